@@ -1,0 +1,1 @@
+"""Neural architecture search, on a laptop or as a Kubeflow pipeline."""

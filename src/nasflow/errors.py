@@ -1,0 +1,15 @@
+"""Errors whose message is all that the user needs: the command line prints it with no traceback."""
+
+
+class NasflowError(Exception):
+    exit_code = 1
+
+
+class InputError(NasflowError):
+    """The spec, a path, a genotype or the store's settings are wrong."""
+
+    exit_code = 2
+
+
+class StoreError(NasflowError):
+    """The store failed or holds something unreadable."""

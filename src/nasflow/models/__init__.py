@@ -1,0 +1,1 @@
+"""Torch modules built from genotypes."""

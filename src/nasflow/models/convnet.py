@@ -1,0 +1,54 @@
+"""The torch module of a blueprint."""
+
+from functools import reduce
+from math import prod
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nasflow.spaces.blueprint import Blueprint, Layer, Merge
+
+
+class ConvNet(nn.Module):
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.wiring = [(layer.inputs, layer.merge) for layer in blueprint.layers[1:]]
+        self.layers = nn.ModuleList(_module(layer) for layer in blueprint.layers[1:])
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps = [images]
+        for layer, (inputs, how) in zip(self.layers, self.wiring, strict=True):
+            maps.append(layer(merge([maps[index] for index in inputs], how)))
+        return maps[-1]
+
+
+def merge(maps: list[Tensor], how: Merge) -> Tensor:
+    if how == "sum" or len(maps) == 1:
+        return reduce(torch.add, maps)
+    height, width = max(m.shape[2] for m in maps), max(m.shape[3] for m in maps)
+    return torch.cat([_zero_padded(m, height, width) for m in maps], dim=1)
+
+
+def _zero_padded(maps: Tensor, height: int, width: int) -> Tensor:
+    rows, columns = height - maps.shape[2], width - maps.shape[3]
+    if not rows and not columns:
+        return maps
+    return functional.pad(maps, (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2))
+
+
+def _module(layer: Layer) -> nn.Module:
+    outputs = layer.writes.channels
+    if layer.op == "conv":
+        padding = (layer.kernel[0] // 2, layer.kernel[1] // 2)
+        conv = nn.Conv2d(layer.reads.channels, outputs, layer.kernel, layer.stride, padding, bias=False)
+        return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+    if layer.op == "pool":
+        size = layer.kernel[0]
+        return nn.MaxPool2d(size, layer.stride, padding=(size - 1) // 2, ceil_mode=size % 2 == 0)
+    if layer.op == "average":
+        return nn.AdaptiveAvgPool2d(1)
+    linear = nn.Sequential(nn.Flatten(), nn.Linear(prod(layer.reads), outputs))
+    if layer.op == "dense":
+        linear.extend([nn.ReLU(inplace=True), nn.Dropout(layer.dropout)])
+    return linear

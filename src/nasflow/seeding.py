@@ -1,0 +1,15 @@
+"""Seeds derived from names, so that no random state has to be stored or shared."""
+
+import hashlib
+import json
+
+import numpy as np
+
+
+def derive_seed(*parts: int | str) -> int:
+    # 48 bits survive JSON readers that hold numbers as doubles.
+    return int.from_bytes(hashlib.sha256(json.dumps(parts).encode()).digest()[:6])
+
+
+def random_stream(*parts: int | str) -> np.random.Generator:
+    return np.random.default_rng(derive_seed(*parts))

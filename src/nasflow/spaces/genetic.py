@@ -1,0 +1,94 @@
+"""The Genetic CNN encoding (Xie and Yuille, 2017): a bit for each pair of nodes in each stage."""
+
+import reprlib
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from nasflow.errors import InputError
+from nasflow.settings import Settings
+from nasflow.spaces.base import Decision
+from nasflow.spaces.blueprint import IMAGE, Blueprint, Shape, odd_kernel
+from nasflow.spaces.graphs import canonical_order, renumbered
+
+MAX_NODES = 16
+MAX_STAGES = 8
+
+Stage = list[tuple[int, ...]]  # each node's predecessors
+
+
+class GeneticSpace(Settings):
+    kind: Literal["genetic"] = "genetic"
+    nodes: list[Annotated[int, Field(ge=2, le=MAX_NODES)]] = Field([3, 4, 5], min_length=1, max_length=MAX_STAGES)
+    widths: list[Annotated[int, Field(ge=1, le=4096)]] | None = None
+    first_kernel: Annotated[int, AfterValidator(odd_kernel)] = 5
+    pool: int = Field(3, ge=2, le=3)
+    dense: int = Field(128, ge=1, le=65536)
+    dropout: float = Field(0.5, ge=0, lt=1)
+
+    @model_validator(mode="after")
+    def _check_widths(self) -> Self:
+        if self.widths is not None and len(self.widths) < len(self.nodes):
+            raise ValueError(f"widths has {len(self.widths)} values for {len(self.nodes)} stages; give one a stage")
+        return self
+
+    def decisions(self, child: int) -> list[Decision]:
+        return [
+            Decision(f"stage{stage + 1}.{source + 1}-{target + 1}", 2, stage)
+            for stage, count in enumerate(self.nodes)
+            for target in range(count)
+            for source in range(target)
+        ]
+
+    def decode(self, values: Sequence[int]) -> str:
+        bits = iter(values)
+        return _spell([[tuple(s for s in range(t) if next(bits)) for t in range(count)] for count in self.nodes])
+
+    def canonical(self, genotype: str) -> str:
+        return _spell([renumbered(stage, canonical_order(stage, [()] * len(stage))) for stage in _parse(genotype)])
+
+    def blueprint(self, genotype: str, image: Shape, classes: int) -> Blueprint:
+        stages = _parse(genotype)
+        widths = self.widths or [8 * 2**index for index in range(len(stages))]
+        if len(widths) < len(stages):
+            raise InputError(f"the genotype has {len(stages)} stages but space.widths has {len(widths)}; add widths")
+        network = Blueprint(image)
+        last = IMAGE
+        for number, (stage, width) in enumerate(zip(stages, widths, strict=False), start=1):
+            last = network.conv(f"{number}.in", [last], width, (self.first_kernel, self.first_kernel))
+            last = _add_nodes(network, number, stage, last, width)
+            last = network.pool(f"{number}.pool", last, self.pool)
+        network.classifier(network.dense(last, self.dense, self.dropout), classes)
+        return network
+
+
+def _add_nodes(network: Blueprint, number: int, stage: Stage, entry: int, width: int) -> int:
+    consumed = {source for sources in stage for source in sources}
+    if not consumed:
+        return entry
+    built: dict[int, int] = {}
+    for node, sources in enumerate(stage):
+        if sources or node in consumed:
+            built[node] = network.conv(f"{number}.{node + 1}", [built[s] for s in sources] or [entry], width, (3, 3))
+    return network.conv(f"{number}.out", [built[node] for node in built if node not in consumed], width, (3, 3))
+
+
+def _spell(stages: list[Stage]) -> str:
+    return "|".join(
+        "-".join("".join(str(int(s in stage[t])) for s in range(t)) for t in range(1, len(stage))) for stage in stages
+    )
+
+
+def _parse(genotype: str) -> list[Stage]:
+    stages = [text.split("-") for text in "".join(genotype.split()).split("|")]
+    if len(stages) > MAX_STAGES or any(len(groups) >= MAX_NODES for groups in stages):
+        raise InputError(f"a genetic genotype has at most {MAX_STAGES} stages of {MAX_NODES} nodes")
+    for number, groups in enumerate(stages, start=1):
+        for size, group in enumerate(groups, start=1):
+            if len(group) != size or set(group) - {"0", "1"}:
+                raise InputError(
+                    f"bad genetic genotype: group {size} of stage {number} is {reprlib.repr(group)} but needs "
+                    f"exactly {size} of the digits 0 and 1, as in '1-01|0-01-100'"
+                )
+    return [[(), *(tuple(s for s, bit in enumerate(group) if bit == "1") for group in groups)] for groups in stages]

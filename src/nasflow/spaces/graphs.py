@@ -1,0 +1,52 @@
+"""A canonical numbering of a directed acyclic graph, given as each node's predecessors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+Inputs = Sequence[tuple[int, ...]]
+
+
+def canonical_order(inputs: Inputs, labels: Sequence[tuple[int, ...]]) -> list[int]:
+    """A topological order that depends on the graph's shape and labels, not on how its nodes were numbered.
+
+    Nodes that colour refinement cannot tell apart are taken as interchangeable. That keeps the cost polynomial, and
+    its worst outcome, in large and highly regular graphs, is two spellings of one network, never one of two.
+    """
+    order: list[int] = []
+    while len(order) < len(inputs):
+        placed = set(order)
+        keys = {
+            node: ([earlier in sources for earlier in order], labels[node])
+            for node, sources in enumerate(inputs)
+            if node not in placed and placed.issuperset(sources)
+        }
+        best = max(keys.values())
+        tied = [node for node, key in keys.items() if key == best]
+        if len(tied) > 1:
+            colours = _refined_colours(inputs, labels, order)
+            tied.sort(key=lambda node: -colours[node])
+        order.append(tied[0])
+    return order
+
+
+def renumbered(inputs: Inputs, order: Sequence[int]) -> list[tuple[int, ...]]:
+    position = {node: index for index, node in enumerate(order)}
+    return [tuple(sorted(position[source] for source in inputs[node])) for node in order]
+
+
+def _refined_colours(inputs: Inputs, labels: Sequence[tuple[int, ...]], placed: list[int]) -> list[int]:
+    nodes = range(len(inputs))
+    outputs = [[target for target in nodes if node in inputs[target]] for node in nodes]
+    colours = _ranks([(placed.index(node) if node in placed else -1, labels[node]) for node in nodes])
+    while True:
+        refined = _ranks(
+            [(colours[n], sorted(colours[t] for t in outputs[n]), sorted(colours[s] for s in inputs[n])) for n in nodes]
+        )
+        if refined == colours:
+            return colours
+        colours = refined
+
+
+def _ranks(keys: list[Any]) -> list[int]:
+    ordered = sorted(keys)
+    return [ordered.index(key) for key in keys]
