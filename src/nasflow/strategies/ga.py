@@ -1,0 +1,129 @@
+"""The genetic algorithm of Genetic CNN (Xie and Yuille, 2017)."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from nasflow.seeding import random_stream
+from nasflow.settings import Probability
+from nasflow.spaces.base import Decision, Space, draw
+from nasflow.strategies.base import Proposal, State, Strategy, StrategySettings
+
+
+class GaSettings(StrategySettings):
+    kind: Literal["ga"] = "ga"
+    population: int = Field(6, ge=2, le=10_000)
+    crossover: Probability = 0.2  # the paper's pC
+    swap: Probability = 0.2  # qC
+    mutation: Probability = 0.8  # pM
+    flip: Probability | None = None  # qM; by default 1 / decisions, close to both of the paper's values
+
+    def build(self, space: Space, seed: int, parallel: int) -> Strategy:
+        return GeneticAlgorithm(self, space, seed)
+
+    def waits_every(self, parallel: int) -> int:
+        return self.population
+
+
+class Individual(BaseModel):
+    values: list[int]
+    canonical: str | None = None  # set when it is handed out
+    told: bool = False
+
+
+class Lineage(BaseModel):
+    generation: list[Individual] = []
+    trainings: dict[str, int] = {}  # by canonical genotype, like the scores
+    scores: dict[str, list[float]] = {}
+
+
+class GeneticAlgorithm(Strategy):
+    def __init__(self, settings: GaSettings, space: Space, seed: int) -> None:
+        self.settings = settings
+        self.space = space
+        self.seed = seed
+        self.lineage = Lineage()
+
+    def ask(self, child: int) -> Proposal | None:
+        lineage = self.lineage
+        generation, position = divmod(child, self.settings.population)
+        if position == 0:
+            if not all(individual.told for individual in lineage.generation):
+                return None
+            lineage.generation = [Individual(values=values) for values in self._breed(child)]
+        individual = lineage.generation[position]
+        # Decisions that it has not inherited are drawn: all of them at first, later those of a grown space.
+        individual.values += draw(
+            self.space.decisions(child)[len(individual.values) :], random_stream(self.seed, child)
+        )
+        genotype = self.space.decode(individual.values)
+        individual.canonical = self.space.canonical(genotype)
+        repeat = lineage.trainings.get(individual.canonical, 0)
+        lineage.trainings[individual.canonical] = repeat + 1
+        return Proposal(genotype, repeat, notes={"generation": generation})
+
+    def tell(self, child: int, score: float | None) -> None:
+        individual = self.lineage.generation[child % self.settings.population]
+        individual.told = True
+        if score is not None and individual.canonical is not None:
+            self.lineage.scores.setdefault(individual.canonical, []).append(score)
+
+    def state(self) -> State:
+        return State(self.lineage.model_dump())
+
+    def load_state(self, state: State) -> None:
+        self.lineage = Lineage.model_validate(state.values)
+
+    def fitness(self) -> list[float | None]:
+        """Of each individual: the mean over all trainings of its network, or None if all failed."""
+        scores = (self.lineage.scores.get(individual.canonical or "") for individual in self.lineage.generation)
+        return [fmean(values) if values else None for values in scores]
+
+    def _breed(self, child: int) -> list[list[int]]:
+        settings = self.settings
+        if not self.lineage.generation:
+            return [[] for _ in range(settings.population)]
+        rng = random_stream(self.seed, "breed", child)
+        decisions = self.space.decisions(child)
+        chosen = rng.choice(settings.population, settings.population, p=roulette(self.fitness()))
+        offspring = [list(self.lineage.generation[index].values) for index in chosen]
+        for start in range(0, len(offspring), 2):
+            pair = offspring[start : start + 2]
+            if len(pair) == 2 and rng.random() < settings.crossover:
+                cross(pair[0], pair[1], decisions, settings.swap, rng)
+                continue
+            for values in pair:
+                if rng.random() < settings.mutation:
+                    mutate(values, decisions, 1 / len(values) if settings.flip is None else settings.flip, rng)
+        return offspring
+
+
+def roulette(fitness: Sequence[float | None]) -> list[float]:
+    """Chances in proportion to fitness above the generation's minimum; uniform when all are equal."""
+    lowest = min((value for value in fitness if value is not None), default=0.0)
+    weights = [0.0 if value is None else value - lowest for value in fitness]
+    if not any(weights):
+        weights = [float(value is not None) for value in fitness]
+    if not any(weights):
+        weights = [1.0] * len(fitness)
+    total = sum(weights)
+    return [weight / total for weight in weights]
+
+
+def cross(
+    first: list[int], second: list[int], decisions: Sequence[Decision], chance: float, rng: np.random.Generator
+) -> None:
+    swapped = rng.random(decisions[-1].group + 1) < chance
+    for index in range(min(len(first), len(second))):
+        if swapped[decisions[index].group]:
+            first[index], second[index] = second[index], first[index]
+
+
+def mutate(values: list[int], decisions: Sequence[Decision], chance: float, rng: np.random.Generator) -> None:
+    for index, value in enumerate(values):
+        options = decisions[index].options
+        if options > 1 and rng.random() < chance:
+            values[index] = (value + int(rng.integers(1, options))) % options

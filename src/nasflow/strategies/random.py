@@ -1,0 +1,23 @@
+"""Random search: every decision uniform and independent."""
+
+from typing import Literal
+
+from nasflow.seeding import random_stream
+from nasflow.spaces.base import Space, draw
+from nasflow.strategies.base import Proposal, Strategy, StrategySettings
+
+
+class RandomSettings(StrategySettings):
+    kind: Literal["random"] = "random"
+
+    def build(self, space: Space, seed: int, parallel: int) -> Strategy:
+        return RandomSearch(space, seed)
+
+
+class RandomSearch(Strategy):
+    def __init__(self, space: Space, seed: int) -> None:
+        self.space = space
+        self.seed = seed
+
+    def ask(self, child: int) -> Proposal:
+        return Proposal(self.space.decode(draw(self.space.decisions(child), random_stream(self.seed, child))))
