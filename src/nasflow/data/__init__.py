@@ -1,0 +1,1 @@
+"""Readers of data sets, and the one array format that they all lead to."""

@@ -1,0 +1,54 @@
+"""The binary versions of CIFAR-10 and CIFAR-100."""
+
+import codecs
+from pathlib import Path
+
+import numpy as np
+
+from nasflow.data.files import matching, read_whole
+from nasflow.data.images import Dataset, Images, make_dataset
+from nasflow.errors import InputError
+
+PIXELS = 3 * 32 * 32
+TRAIN = r"data_batch_\d+\.bin|train\.bin"
+
+
+def holds(folder: Path) -> bool:
+    return bool(matching(folder, TRAIN))
+
+
+def read(folder: Path) -> Dataset:
+    if batches := matching(folder, r"data_batch_\d+\.bin"):
+        label_bytes, tests, names = 1, r"test_batch\.bin", r"batches\.meta\.txt"
+    else:  # CIFAR-100: a coarse label, then the fine one
+        batches = matching(folder, TRAIN)
+        label_bytes, tests, names = 2, r"test\.bin", r"fine_label_names\.txt"
+    test_files, name_files = matching(folder, tests), matching(folder, names)
+    test = _read_records(test_files, label_bytes) if test_files else None
+    classes = _read_names(name_files[0]) if name_files else None
+    return make_dataset(_read_records(batches, label_bytes), test, classes, flip=True)
+
+
+def _read_records(paths: list[Path], label_bytes: int) -> Images:
+    size = label_bytes + PIXELS
+    parts = []
+    for path in paths:
+        content = read_whole(path)
+        if not content or len(content) % size:
+            raise InputError(
+                f"{path} has {len(content):,} bytes, not a whole number of CIFAR records of {size:,}; "
+                "it may be cut short, so get a fresh copy of it"
+            )
+        parts.append(np.frombuffer(content, np.uint8).reshape(-1, size))
+    records = np.concatenate(parts)
+    pixels = records[:, label_bytes:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+    return Images(pixels, records[:, label_bytes - 1].astype(np.int64))
+
+
+def _read_names(path: Path) -> list[str]:
+    content = read_whole(path)
+    try:
+        text = content.decode("utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8, with a class name on each line") from None
+    return [line.strip() for line in text.splitlines() if line.strip()]

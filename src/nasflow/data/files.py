@@ -1,0 +1,58 @@
+"""Finding and reading the files of a data set, compressed or not."""
+
+import gzip
+import lzma
+import re
+import zlib
+from pathlib import Path
+from typing import IO, Any
+
+from nasflow.errors import InputError
+
+MAX_FILE_BYTES = 4 * 2**30
+CHUNK_BYTES = 2**24
+
+
+def matching(folder: Path, pattern: str) -> list[Path]:
+    """The files whose names fit, in any case. A file that is there both plain and compressed counts once."""
+    found: dict[str, Path] = {}
+    for path in sorted(folder.iterdir(), key=lambda path: path.name.lower()):
+        name = re.sub(r"\.(gz|xz)$", "", path.name.lower())
+        if re.fullmatch(pattern, name) and not name.startswith(".") and path.is_file():
+            found.setdefault(name, path)
+    return list(found.values())
+
+
+def read_start(path: Path, size: int) -> bytearray:
+    """At most `size` bytes of the file's content."""
+    content = bytearray()
+    try:
+        with _open(path) as file:
+            while len(content) < size and (chunk := file.read(min(CHUNK_BYTES, size - len(content)))):
+                content += chunk
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise InputError(f"cannot read {path}: {error}; get a fresh copy of it") from error
+    return content
+
+
+def read_whole(path: Path) -> bytearray:
+    check_size(path, path.stat().st_size)
+    content = read_start(path, MAX_FILE_BYTES + 1)
+    check_size(path, len(content))
+    return content
+
+
+def check_size(path: Path, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{path} holds more than the limit of {MAX_FILE_BYTES / 2**30:g} GiB for one file")
+
+
+def _open(path: Path) -> IO[Any] | gzip.GzipFile:
+    # Browsers often unpack a download and keep its .gz name, so a suffix counts only if the content agrees.
+    with path.open("rb") as file:
+        magic = file.read(6)
+    if path.suffix.lower() == ".gz" and magic.startswith(b"\x1f\x8b"):
+        return gzip.open(path)
+    if path.suffix.lower() == ".xz" and magic == b"\xfd7zXZ\x00":
+        return lzma.open(path)
+    return path.open("rb")

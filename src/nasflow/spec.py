@@ -1,0 +1,121 @@
+"""What the user asks for. docs/spec.md explains every key."""
+
+from math import prod
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from nasflow.settings import Settings, unknown
+from nasflow.spaces import AnySpace, GeneticSpace
+from nasflow.strategies import AnyStrategy, RlSettings
+
+MAX_GRID_POINTS = 10_000
+MAX_NAME_BYTES = 200
+FINAL_EPOCHS_FACTOR = 4
+
+
+class Data(Settings):
+    source: str = Field(min_length=1)
+    limit: int | None = Field(None, ge=2)
+    validation: int | None = Field(None, ge=1)
+
+
+class Budget(Settings):
+    children: int = Field(24, ge=1, le=1_000_000)
+    parallel: int = Field(2, ge=1, le=10_000)
+    mode: Literal["rounds"] = "rounds"
+
+
+class Training(Settings):
+    epochs: int = Field(5, ge=1)
+    batch_size: int = Field(64, ge=2)
+    lr: float = Field(0.05, gt=0)
+    momentum: float = Field(0.9, ge=0, lt=1)
+    weight_decay: float = Field(5e-4, ge=0)
+    limit: int | None = Field(None, ge=2)
+    best_of_last: int = Field(1, ge=1)
+    flip: bool | None = None  # None: as suits the data, like the shift
+    shift: int | None = Field(None, ge=0, le=1024)
+
+    def changed(self, changes: dict[str, Any]) -> "Training":
+        return Training.model_validate(self.model_dump() | changes)
+
+
+class Spec(Settings):
+    name: str
+    data: Data
+    space: Annotated[AnySpace, Field(discriminator="kind")] = GeneticSpace()
+    strategies: list[Annotated[AnyStrategy, Field(discriminator="kind")]] = Field([RlSettings()], min_length=1)
+    budget: Budget = Budget()
+    training: Training = Training()
+    grid: dict[str, list[Any]] = Field({})
+    final: dict[str, Any] = Field({})
+    seed: int = Field(0, ge=0)
+
+    @property
+    def grid_points(self) -> int:
+        return prod(len(values) for values in self.grid.values())
+
+    def final_training(self, best: Training) -> Training:
+        """The best settings of the grid, on all the data and for longer, then whatever `final` says."""
+        return best.changed({"epochs": FINAL_EPOCHS_FACTOR * best.epochs, "limit": None} | self.final)
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if name in ("", ".", "..") or set(name) & {"/", "\\"} or not name.isprintable():
+            raise ValueError(f"{name[:60]!r} cannot be a folder's name; use printable characters and no slashes")
+        if len(name.encode()) > MAX_NAME_BYTES:
+            raise ValueError(f"use at most {MAX_NAME_BYTES} bytes")
+        return name
+
+    @field_validator("space", mode="before")
+    @classmethod
+    def _default_space_kind(cls, space: Any) -> Any:
+        return {"kind": "genetic"} | space if isinstance(space, dict) else space
+
+    @field_validator("strategies", mode="before")
+    @classmethod
+    def _expand_bare_kinds(cls, strategies: Any) -> Any:
+        if not isinstance(strategies, list):
+            return strategies
+        return [{"kind": strategy} if isinstance(strategy, str) else strategy for strategy in strategies]
+
+    @field_validator("grid", mode="before")
+    @classmethod
+    def _check_grid(cls, grid: Any) -> Any:
+        if not isinstance(grid, dict):
+            return grid
+        axes = {key: values if isinstance(values, list) else [values] for key, values in grid.items()}
+        if not all(axes.values()):
+            raise ValueError("every key needs at least one value")
+        if (points := prod(map(len, axes.values()))) > MAX_GRID_POINTS:
+            raise ValueError(f"{points:,} combinations are more than the limit of {MAX_GRID_POINTS:,}")
+        return {key: list(dict.fromkeys(_training_value(key, v) for v in values)) for key, values in axes.items()}
+
+    @field_validator("final")
+    @classmethod
+    def _check_final(cls, final: dict[str, Any]) -> dict[str, Any]:
+        if "limit" in final:
+            raise ValueError("the final training has no limit of its own; use data.limit")
+        return {key: _training_value(key, value) for key, value in final.items()}
+
+    @model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        labels = ["grid", "final"]
+        for strategy in self.strategies:
+            if strategy.label in labels:
+                raise ValueError(f"strategies: the name {strategy.label!r} is taken; give each strategy its own `name`")
+            labels.append(strategy.label)
+        return self
+
+
+def _training_value(key: object, value: Any) -> Any:
+    if not isinstance(key, str) or key not in Training.model_fields:
+        raise ValueError(unknown("key", key, list(Training.model_fields)))
+    if isinstance(value, list | dict):
+        raise ValueError(f"{key} takes a single value here, not a {type(value).__name__}")
+    try:
+        return getattr(Training.model_validate({key: value}), key)
+    except ValidationError as error:
+        raise ValueError(f"{key} cannot be {value!r}: {error.errors()[0]['msg'].lower()}") from None

@@ -1,0 +1,140 @@
+"""Reading a spec from YAML, a preset and --set, with errors that say what to change."""
+
+import os
+import reprlib
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from nasflow.data.builtin import BUILTIN
+from nasflow.errors import InputError
+from nasflow.settings import unknown
+from nasflow.spec import Spec
+
+MAX_SPEC_BYTES = 100_000
+PRESETS = {
+    entry.name.removesuffix(".yaml"): entry
+    for entry in files("nasflow").joinpath("presets").iterdir()
+    if entry.name.endswith(".yaml")
+}
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text for the spec's own types to convert, so `1e-4` is a rate and `007` is a name."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(":null")]
+        for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def load_spec(name_or_path: str, assignments: Sequence[str] = ()) -> Spec:
+    path = Path(name_or_path)
+    if name_or_path in PRESETS and not path.is_file():
+        return parse_spec(PRESETS[name_or_path].read_bytes(), assignments)
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_SPEC_BYTES + 1)
+    except OSError as error:
+        raise InputError(
+            f"cannot read the spec {name_or_path!r}: {error.strerror}; "
+            f"give a YAML file or a preset ({', '.join(sorted(PRESETS))})"
+        ) from None
+    return _with_source_beside(parse_spec(text, assignments), path.parent)
+
+
+def parse_spec(text: bytes, assignments: Sequence[str] = ()) -> Spec:
+    if len(text) > MAX_SPEC_BYTES:
+        raise InputError(f"the spec is longer than the limit of {MAX_SPEC_BYTES:,} bytes; is it the right file?")
+    document = _parse_yaml(text, "the spec")
+    if not isinstance(document, dict):
+        raise InputError("the spec must be a YAML mapping, such as {name: demo, data: {source: digits}}")
+    # A heading whose lines are all commented out is as good as absent.
+    document = {key: value for key, value in document.items() if value is not None}
+    for assignment in assignments:
+        _assign(document, assignment)
+    return validate_spec(document)
+
+
+def validate_spec(document: dict[str, Any]) -> Spec:
+    try:
+        return Spec.model_validate(document)
+    except ValidationError as error:
+        raise InputError(f"bad spec: {_explain(error.errors()[0])}") from None
+
+
+def _parse_yaml(text: bytes, what: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{what} is not valid YAML: {error.problem}{line}") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{what} is not plain text at byte {error.position}; save it as UTF-8") from None
+    except (RecursionError, ValueError, LookupError, AttributeError):  # the last three: a value unfit for its !!tag
+        raise InputError(f"{what} is not plain YAML: it is nested too deeply, or has a wrong !!tag") from None
+
+
+def _assign(document: dict[str, Any], assignment: str) -> None:
+    path, equals, text = assignment.partition("=")
+    keys = path.strip().split(".")
+    if not equals or not all(keys):
+        raise InputError(f"--set {assignment!r} should look like --set budget.children=8")
+    holder: Any = document
+    for depth, key in enumerate(keys):
+        slot: str | int = key
+        if isinstance(holder, list):
+            if key not in map(str, range(len(holder))):
+                raise InputError(f"--set {path}: {'.'.join(keys[:depth])} is a list, numbered 0 to {len(holder) - 1}")
+            slot = int(key)
+        elif not isinstance(holder, dict):
+            raise InputError(f"--set {path}: {'.'.join(keys[:depth])} is a single value and has no {key!r}")
+        if depth == len(keys) - 1:
+            holder[slot] = _parse_yaml(os.fsencode(text), f"the value of --set {path}")
+        else:
+            holder = holder[slot] if isinstance(holder, list) else holder.setdefault(slot, {})
+
+
+def _explain(error: ErrorDetails) -> str:
+    path = list(error["loc"])
+    # Pydantic names the member of a union in the path; the user wrote no such key.
+    kind_at = {"space": 1, "strategies": 2}.get(str(path[0])) if path else None
+    if kind_at is not None:
+        del path[kind_at : kind_at + 1]
+    context = error.get("ctx", {})
+    match error["type"]:
+        case "value_error":
+            problem = str(context["error"])
+        case "missing":
+            problem = "this key is required"
+        case "union_tag_not_found":
+            problem = "it needs a `kind`"
+        case "union_tag_invalid":
+            problem = unknown("kind", context["tag"][:60], context["expected_tags"].replace("'", "").split(", "))
+        case "model_type" | "model_attributes_type" | "dict_type":
+            problem = f"expected {{key: value}} pairs, not {reprlib.repr(error['input'])}"
+        case _:
+            problem = f"{error['msg'][0].lower()}{error['msg'][1:]} (got {reprlib.repr(error['input'])})"
+    return f"{'.'.join(map(str, path))}: {problem}" if path else problem
+
+
+def _with_source_beside(spec: Spec, folder: Path) -> Spec:
+    """A relative data path is tried from the working directory first, then from the spec's folder."""
+    source = spec.data.source
+    if source in BUILTIN or os.path.exists(source) or not os.path.exists(folder / source):  # noqa: PTH110
+        return spec
+    return spec.model_copy(update={"data": spec.data.model_copy(update={"source": str(folder / source)})})

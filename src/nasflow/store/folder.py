@@ -1,0 +1,61 @@
+"""A store in a folder."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from nasflow.errors import InputError, StoreError
+
+PARTIAL = ".partial-"
+
+
+class FolderStore:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.location = str(root)
+
+    def get(self, key: str) -> bytes | None:
+        with self._explained("read", key):
+            try:
+                return (self.root / key).read_bytes()
+            except (FileNotFoundError, IsADirectoryError):
+                return None
+
+    def put(self, key: str, data: bytes) -> None:
+        path = self.root / key
+        partial = path.with_name(PARTIAL + uuid4().hex)
+        with self._explained("write", key):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with partial.open("wb") as file:
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    def keys(self, folder: str) -> list[str]:
+        with self._explained("list", folder):
+            return sorted(
+                Path(parent, name).relative_to(self.root).as_posix()
+                for parent, _, names in os.walk(self.root / folder)
+                for name in names
+                if not name.startswith(PARTIAL)
+            )
+
+    def delete(self, key: str) -> None:
+        with self._explained("delete", key):
+            (self.root / key).unlink(missing_ok=True)
+
+    @contextmanager
+    def _explained(self, action: str, key: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            message = f"cannot {action} {self.root / key}: {error.strerror}"
+            if isinstance(error, PermissionError | NotADirectoryError | FileExistsError | FileNotFoundError):
+                raise InputError(f"{message}; the store must be a folder that you can write to") from error
+            raise StoreError(message) from error
