@@ -1,0 +1,41 @@
+"""How many threads this process may use."""
+
+import os
+from pathlib import Path
+
+
+def usable_cores() -> int:
+    affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, int(min([affinity, *cgroup_quotas()])))
+
+
+def thread_count(workers: int = 1) -> int:
+    """For each of `workers` processes. Torch's default is the node's core count, which throttles a limited pod."""
+    share = max(1, usable_cores() // workers)
+    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(share, int(asked)) if asked.isdecimal() and int(asked) > 0 else share
+
+
+def cgroup_quotas(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> list[float]:
+    """The CPU limits, in cores, of this process's cgroup and those above it, in version 1 or 2."""
+    quotas = []
+    for line in _text(membership).splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        own = Path(group.lstrip("/"))
+        for level in (own, *own.parents):
+            if controllers:
+                words = [_text(root / "cpu" / level / name) for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")]
+            else:
+                words = _text(root / level / "cpu.max").split()
+            if len(words) == 2 and all(word.isdecimal() for word in words):  # no limit is "max" or -1
+                quotas.append(int(words[0]) / int(words[1]))
+    return quotas
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""

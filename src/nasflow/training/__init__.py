@@ -1,0 +1,1 @@
+"""One trial to one result. Nothing here knows a strategy."""
