@@ -1,0 +1,3 @@
+from nasflow.cli import main
+
+main()

@@ -1,0 +1,17 @@
+"""The `nasflow` command."""
+
+import sys
+
+from nasflow.cli import containers
+from nasflow.cli.commands import app
+from nasflow.errors import NasflowError
+
+app.add_typer(containers.app, name="container", hidden=True)
+
+
+def main() -> None:
+    try:
+        app(prog_name="nasflow")
+    except NasflowError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -1,0 +1,78 @@
+"""The hidden commands that the pipelines' containers run, one for each component."""
+
+import json
+from pathlib import Path
+
+import typer
+
+from nasflow.cli import views
+from nasflow.cpus import thread_count
+from nasflow.engines.pipeline import rounds_with_spares, with_strategies
+from nasflow.errors import NasflowError
+from nasflow.search.controller import Controller
+from nasflow.search.journal import Journal
+from nasflow.search.ledger import Owner
+from nasflow.search.records import Manifest, read_manifest
+from nasflow.search.start import search_store, start_search
+from nasflow.search.status import search_status
+from nasflow.search.tickets import Ticket
+from nasflow.specfile import PRESETS, load_spec, parse_spec
+from nasflow.store import open_store
+
+app = typer.Typer()
+
+
+@app.command()
+def prepare(spec: str, store: str, strategies: str, search_out: Path, claim_out: Path, rounds_out: Path) -> None:
+    """Check the spec (YAML text or a preset's name), prepare the data and claim the search."""
+    loaded = with_strategies(load_spec(spec) if spec in PRESETS else parse_spec(spec.encode()), strategies.split(","))
+    manifest, journal = start_search(search_store(store, loaded.name), loaded, None, Owner(engine="kfp"))
+    rounds = rounds_with_spares(manifest, journal.ledger)
+    print(f"{views.heading(manifest, journal)}; at most {rounds} rounds")
+    _write_output(search_out, journal.store.location)
+    _write_output(claim_out, journal.head.epoch)
+    # Strings, because KFP turns the integers in a list into floats.
+    _write_output(rounds_out, json.dumps([f"round-{number + 1}" for number in range(rounds)]))
+
+
+@app.command()
+def controller(search: str, claim: str, tickets_out: Path) -> None:
+    """Take one controller step."""
+    _, journal, tickets = _step(search, claim)
+    for ticket in tickets:
+        trial = journal.ledger.trials[ticket.id]
+        print(f"issued trial {trial.id}: {trial.strategy} {trial.genotype}")
+    _write_output(tickets_out, json.dumps([str(ticket) for ticket in tickets]))
+
+
+@app.command()
+def train(search: str, ticket: str) -> None:
+    """Train one trial. A failed child is a result like any other, so this still exits 0."""
+    from nasflow.engines.worker import Worker
+
+    worker = Worker(open_store(search))
+    result = worker.work(Ticket.parse(ticket), thread_count(), lambda point: print(views.epoch(point), flush=True))
+    print(views.outcome(result))
+
+
+@app.command()
+def finish(search: str, claim: str) -> None:
+    """Take in the last results, and fail unless the search has finished."""
+    manifest, journal, tickets = _step(search, claim)
+    if tickets:
+        raise NasflowError(f"the pipeline ran out of rounds before {search} finished; resubmit to continue")
+    views.print_ending(search_status(manifest, journal))
+
+
+def _step(search: str, claim: str) -> tuple[Manifest, Journal, list[Ticket]]:
+    store = open_store(search)
+    manifest, journal = read_manifest(store), Journal(store)
+    if journal.ledger.ending:  # a spare round: building the strategies would only cost time
+        return manifest, journal, []
+    journal.check_claim(claim)
+    return manifest, journal, Controller(manifest, journal).step()
+
+
+def _write_output(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")

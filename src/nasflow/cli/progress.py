@@ -1,0 +1,105 @@
+"""Progress of a local search: a line a trial, and on a terminal a live bar below them."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from nasflow.cli import views
+from nasflow.search.journal import Journal
+from nasflow.search.records import Manifest
+from nasflow.search.status import planned_trials
+from nasflow.spec import Training
+from nasflow.trial import CurvePoint, Result, Trial
+
+
+class TimeLeft:
+    """Counts work in training images, since the final training is often larger than all the children."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.spec = manifest.spec
+        self.images = manifest.data.counts["train"]
+        self.started: float | None = None
+        self.trained = 0
+        self.final_trained = 0
+
+    def epoch(self, trial: Trial) -> None:
+        if self.started is None:  # the clock starts here, to leave the workers' start-up out of the rate
+            self.started = time.monotonic()
+        else:
+            self.trained += self._per_epoch(trial.training)
+        if trial.stage == "final":
+            self.final_trained += self._per_epoch(trial.training)
+
+    def seconds(self, trials_left: int) -> float | None:
+        if not trials_left:
+            return 0
+        if self.started is None or not self.trained:
+            return None
+        child, final = self.spec.training, self.spec.final_training(self.spec.training)
+        work = (trials_left - 1) * child.epochs * self._per_epoch(child)
+        work += max(0, final.epochs * self._per_epoch(final) - self.final_trained)
+        return work * (time.monotonic() - self.started) / self.trained
+
+    def _per_epoch(self, training: Training) -> int:
+        return min(self.images, training.limit or self.images)
+
+
+class Display:
+    def __init__(self, manifest: Manifest, journal: Journal, bar: Progress) -> None:
+        self.manifest = manifest
+        self.ledger = journal.ledger
+        self.bar = bar
+        self.task = bar.add_task("starting", total=None)
+        self.time_left = TimeLeft(manifest)
+        self.planned = planned_trials(manifest, self.ledger)
+        self.shown = set(self.ledger.results)
+        self.best = max((r.score for r in self.ledger.results.values() if r.score is not None), default=None)
+        self.say(views.heading(manifest, journal))
+
+    def stepped(self) -> None:
+        """Shows what no worker reported: reused results, and those of an earlier run."""
+        self.planned = planned_trials(self.manifest, self.ledger)
+        for id in sorted(self.ledger.results.keys() - self.shown):
+            self.finished(self.ledger.trials[id], self.ledger.results[id])
+
+    def epoch(self, trial: Trial, point: CurvePoint) -> None:
+        self.time_left.epoch(trial)
+        summary = self._refresh()
+        if trial.stage == "final":
+            self.say(f"final training, {views.epoch(point)}", summary)
+
+    def finished(self, trial: Trial, result: Result) -> None:
+        self.shown.add(trial.id)
+        if result.score is not None:
+            self.best = max(result.score, self.best or 0)
+        outcome = views.outcome(result) if trial.reuses is None else f"as trial {trial.reuses}"
+        self.say(f"trial {trial.id} {trial.strategy} {trial.genotype}: {outcome}", self._refresh())
+
+    def lost(self, trial: Trial, reason: str) -> None:
+        self.say(f"trial {trial.id} lost its worker ({reason})")
+
+    def say(self, line: str, summary: str = "") -> None:
+        if self.bar.disable:
+            print(f"{line} [{summary}]" if summary else line, file=sys.stderr, flush=True)
+        else:
+            self.bar.console.out(line, highlight=False)
+
+    def _refresh(self) -> str:
+        seconds = self.time_left.seconds(max(0, self.planned - len(self.shown)))
+        left = "" if seconds is None else f", {views.clock(seconds)} left"
+        summary = f"{len(self.shown)}/{self.planned} done, best {views.percent(self.best)}{left}"
+        self.bar.update(self.task, description=summary, completed=len(self.shown), total=self.planned)
+        return summary
+
+
+@contextmanager
+def progress_display(manifest: Manifest, journal: Journal) -> Iterator[Display]:
+    console = Console(stderr=True)
+    columns = (TimeElapsedColumn(), BarColumn(bar_width=24), TextColumn("{task.description}"))
+    live = sys.stderr.isatty() and console.is_interactive
+    with Progress(*columns, console=console, transient=True, disable=not live, refresh_per_second=4) as bar:
+        yield Display(manifest, journal, bar)

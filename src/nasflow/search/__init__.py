@@ -1,0 +1,1 @@
+"""The controller step, the records that it keeps, and what they say."""

@@ -1,0 +1,92 @@
+"""Everything that has happened in a search, and the events that add to it."""
+
+import os
+import socket
+from typing import Annotated, Literal
+
+import psutil
+from pydantic import BaseModel, Field
+
+from nasflow.trial import Result, Trial
+
+
+class Owner(BaseModel):
+    """The run that holds a search. A pipeline is many pods, so it has no process to name."""
+
+    engine: str
+    host: str | None = None
+    pid: int | None = None
+    started: float | None = None  # seconds after boot; tells the process from a later one with its pid
+
+    @classmethod
+    def this_process(cls) -> "Owner":
+        return cls(engine="local", host=socket.gethostname(), pid=os.getpid(), started=_started(psutil.Process()))
+
+    def is_alive(self) -> bool | None:
+        """None where this machine cannot tell."""
+        if self.pid is None or self.started is None or self.host != socket.gethostname():
+            return None
+        try:
+            process = psutil.Process(self.pid)
+            return abs(_started(process) - self.started) < 2 and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return False
+
+
+def _started(process: psutil.Process) -> float:
+    return process.create_time() - psutil.boot_time()
+
+
+class Issued(BaseModel):
+    """A new trial, or a new attempt at one."""
+
+    event: Literal["issued"] = "issued"
+    trial: Trial
+
+
+class Accepted(BaseModel):
+    event: Literal["accepted"] = "accepted"
+    id: int
+    result: Result
+
+
+class Told(BaseModel):
+    event: Literal["told"] = "told"
+    id: int
+
+
+class Ended(BaseModel):
+    event: Literal["ended"] = "ended"
+    final: int | None = None  # the trial that trained the winner
+    error: str | None = None
+
+
+Event = Annotated[Issued | Accepted | Told | Ended, Field(discriminator="event")]
+
+
+class Ledger(BaseModel):
+    trials: list[Trial] = []  # in id order, from 0
+    results: dict[int, Result] = {}
+    attempts: dict[int, list[str]] = {}  # of the trials that await a result
+    untold: list[int] = []
+    ending: Ended | None = None
+
+    def apply(self, event: Event, attempt: str) -> None:
+        match event:
+            case Issued(trial=trial):
+                if trial.id == len(self.trials):
+                    self.trials.append(trial)
+                    self.untold.append(trial.id)
+                if trial.reuses is None:
+                    self.attempts.setdefault(trial.id, []).append(attempt)
+            case Accepted():
+                self.results[event.id] = event.result
+                self.attempts.pop(event.id, None)
+            case Told():
+                self.untold.remove(event.id)
+            case Ended():
+                self.ending = event
+
+    def score(self, trial: Trial) -> float | None:
+        result = self.results.get(trial.id)
+        return result.score if result else None

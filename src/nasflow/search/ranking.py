@@ -1,0 +1,35 @@
+"""Which architecture and which settings are ahead."""
+
+from collections import defaultdict
+from statistics import fmean
+from typing import NamedTuple
+
+from nasflow.search.ledger import Ledger
+from nasflow.trial import Trial
+
+
+class Ranked(NamedTuple):
+    trial: Trial
+    score: float
+
+
+def best_architecture(ledger: Ledger, strategy: str | None = None) -> Ranked | None:
+    """By the mean over a network's distinct trainings. A tie goes to the smaller network, then to the earlier."""
+    firsts: dict[str, Trial] = {}
+    scores: dict[str, dict[int, float]] = defaultdict(dict)
+    for trial in ledger.trials:
+        score = ledger.score(trial)
+        if trial.stage == "search" and score is not None and strategy in (None, trial.strategy):
+            firsts.setdefault(trial.canonical, trial)
+            scores[trial.canonical][trial.repeat] = score
+    ranked = (Ranked(trial, fmean(scores[canonical].values())) for canonical, trial in firsts.items())
+    return max(ranked, key=lambda r: (r.score, -(ledger.results[r.trial.id].params or 0)), default=None)
+
+
+def best_grid_trial(ledger: Ledger, canonical: str) -> Trial | None:
+    scored = [
+        Ranked(trial, score)
+        for trial in ledger.trials
+        if trial.stage == "grid" and trial.canonical == canonical and (score := ledger.score(trial)) is not None
+    ]
+    return max(scored, key=lambda ranked: ranked.score).trial if scored else None

@@ -1,0 +1,60 @@
+"""Reading and writing JSON records, and the one that defines a search. docs/store.md gives the format."""
+
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from nasflow.data.prepared import DataInfo
+from nasflow.errors import InputError, StoreError
+from nasflow.settings import STORED
+from nasflow.spec import Spec
+from nasflow.store.base import Store
+
+FORMAT = 1
+MANIFEST = "search.json"
+
+Record = TypeVar("Record", bound=BaseModel)
+
+
+class Versioned(BaseModel):
+    format: int
+
+
+class Manifest(Versioned):
+    spec: Spec  # with every default filled in
+    given: dict[str, Any]  # only what the user wrote, so that a later release's new default is no change of spec
+    genotype: str | None  # set when there is no search stage
+    data: DataInfo
+
+    @property
+    def planned(self) -> dict[str, int]:
+        """The number of trials in each stage."""
+        spec = self.spec
+        if self.genotype is not None:
+            return {"search": 0, "grid": spec.grid_points if spec.grid else 0, "final": 1}
+        return {"search": spec.budget.children * len(spec.strategies), "grid": spec.grid_points, "final": 1}
+
+
+def read_record(store: Store, key: str, kind: type[Record]) -> Record | None:
+    content = store.get(key)
+    try:
+        return None if content is None else kind.model_validate_json(content, context=STORED)
+    except ValidationError as error:
+        raise StoreError(f"{store.location}/{key} is damaged: {error.errors()[0]['msg']}") from error
+
+
+def write_record(store: Store, key: str, record: BaseModel) -> None:
+    store.put(key, record.model_dump_json().encode())
+
+
+def find_manifest(store: Store) -> Manifest | None:
+    version = read_record(store, MANIFEST, Versioned)
+    if version and version.format > FORMAT:
+        raise InputError(f"{store.location} has format {version.format}, but this nasflow reads {FORMAT}; upgrade it")
+    return read_record(store, MANIFEST, Manifest) if version else None
+
+
+def read_manifest(store: Store) -> Manifest:
+    if manifest := find_manifest(store):
+        return manifest
+    raise InputError(f"there is no search at {store.location}; give STORE/NAME, such as runs/demo")

@@ -1,0 +1,91 @@
+"""What `status` and `trials` report, as plain data."""
+
+from collections import Counter
+from typing import Any
+
+from nasflow.search.journal import Journal
+from nasflow.search.ledger import Ledger
+from nasflow.search.ranking import best_architecture
+from nasflow.search.records import Manifest
+from nasflow.trial import Trial
+
+
+def search_status(manifest: Manifest, journal: Journal) -> dict[str, Any]:
+    ledger = journal.ledger
+    states = Counter(result.state for result in ledger.results.values())
+    done = Counter(ledger.trials[id].strategy for id in ledger.results)
+    strategies = manifest.spec.strategies if manifest.genotype is None else []
+    return {
+        "name": manifest.spec.name,
+        "state": _state(journal),
+        "stage": ledger.trials[-1].stage if ledger.trials else None,
+        "trials": {
+            "planned": planned_trials(manifest, ledger),
+            "succeeded": states["succeeded"],
+            "failed": states["failed"],
+            "unfinished": len(ledger.trials) - len(ledger.results),
+        },
+        "strategies": [
+            {"name": s.label, "children": done[s.label], "best": _best(ledger, s.label)} for s in strategies
+        ],
+        "data": {"classes": manifest.data.classes, **manifest.data.counts},
+        "train_seconds": sum(result.train_seconds for result in ledger.results.values()),
+        "best": _best(ledger, None),
+        "winner": _winner(journal),
+        "error": ledger.ending.error if ledger.ending else None,
+    }
+
+
+def trial_rows(journal: Journal) -> list[dict[str, Any]]:
+    unfinished = "running" if _state(journal) == "running" else "pending"
+    return [_row(trial, journal.ledger, unfinished) for trial in journal.ledger.trials]
+
+
+def planned_trials(manifest: Manifest, ledger: Ledger) -> int:
+    """More than the spec's own count after a larger budget has brought a second grid and final training."""
+    planned = manifest.planned
+    if ledger.ending and ledger.ending.final is not None:
+        return len(ledger.trials)
+    earlier_endings = sum(t.stage != "search" for t in ledger.trials[: _last_child(ledger)])
+    return max(len(ledger.trials), sum(planned.values()) + earlier_endings)
+
+
+def _last_child(ledger: Ledger) -> int:
+    return next((trial.id for trial in reversed(ledger.trials) if trial.stage == "search"), 0)
+
+
+def _state(journal: Journal) -> str:
+    if ending := journal.ledger.ending:
+        return "failed" if ending.final is None else "finished"
+    owner = journal.head.owner
+    return "interrupted" if owner is None or owner.is_alive() is False else "running"
+
+
+def _best(ledger: Ledger, strategy: str | None) -> dict[str, Any] | None:
+    best = best_architecture(ledger, strategy)
+    return (
+        {"genotype": best.trial.genotype, "validation": best.score, "strategy": best.trial.strategy} if best else None
+    )
+
+
+def _winner(journal: Journal) -> dict[str, Any] | None:
+    ledger = journal.ledger
+    if not ledger.ending or ledger.ending.final is None:
+        return None
+    trial, result = ledger.trials[ledger.ending.final], ledger.results[ledger.ending.final]
+    return {
+        "genotype": trial.genotype,
+        "validation": result.score,
+        "test": result.test,
+        "params": result.params,
+        "training": trial.training.model_dump(),
+        "trial": trial.id,
+        "model": f"{journal.store.location}/{result.model}",
+    }
+
+
+def _row(trial: Trial, ledger: Ledger, unfinished: str) -> dict[str, Any]:
+    fields = ("score", "test", "train_seconds", "params", "error", "device", "threads", "curve")
+    result = ledger.results.get(trial.id)
+    outcome = result.model_dump(include={"state", *fields}) if result else {"state": unfinished} | dict.fromkeys(fields)
+    return trial.model_dump() | outcome

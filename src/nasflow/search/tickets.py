@@ -1,0 +1,60 @@
+"""A worker's side of the store: it reads one journal entry and writes only under its own trial and attempt."""
+
+import re
+from typing import NamedTuple
+from uuid import uuid4
+
+from pydantic import ValidationError
+
+from nasflow.errors import InputError, StoreError
+from nasflow.search.journal import read_entry
+from nasflow.search.ledger import Issued
+from nasflow.search.records import write_record
+from nasflow.store.base import Store
+from nasflow.trial import Result, Trial
+
+
+class Ticket(NamedTuple):
+    """One attempt at one trial. Its text is all that an engine passes to a worker."""
+
+    id: int
+    attempt: str
+
+    def __str__(self) -> str:
+        return f"trial-{self.id}@{self.attempt}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Ticket":
+        if not (match := re.fullmatch(r"trial-([0-9]{1,9})@([0-9a-f-]+)", text)):
+            raise InputError(f"{text!r} is not a ticket from a controller step")
+        return cls(int(match[1]), match[2])
+
+    @property
+    def folder(self) -> str:
+        return f"trials/{self.id:06d}/{self.attempt}"
+
+
+def read_trial(store: Store, ticket: Ticket) -> Trial:
+    entry = read_entry(store, ticket.attempt)
+    for event in entry.events if entry else []:
+        if isinstance(event, Issued) and event.trial.id == ticket.id:
+            return event.trial
+    raise StoreError(f"{store.location} never issued {ticket}")
+
+
+def write_result(store: Store, ticket: Ticket, result: Result, weights: bytes | None = None) -> None:
+    if weights is not None:
+        # A retried pod repeats a ticket. A name of their own keeps these weights with this result.
+        key = f"{ticket.folder}/model-{uuid4().hex[:8]}.safetensors"
+        store.put(key, weights)
+        result = result.model_copy(update={"model": key})
+    write_record(store, f"{ticket.folder}/result.json", result)
+
+
+def read_result(store: Store, ticket: Ticket) -> Result | None:
+    """The one gate for results: one that is cut short or has no finite score is as good as absent."""
+    content = store.get(f"{ticket.folder}/result.json")
+    try:
+        return None if content is None else Result.model_validate_json(content)
+    except ValidationError:
+        return None
