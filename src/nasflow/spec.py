@@ -29,7 +29,7 @@ class Budget(Settings):
 class Training(Settings):
     epochs: int = Field(5, ge=1)
     batch_size: int = Field(64, ge=2)
-    lr: float = Field(0.05, gt=0)
+    lr: float = Field(0.03, gt=0)
     momentum: float = Field(0.9, ge=0, lt=1)
     weight_decay: float = Field(5e-4, ge=0)
     limit: int | None = Field(None, ge=2)

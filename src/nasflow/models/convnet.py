@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nasflow.spaces.blueprint import Blueprint, Layer, Merge
+from nasflow.spaces.blueprint import IMAGE, Blueprint, Layer, Merge
+
+IDENTITY_NOISE = 0.25
 
 
 class ConvNet(nn.Module):
@@ -42,6 +44,8 @@ def _module(layer: Layer) -> nn.Module:
     if layer.op == "conv":
         padding = (layer.kernel[0] // 2, layer.kernel[1] // 2)
         conv = nn.Conv2d(layer.reads.channels, outputs, layer.kernel, layer.stride, padding, bias=False)
+        if IMAGE not in layer.inputs and layer.reads.channels <= outputs:
+            _start_near_identity(conv)
         return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
     if layer.op == "pool":
         size = layer.kernel[0]
@@ -52,3 +56,11 @@ def _module(layer: Layer) -> nn.Module:
     if layer.op == "dense":
         linear.extend([nn.ReLU(inplace=True), nn.Dropout(layer.dropout)])
     return linear
+
+
+@torch.no_grad()
+def _start_near_identity(conv: nn.Conv2d) -> None:
+    """Otherwise a deep child barely learns in a short trial, and the search rewards shallowness."""
+    passing = conv.weight[: conv.in_channels]
+    # Some noise stays, or parallel nodes with the same inputs would be twins for ever.
+    passing.mul_(IDENTITY_NOISE).add_(nn.init.dirac_(torch.empty_like(passing)))
