@@ -1,0 +1,17 @@
+from kfp import dsl
+
+from components import IMAGE
+
+
+@dsl.container_component
+def prepare(
+    spec: str,
+    store: str,
+    strategies: str,
+    search: dsl.OutputPath(str),
+    claim: dsl.OutputPath(str),
+    rounds: dsl.OutputPath(list[str]),
+) -> dsl.ContainerSpec:
+    """Check the spec, prepare the data, claim the search, and list the rounds that it may need."""
+    arguments = [spec, store, strategies, search, claim, rounds]
+    return dsl.ContainerSpec(IMAGE, ["nasflow", "container", "prepare", "--"], arguments)

@@ -1,0 +1,113 @@
+"""kfp.local ignores resources, placement and secrets, so their wiring is checked in the YAML that ships."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from tests.helpers import ROOT
+
+COMPILED = ROOT / "pipelines/compiled"
+STRATEGIES = {"rl": "rl", "ga": "ga", "random": "random", "all": "rl,ga,random"}
+
+
+class Compiled:
+    """Follows values down the nested pipelines as KFP's driver does. A run parameter `x` has the value `<x>`."""
+
+    def __init__(self, name):
+        self.name = name
+        self.spec, platform = yaml.safe_load_all((COMPILED / f"{name}.yaml").read_text())
+        self.platform = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
+        self.tasks, self.pods = {}, {}
+        root = self.spec["root"]
+        self.walk(root, {name: f"<{name}>" for name in root["inputDefinitions"]["parameters"]}, ())
+
+    def walk(self, component, scope, path):
+        for name, task in component["dag"]["tasks"].items():
+            self.tasks[(*path, name)] = task
+            inputs = {key: self.resolve(source, scope) for key, source in task["inputs"]["parameters"].items()}
+            if iterator := task.get("parameterIterator"):
+                inputs[iterator["itemInput"]] = f"each of {inputs[iterator['items']['inputParameter']]}"
+            inner = self.spec["components"][task["componentRef"]["name"]]
+            if "dag" in inner:
+                self.walk(inner, inputs, (*path, name))
+                continue
+            container = self.spec["deploymentSpec"]["executors"][inner["executorLabel"]]["container"]
+            self.pods[name] = self.fill(container, inputs) | self.fill(self.platform[inner["executorLabel"]], scope)
+
+    def resolve(self, source, scope):
+        if "componentInputParameter" in source:
+            return scope[source["componentInputParameter"]]
+        if output := source.get("taskOutputParameter"):
+            return f"{output['producerTask']}.{output['outputParameterKey']}"
+        return source["runtimeValue"]["constant"]
+
+    def fill(self, value, scope):
+        if isinstance(value, str):
+            return re.sub(r"\{\{\$\.inputs\.parameters\['(.+?)'\]\}\}", lambda match: scope[match[1]], value)
+        if isinstance(value, list):
+            return [self.fill(item, scope) for item in value]
+        if isinstance(value, dict):
+            is_reference = "componentInputParameter" in value
+            return self.resolve(value, scope) if is_reference else {k: self.fill(v, scope) for k, v in value.items()}
+        return value
+
+
+@pytest.fixture(params=STRATEGIES, scope="module")
+def compiled(request):
+    return Compiled(request.param)
+
+
+def test_the_yaml_is_current(tmp_path):
+    subprocess.run([sys.executable, "-m", "pipelines", tmp_path], cwd=ROOT, check=True)
+    fresh, shipped = ({path.name: path.read_text() for path in folder.iterdir()} for folder in (tmp_path, COMPILED))
+    assert fresh == shipped, "run `make pipelines`"
+
+
+def test_a_child_gets_its_resources_and_placement_from_the_run(compiled):
+    pod = compiled.pods["train"]
+    assert pod["resources"] == {
+        "accelerator": {"resourceCount": "<gpus>", "resourceType": "<gpu_resource>"},
+        "resourceCpuLimit": "<cpu>",
+        "resourceCpuRequest": "<cpu>",
+        "resourceMemoryLimit": "<memory>",
+        "resourceMemoryRequest": "<memory>",
+    }
+    assert pod["nodeSelector"] == {"nodeSelectorJson": "<node_selector>"}
+    assert pod["tolerations"] == [{"tolerationJson": "<tolerations>"}]
+    assert pod["args"] == ["prepare.search", "each of controller.tickets"]
+    defaults = compiled.spec["root"]["inputDefinitions"]["parameters"]
+    assert (defaults["gpus"]["defaultValue"], defaults["gpu_resource"]["defaultValue"]) == ("1", "nvidia.com/gpu")
+
+
+def test_every_container_gets_the_image_and_the_secret_and_only_a_child_a_gpu(compiled):
+    assert set(compiled.pods) == {"prepare", "controller", "train", "finish"}
+    for name, pod in compiled.pods.items():
+        (secret,) = pod["secretAsEnv"]
+        assert (pod["image"], secret["secretNameParameter"]) == ("<image>", "<secret>")
+        assert {"AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} <= {
+            key["envVar"] for key in secret["keyToEnv"] if key["envVar"] == key["secretKey"]
+        }
+        assert ("accelerator" in pod.get("resources", {})) == (name == "train")
+
+
+def test_each_pipeline_fixes_its_strategies(compiled):
+    assert compiled.pods["prepare"]["args"][:3] == ["<spec>", "<store>", STRATEGIES[compiled.name]]
+
+
+def test_nothing_is_cached(compiled):
+    assert len(compiled.tasks) == 10
+    assert [path for path, task in compiled.tasks.items() if task.get("cachingOptions", {}).get("enableCache")] == []
+
+
+def test_only_the_tasks_of_a_round_are_retried(compiled):
+    assert {path[-1] for path, task in compiled.tasks.items() if "retryPolicy" in task} == {"controller", "train"}
+
+
+def test_rounds_run_in_order_children_at_once_and_finish_last(compiled):
+    loops = {path[-2]: task for path, task in compiled.tasks.items() if "parameterIterator" in task}
+    assert loops["all-rounds"]["iteratorPolicy"] == {"parallelismLimit": 1}
+    assert "iteratorPolicy" not in loops["children"]
+    assert "all-rounds" in compiled.tasks[("finish",)]["dependentTasks"]
