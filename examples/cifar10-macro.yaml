@@ -1,4 +1,4 @@
-# A short search of Zoph and Le's space that grows from 3 layers to 4. Its children are meant for a GPU.
+# A short search of Zoph and Le's space that grows from 3 layers to 4. It is sized for a CPU, not for accuracy.
 name: cifar10-macro
 data: {source: cifar10, validation: 500, limit: 4000}
 space: {kind: macro, depth: 3, grow_by: 1, grow_every: 4, max_depth: 4}
