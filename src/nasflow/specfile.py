@@ -34,7 +34,7 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else []:
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
                     raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
@@ -96,7 +96,7 @@ def _assign(document: dict[str, Any], assignment: str) -> None:
         raise InputError(f"--set {assignment!r} should look like --set budget.children=8")
     holder: Any = document
     for depth, key in enumerate(keys):
-        slot: str | int = key
+        slot: Any = key
         if isinstance(holder, list):
             if key not in map(str, range(len(holder))):
                 raise InputError(f"--set {path}: {'.'.join(keys[:depth])} is a list, numbered 0 to {len(holder) - 1}")

@@ -47,8 +47,9 @@ def _read_records(paths: list[Path], label_bytes: int) -> Images:
 
 def _read_names(path: Path) -> list[str]:
     content = read_whole(path)
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = content.decode("utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8, with a class name on each line") from None
     return [line.strip() for line in text.splitlines() if line.strip()]

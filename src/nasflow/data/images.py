@@ -55,8 +55,8 @@ class Dataset:
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for images in (self.train, self.test):
-            digest.update(np.ascontiguousarray(images.pixels))
-            digest.update(np.ascontiguousarray(images.labels))
+            digest.update(np.ascontiguousarray(images.pixels).data)
+            digest.update(np.ascontiguousarray(images.labels).data)
         return digest.hexdigest()
 
 

@@ -50,8 +50,8 @@ def make_splits(dataset: Dataset, validation: int | None, limit: int | None) -> 
 
 
 def write_split(store: Store, split: Split, images: Images) -> None:
-    arrays = {"pixels": np.ascontiguousarray(images.pixels), "labels": np.ascontiguousarray(images.labels)}
-    store.put(_key(split), safetensors.save(arrays))
+    pixels, labels = np.ascontiguousarray(images.pixels), np.ascontiguousarray(images.labels)
+    store.put(_key(split), safetensors.save({"pixels": pixels, "labels": labels}))
 
 
 def read_split(store: Store, split: Split) -> Images:

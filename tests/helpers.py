@@ -1,0 +1,94 @@
+import json
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from nasflow.search.controller import Controller
+from nasflow.search.journal import Journal
+from nasflow.search.ledger import Owner
+from nasflow.search.start import start_search
+from nasflow.search.tickets import read_trial, write_result
+from nasflow.seeding import random_stream
+from nasflow.specfile import validate_spec
+from nasflow.store import open_store
+from nasflow.trial import Result
+
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-m", "nasflow"]
+
+# A real search that takes seconds.
+TINY = """---
+name: tiny
+data: {source: digits}
+space: {kind: genetic, nodes: [2, 3]}
+strategies: [{kind: rl, batch: 2}, {kind: ga, population: 2}, {kind: random}]
+budget: {children: 3, parallel: 2}
+training: {epochs: 1, limit: 512}
+grid: {lr: [0.03, 0.06]}
+final: {epochs: 3}
+seed: 3
+"""
+
+
+def nasflow(*arguments, code=0, **options):
+    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == code, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def nasflow_json(*arguments):
+    return json.loads(nasflow(*arguments, "--json").stdout)
+
+
+def outcomes(search):
+    """A search's trials, without what depends on timing."""
+    return [row | {"train_seconds": None} for row in nasflow_json("trials", search)]
+
+
+def make_spec(**keys):
+    return validate_spec({"name": "test", "data": {"source": "digits"}} | keys)
+
+
+def idx_bytes(array):
+    array = np.asarray(array, np.uint8)
+    return bytes([0, 0, 8, array.ndim]) + struct.pack(f">{array.ndim}I", *array.shape) + array.tobytes()
+
+
+def made_up_result(trial):
+    score = float(random_stream(trial.seed, str(trial.training)).random())
+    return Result(state="succeeded", score=score, train_seconds=1, test=score if trial.stage == "final" else None)
+
+
+class Simulation:
+    """The real controller and store, with made-up results in place of training."""
+
+    def __init__(self, location, spec, genotype=None, store=None):
+        self.store = store or open_store(str(location))
+        self.manifest, self.journal = start_search(self.store, spec, genotype, Owner(engine="test"))
+        self.controller = Controller(self.manifest, self.journal)
+        self.rounds = []
+
+    @property
+    def ledger(self):
+        return self.journal.ledger
+
+    def round(self, train=made_up_result, fresh=False):
+        """`train` may return None for a lost attempt. With `fresh`, a new controller takes the step, as in KFP."""
+        if fresh:
+            self.journal = Journal(self.store)
+            self.controller = Controller(self.manifest, self.journal)
+        tickets = self.controller.step()
+        for ticket in reversed(tickets):
+            if result := train(read_trial(self.store, ticket)):
+                write_result(self.store, ticket, result)
+        self.rounds += [tickets] if tickets else []
+        return tickets
+
+    def finish(self, train=made_up_result, fresh=False):
+        while self.round(train, fresh):
+            assert len(self.rounds) < 1000
+        return self.ledger

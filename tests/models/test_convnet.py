@@ -1,0 +1,44 @@
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nasflow.models.convnet import ConvNet, merge
+from nasflow.spaces import GeneticSpace, MacroSpace
+from nasflow.spaces.blueprint import Shape
+
+SPACES = [
+    GeneticSpace(),
+    GeneticSpace(nodes=[3, 5], widths=[6, 4], pool=2, first_kernel=3),
+    MacroSpace(depth=5, filters=[2, 5]),
+    MacroSpace(depth=4, filters=[3], strides=[1, 2, 3]),
+]
+
+
+@given(st.data(), st.sampled_from(SPACES), st.sampled_from([1, 3]), st.integers(1, 13), st.integers(1, 13))
+def test_any_genotype_trains_and_has_the_size_of_its_blueprint(data, space, channels, height, width):
+    genotype = space.decode([data.draw(st.integers(0, d.options - 1)) for d in space.decisions(0)])
+    shape, canonical = Shape(channels, height, width), space.canonical(genotype)
+    blueprint = space.blueprint(genotype, shape, 7)
+    model = ConvNet(blueprint)
+    logits = model(torch.randn(2, *shape))
+    logits.sum().backward()
+
+    assert logits.shape == (2, 7)
+    assert all(weights.grad is not None for weights in model.parameters())
+    assert sum(weights.numel() for weights in model.parameters()) == blueprint.size()["params"]
+    assert sum(w.numel() for w in model.parameters() if w.ndim == 4) == blueprint.size()["conv_weights"]
+    assert space.canonical(canonical) == canonical
+    assert space.blueprint(canonical, shape, 7).size() == blueprint.size()
+
+
+def test_maps_are_summed_or_padded_with_zeros_and_concatenated():
+    large, small = torch.full((1, 1, 3, 3), 2.0), torch.ones(1, 1, 1, 2)
+    assert merge([large, large, large], "sum").unique().tolist() == [6]
+    assert merge([large, small], "concat")[0].tolist() == [[[2] * 3] * 3, [[0, 0, 0], [1, 1, 0], [0, 0, 0]]]
+
+
+def test_parallel_nodes_start_near_the_identity_but_not_as_twins():
+    model = ConvNet(GeneticSpace().blueprint("0-11", Shape(3, 8, 8), 10))
+    first, second = (model.layers[index][0].weight for index in (1, 2))
+    assert torch.allclose(first[:, :, 1, 1], torch.eye(8), atol=0.1)
+    assert not torch.equal(first, second)

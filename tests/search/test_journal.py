@@ -1,0 +1,92 @@
+from collections import Counter
+from itertools import count
+
+import pytest
+
+from nasflow.search import journal
+from nasflow.search.journal import Journal, SupersededError
+from nasflow.store.folder import FolderStore
+from tests.helpers import Simulation, make_spec
+
+SPEC = make_spec(strategies=[{"kind": "rl", "batch": 2}, {"kind": "ga", "population": 2}], budget={"children": 4})
+
+
+class CrashError(Exception):
+    pass
+
+
+class WatchedStore(FolderStore):
+    def __init__(self, root, crash_at=None):
+        super().__init__(root)
+        self.crash_at, self.writes, self.calls = crash_at, count(), Counter()
+
+    def get(self, key):
+        self.calls["get"] += 1
+        return super().get(key)
+
+    def keys(self, folder):
+        self.calls[f"list {folder}"] += 1
+        return super().keys(folder)
+
+    def put(self, key, data):
+        self.before_write()
+        super().put(key, data)
+
+    def delete(self, key):
+        self.before_write()
+        super().delete(key)
+
+    def before_write(self):
+        if next(self.writes) == self.crash_at:
+            raise CrashError
+
+
+@pytest.fixture(autouse=True)
+def frequent_snapshots(monkeypatch):
+    monkeypatch.setattr(journal, "SNAPSHOT_EVERY", 3)
+
+
+def test_a_crash_at_any_write_loses_nothing(tmp_path):
+    store = WatchedStore(tmp_path / "whole")
+    expected = Simulation(None, SPEC, store=store).finish()
+    for write in range(next(store.writes)):
+        with pytest.raises(CrashError):
+            Simulation(None, SPEC, store=WatchedStore(tmp_path / str(write), write)).finish()
+        assert Simulation(tmp_path / str(write), SPEC).finish() == expected, f"crash at write {write}"
+
+
+def test_results_written_before_a_crash_are_not_trained_again(tmp_path):
+    Simulation(tmp_path, SPEC).round()
+    assert [ticket.id for ticket in Simulation(tmp_path, SPEC).round()] == [2, 3]
+
+
+def test_a_superseded_run_stops(tmp_path):
+    stale = Simulation(tmp_path, SPEC)
+    stale.round()
+    Simulation(tmp_path, SPEC)
+    with pytest.raises(SupersededError):
+        stale.round()
+
+
+def test_what_a_stale_owner_writes_is_ignored(tmp_path, monkeypatch):
+    expected = Simulation(tmp_path / "whole", SPEC).finish()
+    stale = Simulation(tmp_path / "shared", SPEC)
+    stale.round(lambda trial: None)
+    Simulation(tmp_path / "shared", SPEC)
+    monkeypatch.setattr(stale.journal, "check_claim", lambda epoch: None)
+    stale.finish(lambda trial: None)
+    assert stale.ledger.ending.error
+    assert Simulation(tmp_path / "shared", SPEC).finish() == expected
+
+
+def test_a_step_does_not_read_the_whole_history(tmp_path):
+    store = WatchedStore(tmp_path)
+    simulation = Simulation(None, make_spec(strategies=["random"], budget={"children": 80}), store=store)
+    for _ in range(32):
+        simulation.round()
+    store.calls.clear()
+    assert Journal(store).ledger == simulation.ledger
+    simulation.round(lambda trial: None, fresh=True)
+    assert set(store.calls) == {"get", "list snapshots"}
+    assert store.calls["get"] < 16
+    assert len(store.keys("snapshots")) == len(store.keys("strategies")) == 1

@@ -1,0 +1,85 @@
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from nasflow.errors import InputError
+from nasflow.search.status import search_status
+from nasflow.trial import Result
+from tests.helpers import Simulation, idx_bytes, made_up_result, make_spec
+
+KEYS = {"strategies": ["ga"], "budget": {"children": 4}}
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def finished(tmp_path):
+    Simulation(tmp_path, make_spec(**KEYS)).finish()
+    return tmp_path
+
+
+def test_rerunning_a_finished_search_writes_nothing(finished):
+    before = files(finished)
+    assert Simulation(finished, make_spec(**KEYS, seed=0)).round() == []
+    assert files(finished) == before
+
+
+@pytest.mark.parametrize(
+    ("change", "genotype", "message"),
+    [
+        ({"training": {"epochs": 9}}, None, "training.epochs was 5 and is now 9"),
+        ({"strategies": [{"kind": "ga", "population": 3}]}, None, "strategies.0.population was 6 and is now 3"),
+        ({"grid": {"lr": [1]}}, None, "grid.lr was unset and is now [1.0]"),
+        ({"budget": {"children": 3}}, None, "may only grow"),
+        ({}, "1|1", "--genotype was unset and is now 1|1"),
+    ],
+)
+def test_another_search_under_the_same_name_is_refused(finished, change, genotype, message):
+    before = files(finished)
+    with pytest.raises(InputError, match=re.escape(message)):
+        Simulation(finished, make_spec(**KEYS | change), genotype)
+    assert files(finished) == before
+
+
+def test_the_data_may_move_but_not_change(tmp_path):
+    def spec(folder):
+        return make_spec(**KEYS, data={"source": str(tmp_path / folder)})
+
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/train-images-idx3-ubyte").write_bytes(idx_bytes(np.zeros((20, 4, 4))))
+    (tmp_path / "a/train-labels-idx1-ubyte").write_bytes(idx_bytes([0, 1] * 10))
+    Simulation(tmp_path / "search", spec("a")).round()
+    shutil.move(tmp_path / "a", tmp_path / "b")
+    assert Simulation(tmp_path / "search", spec("b")).round()
+    (tmp_path / "b/train-images-idx3-ubyte").write_bytes(idx_bytes(np.ones((20, 4, 4))))
+    with pytest.raises(InputError, match="not the data that it was started on"):
+        Simulation(tmp_path / "search", spec("b"))
+
+
+@pytest.mark.parametrize(("later_score", "stages"), [(0, []), (1, ["grid", "final"])])
+def test_a_larger_budget_extends_a_finished_search(finished, later_score, stages):
+    simulation = Simulation(finished, make_spec(**KEYS | {"budget": {"children": 6, "parallel": 1}}))
+    ledger = simulation.finish(lambda trial: Result(state="succeeded", score=later_score))
+    assert [trial.stage for trial in ledger.trials[6:]] == ["search", "search", *stages]
+    assert ledger.ending.final == (9 if stages else 5)
+    counts = search_status(simulation.manifest, simulation.journal)["trials"]
+    assert counts["planned"] == counts["succeeded"] == len(ledger.trials)
+
+
+def test_a_search_keeps_the_defaults_that_it_was_started_with(tmp_path):
+    Simulation(tmp_path, make_spec(**KEYS))
+    manifest = json.loads((tmp_path / "search.json").read_text())
+    manifest["spec"]["training"]["lr"] = 0.123  # as if an earlier release's default
+    (tmp_path / "search.json").write_text(json.dumps(manifest))
+    assert Simulation(tmp_path, make_spec(**KEYS)).finish(made_up_result).trials[0].training.lr == 0.123
+
+
+def test_a_newer_format_is_refused(finished):
+    (finished / "search.json").write_text('{"format": 99}')
+    with pytest.raises(InputError, match=r"format 99.*upgrade"):
+        Simulation(finished, make_spec(**KEYS))

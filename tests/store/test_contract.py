@@ -1,0 +1,61 @@
+"""One contract for the folder and for a real S3 server."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from nasflow.store import open_store
+
+
+@pytest.fixture(params=["folder", "s3"])
+def root(request, tmp_path):
+    return str(tmp_path) if request.param == "folder" else request.getfixturevalue("bucket")
+
+
+@pytest.fixture
+def store(root):
+    return open_store(f"{root}/runs/Größe 100% #1?+")
+
+
+@pytest.mark.parametrize("size", [0, 1, 6 * 2**20])
+def test_what_is_put_is_got(store, size):
+    content = os.urandom(size)
+    store.put("a/b.bin", b"earlier")
+    store.put("a/b.bin", content)
+    assert store.get("a/b.bin") == content
+
+
+def test_what_is_absent_is_none_and_may_be_deleted(store):
+    assert store.get("a/b") is None
+    assert store.keys("a") == []
+    store.put("a/b", b"1")
+    assert store.get("a") is None
+    store.delete("a/b")
+    store.delete("a/b")
+    assert store.get("a/b") is None
+    assert store.keys("") == []
+
+
+def test_keys_are_sorted_and_keep_to_their_folder(store):
+    for key in ["a/2", "a/10", "a/deep/é +1", "ab/1", "top"]:
+        store.put(key, b"")
+    open_store(store.location + "-neighbour").put("a/3", b"")
+    assert store.keys("a") == ["a/10", "a/2", "a/deep/é +1"]
+    assert store.keys("") == ["a/10", "a/2", "a/deep/é +1", "ab/1", "top"]
+
+
+def test_its_location_opens_it_again(store):
+    store.put("key", b"value")
+    assert open_store(store.location).get("key") == open_store(store.location + "/").get("key") == b"value"
+
+
+def test_a_reader_never_sees_half_an_object(store):
+    versions = [bytes([number]) * 300_000 for number in range(15)]
+    store.put("a/key", versions[0])
+    with ThreadPoolExecutor() as threads:
+        writing = threads.submit(lambda: [store.put("a/key", version) for version in versions])
+        while not writing.done():
+            assert versions.count(store.get("a/key")) == 1
+            assert store.keys("a") == ["a/key"]
+        writing.result()

@@ -1,0 +1,40 @@
+import pytest
+
+from nasflow.errors import InputError, StoreError
+from nasflow.store import open_store
+
+
+def test_a_file_is_no_store(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="must be a folder"):
+        open_store(str(tmp_path / "file/demo")).get("search.json")
+
+
+def test_another_scheme_is_not_taken_for_a_folder():
+    with pytest.raises(InputError, match="give a folder or an s3://"):
+        open_store("gs://bucket/runs")
+
+
+def test_s3_needs_credentials():
+    with pytest.raises(InputError, match="AWS_ACCESS_KEY_ID"):
+        open_store("s3://bucket/runs")
+
+
+@pytest.mark.parametrize(("name", "cure"), [("no-such-bucket", "create the bucket"), ("_", "invalid bucket name")])
+def test_a_wrong_bucket(bucket, name, cure):
+    with pytest.raises(InputError, match=cure):
+        open_store(f"s3://{name}/demo").get("search.json")
+
+
+@pytest.mark.parametrize("variable", ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_ENDPOINT_URL"])
+def test_a_wrong_setting_is_named_but_not_quoted(bucket, monkeypatch, variable):
+    monkeypatch.setenv(variable, "hunter2hunter2")
+    with pytest.raises(InputError, match=variable) as caught:
+        open_store(bucket).get("search.json")
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_server_that_is_down(bucket, monkeypatch, closed_port):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{closed_port}")
+    with pytest.raises(StoreError, match="that the server is up"):
+        open_store(bucket).get("search.json")

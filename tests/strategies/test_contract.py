@@ -1,0 +1,57 @@
+"""What every strategy must do on every space."""
+
+import json
+import typing
+
+import pytest
+
+from nasflow.seeding import random_stream
+from nasflow.spaces import GeneticSpace, MacroSpace
+from nasflow.strategies import AnyStrategy
+from nasflow.strategies.base import State
+
+SPACES = {
+    "genetic": GeneticSpace(),
+    "one bit": GeneticSpace(nodes=[2]),
+    "growing macro": MacroSpace(depth=1, grow_by=1, grow_every=7, max_depth=4),
+    "one network": MacroSpace(depth=1, grow_by=0, filter_sizes=[3], filters=[8]),
+}
+pytestmark = [
+    pytest.mark.parametrize("settings", [kind() for kind in typing.get_args(AnyStrategy)], ids=lambda s: s.kind),
+    pytest.mark.parametrize("space", SPACES.values(), ids=SPACES),
+]
+
+
+def drive(settings, space, seed=0, parallel=5, restart=False, failing=0.2):
+    def rebuilt(strategy):
+        if not restart:
+            return strategy
+        state, fresh = strategy.state(), settings.build(space, seed, parallel)
+        fresh.load_state(State(json.loads(json.dumps(state.values)), state.arrays))
+        return fresh
+
+    strategy, proposals, told = settings.build(space, seed, parallel), [], 0
+    while len(proposals) < 30:
+        while len(proposals) - told < parallel and (proposal := strategy.ask(len(proposals))):
+            proposals.append(proposal)
+        assert len(proposals) > told, "it waits, but no result is due"
+        strategy = rebuilt(strategy)
+        for child in range(told, len(proposals)):
+            rng = random_stream("score", child)
+            strategy.tell(child, None if rng.random() < failing else rng.random())
+        strategy, told = rebuilt(strategy), len(proposals)
+    return proposals
+
+
+def test_a_restart_from_its_state_changes_nothing(settings, space):
+    assert drive(settings, space, restart=True) == drive(settings, space)
+
+
+def test_every_child_has_the_depth_that_its_number_calls_for_even_if_all_fail(settings, space):
+    for child, proposal in enumerate(drive(settings, space, failing=1)):
+        assert space.canonical(proposal.genotype).count("|") == space.decisions(child)[-1].group
+
+
+def test_the_seed_matters_where_there_is_a_choice(settings, space):
+    first, second = ([proposal.genotype for proposal in drive(settings, space, seed)] for seed in (1, 2))
+    assert (first == second) == (space is SPACES["one network"])

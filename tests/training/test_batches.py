@@ -1,0 +1,51 @@
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+
+from nasflow.data.images import Images
+from nasflow.data.prepared import DataInfo
+from nasflow.training.batches import DeviceImages
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (300, 14, 16, 3), np.uint8)
+
+
+def on_device(flip):
+    scale = {"mean": [0, 0, 0], "std": [1, 1, 1]}
+    info = DataInfo(shape=(3, 14, 16), classes=[], counts={}, flip=flip, fingerprint="", **scale)
+    return DeviceImages(Images(PIXELS, np.arange(300)), info, torch.device("cpu"))
+
+
+@pytest.mark.parametrize(
+    ("suits_data", "flip", "shift", "expected"),
+    [
+        (True, None, None, set(product([-1, 0, 1], [-1, 0, 1], [1, -1]))),
+        (False, None, None, set(product([-1, 0, 1], [-1, 0, 1], [1]))),
+        (False, True, 0, {(0, 0, 1), (0, 0, -1)}),
+        (True, False, 0, {(0, 0, 1)}),
+    ],
+)
+def test_each_image_gets_a_shift_and_mirror_of_its_own(suits_data, flip, shift, expected):
+    torch.manual_seed(0)
+    ((inputs, labels),) = on_device(suits_data).epoch(300, 300, flip, shift)
+    assert inputs.is_contiguous(memory_format=torch.channels_last)
+    seen = set()
+    for image, label in zip(inputs.permute(0, 2, 3, 1).numpy(), labels, strict=True):
+        padded = np.pad(PIXELS[label], [(1, 1), (1, 1), (0, 0)], mode="edge")
+        (move,) = (
+            (y, x, way)
+            for y, x, way in product([-1, 0, 1], [-1, 0, 1], [1, -1])
+            if np.array_equal(padded[1 + y : 15 + y, 1 + x : 17 + x][:, ::way], image)
+        )
+        seen.add(move)
+    assert seen == expected
+
+
+def test_an_epoch_shuffles_the_first_images_into_full_batches():
+    images = on_device(False)
+    labels = torch.stack([labels for _, labels in images.epoch(100, 32, None, None)]).flatten().tolist()
+    assert len(set(labels)) == len(labels) == 96
+    assert max(labels) < 100
+    assert labels != sorted(labels)
+    assert images.pixels.dtype == torch.uint8

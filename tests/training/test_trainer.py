@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load
+
+from nasflow.data.prepared import make_splits
+from nasflow.data.sources import read_source
+from nasflow.errors import StoreError
+from nasflow.models.convnet import ConvNet
+from nasflow.spaces import GeneticSpace, MacroSpace
+from nasflow.spec import Training
+from nasflow.training import loop, trainer
+from nasflow.training.trainer import Trainer, pick_device
+from nasflow.trial import Trial
+
+INFO, SPLITS = make_splits(read_source("digits"), None, None)
+CPU = torch.device("cpu")
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+
+
+def run(stage="search", seed=0, space=None, genotype="1|1", read=SPLITS.get, device=CPU, **training):
+    names = {"genotype": genotype, "canonical": genotype, "strategy": "test", "stage": stage}
+    trial = Trial(id=0, child=0, repeat=0, seed=seed, training=Training(**{"epochs": 1} | training), **names)
+    return Trainer(space or GeneticSpace(), INFO, read, device).run(trial, lambda point: None)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("space", "genotype"), [(GeneticSpace(), "1|1"), (MacroSpace(), "3x3x24|5x5x36(1)|3x3x36(1,2)")]
+)
+def test_a_child_learns(device, space, genotype):
+    result, weights = run(space=space, genotype=genotype, device=torch.device(device), epochs=5, batch_size=32)
+    assert (result.state, result.test, weights, result.device) == ("succeeded", None, None, device)
+    assert result.score > 0.93
+
+
+@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
+def test_the_mixed_precision_loop_learns_on_the_cpu_too(monkeypatch, precision):
+    monkeypatch.setattr(loop, "mixed_precision", lambda device: precision)
+    assert run(genotype="0", epochs=3, batch_size=32)[0].score > 0.85
+
+
+def test_the_seed_decides_the_result():
+    first, again, other = (run(seed=seed, shift=1)[0].curve for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_only_the_final_training_reads_the_test_split_and_only_once():
+    for stage, expected in [("search", 0), ("grid", 0), ("final", 1)]:
+        reads = []
+        run(stage, read=lambda split, reads=reads: reads.append(split) or SPLITS[split], epochs=2, limit=128)
+        assert reads.count("test") == expected
+
+
+def test_the_saved_weights_give_the_reported_accuracies():
+    result, weights = run("final", epochs=2, best_of_last=2)
+    model = ConvNet(GeneticSpace().blueprint("1|1", INFO.shape, 10)).eval()
+    model.load_state_dict(load(weights))
+    for split, reported in [("test", result.test), ("validation", result.score)]:
+        inputs = torch.tensor((SPLITS[split].pixels - INFO.mean) / INFO.std, dtype=torch.float).permute(0, 3, 1, 2)
+        assert np.mean(model(inputs).argmax(1).numpy() == SPLITS[split].labels) == reported
+
+
+def test_the_score_is_the_best_of_the_last_epochs(monkeypatch):
+    accuracies = iter([0.5, 0.7, 0.6])
+    monkeypatch.setattr(trainer, "accuracy", lambda *_: next(accuracies))
+    result, _ = run(epochs=4, best_of_last=3, limit=64)
+    assert ([point.validation for point in result.curve], result.score) == ([None, 0.5, 0.7, 0.6], 0.7)
+
+
+@pytest.mark.parametrize("limit", [2, 65, 10**6])
+def test_any_number_of_examples_fits_the_batches(limit):
+    assert run(genotype="0|0|0|0", limit=limit)[0].state == "succeeded"
+
+
+def test_divergence_is_a_failed_result():
+    result, weights = run("final", lr=1e30, epochs=3)
+    assert (result.state, result.score, result.test, weights) == ("failed", None, None, None)
+    assert result.error == "diverged: the loss was nan in epoch 1"
+
+
+def test_an_exception_is_a_failed_result(monkeypatch):
+    def exhausted(self, images):
+        raise torch.OutOfMemoryError("tried to allocate\n2 GiB")
+
+    monkeypatch.setattr(ConvNet, "forward", exhausted)
+    result, _ = run()
+    assert (result.state, result.error) == ("failed", "OutOfMemoryError: tried to allocate 2 GiB")
+
+
+def test_a_fault_of_the_store_is_not_blamed_on_the_child():
+    def read(split):
+        if split == "test":
+            raise StoreError("down")
+        return SPLITS[split]
+
+    with pytest.raises(StoreError):
+        run("final", read=read, limit=64)
+
+
+@pytest.mark.parametrize(
+    ("steps", "factors"), [(1, [1]), (2, [1, 0.5]), (7, [0.5, 1, 5 / 6, 4 / 6, 0.5, 2 / 6, 1 / 6])]
+)
+def test_the_rate_warms_up_and_falls(steps, factors):
+    assert [loop.rate_factor(step, steps) for step in range(steps)] == pytest.approx(factors)
+
+
+def test_workers_are_dealt_over_the_gpus(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda device: None)
+    assert [str(pick_device(slot)) for slot in range(3)] == ["cuda:0", "cuda:1", "cuda:0"]
