@@ -33,7 +33,7 @@ def test_windows_files_read_the_same(encoding):
     assert parse_spec(TINY.replace("\n", "\r\n").encode(encoding)) == parse_spec(TINY.encode())
 
 
-@pytest.mark.parametrize("name", ["007", "no", "1e3", "2026-01-01", "Größe [b]"])
+@pytest.mark.parametrize("name", ["007", "no", "1e3", "2026-01-01", "Größe [b]", "a\u200cb\xa0c"])
 def test_a_name_stays_text(name):
     assert parse_spec(MINIMAL, [f"name={name}"]).name == name
 

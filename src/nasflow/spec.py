@@ -2,6 +2,7 @@
 
 from math import prod
 from typing import Annotated, Any, Literal, Self
+from unicodedata import category
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
@@ -63,7 +64,7 @@ class Spec(Settings):
     @field_validator("name")
     @classmethod
     def _check_name(cls, name: str) -> str:
-        if name in ("", ".", "..") or set(name) & {"/", "\\"} or not name.isprintable():
+        if name in ("", ".", "..") or any(c in "/\\" or category(c) in ("Cc", "Cs") for c in name):
             raise ValueError(f"{name[:60]!r} cannot be a folder's name; use printable characters and no slashes")
         if len(name.encode()) > MAX_NAME_BYTES:
             raise ValueError(f"use at most {MAX_NAME_BYTES} bytes")

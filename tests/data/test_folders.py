@@ -77,6 +77,11 @@ def test_folders_as_people_keep_them(tmp_path, layout, contents, pixels, classes
     assert (dataset.classes, dataset.flip) == (classes, flip)
 
 
+@pytest.mark.parametrize("names", [None, b""])
+def test_classes_without_names_are_numbered(tmp_path, names):
+    assert read_source(stored(tmp_path, CIFAR10 | {"batches.meta.txt": names})).classes == ["0", "1"]
+
+
 def test_a_folder_in_s3(bucket, tmp_path):
     assert read_source(stored(f"{bucket}/data", IDX)).fingerprint() == read_source(stored(tmp_path, IDX)).fingerprint()
     with pytest.raises(InputError, match=f"found no data in {bucket}/typo"):

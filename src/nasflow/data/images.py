@@ -71,7 +71,7 @@ def make_dataset(train: Images, test: Images | None, names: Sequence[str] | None
     if len(np.unique(train.labels)) < 2:
         raise InputError("every training image has the same label; a classifier needs at least two")
     labels = np.union1d(train.labels, test.labels)
-    if names is None:
+    if not names:
         names = [str(label) for label in labels]
         train, test = (Images(part.pixels, np.searchsorted(labels, part.labels)) for part in (train, test))
     elif labels[-1] >= len(names):
