@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -38,6 +40,13 @@ def test_a_child_learns(device, space, genotype):
 def test_the_mixed_precision_loop_learns_on_the_cpu_too(monkeypatch, precision):
     monkeypatch.setattr(loop, "mixed_precision", lambda device: precision)
     assert run(genotype="0", epochs=3, batch_size=32)[0].score > 0.85
+
+
+def test_a_first_step_skipped_for_overflow_leaves_no_garbage_in_the_momentum(monkeypatch):
+    monkeypatch.setattr(loop, "mixed_precision", lambda device: torch.float16)
+    monkeypatch.setattr(torch.amp, "GradScaler", partial(torch.amp.GradScaler, init_scale=2.0**24))
+    monkeypatch.setattr(torch, "empty_like", lambda tensor: torch.full_like(tensor, torch.nan))
+    assert run(genotype="0", limit=512, batch_size=16)[0].state == "succeeded"
 
 
 def test_the_seed_decides_the_result():

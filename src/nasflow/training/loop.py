@@ -39,6 +39,9 @@ def train(model: nn.Module, images: DeviceImages, settings: Training) -> Iterato
         weight_decay=settings.weight_decay,
         fused=True,
     )
+    # Fused SGD fills these in its first step, and leaves garbage in them if the scaler skips that step.
+    for weights in model.parameters():
+        optimiser.state[weights]["momentum_buffer"] = torch.zeros_like(weights)
     precision = mixed_precision(device)
     scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
     for epoch in range(settings.epochs):
@@ -63,7 +66,7 @@ def train(model: nn.Module, images: DeviceImages, settings: Training) -> Iterato
 
 @torch.inference_mode()
 def accuracy(model: nn.Module, images: DeviceImages, batch_size: int) -> float:
-    """In float32, so that the saved weights give the same figure elsewhere."""
+    """Without mixed precision, since that is how the saved weights will be used."""
     model.eval()
     correct = torch.zeros((), dtype=torch.long, device=images.pixels.device)
     finite = torch.ones_like(correct, dtype=torch.bool)
