@@ -34,6 +34,7 @@ class Result(BaseModel):
     score: float | None = Field(None, allow_inf_nan=False)
     test: float | None = Field(None, allow_inf_nan=False)
     error: str | None = None
+    diverged: bool = False  # the one failure that is surely the trial's own and not the machine's
     train_seconds: float = 0.0
     params: int | None = None
     device: str | None = None

@@ -9,6 +9,7 @@ from nasflow.trial import Result
 from tests.helpers import Simulation, made_up_result, make_spec
 
 FAILED = Result(state="failed", error="boom")
+DIVERGED = Result(state="failed", error="diverged", diverged=True)
 ALL_THREE = {"strategies": ["rl", "ga", "random"], "budget": {"children": 9, "parallel": 4}}
 SPEC = make_spec(**ALL_THREE, grid={"lr": [0.01, 0.03], "weight_decay": [1e-4, 5e-4, 1e-3]}, training={"limit": 100})
 SMALL_SPACE = make_spec(**ALL_THREE, space={"nodes": [3]})
@@ -74,13 +75,16 @@ def test_only_the_ga_retrains_a_repeat(tmp_path):
         assert ledger.results[trial.id].train_seconds == 0
 
 
-def test_the_winner_has_the_best_mean_not_the_luckiest_training(tmp_path):
+@pytest.mark.parametrize("unlucky", [Result(state="succeeded", score=0.1), DIVERGED])
+def test_the_winner_has_the_best_mean_not_the_luckiest_training(tmp_path, unlucky):
     def train(trial):
-        return Result(state="succeeded", score=0.6 if trial.genotype == "1" else 0.1 if trial.repeat else 0.9)
+        if trial.genotype == "0" and trial.repeat:
+            return unlucky
+        return Result(state="succeeded", score=0.6 if trial.genotype == "1" else 0.9)
 
     spec = make_spec(space={"nodes": [2]}, strategies=["ga", "random"], budget={"children": 20})
     ledger = Simulation(tmp_path, spec).finish(train)
-    assert {0.1, 0.9} < {result.score for result in ledger.results.values()}
+    assert {unlucky.score, 0.9} < {result.score for result in ledger.results.values()}
     assert ledger.trials[-1].genotype == "1"
 
 
@@ -121,7 +125,7 @@ def test_the_search_fails_with_the_cause_if_every_child_does(tmp_path):
     simulation.finish(lambda trial: FAILED)
     status = search_status(simulation.manifest, simulation.journal)
     assert (status["state"], status["winner"]) == ("failed", None)
-    assert status["error"] == "every child failed; the commonest cause: boom"
+    assert status["error"].startswith("every child failed, most often with: boom;")
 
 
 def test_if_the_whole_grid_fails_the_final_keeps_the_training_settings(tmp_path):
@@ -132,10 +136,18 @@ def test_if_the_whole_grid_fails_the_final_keeps_the_training_settings(tmp_path)
 
 def test_a_failed_final_fails_the_search_and_a_rerun_tries_it_again(tmp_path):
     ledger = Simulation(tmp_path, SPEC).finish(lambda t: FAILED if t.stage == "final" else made_up_result(t))
-    assert ledger.ending.error == "the final training failed: boom"
+    assert ledger.ending.error.startswith("the final training failed: boom;")
     rerun = Simulation(tmp_path, SPEC)
     assert rerun.finish().ending.final == 34
     assert len(rerun.rounds) == 1
+    assert rerun.ledger.trials[34].seed != rerun.ledger.trials[33].seed
+
+
+@pytest.mark.parametrize(("failure", "trainings"), [(DIVERGED, 2), (FAILED, 10)])
+def test_only_divergence_is_a_failure_worth_reusing(tmp_path, failure, trainings):
+    spec = make_spec(space={"nodes": [2]}, strategies=["random"], budget={"children": 10, "parallel": 1})
+    ledger = Simulation(tmp_path, spec).finish(lambda trial: failure)
+    assert sum(trial.reuses is None for trial in ledger.trials) == trainings
 
 
 @pytest.mark.parametrize(("grid", "stages"), [({}, ["final"]), ({"lr": [1, 2]}, ["grid", "grid", "final"])])

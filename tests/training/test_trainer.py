@@ -85,7 +85,7 @@ def test_any_number_of_examples_fits_the_batches(limit):
 def test_divergence_is_a_failed_result():
     result, weights = run("final", lr=1e30, epochs=3)
     assert (result.state, result.score, result.test, weights) == ("failed", None, None, None)
-    assert result.error == "diverged: the loss was nan in epoch 1"
+    assert (result.error, result.diverged) == ("diverged: the loss was nan in epoch 1", True)
 
 
 def test_an_exception_is_a_failed_result(monkeypatch):
@@ -95,6 +95,7 @@ def test_an_exception_is_a_failed_result(monkeypatch):
     monkeypatch.setattr(ConvNet, "forward", exhausted)
     result, _ = run()
     assert (result.state, result.error) == ("failed", "OutOfMemoryError: tried to allocate 2 GiB")
+    assert not result.diverged
 
 
 def test_a_fault_of_the_store_is_not_blamed_on_the_child():

@@ -29,6 +29,7 @@ def serve(location: str, slot: int) -> None:
 
     from nasflow.engines.worker import Worker  # slow, so only once the listener can end the process
 
+    worker = None
     try:
         worker = Worker(open_store(location), slot)
         send(Message(kind="ready"))
@@ -39,7 +40,11 @@ def serve(location: str, slot: int) -> None:
     except NasflowError as error:
         send(Message(kind="error", error=str(error)))
     except Exception as error:
-        send(Message(kind="error", error=f"a worker cannot run: {type(error).__name__}: {error}"))
+        reason = f"{type(error).__name__}: {error}"
+        if worker is None:
+            send(Message(kind="error", error=f"a worker cannot start: {reason}"))
+        else:  # the pool replaces this process
+            print(f"worker {slot} gives up: {reason}", file=sys.stderr, flush=True)
     os._exit(1)
 
 

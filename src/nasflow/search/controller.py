@@ -94,10 +94,9 @@ class Controller:
         genotype = self.manifest.genotype
         if genotype is None:
             if not (best := best_architecture(self.ledger)):
-                errors = Counter(result.error for result in self.ledger.results.values())
-                self.journal.record(
-                    Ended(error=f"every child failed; the commonest cause: {errors.most_common()[0][0]}")
-                )
+                ((cause, _),) = Counter(result.error for result in self.ledger.results.values()).most_common(1)
+                cure = "mend the spec under a new name, or mend the machine and raise budget.children"
+                self.journal.record(Ended(error=f"every child failed, most often with: {cause}; {cure}"))
                 return
             genotype = best.trial.genotype
         canonical = self.spec.space.canonical(genotype)
@@ -117,20 +116,30 @@ class Controller:
         if finals and self.ledger.score(finals[-1]) is not None:
             self.journal.record(Ended(final=finals[-1].id))
         elif finals and Told(id=finals[-1].id) in self.journal.uncommitted:
-            # It failed just now. A later run tries again, since the cause may have been the machine.
-            self.journal.record(Ended(error=f"the final training failed: {self.ledger.results[finals[-1].id].error}"))
+            # It failed in this very step. A later run falls through to the next branch.
+            cause = self.ledger.results[finals[-1].id].error
+            cure = "run the same command to try it again, if need be with other `final` settings"
+            self.journal.record(Ended(error=f"the final training failed: {cause}; {cure}"))
         else:
             best = best_grid_trial(self.ledger, canonical)
             training = self.spec.final_training(best.training if best else self.spec.training)
-            self._issue("final", "final", len(finals), Proposal(genotype), training)
+            self._issue("final", "final", len(finals), Proposal(genotype, repeat=len(finals)), training)
 
     def _has_room(self) -> bool:
         return len(self.ledger.attempts) < self.spec.budget.parallel
 
+    def _reusable(self, id: int | None) -> int | None:
+        """A failure that may have been the machine's is not passed on."""
+        result = None if id is None else self.ledger.results.get(id)
+        return None if result and result.score is None and not result.diverged else id
+
     def _issue(self, stage: Stage, strategy: str, child: int, proposal: Proposal, training: Training) -> None:
         id, canonical = len(self.ledger.trials), self.spec.space.canonical(proposal.genotype)
         training = training.changed(proposal.training)
-        first = id if stage == "final" else self.trained.setdefault((canonical, proposal.repeat, training), id)
+        key = (canonical, proposal.repeat, training)
+        reuses = None if stage == "final" else self._reusable(self.trained.get(key))
+        if reuses is None and stage != "final":
+            self.trained[key] = id
         trial = Trial(
             id=id,
             stage=stage,
@@ -141,7 +150,7 @@ class Controller:
             repeat=proposal.repeat,
             seed=derive_seed(self.spec.seed, canonical, proposal.repeat),
             training=training,
-            reuses=None if first == id else first,
+            reuses=reuses,
             notes=proposal.notes,
         )
         self.asked[strategy] += 1

@@ -14,14 +14,18 @@ class Ranked(NamedTuple):
 
 
 def best_architecture(ledger: Ledger, strategy: str | None = None) -> Ranked | None:
-    """By the mean over a network's distinct trainings. A tie goes to the smaller network, then to the earlier."""
+    """By the mean over a network's distinct trainings, a diverged one as 0. A tie goes to the smaller network."""
     firsts: dict[str, Trial] = {}
     scores: dict[str, dict[int, float]] = defaultdict(dict)
     for trial in ledger.trials:
-        score = ledger.score(trial)
-        if trial.stage == "search" and score is not None and strategy in (None, trial.strategy):
+        result = ledger.results.get(trial.id)
+        if not result or trial.stage != "search" or strategy not in (None, trial.strategy):
+            continue
+        if result.score is not None:
             firsts.setdefault(trial.canonical, trial)
-            scores[trial.canonical][trial.repeat] = score
+            scores[trial.canonical][trial.repeat] = result.score
+        elif result.diverged:
+            scores[trial.canonical][trial.repeat] = 0.0
     ranked = (Ranked(trial, fmean(scores[canonical].values())) for canonical, trial in firsts.items())
     return max(ranked, key=lambda r: (r.score, -(ledger.results[r.trial.id].params or 0)), default=None)
 

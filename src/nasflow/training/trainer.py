@@ -46,7 +46,11 @@ class Trainer:
         except NasflowError:
             raise
         except Exception as error:
-            kind = "diverged" if isinstance(error, DivergedError) else type(error).__name__
+            if self.device.type == "cuda":
+                # Some CUDA errors spoil the process for every later child. This raises then, and the attempt is lost.
+                torch.cuda.synchronize(self.device)
+            result.diverged = isinstance(error, DivergedError)
+            kind = "diverged" if result.diverged else type(error).__name__
             result.error = " ".join(f"{kind}: {error}".split())[:MAX_ERROR_LENGTH]
             return result, None
 
