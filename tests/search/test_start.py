@@ -35,6 +35,8 @@ def test_rerunning_a_finished_search_writes_nothing(finished):
         ({"training": {"epochs": 9}}, None, "training.epochs was 5 and is now 9"),
         ({"strategies": [{"kind": "ga", "population": 3}]}, None, "strategies.0.population was 6 and is now 3"),
         ({"grid": {"lr": [1]}}, None, "grid.lr was unset and is now [1.0]"),
+        ({"final": {"lr": 1}}, None, "final.lr was unset and is now 1.0"),
+        ({"strategies": ["ga", "rl"]}, None, "strategies were [ga] and are now [ga, rl]"),
         ({"budget": {"children": 3}}, None, "may only grow"),
         ({}, "1|1", "--genotype was unset and is now 1|1"),
     ],
@@ -69,6 +71,24 @@ def test_a_larger_budget_extends_a_finished_search(finished, later_score, stages
     assert ledger.ending.final == (9 if stages else 5)
     counts = search_status(simulation.manifest, simulation.journal)["trials"]
     assert counts["planned"] == counts["succeeded"] == len(ledger.trials)
+
+
+def test_the_final_settings_may_change_after_they_failed(tmp_path):
+    def train(trial):
+        return Result(state="failed") if trial.training.lr > 1 else made_up_result(trial)
+
+    assert Simulation(tmp_path, make_spec(**KEYS, final={"lr": 9})).finish(train).ending.error
+    mended = make_spec(**KEYS, final={"lr": 0.5})
+    assert Simulation(tmp_path, mended).finish(train).ending.final == 6
+    assert Simulation(tmp_path, mended).round() == []
+
+
+def test_resuming_prepares_deleted_data_again(tmp_path):
+    Simulation(tmp_path, make_spec(**KEYS))
+    before = files(tmp_path / "data")
+    shutil.rmtree(tmp_path / "data")
+    Simulation(tmp_path, make_spec(**KEYS))
+    assert files(tmp_path / "data") == before
 
 
 def test_a_search_keeps_the_defaults_that_it_was_started_with(tmp_path):

@@ -1,6 +1,7 @@
 import pytest
 
 from nasflow.errors import InputError, StoreError
+from nasflow.search.start import search_store
 from nasflow.store import open_store
 
 
@@ -10,9 +11,10 @@ def test_a_file_is_no_store(tmp_path):
         open_store(str(tmp_path / "file/demo")).get("search.json")
 
 
-def test_another_scheme_is_not_taken_for_a_folder():
-    with pytest.raises(InputError, match="give a folder or an s3://"):
-        open_store("gs://bucket/runs")
+@pytest.mark.parametrize("location", ["gs://bucket/runs", "s3://", "s3:///runs", "s3:/bucket", "", "~no-such-user/x"])
+def test_a_mistyped_address_is_not_taken_for_a_folder(location):
+    with pytest.raises(InputError, match="cannot use"):
+        search_store(location, "demo")
 
 
 def test_s3_needs_credentials():

@@ -1,6 +1,6 @@
 """The prepared data: each split as uint8 arrays in a safetensors object of its own."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from pydantic import BaseModel
@@ -59,7 +59,12 @@ def read_split(store: Store, split: Split) -> Images:
         arrays = safetensors.load(store.get(_key(split)) or b"")
         return Images(arrays["pixels"], arrays["labels"])
     except (SafetensorError, KeyError) as error:
-        raise StoreError(f"{store.location}/{_key(split)} is missing or damaged") from error
+        raise StoreError(f"{store.location}/{_key(split)} is missing or damaged; delete it and run again") from error
+
+
+def missing_splits(store: Store) -> list[Split]:
+    present = store.keys("data")
+    return [split for split in get_args(Split) if _key(split) not in present]
 
 
 def _key(split: Split) -> str:

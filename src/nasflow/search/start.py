@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nasflow.data.prepared import make_splits, write_split
+from nasflow.data.prepared import make_splits, missing_splits, write_split
 from nasflow.data.sources import read_source
 from nasflow.errors import InputError
 from nasflow.search.journal import Journal
@@ -14,13 +14,11 @@ from nasflow.store import open_store
 from nasflow.store.base import Store
 
 # The data itself is compared by its fingerprint, so it may move.
-FREE_TO_CHANGE = {"data.source", "budget.parallel", "budget.children"}
+FREE_TO_CHANGE = ("data.source", "budget.parallel", "budget.children")
 
 
 def search_store(location: str, name: str) -> Store:
-    if not location.strip():
-        raise InputError("the store is empty text; give a folder or an s3://bucket/prefix address")
-    return open_store(f"{location.rstrip('/')}/{name}")
+    return open_store(f"{open_store(location).location.rstrip('/')}/{name}")
 
 
 def start_search(store: Store, spec: Spec, genotype: str | None, owner: Owner) -> tuple[Manifest, Journal]:
@@ -28,50 +26,66 @@ def start_search(store: Store, spec: Spec, genotype: str | None, owner: Owner) -
     if genotype is not None:
         spec.space.canonical(genotype)
         genotype = "".join(genotype.split())
-    stored = find_manifest(store)
-    if stored is None:
-        return _create(store, spec, genotype), Journal.claim(store, owner)
-    _refuse_changes(store, stored, spec, genotype)
-    journal = Journal(store)
-    finished = journal.ledger.ending and journal.ledger.ending.final is not None
-    if finished and spec.budget.children == stored.spec.budget.children:
-        return stored, journal
-    journal = Journal.claim(store, owner)
-    manifest = stored.model_copy(update={"spec": stored.spec.model_copy(update={"budget": spec.budget})})
-    if manifest != stored:
-        write_record(store, MANIFEST, manifest)
-    return manifest, journal
-
-
-def _create(store: Store, spec: Spec, genotype: str | None) -> Manifest:
+    if stored := find_manifest(store):
+        return _resume(store, stored, spec, genotype, owner)
     info, splits = make_splits(read_source(spec.data.source), spec.data.validation, spec.data.limit)
     if genotype is not None:
         spec.space.blueprint(genotype, info.shape, len(info.classes))
     for split, images in splits.items():
         write_split(store, split, images)
-    given = spec.model_dump(mode="json", exclude_unset=True)
-    manifest = Manifest(format=FORMAT, spec=spec, given=given, genotype=genotype, data=info)
+    manifest = Manifest(format=FORMAT, spec=spec, given=_given(spec), genotype=genotype, data=info)
     write_record(store, MANIFEST, manifest)
-    return manifest
+    return manifest, Journal.claim(store, owner)
 
 
-def _refuse_changes(store: Store, stored: Manifest, spec: Spec, genotype: str | None) -> None:
-    before = _flattened(validate_spec(stored.given).model_dump()) | {"--genotype": stored.genotype}
+def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, owner: Owner) -> tuple[Manifest, Journal]:
+    journal = Journal(store)
+    ending = journal.ledger.ending
+    # Otherwise a final training that diverges would strand the whole search.
+    free = (*FREE_TO_CHANGE, "final.") if ending and ending.error else FREE_TO_CHANGE
+    if changes := _changes(stored, spec, genotype, free):
+        raise _different_search(store, changes)
+    dataset = read_source(spec.data.source)
+    if dataset.fingerprint() != stored.data.fingerprint:
+        raise _different_search(store, [f"{spec.data.source} is not the data that it was started on"])
+    if ending and not ending.error and spec.budget.children == stored.spec.budget.children:
+        return stored, journal
+    journal = Journal.claim(store, owner)
+    for split in missing_splits(store):
+        write_split(store, split, make_splits(dataset, stored.data.counts["validation"], spec.data.limit)[1][split])
+    resumed = stored.spec.model_copy(update={"budget": spec.budget, "final": spec.final})
+    manifest = stored.model_copy(update={"spec": resumed, "given": _given(spec)})
+    if manifest != stored:
+        write_record(store, MANIFEST, manifest)
+    return manifest, journal
+
+
+def _given(spec: Spec) -> dict[str, Any]:
+    return spec.model_dump(mode="json", exclude_unset=True)
+
+
+def _changes(stored: Manifest, spec: Spec, genotype: str | None, free: tuple[str, ...]) -> list[str]:
+    earlier = validate_spec(stored.given)
+    were, are = (", ".join(strategy.label for strategy in each.strategies) for each in (earlier, spec))
+    if were != are:
+        return [f"strategies were [{were}] and are now [{are}]"]
+    before = _flattened(earlier.model_dump()) | {"--genotype": stored.genotype}
     after = _flattened(spec.model_dump()) | {"--genotype": genotype}
     changes = [
         f"{key} was {_shown(before.get(key))} and is now {_shown(after.get(key))}"
         for key in before | after
-        if before.get(key) != after.get(key) and key not in FREE_TO_CHANGE
+        if before.get(key) != after.get(key) and not key.startswith(free)
     ]
     if spec.budget.children < stored.spec.budget.children:
         changes.append(f"budget.children was {stored.spec.budget.children} and may only grow")
-    if not changes and read_source(spec.data.source).fingerprint() != stored.data.fingerprint:
-        changes.append(f"{spec.data.source} is not the data that it was started on")
-    if changes:
-        raise InputError(
-            f"{store.location} holds a different search: {'; '.join(changes[:5])}. "
-            "Undo the change to resume it, or start another with --set name=NEW"
-        )
+    return changes
+
+
+def _different_search(store: Store, changes: list[str]) -> InputError:
+    return InputError(
+        f"{store.location} holds a different search: {'; '.join(changes[:5])}. "
+        "Undo the change to resume it, or start another with --set name=NEW"
+    )
 
 
 def _flattened(value: Any, path: str = "") -> dict[str, Any]:

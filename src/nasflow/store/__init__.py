@@ -1,5 +1,6 @@
 """Where searches are kept: a folder, or a prefix of an S3 bucket."""
 
+import re
 from pathlib import Path
 
 from nasflow.errors import InputError
@@ -8,10 +9,14 @@ from nasflow.store.folder import FolderStore
 
 
 def open_store(location: str) -> Store:
-    if location.startswith("s3://"):
+    if re.match(r"s3://[^/]", location):
         from nasflow.store.s3 import S3Store
 
         return S3Store(location)
-    if "://" in location:
+    # An address with a typo, or an unset variable in it, must not become a folder.
+    if not location.strip() or re.match(r"\w{2,}:(/|$)", location):
         raise InputError(f"cannot use {location!r}: give a folder or an s3://bucket/prefix address")
-    return FolderStore(Path(location).expanduser())
+    try:
+        return FolderStore(Path(location).expanduser())
+    except RuntimeError:
+        raise InputError(f"cannot use {location!r}: there is no such home folder; did you mean '~/'?") from None
