@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from nasflow.engines.pipeline import rounds_needed, with_strategies
@@ -7,11 +7,18 @@ from tests.helpers import Simulation, make_spec
 
 
 @settings(max_examples=40)
+@example(
+    strategies=["rl"],
+    sizes=(4, 2),
+    budget={"children": 12, "parallel": 4},
+    space={"kind": "macro", "depth": 1, "grow_every": 1},
+    earlier_rounds=0,
+)
 @given(
     strategies=st.lists(st.sampled_from(["rl", "ga", "random"]), min_size=1, unique=True),
     sizes=st.tuples(st.integers(1, 5), st.integers(2, 7)),
     budget=st.fixed_dictionaries({"children": st.integers(1, 14), "parallel": st.integers(1, 9)}),
-    space=st.sampled_from([{"nodes": [3]}, {}, {"kind": "macro", "depth": 1, "grow_by": 1, "grow_every": 3}]),
+    space=st.sampled_from([{"nodes": [3]}, {}, *({"kind": "macro", "depth": 1, "grow_every": n} for n in (1, 3))]),
     earlier_rounds=st.integers(0, 3),
 )
 def test_the_bound_on_rounds_holds_from_the_start_and_on_resuming(

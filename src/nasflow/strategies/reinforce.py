@@ -31,13 +31,13 @@ class Memory(BaseModel):
 
 
 class Reinforce(Strategy):
-    """Up to `replicas` batches are in flight. Each one's gradient is taken at the weights that sampled it."""
+    """Batches are sampled until `window` children are in flight. A gradient is taken at the weights that sampled it."""
 
-    def __init__(self, settings: RlSettings, space: Space, seed: int, replicas: int) -> None:
+    def __init__(self, settings: RlSettings, space: Space, seed: int, window: int) -> None:
         self.settings = settings
         self.space = space
         self.seed = seed
-        self.replicas = replicas
+        self.window = window
         self.policy = Policy(space.decisions(sys.maxsize), random_stream(seed, "weights"))
         self.optimiser = torch.optim.Adam(self.policy.parameters(), settings.lr)
         self.memory = Memory()
@@ -46,7 +46,7 @@ class Reinforce(Strategy):
     def ask(self, child: int) -> Proposal | None:
         first = self._batch_of(child)
         if first is None:
-            if len(self.memory.batches) >= self.replicas:
+            if sum(len(batch.values) for batch in self.memory.batches.values()) >= self.window:
                 return None
             first = child
             self._sample_batch(first)

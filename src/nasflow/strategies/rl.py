@@ -20,7 +20,7 @@ class RlSettings(StrategySettings):
     def build(self, space: Space, seed: int, parallel: int) -> Strategy:
         from nasflow.strategies.reinforce import Reinforce
 
-        return Reinforce(self, space, seed, self.waits_every(parallel) // self.batch)
+        return Reinforce(self, space, seed, self.waits_every(parallel))
 
     def waits_every(self, parallel: int) -> int:
         # Enough whole batches to fill every worker.
