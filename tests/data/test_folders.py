@@ -46,7 +46,13 @@ LAYOUTS = {
     "unpacked by a browser": lambda name, content: {f"{name}.gz": content},
     "upper case and dots": lambda name, content: {name.replace("-idx", ".idx").upper(): content},
     "nested": lambda name, content: {f"MNIST/raw/{name}": content, f"__MACOSX/._{name}": b"x"},
-    "litter": lambda name, content: {name: content, f"._{name}": b"x", ".DS_Store": b"x", "readme.html": b"x"},
+    "litter": lambda name, content: {
+        name: content,
+        f"._{name}": b"x",
+        ".DS_Store": b"x",
+        f"{name}.md5": b"x",
+        "readme.html": b"x",
+    },
 }
 
 
@@ -92,6 +98,7 @@ def test_a_missing_test_split_is_held_out_and_labels_need_not_start_at_zero(tmp_
     contents = {"train-images-idx3-ubyte": idx_bytes(GREY), "train-labels-idx1-ubyte": idx_bytes(3 + 4 * LABELS)}
     dataset = read_source(stored(tmp_path, contents))
     assert (len(dataset.train), sorted(dataset.test.labels), dataset.classes) == (16, [0, 0, 1, 1], ["3", "7"])
+    assert dataset.test_held_out
 
 
 @pytest.mark.parametrize(
@@ -101,6 +108,9 @@ def test_a_missing_test_split_is_held_out_and_labels_need_not_start_at_zero(tmp_
         ({"data_batch_1": b"pickle"}, "never unpickles"),
         ({f"a/{n}": c for n, c in IDX.items()} | {f"b/{n}": c for n, c in CIFAR10.items()}, "several data sets"),
         (CIFAR10 | {"data_batch_2.bin": cifar_bytes(0, 2)[:-1]}, "data_batch_2.bin has 6,145 bytes"),
+        (CIFAR10 | {"data_batch_4.bin": cifar_bytes(0, 2)}, "lacks data_batch_3.bin"),
+        (CIFAR10 | {"test_batch.bin": None, "test_batch.bin.bz2": b"BZ"}, "only .gz and .xz"),
+        (IDX | {"t10k-labels-idx1-ubyte": idx_bytes(LABELS[15:] + 5)}, "no label in common"),
         (CIFAR10 | {"batches.meta.txt": b"cat"}, "label 1 but names only 1"),
         (IDX | {"t10k-labels-idx1-ubyte": None}, "exactly one file named like t10k-labels-idx1-ubyte"),
         (IDX | {"train-labels-idx1-ubyte": idx_bytes(LABELS)}, "has 15 images but"),
@@ -116,6 +126,12 @@ def test_a_missing_test_split_is_held_out_and_labels_need_not_start_at_zero(tmp_
 def test_bad_data_is_refused_with_its_cause(tmp_path, contents, message):
     with pytest.raises(InputError, match=message):
         read_source(stored(tmp_path, contents))
+
+
+def test_a_broken_link_is_not_passed_over(tmp_path):
+    (tmp_path / "test_batch.bin").symlink_to("gone")
+    with pytest.raises(InputError, match=r"No such file.*test_batch\.bin"):
+        read_source(stored(tmp_path, CIFAR10 | {"test_batch.bin": None}))
 
 
 def test_a_compressed_file_may_not_expand_past_the_limit(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ from nasflow.trial import CurvePoint, Result
 def heading(manifest: Manifest, journal: Journal) -> str:
     data, done = manifest.data, len(journal.ledger.results)
     counts = ", ".join(f"{count:,} {split}" for split, count in data.counts.items())
+    counts += " (held out, as the source has no test split)" if data.test_held_out else ""
     resumed = f"; {done:,} trials already done" if done else ""
     return f"{journal.store.location}: {data.shape} images in {len(data.classes)} classes, {counts}{resumed}"
 
@@ -24,11 +25,9 @@ def epoch(point: CurvePoint) -> str:
 
 
 def outcome(result: Result) -> str:
-    return (
-        f"failed ({result.error})"
-        if result.score is None
-        else f"{percent(result.score)} in {result.train_seconds:.1f} s"
-    )
+    if result.score is None:
+        return f"failed ({result.error})"
+    return f"{percent(result.score)} in {result.train_seconds:.1f} s"
 
 
 def status(report: dict[str, Any]) -> str:

@@ -19,6 +19,7 @@ def holds(folder: Path) -> bool:
 
 def read(folder: Path) -> Dataset:
     if batches := matching(folder, r"data_batch_\d+\.bin"):
+        _refuse_gaps(batches)
         label_bytes, tests, names = 1, r"test_batch\.bin", r"batches\.meta\.txt"
     else:  # CIFAR-100: a coarse label, then the fine one
         batches = matching(folder, TRAIN)
@@ -27,6 +28,13 @@ def read(folder: Path) -> Dataset:
     test = _read_records(test_files, label_bytes) if test_files else None
     classes = _read_names(name_files[0]) if name_files else None
     return make_dataset(_read_records(batches, label_bytes), test, classes, flip=True)
+
+
+def _refuse_gaps(batches: list[Path]) -> None:
+    numbers = {int(path.name.split(".")[0].split("_")[-1]) for path in batches}
+    missing = next((number for number in range(1, max(numbers)) if number not in numbers), None)
+    if missing:
+        raise InputError(f"{batches[0].parent} lacks data_batch_{missing}.bin; restore it, or renumber the others")
 
 
 def _read_records(paths: list[Path], label_bytes: int) -> Images:

@@ -16,10 +16,14 @@ CHUNK_BYTES = 2**24
 def matching(folder: Path, pattern: str) -> list[Path]:
     """The files whose names fit, in any case. A file that is there both plain and compressed counts once."""
     found: dict[str, Path] = {}
+    unreadable: dict[str, Path] = {}
     for path in sorted(folder.iterdir(), key=lambda path: path.name.lower()):
-        name = re.sub(r"\.(gz|xz)$", "", path.name.lower())
-        if re.fullmatch(pattern, name) and not name.startswith(".") and path.is_file():
-            found.setdefault(name, path)
+        match = re.fullmatch(rf"(?P<name>{pattern})(?P<suffix>\.\w+)?", path.name.lower())
+        if match and not path.name.startswith(".") and not path.is_dir():
+            (found if match["suffix"] in (None, ".gz", ".xz") else unreadable).setdefault(match["name"], path)
+    for name, path in unreadable.items():
+        if name not in found:  # ignoring it would quietly change the data
+            raise InputError(f"cannot read {path}: only .gz and .xz are unpacked; unpack it, or finish its download")
     return list(found.values())
 
 

@@ -51,6 +51,7 @@ class Dataset:
     test: Images
     classes: list[str]
     flip: bool  # whether a mirrored image keeps its label
+    test_held_out: bool  # the source had no test split of its own
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
@@ -62,6 +63,7 @@ class Dataset:
 
 def make_dataset(train: Images, test: Images | None, names: Sequence[str] | None, flip: bool) -> Dataset:
     """Check what a reader found. Without names, the classes are the labels that occur."""
+    test_held_out = test is None
     if test is None:
         train, test = train.split(int(len(train) * TEST_SHARE))
     if len(train) < 3 or not len(test):
@@ -70,10 +72,12 @@ def make_dataset(train: Images, test: Images | None, names: Sequence[str] | None
         raise InputError(f"the training images are {train.shape} but the test images are {test.shape}")
     if len(np.unique(train.labels)) < 2:
         raise InputError("every training image has the same label; a classifier needs at least two")
+    if not np.isin(test.labels, train.labels).any():
+        raise InputError("the test images have no label in common with the training images; check the label files")
     labels = np.union1d(train.labels, test.labels)
     if not names:
         names = [str(label) for label in labels]
         train, test = (Images(part.pixels, np.searchsorted(labels, part.labels)) for part in (train, test))
     elif labels[-1] >= len(names):
         raise InputError(f"the data has the label {labels[-1]} but names only {len(names)} classes")
-    return Dataset(train, test, list(names), flip)
+    return Dataset(train, test, list(names), flip, test_held_out)

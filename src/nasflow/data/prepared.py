@@ -25,6 +25,7 @@ class DataInfo(BaseModel):
     mean: list[float]  # of each channel of the training images, on the scale of 0 to 255
     std: list[float]
     flip: bool
+    test_held_out: bool = False
     fingerprint: str  # of the source, before it is split
 
 
@@ -44,6 +45,7 @@ def make_splits(dataset: Dataset, validation: int | None, limit: int | None) -> 
         mean=mean,
         std=std,
         flip=dataset.flip,
+        test_held_out=dataset.test_held_out,
         fingerprint=dataset.fingerprint(),
     )
     return info, splits

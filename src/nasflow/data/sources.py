@@ -6,7 +6,6 @@ from tempfile import TemporaryDirectory
 
 from nasflow.data import cifar, idx
 from nasflow.data.builtin import BUILTIN, read_builtin
-from nasflow.data.files import matching
 from nasflow.data.images import Dataset
 from nasflow.errors import InputError
 from nasflow.spaces.blueprint import Shape
@@ -58,7 +57,7 @@ def _read_folder(root: Path) -> Dataset:
             folder, reader = found[0]
             dataset: Dataset = reader.read(folder)
             return dataset
-        if any(matching(folder, r"data_batch_\d+") for folder in folders):
+        if any((folder / "data_batch_1").is_file() for folder in folders):
             raise InputError(
                 f"{root} holds the pickled version of CIFAR, and nasflow never unpickles your files; "
                 "use the binary version, or data.source: cifar10"
