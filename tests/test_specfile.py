@@ -50,6 +50,11 @@ def test_set_reaches_any_key():
     assert [s.kind for s in parse_spec(MINIMAL, ["strategies=[ga, random]"]).strategies] == ["ga", "random"]
 
 
+@pytest.mark.parametrize("strategies", [b"", b"strategies: [rl]"])
+def test_set_reaches_into_default_and_short_strategies(strategies):
+    assert parse_spec(MINIMAL + strategies, ["strategies.0.lr=0.5"]).strategies[0].lr == 0.5
+
+
 def test_the_final_training_lifts_the_childrens_limit():
     best = Training(epochs=3, limit=100, lr=0.2)
     assert parse_spec(MINIMAL).final_training(best) == Training(epochs=12, lr=0.2)

@@ -42,6 +42,12 @@ class Training(Settings):
         return Training.model_validate(self.model_dump() | changes)
 
 
+def expand_bare_kinds(strategies: Any) -> Any:
+    if not isinstance(strategies, list):
+        return strategies
+    return [{"kind": strategy} if isinstance(strategy, str) else strategy for strategy in strategies]
+
+
 class Spec(Settings):
     name: str
     data: Data
@@ -75,12 +81,7 @@ class Spec(Settings):
     def _default_space_kind(cls, space: Any) -> Any:
         return {"kind": "genetic"} | space if isinstance(space, dict) else space
 
-    @field_validator("strategies", mode="before")
-    @classmethod
-    def _expand_bare_kinds(cls, strategies: Any) -> Any:
-        if not isinstance(strategies, list):
-            return strategies
-        return [{"kind": strategy} if isinstance(strategy, str) else strategy for strategy in strategies]
+    _expand_bare_kinds = field_validator("strategies", mode="before")(expand_bare_kinds)
 
     @field_validator("grid", mode="before")
     @classmethod

@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 from nasflow.data.builtin import BUILTIN
 from nasflow.errors import InputError
 from nasflow.settings import unknown
-from nasflow.spec import Spec
+from nasflow.spec import Spec, expand_bare_kinds
 
 MAX_SPEC_BYTES = 100_000
 PRESETS = {
@@ -94,6 +94,9 @@ def _assign(document: dict[str, Any], assignment: str) -> None:
     keys = path.strip().split(".")
     if not equals or not all(keys):
         raise InputError(f"--set {assignment!r} should look like --set budget.children=8")
+    if keys[0] == "strategies" and len(keys) > 1:  # as the spec will read them, so that their keys can be reached
+        default = [strategy.kind for strategy in Spec.model_fields["strategies"].default]
+        document["strategies"] = expand_bare_kinds(document.get("strategies", default))
     holder: Any = document
     for depth, key in enumerate(keys):
         slot: Any = key
