@@ -9,7 +9,7 @@ demo: $(INSTALLED)
 	$(BIN)/nasflow run demo
 
 test: $(INSTALLED) s3-server
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
