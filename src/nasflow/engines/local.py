@@ -24,6 +24,8 @@ def run_locally(manifest: Manifest, journal: Journal, observer: Observer) -> Non
     if journal.ledger.ending:
         return
     workers = min(manifest.spec.budget.parallel, usable_cores(), max(manifest.planned.values()))
+    # The count depends on the stage alone, never on how full a round is, since it affects the score.
+    threads = dict.fromkeys(["search", "grid"], thread_count(workers)) | {"final": thread_count()}
     with Pool(journal.store.location, workers) as pool:
         controller = Controller(manifest, journal)
         while True:
@@ -32,8 +34,7 @@ def run_locally(manifest: Manifest, journal: Journal, observer: Observer) -> Non
             if not tickets:
                 return
             trials = {str(ticket): journal.ledger.trials[ticket.id] for ticket in tickets}
-            # The count depends on the stage alone, never on how full a round is, since it affects the score.
-            jobs = [Job(ticket=t, threads=thread_count(1 if trials[t].stage == "final" else workers)) for t in trials]
+            jobs = [Job(ticket=ticket, threads=threads[trial.stage]) for ticket, trial in trials.items()]
             for job, message in pool.run(jobs):
                 if message.point:
                     observer.epoch(trials[job.ticket], message.point)

@@ -27,7 +27,7 @@ def rounds_needed(manifest: Manifest, ledger: Ledger) -> int:
     budget = manifest.spec.budget
     asked = Counter(trial.strategy for trial in ledger.trials)
     children = short_rounds = 0
-    for strategy in manifest.spec.strategies if manifest.genotype is None else []:
+    for strategy in manifest.strategies:
         left = budget.children - asked[strategy.label]
         children += left
         # A round is short only if every strategy is spent or waiting, and then each completes a batch.

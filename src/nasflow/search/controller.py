@@ -27,7 +27,7 @@ class Controller:
         self.ledger = journal.ledger
         self.strategies = {
             settings.label: settings.build(spec.space, derive_seed(spec.seed, settings.label), spec.budget.parallel)
-            for settings in (spec.strategies if manifest.genotype is None else [])
+            for settings in manifest.strategies
         }
         if journal.head.strategies:
             checkpoint.restore(list(self.strategies.values()), journal.store, journal.head.strategies)

@@ -9,6 +9,7 @@ from nasflow.errors import InputError, StoreError
 from nasflow.settings import STORED
 from nasflow.spec import Spec
 from nasflow.store.base import Store
+from nasflow.strategies import AnyStrategy
 
 FORMAT = 1
 MANIFEST = "search.json"
@@ -27,6 +28,11 @@ class Manifest(Versioned):
     data: DataInfo
 
     @property
+    def strategies(self) -> list[AnyStrategy]:
+        """Those that run: none when the genotype is given."""
+        return self.spec.strategies if self.genotype is None else []
+
+    @property
     def planned(self) -> dict[str, int]:
         """The number of trials in each stage."""
         spec = self.spec
@@ -37,10 +43,14 @@ class Manifest(Versioned):
 
 def read_record(store: Store, key: str, kind: type[Record]) -> Record | None:
     content = store.get(key)
+    return None if content is None else _parse(content, kind, f"{store.location}/{key}")
+
+
+def _parse(content: bytes, kind: type[Record], address: str) -> Record:
     try:
-        return None if content is None else kind.model_validate_json(content, context=STORED)
+        return kind.model_validate_json(content, context=STORED)
     except ValidationError as error:
-        raise StoreError(f"{store.location}/{key} is damaged: {error.errors()[0]['msg']}") from error
+        raise StoreError(f"{address} is damaged: {error.errors()[0]['msg']}") from error
 
 
 def write_record(store: Store, key: str, record: BaseModel) -> None:
@@ -48,10 +58,12 @@ def write_record(store: Store, key: str, record: BaseModel) -> None:
 
 
 def find_manifest(store: Store) -> Manifest | None:
-    version = read_record(store, MANIFEST, Versioned)
-    if version and version.format > FORMAT:
-        raise InputError(f"{store.location} has format {version.format}, but this nasflow reads {FORMAT}; upgrade it")
-    return read_record(store, MANIFEST, Manifest) if version else None
+    if (content := store.get(MANIFEST)) is None:
+        return None
+    address = f"{store.location}/{MANIFEST}"
+    if (version := _parse(content, Versioned, address).format) > FORMAT:
+        raise InputError(f"{store.location} has format {version}, but this nasflow reads {FORMAT}; upgrade it")
+    return _parse(content, Manifest, address)
 
 
 def read_manifest(store: Store) -> Manifest:

@@ -51,8 +51,10 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
     if ending and not ending.error and spec.budget.children == stored.spec.budget.children:
         return stored, journal
     journal = Journal.claim(store, owner)
-    for split in missing_splits(store):
-        write_split(store, split, make_splits(dataset, stored.data.counts["validation"], spec.data.limit)[1][split])
+    if missing := missing_splits(store):
+        _, splits = make_splits(dataset, stored.data.counts["validation"], spec.data.limit)
+        for split in missing:
+            write_split(store, split, splits[split])
     resumed = stored.spec.model_copy(update={"budget": spec.budget, "final": spec.final})
     manifest = stored.model_copy(update={"spec": resumed, "given": _given(spec)})
     if manifest != stored:

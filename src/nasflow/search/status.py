@@ -14,7 +14,6 @@ def search_status(manifest: Manifest, journal: Journal) -> dict[str, Any]:
     ledger = journal.ledger
     states = Counter(result.state for result in ledger.results.values())
     done = Counter(ledger.trials[id].strategy for id in ledger.results)
-    strategies = manifest.spec.strategies if manifest.genotype is None else []
     return {
         "name": manifest.spec.name,
         "state": _state(journal),
@@ -26,7 +25,7 @@ def search_status(manifest: Manifest, journal: Journal) -> dict[str, Any]:
             "unfinished": len(ledger.trials) - len(ledger.results),
         },
         "strategies": [
-            {"name": s.label, "children": done[s.label], "best": _best(ledger, s.label)} for s in strategies
+            {"name": s.label, "children": done[s.label], "best": _best(ledger, s.label)} for s in manifest.strategies
         ],
         "data": {"classes": manifest.data.classes, **manifest.data.counts},
         "train_seconds": sum(result.train_seconds for result in ledger.results.values()),
