@@ -24,7 +24,7 @@ class Data(Settings):
 class Budget(Settings):
     children: int = Field(24, ge=1, le=1_000_000)
     parallel: int = Field(2, ge=1, le=10_000)
-    mode: Literal["rounds"] = "rounds"
+    mode: Literal["rounds", "async"] = "rounds"
 
 
 class Training(Settings):

@@ -151,3 +151,13 @@ def test_bad_input_exits_2_with_one_line_and_writes_nothing(tmp_path, arguments,
     refused = nasflow(*arguments, code=2, cwd=tmp_path)
     assert message in refused.stderr
     assert (refused.stdout, refused.stderr.count("\n"), list(tmp_path.iterdir())) == ("", 1, [])
+
+
+def test_an_asynchronous_search(spec, tmp_path):
+    changes = [
+        "budget.mode=async",
+        "strategies=[{kind: rl, batch: 2, replicas: 2, accumulate: 2}]",
+        "budget.children=8",
+    ]
+    nasflow("run", spec, "--store", tmp_path, *(f"--set={change}" for change in changes))
+    assert [trial["state"] for trial in nasflow_json("trials", tmp_path / "tiny")] == ["succeeded"] * 11

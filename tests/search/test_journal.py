@@ -5,6 +5,7 @@ import pytest
 
 from nasflow.search import journal
 from nasflow.search.journal import Journal, SupersededError
+from nasflow.search.ledger import Owner
 from nasflow.store.folder import FolderStore
 from tests.helpers import Simulation, make_spec
 
@@ -30,6 +31,7 @@ class WatchedStore(FolderStore):
 
     def put(self, key, data):
         self.before_write()
+        self.calls[f"put {key}"] += 1
         super().put(key, data)
 
     def delete(self, key):
@@ -87,6 +89,23 @@ def test_a_step_does_not_read_the_whole_history(tmp_path):
     store.calls.clear()
     assert Journal(store).ledger == simulation.ledger
     simulation.round(lambda trial: None, fresh=True)
-    assert set(store.calls) == {"get", "list snapshots"}
+    assert {call for call in store.calls if not call.startswith("put")} == {"get", "list snapshots"}
     assert store.calls["get"] < 16
     assert len(store.keys("snapshots")) == len(store.keys("strategies")) == 1
+
+
+def test_a_batch_in_flight_is_stored_once_and_deleted_with_its_last_result(tmp_path):
+    spec = make_spec(strategies=[{"kind": "rl", "batch": 6}], budget={"children": 12, "parallel": 1})
+    store = WatchedStore(tmp_path)
+    Simulation(None, spec, store=store).finish()
+    assert [count for call, count in store.calls.items() if "batch" in call] == [1, 1]
+    assert len(store.keys("strategies")) == 1
+
+
+def test_a_restarted_controller_cannot_take_a_search_back(tmp_path):
+    simulation = Simulation(tmp_path, SPEC)
+    pod = Owner(engine="kubernetes", run=simulation.journal.head.epoch)
+    assert Journal.claim(simulation.store, pod).head.epoch < Journal.claim(simulation.store, pod).head.epoch
+    Simulation(tmp_path, SPEC)
+    with pytest.raises(SupersededError):
+        Journal.claim(simulation.store, pod)

@@ -7,6 +7,7 @@ import pytest
 
 from nasflow.engines.worker import Worker
 from nasflow.search.journal import Journal
+from nasflow.search.records import FORMAT, read_manifest
 from nasflow.search.status import trial_rows
 from nasflow.specfile import load_spec
 from nasflow.store import open_store
@@ -14,7 +15,8 @@ from tests.helpers import ROOT, Simulation
 
 
 @pytest.fixture(params=sorted((ROOT / "tests/fixtures").glob("format-*")), ids=lambda path: path.name)
-def released(request, tmp_path):
+def released(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     return shutil.copytree(request.param, tmp_path / "copy")
 
 
@@ -42,3 +44,4 @@ def test_it_resumes_to_the_end(released):
     assert part_of([rows[row["id"]] for row in done], done) == done
     assert [row["state"] for row in rows if row["stage"] == "search"] == ["succeeded"] * 21
     assert resumed.ledger.ending.final is not None
+    assert read_manifest(resumed.store).format == FORMAT

@@ -27,7 +27,7 @@ def drive(settings, space, seed=0, parallel=5, restart=False, failing=0.2):
         if not restart:
             return strategy
         state, fresh = strategy.state(), settings.build(space, seed, parallel)
-        fresh.load_state(State(json.loads(json.dumps(state.values)), state.arrays))
+        fresh.load_state(State(json.loads(json.dumps(state.values)), state.arrays, state.parts))
         return fresh
 
     strategy, proposals, told = settings.build(space, seed, parallel), [], 0

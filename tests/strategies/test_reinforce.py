@@ -120,3 +120,52 @@ def test_a_gradient_belongs_to_the_weights_that_sampled_its_batch(updates):
         strategy.tell(child, child / 4)
     assert [torch.equal(weights, initial) for weights, _ in updates] == [True, True]
     assert not torch.equal(parameters_to_vector(strategy.policy.parameters()), initial)
+
+
+@pytest.mark.parametrize(("replicas", "batches"), [(None, 5), (2, 2)])
+def test_replicas_bound_the_batches_in_flight(replicas, batches):
+    strategy = RlSettings(batch=3, replicas=replicas).build(GeneticSpace(), 0, parallel=5, asynchronous=True)
+    handed_out = 3 * batches
+    assert [bool(strategy.ask(child)) for child in range(handed_out + 1)] == [True] * handed_out + [False]
+    for child in (0, 5, 3):
+        strategy.tell(child, 0.5)
+    assert not strategy.ask(handed_out)
+    strategy.tell(4, 0.5)
+    assert strategy.ask(handed_out), "a replica does not wait for an earlier one"
+
+
+def test_a_late_gradient_is_taken_at_old_weights_and_applied_to_the_new(updates):
+    strategy = RlSettings(batch=1).build(GeneticSpace(), 0, parallel=2, asynchronous=True)
+    sampled_at = []
+    for child in range(6):
+        sampled_at.append(parameters_to_vector(strategy.policy.parameters()).clone())
+        strategy.ask(child)
+        if child:
+            strategy.tell(child, child / 10)
+    before = parameters_to_vector(strategy.policy.parameters()).clone()
+    strategy.tell(0, 0.9)
+    assert all(map(torch.equal, [weights for weights, _ in updates], [*sampled_at[1:], sampled_at[0]]))
+    moved = parameters_to_vector(strategy.policy.parameters()) - before
+    assert 0 < moved.abs().max() < (before - sampled_at[0]).abs().max()
+
+
+def test_accumulated_gradients_make_one_update_with_their_mean(monkeypatch):
+    gradients = []
+
+    def spy(*arguments):
+        gradients.append(policy_gradient(*arguments))
+        return gradients[-1]
+
+    monkeypatch.setattr(reinforce, "policy_gradient", spy)
+    settings = RlSettings(batch=1, accumulate=3)
+    strategy = settings.build(GeneticSpace(), 0, parallel=3, asynchronous=True)
+    initial = parameters_to_vector(strategy.policy.parameters()).clone()
+    for child in range(3):
+        assert torch.equal(parameters_to_vector(strategy.policy.parameters()), initial)
+        state, strategy = strategy.state(), settings.build(GeneticSpace(), 0, parallel=3, asynchronous=True)
+        strategy.load_state(state)
+        strategy.ask(child)
+        strategy.tell(child, child / 4)
+    first_moments = parameters_to_vector(strategy.optimiser.state[w]["exp_avg"] for w in strategy.policy.parameters())
+    assert torch.allclose(first_moments, -0.1 * sum(map(parameters_to_vector, gradients)) / 3, atol=1e-8)
+    assert not torch.equal(parameters_to_vector(strategy.policy.parameters()), initial)

@@ -1,4 +1,4 @@
-"""Progress of a local search: a line a trial, and on a terminal a live bar below them."""
+"""Progress of a search: a line a trial, and on a terminal a live bar below them."""
 
 import sys
 import time
@@ -10,6 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from nasflow.cli import views
 from nasflow.search.journal import Journal
+from nasflow.search.ledger import Accepted
 from nasflow.search.records import Manifest
 from nasflow.search.status import planned_trials
 from nasflow.spec import Training
@@ -51,20 +52,24 @@ class TimeLeft:
 class Display:
     def __init__(self, manifest: Manifest, journal: Journal, bar: Progress) -> None:
         self.manifest = manifest
+        self.journal = journal
         self.ledger = journal.ledger
         self.bar = bar
         self.task = bar.add_task("starting", total=None)
         self.time_left = TimeLeft(manifest)
         self.planned = planned_trials(manifest, self.ledger)
-        self.shown = set(self.ledger.results)
+        self.stage = ""
+        self.done = len(self.ledger.results)
         self.best = max((r.score for r in self.ledger.results.values() if r.score is not None), default=None)
         self.say(views.heading(manifest, journal))
 
     def stepped(self) -> None:
-        """Shows what no worker reported: reused results, and those of an earlier run."""
-        self.planned = planned_trials(self.manifest, self.ledger)
-        for id in sorted(self.ledger.results.keys() - self.shown):
-            self.finished(self.ledger.trials[id], self.ledger.results[id])
+        if self.ledger.trials[-1].stage != self.stage or self.ledger.ending:
+            self.stage = self.ledger.trials[-1].stage
+            self.planned = planned_trials(self.manifest, self.ledger)
+        for event in self.journal.last_committed:
+            if isinstance(event, Accepted):
+                self._finished(self.ledger.trials[event.id], event.result)
 
     def epoch(self, trial: Trial, point: CurvePoint) -> None:
         self.time_left.epoch(trial)
@@ -72,15 +77,15 @@ class Display:
         if trial.stage == "final":
             self.say(f"final training, {views.epoch(point)}", summary)
 
-    def finished(self, trial: Trial, result: Result) -> None:
-        self.shown.add(trial.id)
+    def _finished(self, trial: Trial, result: Result) -> None:
+        self.done += 1
         if result.score is not None:
             self.best = max(result.score, self.best or 0)
         outcome = views.outcome(result) if trial.reuses is None else f"as trial {trial.reuses}"
         self.say(f"trial {trial.id} {trial.strategy} {trial.genotype}: {outcome}", self._refresh())
 
     def lost(self, trial: Trial, reason: str) -> None:
-        self.say(f"trial {trial.id} lost its worker ({reason})")
+        self.say(f"trial {trial.id} is tried again: {reason}")
 
     def say(self, line: str, summary: str = "") -> None:
         if self.bar.disable:
@@ -89,10 +94,10 @@ class Display:
             self.bar.console.out(line, highlight=False)
 
     def _refresh(self) -> str:
-        seconds = self.time_left.seconds(max(0, self.planned - len(self.shown)))
+        seconds = self.time_left.seconds(max(0, self.planned - self.done))
         left = "" if seconds is None else f", {views.clock(seconds)} left"
-        summary = f"{len(self.shown)}/{self.planned} done, best {views.percent(self.best)}{left}"
-        self.bar.update(self.task, description=summary, completed=len(self.shown), total=self.planned)
+        summary = f"{self.done}/{self.planned} done, best {views.percent(self.best)}{left}"
+        self.bar.update(self.task, description=summary, completed=self.done, total=self.planned)
         return summary
 
 

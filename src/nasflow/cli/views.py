@@ -37,6 +37,7 @@ def status(report: dict[str, Any]) -> str:
         f"{report['name']}: {report['state']}{stage}, {counts['succeeded'] + counts['failed']:,} of "
         f"{counts['planned']:,} trials done, {counts['failed']:,} failed, {clock(report['train_seconds'])} of training"
     ]
+    lines += [f"waiting: {reason}" for reason in report["waiting"]]
     if report["strategies"]:
         bests = [(row, row["best"] or {}) for row in report["strategies"]]
         rows = [[row["name"], row["children"], percent(b.get("validation")), b.get("genotype", "")] for row, b in bests]
@@ -53,7 +54,7 @@ def status(report: dict[str, Any]) -> str:
         ]
     if report["error"]:
         lines += ["", report["error"]]
-    if report["state"] == "interrupted":
+    if report["state"] in ("interrupted", "cancelled"):
         lines += ["", "Run the same command to resume."]
     return "\n".join(lines)
 

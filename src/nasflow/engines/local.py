@@ -1,44 +1,39 @@
 """A whole search on this machine."""
 
-from typing import Protocol
-
 from nasflow.cpus import thread_count, usable_cores
+from nasflow.engines.loop import Observer, drive
 from nasflow.engines.pool import Job, Pool
-from nasflow.search.controller import Controller
+from nasflow.search.controller import Controller, Loss
 from nasflow.search.journal import Journal
+from nasflow.search.ledger import Ledger
 from nasflow.search.records import Manifest
-from nasflow.trial import CurvePoint, Result, Trial
+from nasflow.search.tickets import Ticket
 
 
-class Observer(Protocol):
-    def stepped(self) -> None: ...
+class LocalWorkers:
+    def __init__(self, pool: Pool, ledger: Ledger, observer: Observer) -> None:
+        self.pool = pool
+        self.trials = ledger.trials
+        self.observer = observer
+        # The count depends on the stage alone, never on how full a round is, since it affects the score.
+        self.threads = dict.fromkeys(["search", "grid"], thread_count(len(pool.processes))) | {"final": thread_count()}
 
-    def epoch(self, trial: Trial, point: CurvePoint) -> None: ...
+    def start(self, ticket: Ticket) -> None:
+        self.pool.add(Job(ticket=str(ticket), threads=self.threads[self.trials[ticket.id].stage]))
 
-    def finished(self, trial: Trial, result: Result) -> None: ...
-
-    def lost(self, trial: Trial, reason: str) -> None: ...
+    def wait(self) -> dict[int, Loss]:
+        while True:
+            job, message = self.pool.next_message()
+            trial = self.trials[Ticket.parse(job.ticket).id]
+            if not message.point:
+                cause = f" ({message.error})" if message.error else ""
+                return {trial.id: Loss(f"its process ended{cause} with no result; it may have run out of memory")}
+            self.observer.epoch(trial, message.point)
 
 
 def run_locally(manifest: Manifest, journal: Journal, observer: Observer) -> None:
     if journal.ledger.ending:
         return
-    workers = min(manifest.spec.budget.parallel, usable_cores(), max(manifest.planned.values()))
-    # The count depends on the stage alone, never on how full a round is, since it affects the score.
-    threads = dict.fromkeys(["search", "grid"], thread_count(workers)) | {"final": thread_count()}
-    with Pool(journal.store.location, workers) as pool:
-        controller = Controller(manifest, journal)
-        while True:
-            tickets = controller.step()
-            observer.stepped()
-            if not tickets:
-                return
-            trials = {str(ticket): journal.ledger.trials[ticket.id] for ticket in tickets}
-            jobs = [Job(ticket=ticket, threads=threads[trial.stage]) for ticket, trial in trials.items()]
-            for job, message in pool.run(jobs):
-                if message.point:
-                    observer.epoch(trials[job.ticket], message.point)
-                elif message.result:
-                    observer.finished(trials[job.ticket], message.result)
-                else:
-                    observer.lost(trials[job.ticket], message.error or "")
+    size = min(manifest.spec.budget.parallel, usable_cores(), max(manifest.planned.values()))
+    with Pool(journal.store.location, size) as pool:
+        drive(Controller(manifest, journal), LocalWorkers(pool, journal.ledger, observer), observer)

@@ -3,7 +3,6 @@
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from queue import SimpleQueue
 from threading import Thread
@@ -12,7 +11,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from nasflow.errors import NasflowError
-from nasflow.trial import CurvePoint, Result
+from nasflow.trial import CurvePoint
 
 MAX_FAILED_STARTS = 10  # in a row
 
@@ -25,7 +24,6 @@ class Job(BaseModel):
 class Message(BaseModel):
     kind: Literal["ready", "epoch", "done", "error", "died"]
     point: CurvePoint | None = None
-    result: Result | None = None
     error: str | None = None
 
 
@@ -35,6 +33,8 @@ class Pool:
         self.inbox: SimpleQueue[tuple[int, Message]] = SimpleQueue()
         self.processes = [self._start(slot) for slot in range(size)]
         self.idle: list[int] = []
+        self.waiting: deque[Job] = deque()
+        self.running: dict[int, Job] = {}
         self.failed_starts = 0
 
     def __enter__(self) -> Self:
@@ -46,15 +46,16 @@ class Pool:
         for process in self.processes:
             _reap(process)
 
-    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Message]]:
-        """Yields each job's epochs, and then its `done` or `died`."""
-        waiting = deque(jobs)
-        running: dict[int, Job] = {}
-        while waiting or running:
-            while waiting and self.idle:
+    def add(self, job: Job) -> None:
+        self.waiting.append(job)
+
+    def next_message(self) -> tuple[Job, Message]:
+        """Each job gives its epochs, and then `done` or `died`."""
+        while True:
+            while self.waiting and self.idle:
                 slot = self.idle.pop()
-                running[slot] = waiting.popleft()
-                self._send(slot, running[slot])
+                self.running[slot] = self.waiting.popleft()
+                self._send(slot, self.running[slot])
             slot, message = self.inbox.get()
             match message.kind:
                 case "error":
@@ -63,14 +64,14 @@ class Pool:
                     self.failed_starts = 0
                     self.idle.append(slot)
                 case "epoch":
-                    yield running[slot], message
+                    return self.running[slot], message
                 case "done":
                     self.idle.append(slot)
-                    yield running.pop(slot), message
+                    return self.running.pop(slot), message
                 case "died":
-                    self._replace(slot, was_ready=slot in running or slot in self.idle)
-                    if slot in running:
-                        yield running.pop(slot), message
+                    self._replace(slot, was_ready=slot in self.running or slot in self.idle)
+                    if slot in self.running:
+                        return self.running.pop(slot), message
 
     def _start(self, slot: int) -> "subprocess.Popen[str]":
         # -P keeps the user's working directory off the import path. In a session of its own, a worker

@@ -35,8 +35,8 @@ def serve(location: str, slot: int) -> None:
         send(Message(kind="ready"))
         while True:
             job = jobs.get()
-            result = worker.work(Ticket.parse(job.ticket), job.threads, lambda p: send(Message(kind="epoch", point=p)))
-            send(Message(kind="done", result=result))
+            worker.work(Ticket.parse(job.ticket), job.threads, lambda p: send(Message(kind="epoch", point=p)))
+            send(Message(kind="done"))
     except NasflowError as error:
         send(Message(kind="error", error=str(error)))
     except Exception as error:

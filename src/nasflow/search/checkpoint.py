@@ -1,6 +1,9 @@
-"""The state of all of a search's strategies as one safetensors object."""
+"""The state of all of a search's strategies as safetensors: one object a step, and parts that are written once."""
 
 import json
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError
@@ -8,26 +11,46 @@ from safetensors import numpy as safetensors
 
 from nasflow.errors import StoreError
 from nasflow.store.base import Store
-from nasflow.strategies.base import State, Strategy
+from nasflow.strategies.base import Arrays, State, Strategy
 
 VALUES = "values.json"
 
 
-def pack(strategies: list[Strategy]) -> bytes:
+class Checkpoint(NamedTuple):
+    state: bytes
+    parts: Mapping[str, Callable[[], bytes]]  # by name; called only for those that the store lacks
+
+
+def pack(strategies: list[Strategy]) -> Checkpoint:
     states = [strategy.state() for strategy in strategies]
     arrays = {f"{index}/{name}": array for index, state in enumerate(states) for name, array in state.arrays.items()}
     arrays[VALUES] = np.frombuffer(json.dumps([state.values for state in states]).encode(), np.uint8)
-    return safetensors.save(arrays)
+    parts = {
+        f"{index}.{name}": partial(safetensors.save, part)
+        for index, state in enumerate(states)
+        for name, part in state.parts.items()
+    }
+    return Checkpoint(safetensors.save(arrays), parts)
 
 
-def restore(strategies: list[Strategy], store: Store, key: str) -> None:
+def restore(strategies: list[Strategy], store: Store, key: str, part_keys: Mapping[str, str]) -> None:
+    arrays = _load(store, key)
     try:
-        arrays = safetensors.load(store.get(key) or b"")
         states = [State(values) for values in json.loads(arrays.pop(VALUES).tobytes())]
-    except (SafetensorError, KeyError, ValueError) as error:
-        raise StoreError(f"{store.location}/{key} is missing or damaged") from error
+    except (KeyError, ValueError) as error:
+        raise StoreError(f"{store.location}/{key} is damaged") from error
     for name, array in arrays.items():
         index, _, name = name.partition("/")
         states[int(index)].arrays[name] = array
+    for name, part_key in part_keys.items():
+        index, _, name = name.partition(".")
+        states[int(index)].parts[name] = _load(store, part_key)
     for strategy, state in zip(strategies, states, strict=True):
         strategy.load_state(state)
+
+
+def _load(store: Store, key: str) -> Arrays:
+    try:
+        return safetensors.load(store.get(key) or b"")
+    except SafetensorError as error:
+        raise StoreError(f"{store.location}/{key} is missing or damaged") from error

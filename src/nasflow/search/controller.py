@@ -1,6 +1,8 @@
 """The controller step: read new results, update the strategies, write the next trials."""
 
 from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from nasflow.search import checkpoint
 from nasflow.search.journal import Journal
@@ -14,7 +16,17 @@ from nasflow.strategies.base import Proposal
 from nasflow.strategies.grid import Grid
 from nasflow.trial import Result, Stage, Trial
 
-MAX_ATTEMPTS = 3  # within one run: an attempt that ended because its run was stopped does not count
+MAX_ATTEMPTS = 3
+
+
+class Loss(NamedTuple):
+    """Why an attempt ended, in case it left no result."""
+
+    reason: str
+    attempts: int | None = MAX_ATTEMPTS  # after this many the trial fails; None if the trial is not to blame
+
+
+UNEXPLAINED = Loss("its process ended with no result; it may have run out of memory")
 
 
 class Controller:
@@ -25,12 +37,15 @@ class Controller:
         self.spec = spec = manifest.spec
         self.journal = journal
         self.ledger = journal.ledger
+        self.asynchronous = spec.budget.mode == "async"
         self.strategies = {
-            settings.label: settings.build(spec.space, derive_seed(spec.seed, settings.label), spec.budget.parallel)
-            for settings in manifest.strategies
+            each.label: each.build(
+                spec.space, derive_seed(spec.seed, each.label), spec.budget.parallel, self.asynchronous
+            )
+            for each in manifest.strategies
         }
-        if journal.head.strategies:
-            checkpoint.restore(list(self.strategies.values()), journal.store, journal.head.strategies)
+        if key := journal.head.strategies:
+            checkpoint.restore(list(self.strategies.values()), journal.store, key, journal.head.part_keys)
         self.asked = Counter(trial.strategy for trial in self.ledger.trials)
         self.trained = {
             (trial.canonical, trial.repeat, trial.training): trial.id
@@ -38,44 +53,61 @@ class Controller:
             if trial.reuses is None and trial.stage != "final"
         }
 
-    def step(self) -> list[Ticket]:
-        """Call it once the last step's attempts have all ended. It returns no ticket only when the search is over."""
+    def step(self, running: Collection[int] = (), losses: Mapping[int, Loss] = {}) -> list[Ticket]:
+        """The attempts to start. Every earlier one must have ended, but for those at the trials in `running`."""
         if self.ledger.ending:
             return []
-        self._accept_results()
-        # Nothing is told until the whole round is in, so a lost attempt cannot change the course of the search.
-        for id in list(self.ledger.attempts)[: self.spec.budget.parallel]:
+        self._accept_results(running, losses)
+        lost = [id for id in self.ledger.attempts if id not in running]
+        for id in lost[: max(0, self.spec.budget.parallel - len(running))]:
             self.journal.record(Issued(trial=self.ledger.trials[id]))
-        while not self.ledger.attempts and not self.ledger.ending:
-            self._tell_round()
-            if not self._issue_children():
+        # In rounds nothing is told until all is in, so neither timing nor a lost attempt can change the course.
+        while (self.asynchronous or not self.ledger.attempts) and not self.ledger.ending:
+            self._tell_results()
+            before = len(self.ledger.trials)
+            self._issue_children()
+            if self._has_room() and all(self.ledger.trials[id].stage != "search" for id in self.ledger.untold):
                 self._conclude()
+            if len(self.ledger.trials) == before:
+                break
         attempt = self.journal.next_attempt
-        self.journal.commit(checkpoint.pack(list(self.strategies.values())))
+        self._commit()
         return [Ticket(id, attempt) for id, attempts in self.ledger.attempts.items() if attempts[-1] == attempt]
 
-    def _accept_results(self) -> None:
-        for id, attempts in list(self.ledger.attempts.items()):
+    def give_up(self, error: str) -> None:
+        """End the run for a cause that is no trial's. The unfinished ones wait for the next run."""
+        self.journal.record(Ended(error=error))
+        self._commit()
+
+    def _commit(self) -> None:
+        self.journal.commit(checkpoint.pack(list(self.strategies.values())))
+
+    def _accept_results(self, running: Collection[int], losses: Mapping[int, Loss]) -> None:
+        for id in [id for id in self.ledger.attempts if id not in running]:
+            attempts, loss = self.ledger.attempts[id], losses.get(id, UNEXPLAINED)
             results = (read_result(self.journal.store, Ticket(id, attempt)) for attempt in attempts)
             result = next(filter(None, results), None)
-            if not result and sum(attempt.startswith(self.journal.head.epoch) for attempt in attempts) >= MAX_ATTEMPTS:
-                error = f"lost: its process ended {MAX_ATTEMPTS} times with no result; it may have run out of memory"
-                result = Result(state="failed", error=error)
+            # An attempt that ended because its run was stopped does not count.
+            made = sum(attempt.startswith(self.journal.head.epoch) for attempt in attempts)
+            if not result and loss.attempts is not None and made >= loss.attempts:
+                result = Result(state="failed", error=f"lost {made} times: {loss.reason}" if made > 1 else loss.reason)
             if result:
                 self.journal.record(Accepted(id=id, result=result))
 
-    def _tell_round(self) -> None:
-        for id in list(self.ledger.untold):
+    def _tell_results(self) -> None:
+        for id in [id for id in self.ledger.untold if id not in self.ledger.attempts]:
             trial = self.ledger.trials[id]
             if trial.reuses is not None:
+                if trial.reuses not in self.ledger.results:
+                    continue
                 copied = self.ledger.results[trial.reuses].model_copy(update={"train_seconds": 0.0, "curve": []})
                 self.journal.record(Accepted(id=id, result=copied))
             if trial.stage == "search":
                 self.strategies[trial.strategy].tell(trial.child, self.ledger.score(trial))
             self.journal.record(Told(id=id))
 
-    def _issue_children(self) -> bool:
-        """Fill the round, always from the strategy that is furthest behind. False once all budgets are spent."""
+    def _issue_children(self) -> None:
+        """Fill the free slots, always from the strategy that is furthest behind."""
         waiting = set()
         while self._has_room():
             ready = [s for s in self.strategies if self.asked[s] < self.spec.budget.children and s not in waiting]
@@ -84,10 +116,11 @@ class Controller:
             label = min(ready, key=lambda label: self.asked[label])
             if proposal := self.strategies[label].ask(self.asked[label]):
                 self._issue("search", label, self.asked[label], proposal, self.spec.training)
+                if self.asynchronous and self.ledger.trials[-1].reuses in self.ledger.results:
+                    return  # so that it is told before more are sampled
             else:
                 waiting.add(label)
         assert self.ledger.untold or not waiting, f"{waiting} wait for results, but none is due"
-        return bool(self.ledger.untold)
 
     def _conclude(self) -> None:
         """The next part of what follows the search stage. A larger budget may bring a new winner here later."""

@@ -9,13 +9,15 @@ from uuid import uuid4
 from pydantic import BaseModel
 
 from nasflow.errors import InputError, NasflowError, StoreError
+from nasflow.search.checkpoint import Checkpoint
 from nasflow.search.ledger import Event, Ledger, Owner
 from nasflow.search.records import read_record, write_record
 from nasflow.store.base import Store
 
-SNAPSHOT_EVERY = 50
+SNAPSHOT_EVERY = 50  # steps
+TRIALS_PER_STEP = 50  # a longer ledger gets a step more between snapshots for this many, so a step's cost stays level
 READ_TRIES = 5  # a running controller may delete an object between our learning of it and reading it
-SNAPSHOT_KEY = re.compile(r"snapshots/(\d{6}-[0-9a-f]{8})-\d{8}\.json")
+SNAPSHOT_KEY = re.compile(r"snapshots/\d{6}-[0-9a-f]{8}-\d{8}\.json")
 
 
 class SupersededError(NasflowError):
@@ -25,6 +27,7 @@ class SupersededError(NasflowError):
 class Entry(BaseModel):
     events: list[Event]
     strategies: str | None  # the key of their state after this step
+    parts: list[str] = []  # the names of that state's parts
 
 
 class Snapshot(BaseModel):
@@ -32,7 +35,21 @@ class Snapshot(BaseModel):
     step: int = 0
     owner: Owner | None = None
     strategies: str | None = None
+    parts: list[str] = []
     ledger: Ledger = Ledger()
+
+    @property
+    def part_keys(self) -> dict[str, str]:
+        return {name: _part_key(self.epoch, name) for name in self.parts}
+
+    @property
+    def state_keys(self) -> list[str]:
+        return [self.strategies, *self.part_keys.values()] if self.strategies else []
+
+    @property
+    def run(self) -> str:
+        """The epoch of the owner's first claim. A controller pod claims again each time that it starts."""
+        return (self.owner and self.owner.run) or self.epoch
 
 
 class Journal:
@@ -40,37 +57,41 @@ class Journal:
         """Read up to the last committed step."""
         self.store = store
         self.head = _latest_snapshot(store)
+        self.snapshot_step = self.head.step
         self.uncommitted: list[Event] = []
+        self.last_committed: list[Event] = []
         while self.head.epoch and (entry := read_entry(store, self.next_attempt)):
             for event in entry.events:
                 self.ledger.apply(event, self.next_attempt)
             self.head.step += 1
-            self.head.strategies = entry.strategies
+            self.head.strategies, self.head.parts = entry.strategies, entry.parts
 
     @classmethod
     def claim(cls, store: Store, owner: Owner) -> "Journal":
         """Take the search over under a new epoch, and open it again if it had ended."""
+        state: dict[str, bytes | None] = {}
         for _ in range(READ_TRIES):
             journal = cls(store)
             head = journal.head
             if head.owner and head.owner.pid != owner.pid and not head.ledger.ending and head.owner.is_alive():
                 raise InputError(f"{store.location} is being run by process {head.owner.pid}; wait for it or stop it")
-            state = store.get(head.strategies) if head.strategies else None
-            if state is not None or head.strategies is None:
+            if owner.run and owner.run != head.run:
+                raise _superseded(store)
+            state = {key: state.get(key) or store.get(key) for key in head.state_keys}
+            if all(state.values()):
                 break
         else:
-            raise StoreError(f"{store.location}/{head.strategies} is missing")
+            raise StoreError(f"{store.location}/{next(key for key in state if not state[key])} is missing")
         # The random part keeps two runs that claim at the same instant apart.
         head.epoch = f"{int(head.epoch[:6] or 0) + 1:06d}-{uuid4().hex[:8]}"
         head.owner, head.ledger.ending = owner, None
-        replaced = head.strategies
-        if state is not None:
-            # A copy, since the earlier owner may yet delete its own.
-            head.strategies = f"strategies/{head.epoch}-{head.step:08d}.safetensors"
-            store.put(head.strategies, state)
+        # A copy, since the earlier owner may yet delete its own.
+        head.strategies = head.strategies and _state_key(f"{head.epoch}-{head.step:08d}")
+        for key, content in zip(head.state_keys, state.values(), strict=True):
+            store.put(key, content or b"")
         journal._write_snapshot()
-        if replaced:
-            store.delete(replaced)
+        for key in state:
+            store.delete(key)
         return journal
 
     @property
@@ -86,26 +107,32 @@ class Journal:
         self.ledger.apply(event, self.next_attempt)
         self.uncommitted.append(event)
 
-    def commit(self, strategies: bytes) -> None:
+    def commit(self, checkpoint: Checkpoint) -> None:
         """The put of the entry is what makes the step happen."""
-        self.check_claim(self.head.epoch)
-        replaced, key = self.head.strategies, f"strategies/{self.next_attempt}.safetensors"
-        self.store.put(key, strategies)
-        write_record(self.store, _entry_key(self.next_attempt), Entry(events=self.uncommitted, strategies=key))
-        self.head.step, self.head.strategies, self.uncommitted = self.head.step + 1, key, []
-        if self.head.step % SNAPSHOT_EVERY == 0 or self.ledger.ending:
+        head = self.head
+        self.check_claim(head.epoch)
+        entry = Entry(events=self.uncommitted, strategies=_state_key(self.next_attempt), parts=list(checkpoint.parts))
+        self.store.put(_state_key(self.next_attempt), checkpoint.state)
+        for name in sorted(checkpoint.parts.keys() - head.parts):
+            self.store.put(_part_key(head.epoch, name), checkpoint.parts[name]())
+        write_record(self.store, _entry_key(self.next_attempt), entry)
+        earlier = head.state_keys
+        head.step, head.strategies, head.parts = head.step + 1, entry.strategies, entry.parts
+        self.last_committed, self.uncommitted = self.uncommitted, []
+        interval = max(SNAPSHOT_EVERY, len(self.ledger.trials) // TRIALS_PER_STEP)
+        if head.step - self.snapshot_step >= interval or self.ledger.ending:
             self._write_snapshot()
-        if replaced:
-            self.store.delete(replaced)
+        for key in sorted(set(earlier) - set(head.state_keys)):
+            self.store.delete(key)
 
     def check_claim(self, epoch: str) -> None:
-        keys = _snapshot_keys(self.store)
-        if not keys or not keys[-1].startswith(f"snapshots/{epoch}-"):
-            raise SupersededError(f"another run has taken over {self.store.location}, so this one stops")
+        if current_epoch(self.store) != epoch:
+            raise _superseded(self.store)
 
     def _write_snapshot(self) -> None:
         key = f"snapshots/{self.head.epoch}-{self.head.step:08d}.json"
         write_record(self.store, key, self.head)
+        self.snapshot_step = self.head.step
         for older in _snapshot_keys(self.store):
             if older < key:
                 self.store.delete(older)
@@ -113,6 +140,23 @@ class Journal:
 
 def read_entry(store: Store, attempt: str) -> Entry | None:
     return read_record(store, _entry_key(attempt), Entry)
+
+
+def current_epoch(store: Store) -> str:
+    keys = _snapshot_keys(store)
+    return keys[-1].removeprefix("snapshots/").rpartition("-")[0] if keys else ""
+
+
+def _superseded(store: Store) -> SupersededError:
+    return SupersededError(f"{store.location} was cancelled, or another run has taken over, so this one stops")
+
+
+def _state_key(attempt: str) -> str:
+    return f"strategies/{attempt}.safetensors"
+
+
+def _part_key(epoch: str, name: str) -> str:
+    return f"strategies/{epoch}-{name}.safetensors"
 
 
 def _entry_key(attempt: str) -> str:

@@ -9,11 +9,16 @@ from pydantic import BaseModel, Field
 
 from nasflow.trial import Result, Trial
 
+# In place of an owner's engine.
+SUBMITTED = "submitted"
+CANCELLED = "cancelled"
+
 
 class Owner(BaseModel):
     """The run that holds a search. A pipeline is many pods, so it has no process to name."""
 
     engine: str
+    run: str | None = None  # the epoch of this run's first claim, if this is a later one
     host: str | None = None
     pid: int | None = None
     started: float | None = None  # seconds after boot; tells the process from a later one with its pid

@@ -11,7 +11,7 @@ from nasflow.spec import Spec
 from nasflow.store.base import Store
 from nasflow.strategies import AnyStrategy
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "search.json"
 
 Record = TypeVar("Record", bound=BaseModel)

@@ -14,7 +14,7 @@ from nasflow.store import open_store
 from nasflow.store.base import Store
 
 # The data itself is compared by its fingerprint, so it may move.
-FREE_TO_CHANGE = ("data.source", "budget.parallel", "budget.children")
+FREE_TO_CHANGE = ("data.source", "budget.parallel", "budget.children", "budget.mode")
 
 
 def search_store(location: str, name: str) -> Store:
@@ -56,7 +56,7 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
         for split in missing:
             write_split(store, split, splits[split])
     resumed = stored.spec.model_copy(update={"budget": spec.budget, "final": spec.final})
-    manifest = stored.model_copy(update={"spec": resumed, "given": _given(spec)})
+    manifest = stored.model_copy(update={"format": FORMAT, "spec": resumed, "given": _given(spec)})
     if manifest != stored:
         write_record(store, MANIFEST, manifest)
     return manifest, journal

@@ -3,8 +3,9 @@
 from collections import Counter
 from typing import Any
 
+from nasflow.search.heartbeat import STALE_SECONDS, read_heartbeat
 from nasflow.search.journal import Journal
-from nasflow.search.ledger import Ledger
+from nasflow.search.ledger import CANCELLED, SUBMITTED, Ledger
 from nasflow.search.ranking import best_architecture
 from nasflow.search.records import Manifest
 from nasflow.trial import Trial
@@ -14,9 +15,11 @@ def search_status(manifest: Manifest, journal: Journal) -> dict[str, Any]:
     ledger = journal.ledger
     states = Counter(result.state for result in ledger.results.values())
     done = Counter(ledger.trials[id].strategy for id in ledger.results)
+    state, waiting = _state(journal)
     return {
         "name": manifest.spec.name,
-        "state": _state(journal),
+        "state": state,
+        "waiting": waiting,
         "stage": ledger.trials[-1].stage if ledger.trials else None,
         "trials": {
             "planned": planned_trials(manifest, ledger),
@@ -36,7 +39,7 @@ def search_status(manifest: Manifest, journal: Journal) -> dict[str, Any]:
 
 
 def trial_rows(journal: Journal) -> list[dict[str, Any]]:
-    unfinished = "running" if _state(journal) == "running" else "pending"
+    unfinished = "running" if _state(journal)[0] == "running" else "pending"
     return [_row(trial, journal.ledger, unfinished) for trial in journal.ledger.trials]
 
 
@@ -53,11 +56,19 @@ def _last_child(ledger: Ledger) -> int:
     return next((trial.id for trial in reversed(ledger.trials) if trial.stage == "search"), 0)
 
 
-def _state(journal: Journal) -> str:
+def _state(journal: Journal) -> tuple[str, list[str]]:
+    """And what a running search is waiting for."""
     if ending := journal.ledger.ending:
-        return "failed" if ending.final is None else "finished"
+        return "failed" if ending.final is None else "finished", []
     owner = journal.head.owner
-    return "interrupted" if owner is None or owner.is_alive() is False else "running"
+    if owner is None or owner.is_alive() is False:
+        return "interrupted", []
+    if owner.engine == CANCELLED:
+        return "cancelled", []
+    heartbeat = read_heartbeat(journal.store) if owner.run else None
+    if heartbeat and heartbeat.run == owner.run:
+        return ("running", heartbeat.waiting) if heartbeat.age < STALE_SECONDS else ("interrupted", [])
+    return "running", ["the controller has not started yet"] if owner.engine == SUBMITTED else []
 
 
 def _best(ledger: Ledger, strategy: str | None) -> dict[str, Any] | None:

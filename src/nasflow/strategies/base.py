@@ -10,6 +10,8 @@ from pydantic import Field
 from nasflow.settings import Settings
 from nasflow.spaces.base import Space
 
+Arrays = dict[str, NDArray[Any]]
+
 
 @dataclass(frozen=True)
 class Proposal:
@@ -22,7 +24,8 @@ class Proposal:
 @dataclass
 class State:
     values: dict[str, Any] = field(default_factory=dict)  # JSON
-    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    arrays: Arrays = field(default_factory=dict)
+    parts: dict[str, Arrays] = field(default_factory=dict)  # a name always means the same, so it is stored once
 
 
 class Strategy(ABC):
@@ -51,7 +54,7 @@ class StrategySettings(Settings, ABC):
         return self.name or self.kind
 
     @abstractmethod
-    def build(self, space: Space, seed: int, parallel: int) -> Strategy: ...
+    def build(self, space: Space, seed: int, parallel: int, asynchronous: bool = False) -> Strategy: ...
 
     def waits_every(self, parallel: int) -> int | None:
         """How many children can be asked for before results are needed; None if there is no such limit."""

@@ -21,7 +21,7 @@ class GaSettings(StrategySettings):
     mutation: Probability = 0.8  # pM
     flip: Probability | None = None  # qM; by default 1 / decisions, close to both of the paper's values
 
-    def build(self, space: Space, seed: int, parallel: int) -> Strategy:
+    def build(self, space: Space, seed: int, parallel: int, asynchronous: bool = False) -> Strategy:
         return GeneticAlgorithm(self, space, seed)
 
     def waits_every(self, parallel: int) -> int:

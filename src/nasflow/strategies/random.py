@@ -10,7 +10,7 @@ from nasflow.strategies.base import Proposal, Strategy, StrategySettings
 class RandomSettings(StrategySettings):
     kind: Literal["random"] = "random"
 
-    def build(self, space: Space, seed: int, parallel: int) -> Strategy:
+    def build(self, space: Space, seed: int, parallel: int, asynchronous: bool = False) -> Strategy:
         return RandomSearch(space, seed)
 
 

@@ -1,7 +1,7 @@
 """REINFORCE with a moving baseline, over batches of children sampled from the policy."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from statistics import fmean
 
@@ -11,101 +11,104 @@ from torch import Tensor
 
 from nasflow.seeding import random_stream
 from nasflow.spaces.base import Decision, Space
-from nasflow.strategies.base import Proposal, State, Strategy
+from nasflow.strategies.base import Arrays, Proposal, State, Strategy
 from nasflow.strategies.policy import Policy
 from nasflow.strategies.rl import RlSettings
 
 RANK_WINDOW = 50  # a rank is among this many latest scores, so that it stays informative as the policy improves
 
 
-class Batch(BaseModel):
-    values: list[list[int]]
-    entropies: list[float]
-    scores: dict[int, float | None] = {}  # by position
-
-
 class Memory(BaseModel):
-    batches: dict[int, Batch] = {}  # those that await results, by their first child
+    scores: dict[int, dict[int, float | None]] = {}  # of the batches in flight: by first child, then by position
     recent: list[float] = []
     baseline: float | None = None
+    accumulated: int = 0  # gradients that await their update
 
 
 class Reinforce(Strategy):
-    """Batches are sampled until `window` children are in flight. A gradient is taken at the weights that sampled it."""
+    """Each batch in flight is one of the paper's replicas. Its gradient is taken at the weights that sampled it."""
 
     def __init__(self, settings: RlSettings, space: Space, seed: int, window: int) -> None:
+        """Batches are sampled until they hold `window` children."""
         self.settings = settings
         self.space = space
         self.seed = seed
         self.window = window
         self.policy = Policy(space.decisions(sys.maxsize), random_stream(seed, "weights"))
+        self.sampler = deepcopy(self.policy)  # takes on each batch's weights in turn
         self.optimiser = torch.optim.Adam(self.policy.parameters(), settings.lr)
         self.memory = Memory()
-        self.samplers: dict[int, Policy] = {}  # keyed like the batches
+        self.batches: dict[int, Arrays] = {}  # by first child: `values`, `entropies` and the sampler's weights
 
     def ask(self, child: int) -> Proposal | None:
         first = self._batch_of(child)
         if first is None:
-            if sum(len(batch.values) for batch in self.memory.batches.values()) >= self.window:
+            if sum(len(batch["values"]) for batch in self.batches.values()) >= self.window:
                 return None
             first = child
             self._sample_batch(first)
-        batch = self.memory.batches[first]
-        genotype = self.space.decode(batch.values[child - first])
-        return Proposal(genotype, notes={"entropy": round(batch.entropies[child - first], 4)})
+        batch = self.batches[first]
+        genotype = self.space.decode(batch["values"][child - first].tolist())
+        return Proposal(genotype, notes={"entropy": round(float(batch["entropies"][child - first]), 4)})
 
     def tell(self, child: int, score: float | None) -> None:
         first = self._batch_of(child)
         assert first is not None, f"child {child} is not in flight"
-        batch = self.memory.batches[first]
-        batch.scores[child - first] = score
-        if len(batch.scores) == len(batch.values):
-            self._learn(self.samplers.pop(first), self.space.decisions(first), self.memory.batches.pop(first))
+        scores = self.memory.scores[first]
+        scores[child - first] = score
+        if len(scores) == len(self.batches[first]["values"]):
+            del self.memory.scores[first]
+            self._learn(self.space.decisions(first), self.batches.pop(first), [scores[at] for at in sorted(scores)])
 
     def state(self) -> State:
-        tensors = {f"policy/{name}": tensor for name, tensor in self.policy.state_dict().items()}
-        for first, sampler in self.samplers.items():
-            tensors |= {f"sampler{first}/{name}": tensor for name, tensor in sampler.state_dict().items()}
+        arrays = _arrays("policy", self.policy.state_dict())
         for name, weights in self.policy.named_parameters():
-            tensors |= {f"adam.{name}/{key}": tensor for key, tensor in self.optimiser.state.get(weights, {}).items()}
-        return State(self.memory.model_dump(mode="json"), {key: t.numpy().copy() for key, t in tensors.items()})
+            arrays |= _arrays(f"adam.{name}", self.optimiser.state.get(weights, {}))
+            if weights.grad is not None:
+                arrays |= _arrays("gradient", {name: weights.grad})
+        parts = {f"batch{first}": batch for first, batch in self.batches.items()}
+        return State(self.memory.model_dump(mode="json"), arrays, parts)
 
     def load_state(self, state: State) -> None:
-        groups: dict[str, dict[str, Tensor]] = {}
-        for key, array in state.arrays.items():
-            group, name = key.split("/")
-            groups.setdefault(group, {})[name] = torch.tensor(array)
+        if "batches" in state.values:
+            state = _with_batches_as_parts(state)
         self.memory = Memory.model_validate(state.values)
-        self.policy.load_state_dict(groups["policy"])
-        self.samplers = {first: deepcopy(self.policy) for first in self.memory.batches}
-        for first, sampler in self.samplers.items():
-            sampler.load_state_dict(groups[f"sampler{first}"])
+        self.batches = {first: state.parts[f"batch{first}"] for first in self.memory.scores}
+        self.policy.load_state_dict(_tensors("policy", state.arrays))
+        gradients = _tensors("gradient", state.arrays)
         for name, weights in self.policy.named_parameters():
-            self.optimiser.state[weights] = groups.get(f"adam.{name}", {})
+            self.optimiser.state[weights] = _tensors(f"adam.{name}", state.arrays)
+            weights.grad = gradients.get(name)
 
     def _batch_of(self, child: int) -> int | None:
-        batches = self.memory.batches
-        return next((first for first, batch in batches.items() if first <= child < first + len(batch.values)), None)
+        first = next((first for first in range(child, child - self.settings.batch, -1) if first in self.batches), None)
+        return first if first is not None and child < first + len(self.batches[first]["values"]) else None
 
     def _sample_batch(self, first: int) -> None:
         decisions = self.space.decisions(first)
-        # A batch ends early where the space grows.
-        size = sum(len(self.space.decisions(first + offset)) == len(decisions) for offset in range(self.settings.batch))
+        size = self.settings.batch
+        while len(self.space.decisions(first + size - 1)) > len(decisions):  # a batch ends where the space grows
+            size -= 1
         paths = self.policy.sample(decisions, size, random_stream(self.seed, first))
-        self.memory.batches[first] = Batch(values=paths.values.tolist(), entropies=paths.entropy.tolist())
-        self.samplers[first] = deepcopy(self.policy)
+        sampled = {"values": paths.values.numpy(), "entropies": paths.entropy.numpy()}
+        self.batches[first] = sampled | _arrays("sampler", self.policy.state_dict())
+        self.memory.scores[first] = {}
 
-    def _learn(self, sampler: Policy, decisions: Sequence[Decision], batch: Batch) -> None:
-        rewards = self._rewards([batch.scores[position] for position in range(len(batch.values))])
-        baseline = fmean(rewards) if self.memory.baseline is None else self.memory.baseline
+    def _learn(self, decisions: Sequence[Decision], batch: Arrays, scores: list[float | None]) -> None:
+        settings, memory = self.settings, self.memory
+        rewards = self._rewards(scores)
+        baseline = fmean(rewards) if memory.baseline is None else memory.baseline
+        memory.baseline = settings.baseline_decay * baseline + (1 - settings.baseline_decay) * fmean(rewards)
         advantages = [reward - baseline for reward in rewards]
-        gradients = policy_gradient(sampler, decisions, batch.values, advantages, self.settings.entropy)
+        self.sampler.load_state_dict(_tensors("sampler", batch))
+        gradients = policy_gradient(self.sampler, decisions, batch["values"].tolist(), advantages, settings.entropy)
         for weights, gradient in zip(self.policy.parameters(), gradients, strict=True):
-            weights.grad = -gradient
-        self.optimiser.step()
-        self.optimiser.zero_grad()
-        decay = self.settings.baseline_decay
-        self.memory.baseline = decay * baseline + (1 - decay) * fmean(rewards)
+            share = -gradient / settings.accumulate
+            weights.grad = share if weights.grad is None else weights.grad + share
+        memory.accumulated = (memory.accumulated + 1) % settings.accumulate
+        if not memory.accumulated:
+            self.optimiser.step()
+            self.optimiser.zero_grad()
 
     def _rewards(self, scores: list[float | None]) -> list[float]:
         """From 0 to 1. A failure earns 0."""
@@ -128,3 +131,23 @@ def policy_gradient(
     objective = torch.tensor(advantages, dtype=paths.entropy.dtype) * paths.log_probability
     objective = objective + entropy_bonus * paths.entropy
     return torch.autograd.grad(objective.mean(), list(policy.parameters()), materialize_grads=True)
+
+
+def _arrays(group: str, tensors: Mapping[str, Tensor]) -> Arrays:
+    return {f"{group}/{name}": tensor.numpy().copy() for name, tensor in tensors.items()}
+
+
+def _tensors(group: str, arrays: Arrays) -> dict[str, Tensor]:
+    prefix = f"{group}/"
+    return {key.removeprefix(prefix): torch.tensor(array) for key, array in arrays.items() if key.startswith(prefix)}
+
+
+def _with_batches_as_parts(state: State) -> State:
+    """Format 1 keeps the batches in flight in the state itself."""
+    batches = state.values["batches"]
+    parts = {
+        f"batch{first}": {key: torch.tensor(batch[key]).numpy() for key in ("values", "entropies")}
+        | _arrays("sampler", _tensors(f"sampler{first}", state.arrays))
+        for first, batch in batches.items()
+    }
+    return State(state.values | {"scores": {first: b["scores"] for first, b in batches.items()}}, state.arrays, parts)

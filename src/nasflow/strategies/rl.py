@@ -13,15 +13,18 @@ class RlSettings(StrategySettings):
     kind: Literal["rl"] = "rl"
     lr: float = Field(0.02, gt=0, le=10)
     batch: int = Field(4, ge=1, le=1024)
+    replicas: int | None = Field(None, ge=1, le=10_000)  # the paper's K; by default as many as keep the workers busy
+    accumulate: int = Field(1, ge=1, le=10_000)
     reward: Literal["rank", "score", "cubed"] = "rank"
     baseline_decay: float = Field(0.8, ge=0, lt=1)
     entropy: float = Field(0.05, ge=0, le=100)
 
-    def build(self, space: Space, seed: int, parallel: int) -> Strategy:
+    def build(self, space: Space, seed: int, parallel: int, asynchronous: bool = False) -> Strategy:
         from nasflow.strategies.reinforce import Reinforce
 
-        return Reinforce(self, space, seed, self.waits_every(parallel))
+        # Without rounds, each worker may hold the last child of a batch of its own.
+        window = (self.replicas or parallel) * self.batch if asynchronous else self.waits_every(parallel)
+        return Reinforce(self, space, seed, window)
 
     def waits_every(self, parallel: int) -> int:
-        # Enough whole batches to fill every worker.
-        return ceil(parallel / self.batch) * self.batch
+        return (self.replicas or ceil(parallel / self.batch)) * self.batch

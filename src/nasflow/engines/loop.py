@@ -1,0 +1,42 @@
+"""The loop of a long-running controller: a step whenever an attempt ends."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from nasflow.search.controller import Controller, Loss
+from nasflow.search.tickets import Ticket
+from nasflow.trial import CurvePoint, Trial
+
+
+class Workers(Protocol):
+    def start(self, ticket: Ticket) -> None: ...
+
+    def wait(self) -> dict[int, Loss]:
+        """Blocks until attempts have ended. By trial, what to say of each if it left no result."""
+
+
+class Observer(Protocol):
+    def stepped(self) -> None: ...
+
+    def epoch(self, trial: Trial, point: CurvePoint) -> None: ...
+
+    def lost(self, trial: Trial, reason: str) -> None: ...
+
+    def say(self, line: str) -> None: ...
+
+
+def drive(controller: Controller, workers: Workers, observer: Observer, adopted: Iterable[int] = ()) -> None:
+    """Runs the search to its end. `adopted` are the trials that the workers hold from an earlier controller."""
+    ledger, running = controller.ledger, set(adopted)
+    ended: dict[int, Loss] = {}
+    while True:
+        for ticket in controller.step(running, ended):
+            workers.start(ticket)
+            running.add(ticket.id)
+        for id in ended.keys() & ledger.attempts.keys():
+            observer.lost(ledger.trials[id], ended[id].reason)
+        observer.stepped()
+        if ledger.ending:
+            return
+        ended = workers.wait()
+        running -= ended.keys()
