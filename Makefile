@@ -3,7 +3,15 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 CONDA := $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
 
-.PHONY: demo test lint format pipelines install s3-server
+# For `make images`. docs/kubernetes.md explains them.
+BUILDER ?= $(firstword $(foreach builder,docker podman buildah,$(shell command -v $(builder))))
+REGISTRY ?= localhost
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+BASE ?= python:3.12-slim
+TORCH_cpu ?= torch torchvision --torch-backend cpu
+TORCH_cuda ?= torch torchvision
+
+.PHONY: demo test lint format pipelines install s3-server images push kind local-cluster
 
 demo: $(INSTALLED)
 	$(BIN)/nasflow run demo
@@ -22,6 +30,23 @@ format: $(INSTALLED)
 
 pipelines: $(INSTALLED)
 	$(BIN)/python -m pipelines
+
+images: image-cpu image-cuda
+
+image-%:
+	@test -n "$(BUILDER)" || { echo "install docker, podman or buildah"; exit 2; }
+	BUILDAH_LAYERS=true $(BUILDER) build $(BUILD_ARGS) --build-arg BASE='$(BASE)' --build-arg TORCH='$(TORCH_$*)' \
+	  --file images/Dockerfile --tag $(REGISTRY)/nasflow:$(VERSION)-$* .
+
+push:
+	$(BUILDER) push $(REGISTRY)/nasflow:$(VERSION)-cpu
+	$(BUILDER) push $(REGISTRY)/nasflow:$(VERSION)-cuda
+
+kind: $(INSTALLED)
+	BUILDER='$(BUILDER)' VERSION=$(VERSION) tools/test-on-kind $(ARGS)
+
+local-cluster: $(INSTALLED)
+	VERSION=$(VERSION) tools/test-on-local-cluster $(ARGS)
 
 install: $(INSTALLED)
 

@@ -30,7 +30,7 @@ def search_pipeline(name: str) -> Any:
     ) -> None:
         """
         Args:
-            spec: The spec as YAML text, or a preset's name.
+            spec: The spec as YAML text, a preset's name, or the address of a stored search.
             store: Where searches are kept, as s3://bucket/prefix.
             image: An image with the nasflow command on its PATH.
             secret: The Secret with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL.

@@ -4,7 +4,15 @@ from typing import Any
 
 from kfp import dsl, kubernetes
 
-SECRET_KEYS = ["AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION"]
+SECRET_KEYS = [
+    "AWS_ENDPOINT_URL",
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_REGION",
+    "AWS_ENDPOINT_URL_STS",
+    "NASFLOW_S3_CA",
+    "NASFLOW_S3_IDENTITY",
+]
 POD_PARAMETERS = ["image", "secret", "gpus", "gpu_resource", "cpu", "memory", "node_selector", "tolerations"]
 
 
@@ -25,7 +33,9 @@ def configured(task: dsl.PipelineTask, image: str, secret: str) -> dsl.PipelineT
     return uncached(task)
 
 
-def retried(task: dsl.PipelineTask) -> dsl.PipelineTask:
+def retried(task: dsl.PipelineTask, times: int = 2) -> dsl.PipelineTask:
     """Not for `prepare` and `finish`, whose failures are answers: a bad spec, or work left."""
     # By default KFP stops retrying an hour after the first attempt began.
-    return task.set_retry(2, backoff_duration="10s", backoff_max_duration="604800s", policy="Always")
+    return task.set_retry(
+        times, backoff_duration="30s", backoff_factor=1, backoff_max_duration="2592000s", policy="Always"
+    )

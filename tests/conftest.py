@@ -2,9 +2,11 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
 import uuid
 from pathlib import Path
+from threading import Thread
 
 import pytest
 import torch
@@ -23,10 +25,11 @@ ACCESS_KEY, SECRET_KEY = "nasflow-tests", "not-a-real-secret"
 
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path):
-    """No test sees the developer's cloud settings or download cache."""
+    """No test sees the developer's cloud settings, cluster or download cache."""
     for name in list(os.environ):
-        if name.startswith("AWS_"):
+        if name.startswith(("AWS_", "KFP_", "NASFLOW_S3_", "NASFLOW_KUBE_")):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
     monkeypatch.setenv("NASFLOW_CACHE", str(tmp_path / "cache"))
 
 
@@ -85,3 +88,33 @@ def closed_port():
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         yield reserved.getsockname()[1]
+
+
+@pytest.fixture
+def run_pipeline(monkeypatch, tmp_path):
+    """A compiled pipeline under KFP's own runner, with its containers' commands run as subprocesses."""
+    from kfp import components, local
+    from kfp.local.subprocess_task_handler import SubprocessTaskHandler
+
+    monkeypatch.setattr(SubprocessTaskHandler, "validate_not_container_component", lambda *_: None)
+    monkeypatch.setattr(SubprocessTaskHandler, "validate_image", lambda *_: None)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    # Scores repeat only on the CPU, at an equal thread count.
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(tmp_path / "kfp"))
+
+    def run(name, image="unused", **arguments):
+        components.load_component_from_file(str(ROOT / f"pipelines/compiled/{name}.yaml"))(image=image, **arguments)
+
+    return run
+
+
+@pytest.fixture
+def kfp_server():
+    from tests.kfp_server import KfpServer
+
+    with KfpServer() as server:
+        Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield server
+        server.shutdown()

@@ -120,9 +120,9 @@ components:
               ticket:
                 componentInputParameter: ticket
           retryPolicy:
-            backoffDuration: 10s
-            backoffFactor: 2.0
-            backoffMaxDuration: 604800s
+            backoffDuration: 30s
+            backoffFactor: 1.0
+            backoffMaxDuration: 2592000s
             maxRetryCount: 2
             policy: POLICY_ALWAYS
           taskInfo:
@@ -388,9 +388,9 @@ components:
               search:
                 componentInputParameter: search
           retryPolicy:
-            backoffDuration: 10s
-            backoffFactor: 2.0
-            backoffMaxDuration: 604800s
+            backoffDuration: 30s
+            backoffFactor: 1.0
+            backoffMaxDuration: 2592000s
             maxRetryCount: 2
             policy: POLICY_ALWAYS
           taskInfo:
@@ -644,6 +644,12 @@ platforms:
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: AWS_REGION
               secretKey: AWS_REGION
+            - envVar: AWS_ENDPOINT_URL_STS
+              secretKey: AWS_ENDPOINT_URL_STS
+            - envVar: NASFLOW_S3_CA
+              secretKey: NASFLOW_S3_CA
+            - envVar: NASFLOW_S3_IDENTITY
+              secretKey: NASFLOW_S3_IDENTITY
             optional: true
             secretNameParameter:
               componentInputParameter: secret
@@ -658,6 +664,12 @@ platforms:
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: AWS_REGION
               secretKey: AWS_REGION
+            - envVar: AWS_ENDPOINT_URL_STS
+              secretKey: AWS_ENDPOINT_URL_STS
+            - envVar: NASFLOW_S3_CA
+              secretKey: NASFLOW_S3_CA
+            - envVar: NASFLOW_S3_IDENTITY
+              secretKey: NASFLOW_S3_IDENTITY
             optional: true
             secretNameParameter:
               componentInputParameter: secret
@@ -672,6 +684,12 @@ platforms:
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: AWS_REGION
               secretKey: AWS_REGION
+            - envVar: AWS_ENDPOINT_URL_STS
+              secretKey: AWS_ENDPOINT_URL_STS
+            - envVar: NASFLOW_S3_CA
+              secretKey: NASFLOW_S3_CA
+            - envVar: NASFLOW_S3_IDENTITY
+              secretKey: NASFLOW_S3_IDENTITY
             optional: true
             secretNameParameter:
               componentInputParameter: secret
@@ -689,6 +707,12 @@ platforms:
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: AWS_REGION
               secretKey: AWS_REGION
+            - envVar: AWS_ENDPOINT_URL_STS
+              secretKey: AWS_ENDPOINT_URL_STS
+            - envVar: NASFLOW_S3_CA
+              secretKey: NASFLOW_S3_CA
+            - envVar: NASFLOW_S3_IDENTITY
+              secretKey: NASFLOW_S3_IDENTITY
             optional: true
             secretNameParameter:
               componentInputParameter: secret

@@ -60,7 +60,7 @@ def load_spec(name_or_path: str, assignments: Sequence[str] = ()) -> Spec:
 def parse_spec(text: bytes, assignments: Sequence[str] = ()) -> Spec:
     if len(text) > MAX_SPEC_BYTES:
         raise InputError(f"the spec is longer than the limit of {MAX_SPEC_BYTES:,} bytes; is it the right file?")
-    document = _parse_yaml(text, "the spec")
+    document = parse_yaml(text, "the spec")
     if not isinstance(document, dict):
         raise InputError("the spec must be a YAML mapping, such as {name: demo, data: {source: digits}}")
     # A heading whose lines are all commented out is as good as absent.
@@ -77,9 +77,9 @@ def validate_spec(document: dict[str, Any]) -> Spec:
         raise InputError(f"bad spec: {_explain(error.errors()[0])}") from None
 
 
-def _parse_yaml(text: bytes, what: str) -> Any:
+def parse_yaml(text: bytes, what: str, loader: type[yaml.SafeLoader] = _Loader) -> Any:
     try:
-        return yaml.load(text, _Loader)
+        return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{what} is not valid YAML: {error.problem}{line}") from None
@@ -107,7 +107,7 @@ def _assign(document: dict[str, Any], assignment: str) -> None:
         elif not isinstance(holder, dict):
             raise InputError(f"--set {path}: {'.'.join(keys[:depth])} is a single value and has no {key!r}")
         if depth == len(keys) - 1:
-            holder[slot] = _parse_yaml(os.fsencode(text), f"the value of --set {path}")
+            holder[slot] = parse_yaml(os.fsencode(text), f"the value of --set {path}")
         else:
             holder = holder[slot] if isinstance(holder, list) else holder.setdefault(slot, {})
 

@@ -5,6 +5,7 @@ import pty
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -83,7 +84,7 @@ def test_status_and_help_import_neither_torch_nor_kfp(finished):
         command = [sys.executable, "-X", "importtime", *COMMAND[1:], *arguments]
         imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
         packages = {line.split("|")[-1].strip().split(".")[0] for line in imports.splitlines()}
-        assert packages & {"nasflow", "torch", "kfp", "sklearn"} == {"nasflow"}
+        assert packages & {"nasflow", "torch", "kfp", "kubernetes", "sklearn"} == {"nasflow"}
 
 
 def test_it_resumes_to_the_same_end_after_ctrl_c_and_kills(finished, spec, tmp_path):
@@ -161,3 +162,15 @@ def test_an_asynchronous_search(spec, tmp_path):
     ]
     nasflow("run", spec, "--store", tmp_path, *(f"--set={change}" for change in changes))
     assert [trial["state"] for trial in nasflow_json("trials", tmp_path / "tiny")] == ["succeeded"] * 11
+
+
+def test_cancel_stops_a_local_run_and_its_workers(spec, tmp_path):
+    with running(spec, tmp_path) as (process, workers):
+        process.send_signal(signal.SIGSTOP)  # or it might finish first
+        with subprocess.Popen([*COMMAND, "cancel", tmp_path / "tiny"]) as cancel:
+            time.sleep(3)
+            process.send_signal(signal.SIGCONT)
+        assert (cancel.returncode, process.wait()) == (0, -signal.SIGTERM)
+        assert_ended(workers)
+    assert nasflow_json("status", tmp_path / "tiny")["state"] == "cancelled"
+    assert "is cancelled" in nasflow("status", tmp_path / "tiny", "--wait", code=1).stderr

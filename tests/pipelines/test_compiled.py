@@ -111,3 +111,15 @@ def test_rounds_run_in_order_children_at_once_and_finish_last(compiled):
     assert loops["all-rounds"]["iteratorPolicy"] == {"parallelismLimit": 1}
     assert "iteratorPolicy" not in loops["children"]
     assert "all-rounds" in compiled.tasks[("finish",)]["dependentTasks"]
+
+
+def test_the_asynchronous_pipeline_is_three_plain_pods_and_only_the_controller_is_retried():
+    compiled = Compiled("async")
+    assert compiled.pods["drive"]["args"] == ["prepare.search", "prepare.claim", "<release>", "<pod_template>"]
+    for pod in compiled.pods.values():
+        assert (pod["image"], pod["secretAsEnv"][0]["secretNameParameter"]) == ("<image>", "<secret>")
+        assert "resources" not in pod
+    retried = {name: "retryPolicy" in task for (name,), task in compiled.tasks.items()}
+    assert retried == {"prepare": False, "drive": True, "finish": False}
+    assert "drive" in compiled.tasks[("finish",)]["dependentTasks"]
+    assert not any(task.get("cachingOptions", {}).get("enableCache") for task in compiled.tasks.values())

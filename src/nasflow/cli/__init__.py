@@ -2,10 +2,11 @@
 
 import sys
 
-from nasflow.cli import containers
+from nasflow.cli import containers, remote
 from nasflow.cli.commands import app
 from nasflow.errors import NasflowError
 
+app.add_typer(remote.app)
 app.add_typer(containers.app, name="container", hidden=True)
 
 

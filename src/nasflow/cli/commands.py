@@ -8,6 +8,17 @@ from typing import Annotated
 import typer
 
 from nasflow.cli import views
+from nasflow.cli.following import show_status
+from nasflow.cli.options import (
+    INTERRUPTED,
+    ContextOption,
+    JsonOption,
+    KubeconfigOption,
+    SearchArgument,
+    SetOption,
+    SpecArgument,
+    WaitOption,
+)
 from nasflow.cli.progress import progress_display
 from nasflow.data.sources import shape_and_classes
 from nasflow.engines.local import run_locally
@@ -20,16 +31,10 @@ from nasflow.spec import Spec
 from nasflow.specfile import load_spec
 from nasflow.store import open_store
 
-INTERRUPTED = 130
-
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-SpecArgument = Annotated[str, typer.Argument(metavar="SPEC", help="A YAML file, or a preset's name such as demo.")]
-SearchArgument = Annotated[str, typer.Argument(metavar="SEARCH", help="STORE/NAME, such as runs/demo.")]
 StoreOption = Annotated[str, typer.Option("--store", help="A folder or an s3://bucket/prefix address.")]
-SetOption = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the spec.")]
 GenotypeOption = Annotated[str, typer.Option("--genotype", help="An architecture, such as '1-01|0-01-100'.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -60,15 +65,24 @@ def train(
 
 
 @app.command()
-def status(search: SearchArgument, as_json: JsonOption = False) -> None:
+def status(
+    search: SearchArgument,
+    as_json: JsonOption = False,
+    wait: WaitOption = False,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
     """Show how far a search is, and its winner."""
-    store = open_store(search)
-    report = search_status(read_manifest(store), Journal(store))
-    print(json.dumps(report, indent=2) if as_json else views.status(report))
+    show_status(open_store(search), wait, as_json)
 
 
 @app.command()
-def trials(search: SearchArgument, as_json: JsonOption = False) -> None:
+def trials(
+    search: SearchArgument,
+    as_json: JsonOption = False,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
     """List every trial of a search."""
     store = open_store(search)
     manifest, rows = read_manifest(store), trial_rows(Journal(store))

@@ -37,7 +37,7 @@ def status(report: dict[str, Any]) -> str:
         f"{report['name']}: {report['state']}{stage}, {counts['succeeded'] + counts['failed']:,} of "
         f"{counts['planned']:,} trials done, {counts['failed']:,} failed, {clock(report['train_seconds'])} of training"
     ]
-    lines += [f"waiting: {reason}" for reason in report["waiting"]]
+    lines += _waiting(report)
     if report["strategies"]:
         bests = [(row, row["best"] or {}) for row in report["strategies"]]
         rows = [[row["name"], row["children"], percent(b.get("validation")), b.get("genotype", "")] for row, b in bests]
@@ -57,6 +57,12 @@ def status(report: dict[str, Any]) -> str:
     if report["state"] in ("interrupted", "cancelled"):
         lines += ["", "Run the same command to resume."]
     return "\n".join(lines)
+
+
+def progress(report: dict[str, Any]) -> list[str]:
+    counts, best = report["trials"], (report["best"] or {}).get("validation")
+    done = f"{counts['succeeded'] + counts['failed']:,} of {counts['planned']:,} trials done"
+    return [f"{done}, {counts['failed']:,} failed, best {percent(best)}", *_waiting(report)]
 
 
 def print_ending(report: dict[str, Any]) -> None:
@@ -109,6 +115,10 @@ def percent(fraction: float | None) -> str:
 
 def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
+
+
+def _waiting(report: dict[str, Any]) -> list[str]:
+    return [f"waiting: {reason}" for reason in report["waiting"]]
 
 
 def _operation(layer: Layer) -> str:

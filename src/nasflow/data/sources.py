@@ -1,8 +1,10 @@
 """From `data.source` to a data set, whatever its place and format."""
 
+import re
 from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from nasflow.data import cifar, idx
 from nasflow.data.builtin import BUILTIN, read_builtin
@@ -13,11 +15,35 @@ from nasflow.store import open_store
 
 READERS = [cifar, idx]
 SEARCH_DEPTH = 2  # enough for torchvision's MNIST/raw
+VOLUMES = Path("/mnt/nasflow")
+
+
+class VolumeMount(NamedTuple):
+    claim: str
+    root: Path
+    folder: Path
+
+
+def volume_mount(source: str) -> VolumeMount | None:
+    """Where the pod that prepares pvc://CLAIM/PATH finds it."""
+    if not source.startswith("pvc://"):
+        return None
+    claim, *path = source.removeprefix("pvc://").split("/")
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?", claim) or ".." in path:
+        raise InputError(f"data.source {source!r} should look like pvc://claim/path")
+    return VolumeMount(claim, VOLUMES / claim, VOLUMES.joinpath(claim, *path))
 
 
 def read_source(source: str) -> Dataset:
     if source in BUILTIN:
         return read_builtin(source)
+    if mount := volume_mount(source):
+        if not mount.root.is_dir():
+            raise InputError(f"{source} is on a Kubernetes volume, which only `nasflow submit` can read")
+        try:
+            return _read_folder(mount.folder)
+        except (InputError, OSError) as error:
+            raise InputError(str(error).replace(str(mount.root), f"pvc://{mount.claim}")) from error
     if "://" in source:
         with TemporaryDirectory() as scratch:
             _download(source, Path(scratch))

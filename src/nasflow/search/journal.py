@@ -54,13 +54,16 @@ class Snapshot(BaseModel):
 
 class Journal:
     def __init__(self, store: Store) -> None:
-        """Read up to the last committed step."""
         self.store = store
         self.head = _latest_snapshot(store)
         self.snapshot_step = self.head.step
         self.uncommitted: list[Event] = []
         self.last_committed: list[Event] = []
-        while self.head.epoch and (entry := read_entry(store, self.next_attempt)):
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Read the steps that this epoch's owner has committed since."""
+        while self.head.epoch and (entry := read_entry(self.store, self.next_attempt)):
             for event in entry.events:
                 self.ledger.apply(event, self.next_attempt)
             self.head.step += 1

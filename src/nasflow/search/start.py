@@ -7,7 +7,7 @@ from nasflow.data.sources import read_source
 from nasflow.errors import InputError
 from nasflow.search.journal import Journal
 from nasflow.search.ledger import Owner
-from nasflow.search.records import FORMAT, MANIFEST, Manifest, find_manifest, write_record
+from nasflow.search.records import FORMAT, MANIFEST, Manifest, find_manifest, read_manifest, write_record
 from nasflow.spec import Spec
 from nasflow.specfile import validate_spec
 from nasflow.store import open_store
@@ -36,6 +36,13 @@ def start_search(store: Store, spec: Spec, genotype: str | None, owner: Owner) -
     manifest = Manifest(format=FORMAT, spec=spec, given=_given(spec), genotype=genotype, data=info)
     write_record(store, MANIFEST, manifest)
     return manifest, Journal.claim(store, owner)
+
+
+def take_up_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]:
+    """As it stands in the store, with no look at its data's source."""
+    manifest, journal = read_manifest(store), Journal(store)
+    ending = journal.ledger.ending
+    return manifest, journal if ending and not ending.error else Journal.claim(store, owner)
 
 
 def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, owner: Owner) -> tuple[Manifest, Journal]:

@@ -13,9 +13,13 @@ def open_store(location: str) -> Store:
         from nasflow.store.s3 import S3Store
 
         return S3Store(location)
+    if re.match(r"k8s://[^/]+/[^/]", location):
+        from nasflow.store.in_cluster import open_release_store
+
+        return open_release_store(location)
     # An address with a typo, or an unset variable in it, must not become a folder.
     if not location.strip() or re.match(r"\w{2,}:(/|$)", location):
-        raise InputError(f"cannot use {location!r}: give a folder or an s3://bucket/prefix address")
+        raise InputError(f"cannot use {location!r}: give a folder, s3://BUCKET/PREFIX or k8s://NAMESPACE/RELEASE")
     try:
         return FolderStore(Path(location).expanduser())
     except RuntimeError:

@@ -1,0 +1,104 @@
+image:
+  # Where you pushed `make images` to, such as registry.example.com/nasflow. No image is published.
+  repository: localhost/nasflow
+  # The controller's tag; by default the chart's appVersion with -cpu.
+  controllerTag: ""
+  # The children's tag; by default the chart's appVersion with -cuda.
+  workerTag: ""
+  # For every pod of the release.
+  pullPolicy: IfNotPresent
+  # Names of Secrets for private registries.
+  pullSecrets: []
+
+store:
+  # Searches are kept under s3://BUCKET/PREFIX. With an existing server the bucket must exist.
+  bucket: nasflow
+  prefix: runs
+  # A Secret of yours, whose keys become every pod's environment: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and
+  # as needed AWS_ENDPOINT_URL, AWS_REGION and NASFLOW_S3_CA. Without it the chart makes RELEASE-s3.
+  existingSecret: ""
+
+  bundled:
+    # Run SeaweedFS on a volume. Turn it off to use an existing S3 or MinIO server.
+    enabled: true
+    # SeaweedFS's image.
+    image: chrislusf/seaweedfs:4.18
+    # The volume, which `helm uninstall` keeps. An empty class is the cluster's default.
+    size: 20Gi
+    storageClass: ""
+    # A claim of yours, in place of the chart's.
+    existingClaim: ""
+    # Close every port but S3's to other pods.
+    networkPolicy: true
+    # Of the server's pod.
+    resources:
+      requests: {cpu: 100m, memory: 512Mi}
+      limits: {memory: 4Gi}
+    nodeSelector: {}
+    tolerations: []
+
+  # An existing server that pods reach with no keys. For one with keys, use existingSecret.
+  workloadIdentity:
+    # Exchange each pod's projected token for credentials. Annotate the accounts below with the role.
+    enabled: false
+    # Empty for AWS itself.
+    endpoint: ""
+    stsEndpoint: ""
+    region: ""
+    # A private certificate authority, as PEM text: --set-file store.workloadIdentity.ca=ca.pem
+    ca: ""
+
+worker:
+  # GPUs for each child, and their name in Kubernetes. 0 trains on the CPU.
+  gpus: 1
+  gpuResource: nvidia.com/gpu
+  # Each child's request and limit. The trainer takes its thread count from the CPU limit.
+  cpu: "2"
+  memory: 8Gi
+  # Where children may run.
+  nodeSelector: {}
+  tolerations: []
+  # Merged into each child's pod template: labels, priority class, affinity, volumes. The container is `nasflow`.
+  podTemplate: {}
+
+controller:
+  # Of the controller's pod, and of the pod that prepares data, which needs about three times the data's size.
+  resources:
+    requests: {cpu: 100m, memory: 1Gi}
+    limits: {memory: 4Gi}
+  # Merged into the pod template of both.
+  podTemplate: {}
+
+jobs:
+  # The longest that one training may run. One that passes it is a failed trial.
+  trainingSeconds: 259200
+  # How much longer a child's Job may exist, waiting for a node. It is then created anew.
+  queuedSeconds: 604800
+  # How long a fault such as a wrong image may keep every child from running before the search stops.
+  startingSeconds: 120
+  # A child ends itself once its controller has been silent for this long.
+  orphanedSeconds: 900
+  # The time to live of a Job that has ended with no controller to delete it.
+  keptSeconds: 3600
+
+serviceAccount:
+  # For the controller's and the children's accounts, such as eks.amazonaws.com/role-arn.
+  annotations: {}
+
+# Of every pod. With each container's fixed settings it meets the restricted Pod Security level.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+
+kfp:
+  # The accounts that KFP's tasks run as, which get the controller's role: pipeline-runner, or default-editor.
+  serviceAccounts: []
+  upload:
+    # Upload the compiled pipelines on each install and upgrade. `nasflow submit` does not need them.
+    enabled: false
+    # The API, as pods reach it.
+    host: http://ml-pipeline.kubeflow.svc:8888
+    # In multi-user Kubeflow: upload into this namespace, as the first account above, with a projected token.
+    multiUser: false

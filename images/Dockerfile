@@ -1,0 +1,28 @@
+# Both of nasflow's images. They differ only in their build of torch, whose CUDA wheels bring their own libraries.
+# BASE needs python3, 3.11 or later, with venv.
+ARG BASE=python:3.12-slim
+FROM ${BASE}
+
+# Compiled at build time, since the root is read-only when it runs.
+ENV VIRTUAL_ENV=/opt/nasflow PATH=/opt/nasflow/bin:$PATH PYTHONUNBUFFERED=1 UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1
+RUN python3 -m venv /opt/nasflow && pip install --no-cache-dir uv
+
+# What `uv pip install` is given: requirements, and options such as --torch-backend, --index-url or --find-links.
+ARG TORCH="torch torchvision"
+RUN uv pip install ${TORCH}
+
+COPY pyproject.toml /src/
+RUN uv pip install --requirements /src/pyproject.toml
+
+COPY README.md LICENSE /src/
+COPY pipelines/compiled /src/pipelines/compiled
+COPY src /src/src
+RUN uv pip install --no-deps /src && rm -r /src
+
+# A number, so that Kubernetes can see that it is not root. Torch looks up a user name, which no passwd entry gives.
+USER 65532:65532
+ENV HOME=/tmp USER=nasflow
+WORKDIR /tmp
+
+# No ENTRYPOINT: kfp.local would put it before a component's own command.
+CMD ["nasflow", "--help"]

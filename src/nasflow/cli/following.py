@@ -1,0 +1,46 @@
+"""Showing a search's status, at once or at its end."""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from nasflow.cli import views
+from nasflow.cli.options import INTERRUPTED
+from nasflow.engines.remote.observe import statuses
+from nasflow.errors import NasflowError
+from nasflow.store.base import Store
+
+if TYPE_CHECKING:
+    from nasflow.engines.remote.kfp import Kfp
+
+
+def show_status(
+    store: Store, wait: bool, as_json: bool, kfp: "Kfp | None" = None, also: Mapping[str, Any] = {}
+) -> None:
+    reports = statuses(store, kfp)
+    report = _last(reports) if wait else next(reports)
+    has_failed = wait and report["state"] != "finished"
+    if as_json:
+        print(json.dumps({**report, **also}, indent=2))
+    elif not has_failed:
+        print(views.status(report))
+    if has_failed:
+        raise NasflowError(report["error"] or f"{store.location} is {report['state']}")
+
+
+def _last(reports: Iterator[dict[str, Any]]) -> dict[str, Any]:
+    shown: list[str] = []
+    try:
+        for report in reports:
+            lines = views.progress(report) if report["state"] == "running" else []
+            for line in lines:
+                if line not in shown:
+                    print(line, file=sys.stderr, flush=True)
+            shown = lines
+    except KeyboardInterrupt:
+        print("\nThe search goes on. `nasflow cancel` stops it.", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+    return report

@@ -1,0 +1,37 @@
+"""The arguments and options that several commands share."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from nasflow.cluster import CONTEXT_VARIABLE
+
+INTERRUPTED = 130
+
+
+def _use_kubeconfig(path: str | None) -> str | None:
+    if path:
+        os.environ["KUBECONFIG"] = path
+    return path
+
+
+def _use_context(name: str | None) -> str | None:
+    if name:
+        os.environ[CONTEXT_VARIABLE] = name
+    return name
+
+
+SpecArgument = Annotated[str, typer.Argument(metavar="SPEC", help="A YAML file, or a preset's name such as demo.")]
+SearchArgument = Annotated[str, typer.Argument(metavar="SEARCH", help="STORE/NAME, such as runs/demo.")]
+SetOption = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the spec.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+WaitOption = Annotated[bool, typer.Option("--wait", help="Follow the search to its end; exit 1 unless it finishes.")]
+
+# These two act through the environment, which is where any part that opens a k8s:// store looks.
+KubeconfigOption = Annotated[
+    str | None, typer.Option(metavar="FILE", callback=_use_kubeconfig, help="In place of KUBECONFIG.")
+]
+ContextOption = Annotated[
+    str | None, typer.Option(metavar="NAME", callback=_use_context, help="In place of the kubeconfig's current one.")
+]

@@ -1,0 +1,149 @@
+"""One namespace of the Kubernetes API, as plain JSON: the client's typed models cost ten times the CPU."""
+
+import json
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import urllib3
+import yaml
+from kubernetes import client, config
+
+from nasflow.cluster import CONTEXT_VARIABLE
+from nasflow.errors import InputError, NasflowError
+
+Object = dict[str, Any]
+
+POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+TIMEOUT = (5, 60)
+WATCH_SECONDS = 300
+
+logging.getLogger("urllib3").setLevel(logging.ERROR)  # the client turns on a warning for each retry
+
+
+class ClusterError(NasflowError):
+    """The API server cannot be reached just now."""
+
+
+class RefusedError(InputError):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Cluster:
+    def __init__(self, namespace: str | None = None) -> None:
+        """From KUBECONFIG; without it, from the pod's service account or ~/.kube/config."""
+        self.configuration = client.Configuration()
+        self.is_inside = "KUBECONFIG" not in os.environ and "KUBERNETES_SERVICE_HOST" in os.environ
+        default = _load_account(self.configuration) if self.is_inside else _load_kubeconfig(self.configuration)
+        self.namespace = namespace or default
+        # Every write here can be repeated, since objects have fixed names.
+        self.configuration.retries = urllib3.Retry(
+            total=3, backoff_factor=0.3, status_forcelist=[429, 500, 502, 503, 504], allowed_methods=None
+        )
+        api = client.ApiClient(self.configuration)
+        self.core, self.batch = client.CoreV1Api(api), client.BatchV1Api(api)
+
+    def read(self, kind: str, name: str) -> Object | None:
+        try:
+            return self._call("read", kind, name=name)
+        except RefusedError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def listing(self, kind: str, **filters: Any) -> Object:
+        return self._call("list", kind, **filters)
+
+    def find(self, kind: str, **filters: Any) -> list[Object]:
+        return list(self.listing(kind, **filters)["items"] or [])
+
+    def find_everywhere(self, kind: str, **filters: Any) -> list[Object]:
+        with self._explained(f"list {kind}s"):
+            return list(_json(getattr(self.core, f"list_{kind}_for_all_namespaces"), **filters)["items"] or [])
+
+    def create_job(self, job: Object, **options: Any) -> None:
+        with _ignoring(409, "already exists"):
+            self._call("create", "job", body=job, field_validation="Strict", **options)
+
+    def delete_job(self, name: str) -> None:
+        with _ignoring(404):
+            self._call("delete", "job", name=name, propagation_policy="Background")
+
+    def watch_jobs(self, selector: str, version: str) -> Iterator[Object]:
+        """The events after `version`, until the server ends the watch."""
+        with self._explained("watch jobs"):
+            response = self.batch.list_namespaced_job(
+                self.namespace,
+                label_selector=selector,
+                resource_version=version,
+                watch=True,
+                timeout_seconds=WATCH_SECONDS,
+                _preload_content=False,
+                _request_timeout=(TIMEOUT[0], WATCH_SECONDS + TIMEOUT[1]),
+            )
+            with response:
+                yield from map(json.loads, response)
+
+    def _call(self, verb: str, kind: str, **arguments: Any) -> Object:
+        method = getattr(self.batch if kind == "job" else self.core, f"{verb}_namespaced_{kind}")
+        with self._explained(f"{verb} {kind.replace('_', '')}s in namespace {self.namespace}"):
+            return _json(method, namespace=self.namespace, **arguments)
+
+    @contextmanager
+    def _explained(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except client.ApiException as error:
+            reason = error.reason
+            with suppress(ValueError, TypeError, KeyError):
+                reason = json.loads(error.body)["message"]
+            if 400 <= error.status < 500:
+                raise RefusedError(f"cannot {action}: {reason}", error.status) from error
+            raise ClusterError(f"cannot {action}: {reason}") from error
+        except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
+            reason = str(getattr(error, "reason", None) or error).splitlines()[0][:200]
+            raise ClusterError(f"cannot reach Kubernetes at {self.configuration.host}: {reason}") from error
+
+
+def _json(method: Callable[..., Any], **arguments: Any) -> Object:
+    return dict(json.loads(method(_preload_content=False, _request_timeout=TIMEOUT, **arguments).data))
+
+
+@contextmanager
+def _ignoring(status: int, words: str = "") -> Iterator[None]:
+    try:
+        yield
+    except RefusedError as error:
+        if error.status != status or words not in str(error):
+            raise
+
+
+def _load_account(configuration: Any) -> str:
+    try:
+        config.load_incluster_config(configuration)
+        return POD_NAMESPACE.read_text().strip()
+    except (config.ConfigException, OSError) as error:
+        raise InputError(
+            f"cannot use this pod's service account: {error}; mount its token, or set KUBECONFIG"
+        ) from None
+
+
+def _load_kubeconfig(configuration: Any) -> str:
+    paths, context = os.environ.get("KUBECONFIG") or "~/.kube/config", os.environ.get(CONTEXT_VARIABLE) or None
+    try:
+        merged = config.kube_config.KubeConfigMerger(paths).config
+        if merged is None:
+            raise InputError(f"there is no kubeconfig at {paths}; give --kubeconfig or set KUBECONFIG")
+        loader = config.kube_config.KubeConfigLoader(merged, context, config_base_path=None)
+        loader.load_and_set(configuration)
+        return str(loader.current_context["context"].get("namespace") or "default")
+    except (config.ConfigException, OSError) as error:
+        raise InputError(f"cannot use the kubeconfig {paths}: {error}") from None
+    except (yaml.YAMLError, ValueError, TypeError, AttributeError, LookupError):
+        # The cause is not quoted: it may hold a token.
+        raise InputError(f"{paths} is not a kubeconfig") from None

@@ -1,0 +1,1 @@
+"""Trials as Kubernetes Jobs, kept in flight by a long-running controller."""

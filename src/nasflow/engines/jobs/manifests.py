@@ -1,0 +1,110 @@
+"""The Jobs of one search: their names, labels and manifests."""
+
+import hashlib
+import re
+
+from nasflow.cluster.api import Object, RefusedError
+from nasflow.cluster.release import Release
+from nasflow.data.sources import volume_mount
+from nasflow.engines.jobs.templates import CONTAINER, in_container, merged, pod_template
+from nasflow.search.tickets import Ticket
+
+SEARCH_LABEL = "nasflow/search"
+COMPONENT_LABEL = "app.kubernetes.io/component"
+TICKET_ANNOTATION = "nasflow/ticket"
+CONTROLLER_RESTARTS = 20
+TERMINATED = 143
+NO_SIDECARS = {
+    "labels": {"sidecar.istio.io/inject": "false"},
+    "annotations": {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"},
+}
+
+
+class SearchJobs:
+    def __init__(self, release: Release, address: str) -> None:
+        """`address` is the search's, as pods know it."""
+        self.release = release
+        self.cluster = release.cluster
+        self.seconds = release.settings.seconds
+        self.address = address
+        words = re.findall("[a-z0-9]+", address.rpartition("/")[2].lower())
+        self.label = f"{'-'.join(words)[:20].rstrip('-') or 'search'}-{_digest(address)}"
+
+    def selector(self, component: str | None = None) -> str:
+        return f"{SEARCH_LABEL}={self.label}" + (f",{COMPONENT_LABEL}={component}" if component else "")
+
+    def find(self, component: str | None = None) -> list[Object]:
+        return self.cluster.find("job", label_selector=self.selector(component))
+
+    def child_name(self, ticket: Ticket) -> str:
+        return f"{self.label}-{ticket.id}-{_digest(ticket.attempt)}"
+
+    def controller_name(self, claim: str) -> str:
+        return f"{self.label}-controller-{_digest(claim)}"
+
+    def child(self, ticket: Ticket, changes: Object) -> Object:
+        pod = merged(
+            {"spec": {"activeDeadlineSeconds": self.seconds.training}},
+            pod_template(self.release.settings.worker, changes),
+        )
+        command = ["train", f"--orphaned-after={self.seconds.orphaned}", "--", self.address, str(ticket)]
+        job = self._job(self.child_name(ticket), "worker", pod, command)
+        job["metadata"]["annotations"] = {TICKET_ANNOTATION: str(ticket)}
+        # The pod's deadline runs from its start. The Job's also ends one that never gets a node.
+        job["spec"]["activeDeadlineSeconds"] = self.seconds.queued + pod["spec"]["activeDeadlineSeconds"]
+        return job
+
+    def controller(self, claim: str, worker_changes: str, changes: Object) -> Object:
+        command = ["drive", "--", self.address, claim, self.release.name, worker_changes]
+        pod = pod_template(self.release.settings.controller, changes)
+        job = self._job(self.controller_name(claim), "controller", pod, command)
+        on_exit = {"containerName": CONTAINER, "operator": "In"}
+        job["spec"]["backoffLimit"] = CONTROLLER_RESTARTS
+        job["spec"]["podFailurePolicy"] = {
+            "rules": [
+                {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
+                {"action": "Ignore", "onExitCodes": on_exit | {"values": [TERMINATED]}},
+                {"action": "FailJob", "onExitCodes": on_exit | {"values": [2]}},
+            ]
+        }
+        return job
+
+    def preparation(self, spec: str, source: str, unique: str, changes: Object) -> Object:
+        if mount := volume_mount(source):
+            volume = {"name": "nasflow-data", "persistentVolumeClaim": {"claimName": mount.claim, "readOnly": True}}
+            mounts = [{"name": "nasflow-data", "mountPath": str(mount.root), "readOnly": True}]
+            changes = merged(merged(changes, {"spec": {"volumes": [volume]}}), in_container(volumeMounts=mounts))
+        pod = pod_template(self.release.settings.controller, changes)
+        command = ["start", "--", spec, self.address]
+        job = self._job(f"{self.label}-prepare-{_digest(unique)}", "prepare", pod, command)
+        job["spec"]["activeDeadlineSeconds"] = self.seconds.training
+        return job
+
+    def rehearse(self, worker_changes: Object, controller_changes: Object) -> None:
+        """Has the API server check the Jobs, so that a mistake in a pod template shows at once."""
+        for job in (self.controller("", "", controller_changes), self.child(Ticket(0, "0"), worker_changes)):
+            try:
+                self.cluster.create_job(job, dry_run="All")
+            except RefusedError as error:
+                if "exceeded quota" not in str(error):
+                    raise
+
+    def _job(self, name: str, component: str, pod: Object, command: list[str]) -> Object:
+        labels = {"app.kubernetes.io/name": "nasflow", SEARCH_LABEL: self.label, COMPONENT_LABEL: component}
+        # Kubernetes would read $(NAME) in an argument as a variable, and $$ as $.
+        arguments = [argument.replace("$", "$$") for argument in command]
+        pod = merged(pod, in_container(command=None, args=None))
+        pod = merged(pod, in_container(command=["nasflow", "container"], args=arguments))
+        pod = merged({"metadata": NO_SIDECARS}, merged(pod, {"metadata": {"labels": labels}}))
+        pod["spec"] = pod["spec"] | {"restartPolicy": "Never"}
+        return {
+            "apiVersion": "batch/v1",
+            "kind": "Job",
+            # A queue such as Kueue looks for its label on the Job.
+            "metadata": {"name": name, "labels": pod["metadata"]["labels"]},
+            "spec": {"backoffLimit": 0, "ttlSecondsAfterFinished": self.seconds.kept, "template": pod},
+        }
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]

@@ -1,0 +1,29 @@
+"""A child ends itself when its controller is long gone: ending a pipeline's run leaves its Jobs running."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from threading import Thread
+
+from nasflow.errors import NasflowError
+from nasflow.search.heartbeat import read_heartbeat
+from nasflow.store.base import Store
+
+ORPHANED = 75
+CHECK_SECONDS = 60
+
+
+def end_when_orphaned(store: Store, seconds: int) -> None:
+    def watch() -> None:
+        latest = time.time()
+        while True:
+            with suppress(NasflowError):
+                if heartbeat := read_heartbeat(store):
+                    latest = heartbeat.time
+            if time.time() - latest > seconds:
+                print(f"the controller has been silent for over {seconds} s, so this child ends", file=sys.stderr)
+                os._exit(ORPHANED)
+            time.sleep(min(CHECK_SECONDS, seconds / 4))
+
+    Thread(target=watch, daemon=True).start()

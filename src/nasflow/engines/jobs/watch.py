@@ -1,0 +1,53 @@
+"""One watch for all of a search's children, in a thread."""
+
+import time
+from queue import SimpleQueue
+from threading import Thread
+from typing import NamedTuple
+
+from nasflow.cluster.api import Cluster, Object
+from nasflow.errors import NasflowError
+
+RETRY_SECONDS = 2
+
+
+class Changed(NamedTuple):
+    job: Object
+    deleted: bool = False
+
+
+class Listed(NamedTuple):
+    """All the Jobs there were. One that was created before `at` and is not among them has been deleted."""
+
+    jobs: list[Object]
+    at: float  # on the monotonic clock
+
+
+Update = Changed | Listed | NasflowError
+
+
+def watch_jobs(cluster: Cluster, selector: str) -> SimpleQueue[Update]:
+    updates: SimpleQueue[Update] = SimpleQueue()
+
+    def follow() -> None:
+        while True:
+            try:
+                at, listing = time.monotonic(), cluster.listing("job", label_selector=selector)
+                updates.put(Listed([_essence(job) for job in listing["items"] or []], at))
+                # When the watch ends or its version expires, a new listing makes up for whatever was missed.
+                for event in cluster.watch_jobs(selector, listing["metadata"]["resourceVersion"]):
+                    if event["type"] == "ERROR":
+                        break
+                    updates.put(Changed(_essence(event["object"]), event["type"] == "DELETED"))
+            except NasflowError as error:
+                updates.put(error)
+            time.sleep(RETRY_SECONDS)
+
+    Thread(target=follow, daemon=True).start()
+    return updates
+
+
+def _essence(job: Object) -> Object:
+    """Without the pod template and the field managers, which are most of a Job."""
+    metadata = {key: value for key, value in job["metadata"].items() if key not in ("managedFields", "labels")}
+    return {"metadata": metadata, "spec": {"suspend": job["spec"].get("suspend")}, "status": job.get("status", {})}

@@ -1,0 +1,172 @@
+"""The children of a search as Jobs: creating them, noticing their ends, and clearing them away."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from queue import Empty
+
+from nasflow.cluster.api import ClusterError, Object, RefusedError
+from nasflow.engines.jobs import diagnosis
+from nasflow.engines.jobs.diagnosis import Failure, Obstacle
+from nasflow.engines.jobs.manifests import TICKET_ANNOTATION, SearchJobs
+from nasflow.engines.jobs.watch import Changed, Listed, Update, watch_jobs
+from nasflow.errors import InputError
+from nasflow.search.controller import Loss
+from nasflow.search.journal import Journal
+from nasflow.search.tickets import Ticket
+
+CHECK_SECONDS = 5
+SUCCEEDED = Failure(Loss("its pod succeeded, but left no readable result"))
+DELETED = Failure(Loss("its Job was deleted", None))
+
+
+class ChildrenCannotRunError(Exception):
+    pass
+
+
+@dataclass
+class Child:
+    ticket: Ticket
+    created: float  # on the monotonic clock, like the next
+    running_since: float | None = None
+    job: Object | None = None  # as last seen
+    deleted: bool = False
+
+
+class JobWorkers:
+    def __init__(
+        self, jobs: SearchJobs, journal: Journal, changes: Object, report: Callable[[list[str]], None]
+    ) -> None:
+        """`report` is called every few seconds with what the children are waiting for."""
+        self.jobs = jobs
+        self.cluster = jobs.cluster
+        self.journal = journal
+        self.changes = changes
+        self.report = report
+        self.children: dict[str, Child] = {}  # by their Jobs' names
+        self.uncreated: deque[Ticket] = deque()
+        self.ended: set[str] = set()
+        self.litter: set[str] = set()
+        self.refusal: Obstacle | None = None
+        self.faulty_since: float | None = None
+        self.latest_fault = self.next_check = 0.0
+        for job in jobs.find("worker"):
+            ticket = _ticket(job)
+            if ticket and ticket.attempt in journal.ledger.attempts.get(ticket.id, [])[-1:]:
+                self.children[job["metadata"]["name"]] = Child(ticket, time.monotonic())
+        self.updates = watch_jobs(self.cluster, jobs.selector("worker"))
+
+    @property
+    def adopted(self) -> list[int]:
+        return [child.ticket.id for child in self.children.values()]
+
+    def start(self, ticket: Ticket) -> None:
+        self.uncreated.append(ticket)
+
+    def wait(self) -> dict[int, Loss]:
+        while True:
+            try:
+                self._create_and_delete()
+                self._receive()
+                if time.monotonic() >= self.next_check:
+                    self._check()
+                if self.ended:
+                    return self._collect()
+            except ClusterError as error:  # the children go on training, so the heartbeat must go on too
+                self.report([str(error)])
+                time.sleep(1)
+
+    def _create_and_delete(self) -> None:
+        # Deleting first makes room under a quota on Jobs.
+        for name in sorted(self.litter):
+            self.cluster.delete_job(name)
+            self.litter.remove(name)
+            self.refusal = None
+        while self.uncreated and not self.refusal:
+            try:
+                self.cluster.create_job(self.jobs.child(self.uncreated[0], self.changes))
+            except RefusedError as error:
+                self.refusal = diagnosis.refusal(str(error))
+            else:
+                ticket = self.uncreated.popleft()
+                self.children[self.jobs.child_name(ticket)] = Child(ticket, time.monotonic())
+
+    def _receive(self) -> None:
+        with suppress(Empty):
+            self._apply(self.updates.get(timeout=0 if self.ended else max(0, self.next_check - time.monotonic())))
+            while True:
+                self._apply(self.updates.get_nowait())
+
+    def _apply(self, update: Update) -> None:
+        if isinstance(update, Changed):
+            self._see(update.job, update.deleted)
+        elif isinstance(update, Listed):
+            for job in update.jobs:
+                self._see(job, deleted=False)
+            for name in self.children.keys() - {job["metadata"]["name"] for job in update.jobs}:
+                if self.children[name].created < update.at:
+                    self.children[name].deleted = True
+                    self.ended.add(name)
+        elif isinstance(update, RefusedError) and update.status == 403:
+            raise update
+
+    def _see(self, job: Object, deleted: bool) -> None:
+        name = job["metadata"]["name"]
+        if not (child := self.children.get(name)):
+            # Only an earlier owner's: a later one's are not this controller's to delete.
+            ticket = _ticket(job)
+            if not deleted and ticket and ticket.attempt < self.journal.head.epoch:
+                self.litter.add(name)
+            return
+        child.job, child.deleted = job, deleted or "deletionTimestamp" in job["metadata"]
+        if diagnosis.is_running(job):
+            child.running_since = child.running_since or time.monotonic()
+        if child.deleted or diagnosis.outcome(job):
+            self.ended.add(name)
+
+    def _collect(self) -> dict[int, Loss]:
+        failures = {name: self._explain(name) for name in self.ended}
+        if SUCCEEDED in failures.values():
+            self.faulty_since = None
+        for failure in failures.values():
+            if failure.is_fault:
+                self._note_fault(failure.loss.reason)
+        self.litter |= self.ended
+        self.ended = set()
+        return {self.children.pop(name).ticket.id: failure.loss for name, failure in failures.items()}
+
+    def _explain(self, name: str) -> Failure:
+        child = self.children[name]
+        if child.job and diagnosis.outcome(child.job) == "succeeded":
+            return SUCCEEDED
+        return DELETED if child.deleted else diagnosis.failure(self.cluster, name)
+
+    def _check(self) -> None:
+        self.next_check = time.monotonic() + CHECK_SECONDS
+        seen = [child.job for child in self.children.values() if child.job]
+        obstacles = diagnosis.obstacles(self.cluster, self.jobs.selector("worker"), seen)
+        obstacles += [self.refusal] if self.refusal else []
+        self.refusal = None
+        self.report([obstacle.reason for obstacle in obstacles])
+        for obstacle in obstacles:
+            if obstacle.is_fault:
+                self._note_fault(obstacle.reason)
+
+    def _note_fault(self, reason: str) -> None:
+        """One bad node or a registry's bad minute is waited out. A lasting fault with no child at work is not."""
+        now, patience = time.monotonic(), self.jobs.seconds.starting
+        at_work = any(now - (child.running_since or now) > patience / 2 for child in self.children.values())
+        latest, self.latest_fault = self.latest_fault, now
+        if at_work or self.faulty_since is None or now - latest > max(patience, 6 * CHECK_SECONDS):
+            self.faulty_since = now
+        elif now - self.faulty_since > patience:
+            raise ChildrenCannotRunError(reason)
+
+
+def _ticket(job: Object) -> Ticket | None:
+    try:
+        return Ticket.parse(job["metadata"].get("annotations", {}).get(TICKET_ANNOTATION, ""))
+    except InputError:
+        return None

@@ -1,0 +1,77 @@
+"""A search's status, with what only the cluster knows: whether its controller can start, and whether it has died."""
+
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from nasflow.engines.remote.submission import Submission, read_submission
+from nasflow.errors import InputError, NasflowError
+from nasflow.search.journal import Journal, current_epoch
+from nasflow.search.records import read_manifest
+from nasflow.search.status import search_status
+from nasflow.store.base import Store
+
+if TYPE_CHECKING:
+    from nasflow.engines.remote.kfp import Kfp
+
+POLL_SECONDS = 3
+OUTAGE_SECONDS = 300
+
+
+def statuses(store: Store, kfp: "Kfp | None" = None) -> Iterator[dict[str, Any]]:
+    """The status now, and then every few seconds for as long as the search runs."""
+    manifest, journal = read_manifest(store), Journal(store)
+    submission, answered = read_submission(store), None
+    while True:
+        try:
+            # The cluster first: a controller that finishes in between then shows as finished, not as dead.
+            death, waiting = _controller(store, submission, kfp) if submission else (None, None)
+            if current_epoch(store) != journal.head.epoch:
+                manifest, journal, submission = read_manifest(store), Journal(store), read_submission(store)
+                continue
+            journal.catch_up()
+            report = search_status(manifest, journal)
+        except NasflowError as error:
+            if answered is None or isinstance(error, InputError) or time.monotonic() - answered > OUTAGE_SECONDS:
+                raise
+            time.sleep(POLL_SECONDS)
+            continue
+        if report["state"] in ("running", "interrupted") and submission and _holds(submission, journal):
+            if death:
+                report |= {"state": "interrupted", "waiting": [], "error": death}
+            elif waiting is not None:
+                report |= {"state": "running", "waiting": waiting or report["waiting"]}
+        yield report
+        if report["state"] != "running":
+            return
+        answered = time.monotonic()
+        time.sleep(POLL_SECONDS)
+
+
+def _holds(submission: Submission, journal: Journal) -> bool:
+    owner = journal.head.owner
+    return journal.head.run == submission.claim or bool(submission.run and owner and owner.engine != "local")
+
+
+def _controller(store: Store, submission: Submission, kfp: "Kfp | None") -> tuple[str | None, list[str] | None]:
+    """Why it is dead, or else what it waits for. Neither, if there is no way to tell."""
+    if submission.run:
+        if kfp and (ending := kfp.ending(submission.run)):
+            return f"the pipeline's run ended as {ending}: {kfp.page(submission.run)}", None
+        return None, None
+    if not store.location.startswith("k8s://"):
+        return None, None
+    from nasflow.cluster.release import release_at
+    from nasflow.engines.jobs import diagnosis
+    from nasflow.engines.jobs.manifests import SearchJobs
+
+    jobs = SearchJobs(*release_at(store.location))
+    name = jobs.controller_name(submission.claim)
+    if not (job := jobs.cluster.read("job", name)):
+        return "the controller's Job is gone", None
+    if diagnosis.outcome(job):
+        return f"the controller stopped: {diagnosis.failure(jobs.cluster, name).loss.reason}", None
+    waiting = [each.reason for each in diagnosis.obstacles(jobs.cluster, f"job-name={name}", [job])]
+    if not diagnosis.is_running(job) and job["status"].get("failed"):
+        waiting.append(f"it is starting again after this: {diagnosis.failure(jobs.cluster, name).loss.reason}")
+    return None, [f"the controller: {reason}" for reason in waiting]

@@ -1,0 +1,84 @@
+"""Where a submitted search is to run, and getting its data there."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from uuid import uuid4
+
+from nasflow.cluster.api import Object
+from nasflow.cluster.release import Release, release_at
+from nasflow.data.sources import volume_mount
+from nasflow.engines.jobs import diagnosis
+from nasflow.engines.jobs.manifests import SearchJobs
+from nasflow.errors import InputError, NasflowError
+from nasflow.search.journal import Journal
+from nasflow.search.ledger import SUBMITTED, Owner
+from nasflow.search.records import Manifest, read_manifest
+from nasflow.search.start import start_search
+from nasflow.spec import Spec
+from nasflow.store.base import Store
+
+POLL_SECONDS = 1
+PULL_GRACE_SECONDS = 20  # enough for the kubelet's second try
+
+
+@dataclass(frozen=True)
+class Target:
+    store: Store  # the search's
+    release: Release | None
+    worker_changes: Object  # to the release's pod templates
+    controller_changes: Object
+    say: Callable[[str], None]
+
+    @property
+    def address(self) -> str:
+        return pod_address(self.store)
+
+    @property
+    def jobs(self) -> SearchJobs:
+        if not self.release:
+            raise InputError("this needs the nasflow chart; install it, and give --release or --kubeconfig")
+        return SearchJobs(self.release, self.address)
+
+
+def pod_address(store: Store) -> str:
+    return release_at(store.location)[1] if store.location.startswith("k8s://") else store.location
+
+
+def prepare(spec: Spec, target: Target) -> tuple[Manifest, Journal]:
+    """Here and then uploaded, unless only the cluster can read the data."""
+    source = spec.data.source
+    if not volume_mount(source) and not (source.startswith("s3://") and "AWS_ACCESS_KEY_ID" not in os.environ):
+        target.say(f"preparing {source} for {target.store.location}")
+        return start_search(target.store, spec, None, Owner(engine=SUBMITTED))
+    target.say(f"preparing {source} in the cluster")
+    jobs, text = target.jobs, json.dumps(spec.model_dump(mode="json", exclude_unset=True), ensure_ascii=False)
+    job = jobs.preparation(text, source, uuid4().hex, target.controller_changes)
+    name = job["metadata"]["name"]
+    jobs.cluster.create_job(job)
+    try:
+        if await_job(target, name, lambda job: False, None) == "failed":
+            failure = diagnosis.failure(jobs.cluster, name)
+            raise (InputError if failure.is_fault else NasflowError)(f"cannot prepare the data: {failure.loss.reason}")
+    finally:
+        jobs.cluster.delete_job(name)
+    return read_manifest(target.store), Journal(target.store)
+
+
+def await_job(target: Target, name: str, is_enough: Callable[[Object], bool], seconds: float | None) -> str | None:
+    """Its outcome, if it has one by then. A fault that keeps it from starting is raised."""
+    cluster, started, said = target.jobs.cluster, time.monotonic(), set()
+    while job := cluster.read("job", name):
+        waited = time.monotonic() - started
+        if diagnosis.outcome(job) or is_enough(job) or (seconds is not None and waited > seconds):
+            return diagnosis.outcome(job)
+        for obstacle in diagnosis.obstacles(cluster, f"job-name={name}", [job]):
+            if obstacle.is_fault and waited > PULL_GRACE_SECONDS:
+                raise InputError(f"the Job {name} cannot start: {obstacle.reason}")
+            if (kind := obstacle.reason.partition(":")[0]) not in said:
+                said.add(kind)
+                target.say(f"waiting: {obstacle.reason}")
+        time.sleep(POLL_SECONDS)
+    return "failed"

@@ -1,0 +1,100 @@
+"""The connection to an S3 server, from AWS_* settings and from nothing else."""
+
+import ssl
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import certifi
+import urllib3
+from minio import Minio
+from minio.credentials import Credentials, IamAwsProvider, Provider, StaticProvider, WebIdentityProvider
+
+from nasflow.errors import InputError, StoreError
+
+CA_TEXT = "NASFLOW_S3_CA"
+IDENTITY = "NASFLOW_S3_IDENTITY"
+
+
+class WorkloadIdentity(Provider):
+    """Credentials in exchange for the pod's projected token. It never falls back on the node's."""
+
+    def __init__(self, settings: Mapping[str, str], http: urllib3.PoolManager) -> None:
+        self.provider: Provider
+        if token_file := settings.get("AWS_WEB_IDENTITY_TOKEN_FILE"):
+            region = _region(settings)
+            self.provider = WebIdentityProvider(
+                jwt_provider_func=lambda: {"access_token": Path(token_file).read_text().strip()},
+                sts_endpoint=settings.get("AWS_ENDPOINT_URL_STS")
+                or f"https://sts.{region or 'us-east-1'}.amazonaws.com",
+                role_arn=settings.get("AWS_ROLE_ARN"),
+                role_session_name="nasflow",
+                http_client=http,
+            )
+        elif settings.get("AWS_CONTAINER_CREDENTIALS_FULL_URI"):
+            self.provider = IamAwsProvider(http_client=http)
+        else:
+            raise InputError(
+                "the store uses workload identity, but there is no AWS_WEB_IDENTITY_TOKEN_FILE here; in a pod, "
+                "annotate its service account, and elsewhere set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+            )
+
+    def retrieve(self) -> Credentials:
+        try:
+            return self.provider.retrieve()
+        except (ValueError, OSError, SyntaxError, urllib3.exceptions.HTTPError) as error:
+            # The client's message quotes the request, and so the token.
+            raise StoreError(
+                f"workload identity gave no credentials ({type(error).__name__}); check the role and whom it trusts"
+            ) from None
+
+
+def connect(settings: Mapping[str, str], adapt: Callable[[urllib3.PoolManager], None] | None) -> tuple[str, Minio]:
+    settings = {key: value.strip() for key, value in settings.items()}
+    endpoint = settings.get("AWS_ENDPOINT_URL") or "https://s3.amazonaws.com"
+    # The client's own timeouts are 300 s.
+    http = urllib3.PoolManager(
+        timeout=urllib3.Timeout(connect=5, read=60),
+        retries=urllib3.Retry(total=4, backoff_factor=0.25, status_forcelist=[500, 502, 503, 504]),
+        ssl_context=_trust(settings) if endpoint.startswith("https") or settings.get(IDENTITY) else None,
+    )
+    if adapt:
+        adapt(http)
+    credentials = _credentials(settings, http)
+    try:
+        url = urlsplit(endpoint)
+        if url.scheme not in ("http", "https") or not url.hostname or url.path.strip("/"):
+            raise ValueError("not an endpoint")
+        secure = url.scheme == "https"
+        return endpoint, Minio(
+            endpoint=url.netloc, credentials=credentials, secure=secure, region=_region(settings), http_client=http
+        )
+    except ValueError:
+        # The value is not quoted: it may hold a password.
+        raise InputError(
+            "AWS_ENDPOINT_URL must look like https://host or http://host:port, and AWS_REGION, if set, like us-east-1"
+        ) from None
+
+
+def _credentials(settings: Mapping[str, str], http: urllib3.PoolManager) -> Provider:
+    access_key, secret_key = settings.get("AWS_ACCESS_KEY_ID"), settings.get("AWS_SECRET_ACCESS_KEY")
+    if access_key and secret_key:
+        return StaticProvider(access_key, secret_key, settings.get("AWS_SESSION_TOKEN") or None)
+    if settings.get(IDENTITY) == "workload":
+        return WorkloadIdentity(settings, http)
+    raise InputError("S3 needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and AWS_ENDPOINT_URL unless it is AWS")
+
+
+def _region(settings: Mapping[str, str]) -> str | None:
+    return settings.get("AWS_REGION") or settings.get("AWS_DEFAULT_REGION") or None
+
+
+def _trust(settings: Mapping[str, str]) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        context.load_verify_locations(
+            settings.get("AWS_CA_BUNDLE") or certifi.where(), None, settings.get(CA_TEXT) or None
+        )
+    except (OSError, TypeError) as error:
+        raise InputError(f"AWS_CA_BUNDLE must name a PEM file, and {CA_TEXT} hold PEM text: {error}") from None
+    return context

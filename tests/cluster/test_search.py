@@ -1,0 +1,97 @@
+"""Searches as Jobs, submitted by a user who has nothing but a kubeconfig."""
+
+import json
+import os
+from base64 import b64decode
+from collections import Counter
+
+import pytest
+
+from tests.cluster.namespace import CHILDREN, CONTROLLERS, GPU, IMAGE, most_at_once, until
+
+
+@pytest.mark.quick
+def test_three_strategies_and_the_grid_with_more_children_than_gpus(cluster, gpus):
+    data = os.environ.get("NASFLOW_TEST_DATA")
+    source = f"{data}/cifar-10-batches-bin" if data else "digits"
+    template = cluster.folder / "template.yaml"
+    template.write_text("metadata: {labels: {team: vision}}\nspec: {volumes: [{name: extra, emptyDir: {}}]}")
+    name = "CIFAR-10 à la $(HOME) " + "x" * 80
+    with cluster.recording("pods", CHILDREN) as pods, cluster.recording("jobs", CHILDREN) as jobs:
+        submitted = cluster.submit(
+            name,
+            *("--pod-template", template),
+            data={"source": source, "limit": 1000, "validation": 300},
+            strategies=[{"kind": "rl", "batch": 2}, {"kind": "ga", "population": 2}, "random"],
+            budget={"children": 2, "parallel": gpus + 1},
+            grid={"lr": [0.02, 0.04]},
+            final={"epochs": 3},
+        )
+        assert f"nasflow status '{cluster.address(name)}'" in submitted.stdout
+        assert "already running" in cluster.submit(name, code=2).stderr
+        until(lambda: any(f"Insufficient {GPU}" in reason for reason in cluster.json("status", name)["waiting"]))
+        seen = submitted.stdout + submitted.stderr + cluster.kubectl("logs", "--selector", CONTROLLERS, "--tail=-1")
+        seen += cluster.kubectl("get", "jobs,pods,configmaps", "--output=yaml")
+        status = cluster.json("status", name, "--wait")
+        cluster.assert_nothing_is_left()
+
+    trials = cluster.json("trials", name)
+    assert Counter(trial["strategy"] for trial in trials) == {"rl": 2, "ga": 2, "random": 2, "grid": 2, "final": 1}
+    assert {trial["state"] for trial in trials} == {"succeeded"}
+    assert status["winner"]["test"] > 0.15
+
+    assert most_at_once(pods, lambda pod: pod["status"]["phase"] == "Running") == gpus
+    assert most_at_once(jobs, lambda job: not job["status"].get("succeeded")) == gpus + 1
+    children = [event["object"] for event in pods if event["type"] == "ADDED"]
+    assert len(children) == sum(trial["reuses"] is None for trial in trials)
+    for pod in children:
+        assert pod["spec"]["containers"][0]["resources"]["requests"][GPU] == "1"
+        assert pod["spec"]["serviceAccountName"] == "nasflow-worker"
+        assert pod["metadata"]["labels"]["team"] == "vision"
+        assert [volume["name"] for volume in pod["spec"]["volumes"]] == ["tmp", "extra"], "and so no token"
+
+    secret = json.loads(cluster.kubectl("get", "secret", "nasflow-s3", "--output=json"))["data"]
+    for key in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        assert b64decode(secret[key]).decode() not in seen + json.dumps([pods, trials, status])
+
+
+def test_data_on_a_volume_is_prepared_in_the_cluster(cluster):
+    cluster.create(
+        "PersistentVolumeClaim",
+        "photos",
+        {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
+    )
+    settings = json.loads(cluster.get("configmaps", "app.kubernetes.io/component=settings")[0]["data"]["settings.json"])
+    pod = settings["controller"]["pod"]["spec"]
+    pod["securityContext"]["fsGroup"] = 1
+    pod["volumes"].append({"name": "photos", "persistentVolumeClaim": {"claimName": "photos"}})
+    pod["containers"][0]["volumeMounts"].append({"name": "photos", "mountPath": "/photos"})
+    pod["containers"][0]["command"] = ["python", "-c", WRITE_IDX]
+    cluster.create("Pod", "fill", pod)
+    cluster.kubectl("wait", "pod/fill", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=120s")
+
+    assert "pvc://photos/nothing" in cluster.submit("volume", data={"source": "pvc://photos/nothing"}, code=2).stderr
+    assert '"absent" not found' in cluster.submit("volume", data={"source": "pvc://absent/set"}, code=2).stderr
+    status = json.loads(cluster.submit("volume", "--wait", "--json", data={"source": "pvc://photos/set"}).stdout)
+    assert (status["state"], status["data"]["classes"]) == ("finished", ["0", "1", "2"])
+    cluster.assert_nothing_is_left()
+
+
+WRITE_IDX = """
+import os, struct
+os.mkdir("/photos/set")
+open("/photos/set/train-images-idx3-ubyte", "wb").write(struct.pack(">4I", 0x803, 300, 8, 8) + os.urandom(300 * 64))
+open("/photos/set/train-labels-idx1-ubyte", "wb").write(struct.pack(">2I", 0x801, 300) + bytes([0, 1, 2]) * 100)
+"""
+
+
+@pytest.mark.filterwarnings("ignore:.*have no effect in the current local runner")
+def test_the_asynchronous_pipeline_drives_jobs(cluster, run_pipeline, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", cluster.admin)
+    spec = "{name: piped, data: {source: digits}, budget: {children: 2}, training: {epochs: 1}, grid: {lr: [0.1]}}"
+    with cluster.recording("jobs", CHILDREN) as jobs:
+        run_pipeline("async", spec=spec, store=cluster.address(""), image=IMAGE)
+    assert [trial["stage"] for trial in cluster.json("trials", "piped")] == ["search", "search", "grid", "final"]
+    assert cluster.json("status", "piped")["state"] == "finished"
+    assert sum(event["type"] == "ADDED" for event in jobs) == 4
+    cluster.assert_nothing_is_left()

@@ -1,0 +1,40 @@
+"""A compiled pipeline with its real image, under KFP's own container runner."""
+
+import os
+
+import pytest
+
+from tests.helpers import ROOT, nasflow_json
+
+SPEC = """
+name: contained
+data: {source: digits}
+strategies: [{kind: rl, batch: 1}]
+budget: {children: 1, parallel: 3}
+training: {epochs: 1}
+grid: {lr: [0.05]}
+final: {epochs: 3}
+"""
+
+
+@pytest.mark.quick
+@pytest.mark.filterwarnings("ignore:.*have no effect in the current local runner")
+def test_the_all_three_pipeline_in_containers(request, monkeypatch, tmp_path):
+    if not (host := os.environ.get("NASFLOW_TEST_DOCKER_HOST")):
+        pytest.skip("NO CONTAINER IS TESTED: set NASFLOW_TEST_DOCKER_HOST and NASFLOW_TEST_IMAGE")
+    from kfp import components, local
+
+    bucket = request.getfixturevalue("bucket")
+    monkeypatch.setenv("DOCKER_HOST", host)
+    # The runner ignores secrets, and makes the folders for outputs as the user who runs it.
+    secret = {key: value for key, value in os.environ.items() if key.startswith("AWS_")}
+    runner = local.DockerRunner(environment=secret, network_mode="host", user=str(os.getuid()))
+    local.init(runner, pipeline_root=str(tmp_path))
+    pipeline = components.load_component_from_file(str(ROOT / "pipelines/compiled/all.yaml"))
+    pipeline(spec=SPEC, store=bucket, image=os.environ["NASFLOW_TEST_IMAGE"])
+
+    # The runner may report a container that exits at once as a success, so only the store tells.
+    trials = nasflow_json("trials", f"{bucket}/contained")
+    assert [trial["strategy"] for trial in trials] == ["rl", "ga", "random", "grid", "final"]
+    assert {trial["state"] for trial in trials} == {"succeeded"}
+    assert nasflow_json("status", f"{bucket}/contained")["winner"]["test"] > 0.9
