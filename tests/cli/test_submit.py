@@ -89,6 +89,16 @@ def test_waiting_ends_when_the_run_does(submit, kfp_server, monkeypatch):
     assert "the pipeline's run ended as CANCELED" in submit("--wait", code=1).stderr
 
 
+def test_a_run_that_was_cancelled_before_it_began_stays_cancelled(submit, kfp_server, bucket, tmp_path):
+    submit()
+    nasflow("cancel", f"{bucket}/demo")
+    spec, outputs = kfp_server.runs[0]["runtime_config"]["parameters"]["spec"], [tmp_path / name for name in "abc"]
+    assert "was cancelled" in nasflow("container", "prepare", spec, bucket, "any", *outputs, code=1).stderr
+    assert nasflow_json("status", f"{bucket}/demo")["state"] == "cancelled"
+    nasflow("container", "prepare", f"{bucket}/demo", bucket, "any", *outputs)
+    assert nasflow_json("status", f"{bucket}/demo")["state"] == "running"
+
+
 def test_a_refused_run_is_not_left_running(submit, kfp_server, bucket):
     kfp_server.refuses_runs = True
     assert "no runs today" in submit(code=2).stderr
@@ -120,6 +130,7 @@ def test_the_hook_uploads_each_pipeline_once(kfp_server, tmp_path):
         (["submit", "demo", "--host=http://127.0.0.1"], "With no chart, give --store and --image"),
         (["status", "k8s://team/nasflow/demo", "--kubeconfig=junk"], "junk is not a kubeconfig"),
         (["run", "demo", "--set=data.source=pvc://photos/set"], "only `nasflow submit` can read"),
+        (["submit", "demo", "--engine=kubernetes", "--store=k8s://team"], "write k8s://NAMESPACE/RELEASE"),
         (["cancel", "runs/nothing"], "there is no search"),
     ],
 )

@@ -75,6 +75,11 @@ class Namespace:
             input=json.dumps(values()),
         )
 
+    def settings(self):
+        return json.loads(
+            self.kubectl("get", "configmap", "nasflow-settings", r"--output=jsonpath={.data.settings\.json}")
+        )
+
     def add_user(self):
         """A kubeconfig with the chart's user role and no more."""
         self.kubectl("create", "serviceaccount", "someone")

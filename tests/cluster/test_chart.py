@@ -91,6 +91,6 @@ def test_the_keys_and_the_data_survive_an_upgrade_and_an_uninstall(cluster):
     cluster.install("--set=worker.memory=2Gi")
     assert keys() == before[0]
     cluster.run("helm", "uninstall", "nasflow", "--wait")
-    assert cluster.get("deployments") == []
+    assert cluster.get("statefulsets") == []
     cluster.install()
     assert (keys(), cluster.json("status", "kept")) == before

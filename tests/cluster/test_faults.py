@@ -54,7 +54,7 @@ def test_a_deleted_job_and_a_deleted_store(cluster, assert_counted_once):
     pod = until(lambda: cluster.running(CHILDREN))[0]
     cluster.kubectl("delete", "job", pod["metadata"]["labels"]["job-name"])
     cluster.kubectl("delete", "pod", "--selector=app.kubernetes.io/component=store")
-    cluster.kubectl("rollout", "status", "deployment/nasflow-s3")
+    cluster.kubectl("rollout", "status", "statefulset/nasflow-s3")
     assert cluster.json("status", "store", "--wait")["trials"]["succeeded"] == 4
     assert_counted_once("store", 4)
 
@@ -97,6 +97,7 @@ def test_a_wrong_image_for_the_controller(cluster):
     ("template", "code", "message"),
     [
         ("spec: {priorityClas: low}", 2, 'unknown field "spec.template.spec.priorityClas"'),
+        ("spec: {activeDeadlineSeconds: '60'}", 2, "must be a whole number"),
         ("spec: {hostPID: true}", 1, "violates PodSecurity"),
         ("spec: {containers: [{name: nasflow, env: [{name: AWS_SECRET_ACCESS_KEY, value: x}]}]}", 1, "SignatureDoes"),
     ],
@@ -141,4 +142,16 @@ def test_children_end_themselves_when_the_controller_is_long_gone(cluster):
     status = cluster.json("status", "orphans")
     assert (status["state"], status["error"]) == ("interrupted", "the controller's Job is gone")
     until(lambda: not cluster.running(CHILDREN), 60)
-    assert cluster.kubectl("logs", "--selector", CHILDREN).count("the controller has been silent") == 2
+    assert cluster.kubectl("logs", "--selector", CHILDREN).count("controller has been silent") == 2
+
+
+def test_the_controller_rides_out_a_spell_of_refusals(cluster, assert_counted_once):
+    cluster.submit("refused", budget={"children": 3, "parallel": 2})
+    until(lambda: cluster.running(CHILDREN))
+    cluster.kubectl("delete", "rolebinding", "nasflow-controller")
+    try:
+        until(lambda: "forbidden" in cluster.kubectl("logs", "--selector", CONTROLLERS))
+    finally:
+        cluster.install()
+    assert cluster.json("status", "refused", "--wait")["trials"]["succeeded"] == 5
+    assert_counted_once("refused", 5)

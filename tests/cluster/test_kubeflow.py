@@ -15,7 +15,7 @@ def kubeflow(kubeconfig, gpus, tmp_path_factory):
     namespace = Namespace(kubeconfig, "kubeflow", tmp_path_factory.mktemp("kubeflow"))
     namespace.user = kubeconfig
     # With no pod template, or `submit` would never choose rounds.
-    namespace.install("--set=kfp.upload.enabled=true,worker.cpu=0.5", "--set-json=worker.podTemplate.spec=null")
+    namespace.install("--set=kfp.upload.enabled=true,worker.cpu=0.5", "--set-json=worker.podTemplate={}")
     yield namespace, host
     namespace.run("helm", "uninstall", "nasflow")
 

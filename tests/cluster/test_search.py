@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 
+from nasflow.store import open_store
 from tests.cluster.namespace import CHILDREN, CONTROLLERS, GPU, IMAGE, most_at_once, until
 
 
@@ -61,8 +62,7 @@ def test_data_on_a_volume_is_prepared_in_the_cluster(cluster):
         "photos",
         {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
     )
-    settings = json.loads(cluster.get("configmaps", "app.kubernetes.io/component=settings")[0]["data"]["settings.json"])
-    pod = settings["controller"]["pod"]["spec"]
+    pod = cluster.settings()["controller"]["pod"]["spec"]
     pod["securityContext"]["fsGroup"] = 1
     pod["volumes"].append({"name": "photos", "persistentVolumeClaim": {"claimName": "photos"}})
     pod["containers"][0]["volumeMounts"].append({"name": "photos", "mountPath": "/photos"})
@@ -95,3 +95,45 @@ def test_the_asynchronous_pipeline_drives_jobs(cluster, run_pipeline, monkeypatc
     assert cluster.json("status", "piped")["state"] == "finished"
     assert sum(event["type"] == "ADDED" for event in jobs) == 4
     cluster.assert_nothing_is_left()
+
+
+@pytest.mark.quick
+def test_a_large_object_passes_through_the_port_forward(cluster, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(cluster.user))
+    store, content = open_store(cluster.address("large")), os.urandom(100 * 2**20)
+    store.put("object", content)
+    assert store.get("object") == content
+
+
+@pytest.mark.quick
+def test_a_pipelines_run_takes_its_defaults_from_the_chart(cluster, kfp_server):
+    """KFP is a stand-in here, and so is its pod."""
+    cluster.install("--set-json=worker.podTemplate={}", "--set=worker.nodeSelector.pool=gpu,worker.gpus=2")
+    try:
+        cluster.submit("defaults", "--host", kfp_server.host)
+        assert "already running" in cluster.submit("defaults", code=2).stderr
+        pod = cluster.settings()["worker"]["pod"]["spec"]
+    finally:
+        cluster.install()
+    parameters = kfp_server.runs[0]["runtime_config"]["parameters"]
+    assert parameters.pop("spec").startswith("s3://nasflow/runs/defaults@")
+    assert parameters == {
+        "store": "s3://nasflow/runs",
+        "secret": "nasflow-s3",
+        "image": IMAGE,
+        "gpus": "2",
+        "gpu_resource": GPU,
+        "cpu": "1",
+        "memory": "1Gi",
+        "node_selector": {"pool": "gpu"},
+        "tolerations": [],
+    }
+    cluster.create("Pod", "task", pod)
+    cluster.kubectl("label", "pod", "task", "pipeline/runid=0")
+    until(lambda: "node affinity/selector" in cluster.json("status", "defaults")["waiting"][0])
+    cluster.nasflow("cancel", cluster.address("defaults"))
+    assert kfp_server.runs[0]["state"] == "CANCELED"
+
+    cluster.submit("defaults", "--host", kfp_server.host)
+    parameters = kfp_server.runs[1]["runtime_config"]["parameters"]
+    assert (parameters["release"], parameters["pod_template"]) == ("nasflow", "{}"), "the chart has a pod template"

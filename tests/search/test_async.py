@@ -83,6 +83,10 @@ def test_a_loss_says_how_often_its_trial_is_tried(tmp_path):
         simulation.controller.step([2], losses)
     assert {id: result.error for id, result in simulation.ledger.results.items()} == {0: "out of memory"}
     assert len(simulation.ledger.attempts[1]) == 6
+    for _ in range(3):
+        assert 1 not in simulation.ledger.results, "preemptions use up no attempt"
+        simulation.controller.step([2], {1: Loss("crashed")})
+    assert simulation.ledger.results[1].error == "lost 3 times: crashed"
 
 
 def test_giving_up_blames_no_trial(tmp_path):

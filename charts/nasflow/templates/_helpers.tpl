@@ -101,7 +101,7 @@ spec:
 {{- define "nasflow.hookPod" -}}
 {{- $pod := include "nasflow.controllerPod" .root | fromYaml }}
 {{- $_ := set (first $pod.spec.containers) "command" (concat (list "nasflow" "container") .command) }}
-{{- $placement := pick (.root.Values.controller.podTemplate.spec | default dict) "nodeSelector" "tolerations" "affinity" }}
+{{- $placement := pick ((.root.Values.controller.podTemplate).spec | default dict) "nodeSelector" "tolerations" "affinity" }}
 {{- $_ = merge $pod.spec $placement }}
 {{- toYaml $pod }}
 {{- end }}

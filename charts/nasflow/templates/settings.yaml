@@ -1,10 +1,13 @@
+{{- if not (regexMatch "^[a-z][a-z0-9-]{0,47}$" .Release.Name) }}
+{{- fail "the release's name goes into a Service's: start it with a letter, and use no dots and at most 48 characters" }}
+{{- end }}
 {{- $jobs := .Values.jobs }}
 {{- $settings := dict
   "store" (include "nasflow.store" .)
   "secret" (include "nasflow.secret" .)
   "gpu_resource" .Values.worker.gpuResource
-  "worker" (dict "pod" (include "nasflow.workerPod" . | fromYaml) "changes" .Values.worker.podTemplate)
-  "controller" (dict "pod" (include "nasflow.controllerPod" . | fromYaml) "changes" .Values.controller.podTemplate)
+  "worker" (dict "pod" (include "nasflow.workerPod" . | fromYaml) "changes" (.Values.worker.podTemplate | default dict))
+  "controller" (dict "pod" (include "nasflow.controllerPod" . | fromYaml) "changes" (.Values.controller.podTemplate | default dict))
   "seconds" (dict
     "training" $jobs.trainingSeconds "queued" $jobs.queuedSeconds "starting" $jobs.startingSeconds
     "orphaned" $jobs.orphanedSeconds "kept" $jobs.keptSeconds)

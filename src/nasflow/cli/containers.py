@@ -25,6 +25,7 @@ from nasflow.specfile import PRESETS, load_spec, parse_spec
 from nasflow.store import open_store
 
 AS_SPECIFIED = "any"
+GPU_DEVICE = Path("/dev/nvidiactl")
 PROBE = ".check/probe"
 
 app = typer.Typer()
@@ -39,8 +40,9 @@ def _end_on_sigterm() -> None:
 @app.command()
 def prepare(spec: str, store: str, strategies: str, search_out: Path, claim_out: Path, rounds_out: Path) -> None:
     """Check the spec (YAML text, a preset's name or a stored search), prepare the data and claim the search."""
-    if re.fullmatch(r"(s3|k8s)://.+", spec):
-        manifest, journal = take_up_search(open_store(spec), Owner(engine="kfp"))
+    # `submit` adds its claim to the address, so that a run that was cancelled before it began stays cancelled.
+    if stored := re.fullmatch(r"((?:s3|k8s)://.+?)(?:@(\d{6}-[0-9a-f]{8}))?", spec):
+        manifest, journal = take_up_search(open_store(stored[1]), Owner(engine="kfp", run=stored[2]))
     else:
         loaded = load_spec(spec) if spec in PRESETS else parse_spec(spec.encode())
         loaded = loaded if strategies == AS_SPECIFIED else with_strategies(loaded, strategies.split(","))
@@ -48,7 +50,7 @@ def prepare(spec: str, store: str, strategies: str, search_out: Path, claim_out:
     rounds = rounds_with_spares(manifest, journal.ledger)
     print(f"{views.heading(manifest, journal)}; at most {rounds} rounds")
     _write_output(search_out, journal.store.location)
-    _write_output(claim_out, journal.head.epoch)
+    _write_output(claim_out, journal.head.run)
     # Strings, because KFP turns the integers in a list into floats.
     _write_output(rounds_out, json.dumps([f"round-{number + 1}" for number in range(rounds)]))
 
@@ -71,6 +73,7 @@ def train(search: str, ticket: str, orphaned_after: int | None = None) -> None:
         end_when_orphaned(store, orphaned_after)
     from nasflow.engines.worker import Worker
 
+    _refuse_an_unusable_gpu()
     worker = Worker(store)
     result = worker.work(Ticket.parse(ticket), thread_count(), lambda point: print(views.epoch(point), flush=True))
     print(views.outcome(result))
@@ -147,12 +150,24 @@ def upload(host: str, namespace: str | None = None, token: str | None = None) ->
         print(f"nasflow-{name} is at {kfp.host}")
 
 
+def _refuse_an_unusable_gpu() -> None:
+    """Or the child would hold it for days while it trains on the CPU."""
+    import torch
+
+    was_given = GPU_DEVICE.exists() and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
+    if was_given and torch.version.cuda and not torch.cuda.is_available():
+        raise NasflowError(
+            f"this pod has a GPU that torch, built for CUDA {torch.version.cuda}, cannot use; "
+            "build the image with a TORCH_cuda that suits the node's driver"
+        )
+
+
 def _step(search: str, claim: str) -> tuple[Manifest, Journal, list[Ticket]]:
     store = open_store(search)
     manifest, journal = read_manifest(store), Journal(store)
     if journal.ledger.ending:  # a spare round: building the strategies would only cost time
         return manifest, journal, []
-    journal.check_claim(claim)
+    journal.check_run(claim)
     return manifest, journal, Controller(manifest, journal).step()
 
 

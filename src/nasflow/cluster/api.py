@@ -1,4 +1,4 @@
-"""One namespace of the Kubernetes API, as plain JSON: the client's typed models cost ten times the CPU."""
+"""One namespace of the Kubernetes API, as plain JSON, which is far cheaper than the client's typed models."""
 
 import json
 import logging
@@ -43,7 +43,11 @@ class Cluster:
         self.namespace = namespace or default
         # Every write here can be repeated, since objects have fixed names.
         self.configuration.retries = urllib3.Retry(
-            total=3, backoff_factor=0.3, status_forcelist=[429, 500, 502, 503, 504], allowed_methods=None
+            total=3,
+            backoff_factor=0.3,
+            status_forcelist=[429, 500, 502, 503, 504],
+            allowed_methods=None,
+            raise_on_status=False,
         )
         api = client.ApiClient(self.configuration)
         self.core, self.batch = client.CoreV1Api(api), client.BatchV1Api(api)
@@ -102,7 +106,7 @@ class Cluster:
             reason = error.reason
             with suppress(ValueError, TypeError, KeyError):
                 reason = json.loads(error.body)["message"]
-            if 400 <= error.status < 500:
+            if 400 <= error.status < 500 and error.status != 429:
                 raise RefusedError(f"cannot {action}: {reason}", error.status) from error
             raise ClusterError(f"cannot {action}: {reason}") from error
         except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:

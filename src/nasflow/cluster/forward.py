@@ -2,14 +2,24 @@
 
 import re
 import socket
+import ssl
+from contextlib import closing, suppress
+from functools import cache
+from select import select
+from threading import Thread
 from typing import Any
 
 import urllib3
-from kubernetes import client, stream
+from kubernetes.stream import ws_client
+from websocket import ABNF, WebSocketException
 
 from nasflow.cluster.api import Cluster, ClusterError
 
 SERVICE_HOST = re.compile(r"(?P<name>[a-z0-9-]+)\.(?P<namespace>[a-z0-9-]+)\.svc(\..+)?")
+DATA, ERRORS = b"\0", b"\1"
+CHUNK_BYTES = 2**16
+
+_cluster = cache(Cluster)  # loading a kubeconfig may run a slow credential plug-in
 
 
 def forward_services(http: urllib3.PoolManager) -> None:
@@ -22,7 +32,7 @@ def _forwarding(pool: Any) -> type:
         if not (service := SERVICE_HOST.fullmatch(connection.host)):
             return pool.ConnectionCls._new_conn(connection)  # type: ignore[no-any-return]
         try:
-            return _connect(Cluster(service["namespace"]), service["name"], connection.port)
+            return _connect(_cluster(service["namespace"]), service["name"], connection.port)
         except ClusterError as error:  # as urllib3's own, so that it is retried
             raise urllib3.exceptions.NewConnectionError(connection, str(error)) from error
 
@@ -32,17 +42,41 @@ def _forwarding(pool: Any) -> type:
 
 def _connect(cluster: Cluster, service: str, port: int) -> socket.socket:
     pod, target = _ready_pod(cluster, service, port)
+    configuration = cluster.configuration
+    url = f"{configuration.host.rstrip('/')}/api/v1/namespaces/{cluster.namespace}/pods/{pod}/portforward"
+    token = configuration.get_api_key_with_prefix("authorization")
     try:
-        tunnel = stream.portforward(
-            cluster.core.connect_get_namespaced_pod_portforward, pod, cluster.namespace, ports=str(target)
+        tunnel = ws_client.create_websocket(
+            configuration,
+            ws_client.get_websocket_url(url, [("ports", target)]),
+            {"authorization": token} if token else {},
         )
-    except client.ApiException as error:
-        cause = str(error.reason).partition(" -+-+- ")[0]
-        raise ClusterError(
-            f"cannot port-forward to the pod {pod} ({cause}); it takes get and create on pods/portforward"
-        ) from error
-    with tunnel.socket(target)._socket as wrapped:
-        return wrapped.dup()  # type: ignore[no-any-return]
+        for _ in (DATA, ERRORS):  # each channel opens with its port's number
+            tunnel.recv()
+    except (WebSocketException, OSError) as error:
+        cause = str(error).partition(" -+-+- ")[0]
+        raise ClusterError(f"cannot port-forward to {pod}: {cause}; that needs the role RELEASE-user") from error
+    near, far = socket.socketpair()
+    Thread(target=_relay, args=(tunnel, far), daemon=True).start()
+    return near
+
+
+def _relay(tunnel: Any, local: socket.socket) -> None:
+    """The client's own relay buffers without limit, so that a large download never ends."""
+    with local, closing(tunnel), suppress(WebSocketException, OSError):
+        while True:
+            is_buffered = isinstance(tunnel.sock, ssl.SSLSocket) and tunnel.sock.pending()
+            ready = [tunnel] if is_buffered else select([tunnel, local], [], [])[0]
+            if local in ready:
+                if not (sent := local.recv(CHUNK_BYTES)):
+                    return
+                tunnel.send_binary(DATA + sent)
+            if tunnel in ready:
+                opcode, received = tunnel.recv_data(control_frame=True)
+                if opcode == ABNF.OPCODE_BINARY and received.startswith(DATA):
+                    local.sendall(received[1:])
+                elif opcode not in (ABNF.OPCODE_PING, ABNF.OPCODE_PONG):
+                    return
 
 
 def _ready_pod(cluster: Cluster, name: str, port: int) -> tuple[str, int]:

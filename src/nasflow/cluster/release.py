@@ -1,5 +1,6 @@
 """An installed chart, through the ConfigMap that it leaves for the command line and the controller."""
 
+import re
 from base64 import b64decode
 from contextlib import suppress
 from functools import cache
@@ -79,6 +80,8 @@ def find_release(namespace: str | None, name: str | None) -> Release:
 
 def release_at(location: str) -> tuple[Release, str]:
     """The release that k8s://NAMESPACE/RELEASE/PATH names, and the S3 address that its pods know the path by."""
+    if not re.match(r"k8s://[^/]+/[^/]", location):
+        raise InputError(f"cannot use {location!r}: write k8s://NAMESPACE/RELEASE")
     namespace, name, *path = location.removeprefix("k8s://").rstrip("/").split("/")
     release = open_release(namespace, name)
     return release, "/".join([release.settings.store.rstrip("/"), *path])

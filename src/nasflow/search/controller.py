@@ -47,6 +47,7 @@ class Controller:
         if key := journal.head.strategies:
             checkpoint.restore(list(self.strategies.values()), journal.store, key, journal.head.part_keys)
         self.asked = Counter(trial.strategy for trial in self.ledger.trials)
+        self.excused: Counter[int] = Counter()  # like the attempts that it is set against, it lasts for one epoch
         self.trained = {
             (trial.canonical, trial.repeat, trial.training): trial.id
             for trial in self.ledger.trials
@@ -88,7 +89,8 @@ class Controller:
             results = (read_result(self.journal.store, Ticket(id, attempt)) for attempt in attempts)
             result = next(filter(None, results), None)
             # An attempt that ended because its run was stopped does not count.
-            made = sum(attempt.startswith(self.journal.head.epoch) for attempt in attempts)
+            self.excused[id] += loss.attempts is None and attempts[-1].startswith(self.journal.head.epoch)
+            made = sum(attempt.startswith(self.journal.head.epoch) for attempt in attempts) - self.excused[id]
             if not result and loss.attempts is not None and made >= loss.attempts:
                 result = Result(state="failed", error=f"lost {made} times: {loss.reason}" if made > 1 else loss.reason)
             if result:

@@ -28,5 +28,10 @@ def write_heartbeat(store: Store, run: str, waiting: list[str]) -> Heartbeat:
     return heartbeat
 
 
+def stop_heartbeat(store: Store) -> None:
+    """Children then end at their next look, even where nobody can delete their Jobs."""
+    write_record(store, KEY, Heartbeat(run="", time=0))
+
+
 def read_heartbeat(store: Store) -> Heartbeat | None:
     return read_record(store, KEY, Heartbeat)

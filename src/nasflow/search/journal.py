@@ -78,8 +78,8 @@ class Journal:
             head = journal.head
             if head.owner and head.owner.pid != owner.pid and not head.ledger.ending and head.owner.is_alive():
                 raise InputError(f"{store.location} is being run by process {head.owner.pid}; wait for it or stop it")
-            if owner.run and owner.run != head.run:
-                raise _superseded(store)
+            if owner.run:
+                journal.check_run(owner.run)
             state = {key: state.get(key) or store.get(key) for key in head.state_keys}
             if all(state.values()):
                 break
@@ -130,6 +130,10 @@ class Journal:
 
     def check_claim(self, epoch: str) -> None:
         if current_epoch(self.store) != epoch:
+            raise _superseded(self.store)
+
+    def check_run(self, run: str) -> None:
+        if self.head.run != run:
             raise _superseded(self.store)
 
     def _write_snapshot(self) -> None:

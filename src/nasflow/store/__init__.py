@@ -13,7 +13,7 @@ def open_store(location: str) -> Store:
         from nasflow.store.s3 import S3Store
 
         return S3Store(location)
-    if re.match(r"k8s://[^/]+/[^/]", location):
+    if location.startswith("k8s://"):
         from nasflow.store.in_cluster import open_release_store
 
         return open_release_store(location)

@@ -54,6 +54,7 @@ def connect(settings: Mapping[str, str], adapt: Callable[[urllib3.PoolManager], 
     endpoint = settings.get("AWS_ENDPOINT_URL") or "https://s3.amazonaws.com"
     # The client's own timeouts are 300 s.
     http = urllib3.PoolManager(
+        maxsize=4,  # it sends three parts of a large object at once
         timeout=urllib3.Timeout(connect=5, read=60),
         retries=urllib3.Retry(total=4, backoff_factor=0.25, status_forcelist=[500, 502, 503, 504]),
         ssl_context=_trust(settings) if endpoint.startswith("https") or settings.get(IDENTITY) else None,

@@ -1,17 +1,18 @@
 """What a Job is waiting for, and why one failed."""
 
 import re
+import signal
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from nasflow.cluster.api import Cluster, Object
-from nasflow.engines.jobs.manifests import TERMINATED
 from nasflow.engines.jobs.orphan import ORPHANED
 from nasflow.engines.jobs.templates import CONTAINER
 from nasflow.search.controller import Loss
 
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 STARTING = ("ContainerCreating", "PodInitializing")
+TERMINATED = 128 + signal.SIGTERM
 PODS_EXAMINED = 100
 MAX_MESSAGE_LENGTH = 500
 
@@ -49,8 +50,12 @@ def obstacles(cluster: Cluster, selector: str, jobs: Sequence[Object]) -> list[O
         found.append(Obstacle("queued: the Job is suspended until its queue admits it", False))
     if podless := [job for job in idle if not job["spec"].get("suspend") and not job.get("status", {}).get("active")]:
         found += [refusal(message) for message in _latest_warning(cluster, podless[0])]
+    return found + pod_obstacles(cluster, selector)
+
+
+def pod_obstacles(cluster: Cluster, selector: str) -> list[Obstacle]:
     pods = cluster.find("pod", label_selector=selector, field_selector="status.phase=Pending", limit=PODS_EXAMINED)
-    found += filter(None, map(_pod_obstacle, pods))
+    found = list(filter(None, map(_pod_obstacle, pods)))
     if starting := [pod for pod in pods if pod["spec"].get("nodeName") and not _pod_obstacle(pod)]:
         found += [Obstacle(f"starting: {_short(text)}", False) for text in _latest_warning(cluster, starting[0])]
     return sorted(set(found))
@@ -78,8 +83,7 @@ def failure(cluster: Cluster, job: str) -> Failure:
         return Failure(Loss(f"its node refused or ended it: {_short(status.get('message', 'no reason'))}", None), True)
     name, end = failed[0]["name"], failed[0]["state"]["terminated"]
     if end["reason"] == "OOMKilled":
-        own = next(each for each in pod["spec"]["containers"] if each["name"] == CONTAINER)
-        limit = own["resources"].get("limits", {}).get("memory", "none")
+        limit = pod["spec"]["containers"][0]["resources"].get("limits", {}).get("memory", "none")
         # Twice, since it may have been the node that ran out.
         return Failure(Loss(f"it ran out of memory (OOMKilled; the limit is {limit})", 2))
     if end["exitCode"] in (TERMINATED, ORPHANED) or end["reason"] == "ContainerStatusUnknown":

@@ -6,14 +6,14 @@ import re
 from nasflow.cluster.api import Object, RefusedError
 from nasflow.cluster.release import Release
 from nasflow.data.sources import volume_mount
-from nasflow.engines.jobs.templates import CONTAINER, in_container, merged, pod_template
+from nasflow.engines.jobs.templates import in_container, merged, pod_template
+from nasflow.errors import InputError
 from nasflow.search.tickets import Ticket
 
 SEARCH_LABEL = "nasflow/search"
 COMPONENT_LABEL = "app.kubernetes.io/component"
 TICKET_ANNOTATION = "nasflow/ticket"
-CONTROLLER_RESTARTS = 20
-TERMINATED = 143
+CONTROLLER_RESTARTS = 100
 NO_SIDECARS = {
     "labels": {"sidecar.istio.io/inject": "false"},
     "annotations": {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"},
@@ -43,10 +43,10 @@ class SearchJobs:
         return f"{self.label}-controller-{_digest(claim)}"
 
     def child(self, ticket: Ticket, changes: Object) -> Object:
-        pod = merged(
-            {"spec": {"activeDeadlineSeconds": self.seconds.training}},
-            pod_template(self.release.settings.worker, changes),
-        )
+        pod = pod_template(self.release.settings.worker, changes)
+        pod = merged({"spec": {"activeDeadlineSeconds": self.seconds.training}}, pod)
+        if not isinstance(pod["spec"]["activeDeadlineSeconds"], int):
+            raise InputError("bad pod template: spec.activeDeadlineSeconds must be a whole number, without quotes")
         command = ["train", f"--orphaned-after={self.seconds.orphaned}", "--", self.address, str(ticket)]
         job = self._job(self.child_name(ticket), "worker", pod, command)
         job["metadata"]["annotations"] = {TICKET_ANNOTATION: str(ticket)}
@@ -58,15 +58,8 @@ class SearchJobs:
         command = ["drive", "--", self.address, claim, self.release.name, worker_changes]
         pod = pod_template(self.release.settings.controller, changes)
         job = self._job(self.controller_name(claim), "controller", pod, command)
-        on_exit = {"containerName": CONTAINER, "operator": "In"}
+        # No pod failure policy: with one, a pod on a dead node is not replaced until the node is removed.
         job["spec"]["backoffLimit"] = CONTROLLER_RESTARTS
-        job["spec"]["podFailurePolicy"] = {
-            "rules": [
-                {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
-                {"action": "Ignore", "onExitCodes": on_exit | {"values": [TERMINATED]}},
-                {"action": "FailJob", "onExitCodes": on_exit | {"values": [2]}},
-            ]
-        }
         return job
 
     def preparation(self, spec: str, source: str, unique: str, changes: Object) -> Object:

@@ -22,7 +22,7 @@ def end_when_orphaned(store: Store, seconds: int) -> None:
                 if heartbeat := read_heartbeat(store):
                     latest = heartbeat.time
             if time.time() - latest > seconds:
-                print(f"the controller has been silent for over {seconds} s, so this child ends", file=sys.stderr)
+                print(f"the search is cancelled, or its controller has been silent for {seconds} s", file=sys.stderr)
                 os._exit(ORPHANED)
             time.sleep(min(CHECK_SECONDS, seconds / 4))
 

@@ -1,8 +1,9 @@
 """The program of a controller pod."""
 
-from nasflow.cluster.api import Object, RefusedError
+from nasflow.cluster.api import Object
+from nasflow.engines.jobs.faults import ChildrenCannotRunError
 from nasflow.engines.jobs.manifests import SearchJobs
-from nasflow.engines.jobs.workers import ChildrenCannotRunError, JobWorkers
+from nasflow.engines.jobs.workers import JobWorkers
 from nasflow.engines.loop import Observer, drive
 from nasflow.search.controller import Controller
 from nasflow.search.heartbeat import BEAT_SECONDS, write_heartbeat
@@ -40,7 +41,7 @@ def run_jobs(manifest: Manifest, journal: Journal, jobs: SearchJobs, changes: Ob
     try:
         workers = JobWorkers(jobs, journal, changes, report)
         drive(controller, workers, observer, workers.adopted)
-    except (ChildrenCannotRunError, RefusedError) as error:
+    except ChildrenCannotRunError as error:
         controller.give_up(f"no child can run: {error}. Mend that and submit again; no trial is lost")
 
 

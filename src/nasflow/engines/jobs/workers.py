@@ -6,10 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty
+from typing import TypeVar
 
 from nasflow.cluster.api import ClusterError, Object, RefusedError
 from nasflow.engines.jobs import diagnosis
 from nasflow.engines.jobs.diagnosis import Failure, Obstacle
+from nasflow.engines.jobs.faults import Faults
 from nasflow.engines.jobs.manifests import TICKET_ANNOTATION, SearchJobs
 from nasflow.engines.jobs.watch import Changed, Listed, Update, watch_jobs
 from nasflow.errors import InputError
@@ -22,8 +24,7 @@ SUCCEEDED = Failure(Loss("its pod succeeded, but left no readable result"))
 DELETED = Failure(Loss("its Job was deleted", None))
 
 
-class ChildrenCannotRunError(Exception):
-    pass
+T = TypeVar("T")
 
 
 @dataclass
@@ -33,6 +34,10 @@ class Child:
     running_since: float | None = None
     job: Object | None = None  # as last seen
     deleted: bool = False
+
+    @property
+    def seconds_run(self) -> float:
+        return 0 if self.running_since is None else time.monotonic() - self.running_since
 
 
 class JobWorkers:
@@ -50,9 +55,9 @@ class JobWorkers:
         self.ended: set[str] = set()
         self.litter: set[str] = set()
         self.refusal: Obstacle | None = None
-        self.faulty_since: float | None = None
-        self.latest_fault = self.next_check = 0.0
-        for job in jobs.find("worker"):
+        self.faults = Faults(jobs.seconds.starting)
+        self.next_check = 0.0
+        for job in self._despite_outages(lambda: jobs.find("worker")):
             ticket = _ticket(job)
             if ticket and ticket.attempt in journal.ledger.attempts.get(ticket.id, [])[-1:]:
                 self.children[job["metadata"]["name"]] = Child(ticket, time.monotonic())
@@ -66,17 +71,27 @@ class JobWorkers:
         self.uncreated.append(ticket)
 
     def wait(self) -> dict[int, Loss]:
+        while not (losses := self._despite_outages(self._attend)):
+            pass
+        return losses
+
+    def _despite_outages(self, action: Callable[[], T]) -> T:
+        """The children go on training, so the heartbeat must go on too."""
         while True:
             try:
-                self._create_and_delete()
-                self._receive()
-                if time.monotonic() >= self.next_check:
-                    self._check()
-                if self.ended:
-                    return self._collect()
-            except ClusterError as error:  # the children go on training, so the heartbeat must go on too
+                return action()
+            except (ClusterError, RefusedError) as error:
                 self.report([str(error)])
+                if isinstance(error, RefusedError):  # an API server that is starting may refuse anything
+                    self.faults.note(str(error), self._longest_run())
                 time.sleep(1)
+
+    def _attend(self) -> dict[int, Loss]:
+        self._create_and_delete()
+        self._receive()
+        if time.monotonic() >= self.next_check:
+            self._check()
+        return self._collect()
 
     def _create_and_delete(self) -> None:
         # Deleting first makes room under a quota on Jobs.
@@ -89,6 +104,8 @@ class JobWorkers:
                 self.cluster.create_job(self.jobs.child(self.uncreated[0], self.changes))
             except RefusedError as error:
                 self.refusal = diagnosis.refusal(str(error))
+            except ClusterError as error:  # such as a webhook that is down; endings must still be taken in
+                self.refusal = Obstacle(str(error), is_fault=False)
             else:
                 ticket = self.uncreated.popleft()
                 self.children[self.jobs.child_name(ticket)] = Child(ticket, time.monotonic())
@@ -109,7 +126,7 @@ class JobWorkers:
                 if self.children[name].created < update.at:
                     self.children[name].deleted = True
                     self.ended.add(name)
-        elif isinstance(update, RefusedError) and update.status == 403:
+        else:
             raise update
 
     def _see(self, job: Object, deleted: bool) -> None:
@@ -129,10 +146,12 @@ class JobWorkers:
     def _collect(self) -> dict[int, Loss]:
         failures = {name: self._explain(name) for name in self.ended}
         if SUCCEEDED in failures.values():
-            self.faulty_since = None
-        for failure in failures.values():
+            self.faults.clear()
+        for name, failure in failures.items():
             if failure.is_fault:
-                self._note_fault(failure.loss.reason)
+                child = self.children[name]
+                self.faults.note_ending(failure.loss.reason, child.ticket.id, child.seconds_run)
+                self.faults.note(failure.loss.reason, self._longest_run())
         self.litter |= self.ended
         self.ended = set()
         return {self.children.pop(name).ticket.id: failure.loss for name, failure in failures.items()}
@@ -149,20 +168,13 @@ class JobWorkers:
         obstacles = diagnosis.obstacles(self.cluster, self.jobs.selector("worker"), seen)
         obstacles += [self.refusal] if self.refusal else []
         self.refusal = None
-        self.report([obstacle.reason for obstacle in obstacles])
+        self.report(list(dict.fromkeys([*(obstacle.reason for obstacle in obstacles), *self.faults.recent()])))
         for obstacle in obstacles:
             if obstacle.is_fault:
-                self._note_fault(obstacle.reason)
+                self.faults.note(obstacle.reason, self._longest_run())
 
-    def _note_fault(self, reason: str) -> None:
-        """One bad node or a registry's bad minute is waited out. A lasting fault with no child at work is not."""
-        now, patience = time.monotonic(), self.jobs.seconds.starting
-        at_work = any(now - (child.running_since or now) > patience / 2 for child in self.children.values())
-        latest, self.latest_fault = self.latest_fault, now
-        if at_work or self.faulty_since is None or now - latest > max(patience, 6 * CHECK_SECONDS):
-            self.faulty_since = now
-        elif now - self.faulty_since > patience:
-            raise ChildrenCannotRunError(reason)
+    def _longest_run(self) -> float:
+        return max((child.seconds_run for child in self.children.values()), default=0)
 
 
 def _ticket(job: Object) -> Ticket | None:

@@ -10,6 +10,7 @@ from nasflow.engines.jobs.manifests import SearchJobs
 from nasflow.engines.remote.kfp import Kfp, KfpRefusedError
 from nasflow.engines.remote.submission import Submission, read_submission
 from nasflow.errors import InputError, NasflowError
+from nasflow.search.heartbeat import read_heartbeat, stop_heartbeat
 from nasflow.search.journal import Journal
 from nasflow.search.ledger import CANCELLED, Owner
 from nasflow.search.records import read_manifest
@@ -27,6 +28,8 @@ def cancel_search(store: Store, kfp: Kfp | None) -> bool:
         if owner and owner.pid and owner.is_alive():
             _stop_process(owner)
         Journal.claim(store, Owner(engine=CANCELLED))
+        if read_heartbeat(store):
+            stop_heartbeat(store)
     was_local = owner and owner.engine == "local"
     if store.location.startswith("k8s://"):
         _delete_jobs(SearchJobs(*release_at(store.location)))

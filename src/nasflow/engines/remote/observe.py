@@ -25,7 +25,7 @@ def statuses(store: Store, kfp: "Kfp | None" = None) -> Iterator[dict[str, Any]]
     while True:
         try:
             # The cluster first: a controller that finishes in between then shows as finished, not as dead.
-            death, waiting = _controller(store, submission, kfp) if submission else (None, None)
+            death, waiting = _controller(store, submission, kfp) if submission else (None, [])
             if current_epoch(store) != journal.head.epoch:
                 manifest, journal, submission = read_manifest(store), Journal(store), read_submission(store)
                 continue
@@ -36,11 +36,11 @@ def statuses(store: Store, kfp: "Kfp | None" = None) -> Iterator[dict[str, Any]]
                 raise
             time.sleep(POLL_SECONDS)
             continue
-        if report["state"] in ("running", "interrupted") and submission and _holds(submission, journal):
+        if report["state"] in ("running", "interrupted") and submission and submission.claim == journal.head.run:
             if death:
                 report |= {"state": "interrupted", "waiting": [], "error": death}
-            elif waiting is not None:
-                report |= {"state": "running", "waiting": waiting or report["waiting"]}
+            elif waiting:
+                report |= {"state": "running", "waiting": waiting}
         yield report
         if report["state"] != "running":
             return
@@ -48,30 +48,30 @@ def statuses(store: Store, kfp: "Kfp | None" = None) -> Iterator[dict[str, Any]]
         time.sleep(POLL_SECONDS)
 
 
-def _holds(submission: Submission, journal: Journal) -> bool:
-    owner = journal.head.owner
-    return journal.head.run == submission.claim or bool(submission.run and owner and owner.engine != "local")
-
-
-def _controller(store: Store, submission: Submission, kfp: "Kfp | None") -> tuple[str | None, list[str] | None]:
-    """Why it is dead, or else what it waits for. Neither, if there is no way to tell."""
-    if submission.run:
-        if kfp and (ending := kfp.ending(submission.run)):
-            return f"the pipeline's run ended as {ending}: {kfp.page(submission.run)}", None
-        return None, None
+def _controller(store: Store, submission: Submission, kfp: "Kfp | None") -> tuple[str | None, list[str]]:
+    """Why it is dead, or else what it waits for, as far as can be told from here."""
+    if submission.run and kfp and (ending := kfp.ending(submission.run)):
+        return f"the pipeline's run ended as {ending}: {kfp.page(submission.run)}", []
     if not store.location.startswith("k8s://"):
-        return None, None
+        return None, []
     from nasflow.cluster.release import release_at
     from nasflow.engines.jobs import diagnosis
     from nasflow.engines.jobs.manifests import SearchJobs
 
     jobs = SearchJobs(*release_at(store.location))
+    if submission.run:
+        return None, [each.reason for each in diagnosis.pod_obstacles(jobs.cluster, f"pipeline/runid={submission.run}")]
     name = jobs.controller_name(submission.claim)
     if not (job := jobs.cluster.read("job", name)):
-        return "the controller's Job is gone", None
+        return "the controller's Job is gone", []
     if diagnosis.outcome(job):
-        return f"the controller stopped: {diagnosis.failure(jobs.cluster, name).loss.reason}", None
+        return f"the controller stopped: {diagnosis.failure(jobs.cluster, name).loss.reason}", []
     waiting = [each.reason for each in diagnosis.obstacles(jobs.cluster, f"job-name={name}", [job])]
-    if not diagnosis.is_running(job) and job["status"].get("failed"):
-        waiting.append(f"it is starting again after this: {diagnosis.failure(jobs.cluster, name).loss.reason}")
+    if not diagnosis.is_running(job):
+        was = (
+            f" again, after this: {diagnosis.failure(jobs.cluster, name).loss.reason}"
+            if job["status"].get("failed")
+            else ""
+        )
+        waiting = waiting or [f"starting{was}"]
     return None, [f"the controller: {reason}" for reason in waiting]

@@ -66,13 +66,14 @@ def submit_run(spec: Spec, target: Target, run: KfpRun) -> Submission | None:
         return None
     with _cancelled_on_error(target):
         if reason := _why_asynchronous(manifest, journal, target):
-            target.say(f"using the asynchronous pipeline, since {reason}")
+            needs = "" if target.release else "; it needs the chart, as the release `nasflow`, in the run's namespace"
+            target.say(f"using the asynchronous pipeline, since {reason}{needs}")
             pipeline, parameters = "async", _asynchronous_parameters(target)
         else:
             kinds = {strategy.kind for strategy in manifest.strategies}
             pipeline, parameters = kinds.pop() if len(kinds) == 1 else "all", _round_parameters(target)
         # The address stands for the spec: the search is in the store already, and its data may be out of reach.
-        parameters |= {"spec": target.address, "store": target.address.rpartition("/")[0]}
+        parameters |= {"spec": f"{target.address}@{journal.head.epoch}", "store": target.address.rpartition("/")[0]}
         parameters |= {"secret": target.release.settings.secret} if target.release else {}
         id = kfp.start(pipeline, parameters, spec.name, experiment, run.account)
     submission = _submission(target, journal).model_copy(update={"host": kfp.host, "run": id})
@@ -89,7 +90,12 @@ def _submission(target: Target, journal: Journal) -> Submission:
 def _refuse_if_running(target: Target, kfp: Kfp | None) -> None:
     earlier = read_submission(target.store)
     has_job = target.release and any(not diagnosis.outcome(job) for job in target.jobs.find("controller"))
-    has_run = kfp and earlier and earlier.run and earlier.host == kfp.host and not kfp.ending(earlier.run)
+    has_run = False
+    if earlier and earlier.run and kfp and earlier.host == kfp.host:
+        has_run = not kfp.ending(earlier.run)
+    elif earlier and earlier.run:
+        head = Journal(target.store).head
+        has_run = head.run == earlier.claim and not head.ledger.ending
     if has_job or has_run:
         raise InputError(f"{target.store.location} is already running; follow it with `status --wait`, or `cancel` it")
 

@@ -1,14 +1,17 @@
 {{- $bundled := .Values.store.bundled }}
 {{- if $bundled.enabled }}
+# A Deployment would start a second server on the volume while the first is still stopping.
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet
 metadata:
   name: {{ .Release.Name }}-s3
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "nasflow.labels" . | nindent 4 }}
 spec:
   replicas: 1
-  strategy: {type: Recreate}
+  serviceName: {{ .Release.Name }}-s3
+  # Otherwise a pod that never gets ready, as with a wrong image, would block the upgrade that mends it.
+  podManagementPolicy: Parallel
   selector:
     matchLabels: {{- include "nasflow.storeSelector" . | nindent 6 }}
   template:
