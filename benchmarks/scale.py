@@ -2,41 +2,38 @@
 
     python -m benchmarks.scale --kubeconfig FILE --namespace NAME
 
-The API server, its Job controller, the chart's S3 server and `nasflow container drive` are real. The chart must be
-installed as `nasflow`, and this machine must reach its Service's address. No scheduler claims the children's pods.
+The API server, its Job controller, the chart's S3 server and the controller's pod are real. No scheduler claims the
+children's pods. It needs kubectl, the chart installed as `nasflow`, and a route to that release's Service.
 """
 
 import argparse
-import json
 import os
-import resource
+import re
 import subprocess
 import sys
 import time
 from itertools import pairwise
-from pathlib import Path
 from statistics import median
 from threading import Thread
 from typing import NamedTuple
 from uuid import uuid4
 
-import psutil
-
 from benchmarks.scale_nodes import SimulatedNodes
 from nasflow.cluster.release import open_release
-from nasflow.engines.jobs.manifests import SearchJobs
+from nasflow.engines.remote.submit import submit_job
+from nasflow.engines.remote.target import Target
 from nasflow.search.journal import Journal
-from nasflow.search.ledger import SUBMITTED, Owner
-from nasflow.search.start import search_store, start_search
+from nasflow.search.start import search_store
 from nasflow.specfile import validate_spec
 
 WINDOWS = 8
+TICKS_PER_SECOND = 100
 
 
 class Sample(NamedTuple):
     children: int
     cpu_seconds: float
-    peak_bytes: int
+    peak_mib: float
     in_flight: float
 
 
@@ -46,8 +43,7 @@ def main() -> None:
     parser.add_argument("--namespace", required=True)
     parser.add_argument("--children", type=int, default=12_800)
     parser.add_argument("--parallel", type=int, default=800)
-    parser.add_argument("--seconds", type=float, default=80, help="the median length of a simulated training")
-    parser.add_argument("--grow-by", type=int, default=2, help="layers added in each eighth; 0 keeps 6 throughout")
+    parser.add_argument("--seconds", type=float, default=70, help="the median length of a simulated training")
     options = parser.parse_args()
 
     os.environ["KUBECONFIG"] = options.kubeconfig
@@ -59,59 +55,59 @@ def main() -> None:
         {
             "name": f"scale-{uuid4().hex[:6]}",
             "data": {"source": "digits"},
-            "space": {"kind": "macro", "grow_by": options.grow_by, "grow_every": window},
+            "space": {"kind": "macro", "grow_every": window},
             "strategies": [{"kind": "rl", "lr": 6e-4, "batch": 8, "reward": "cubed", "entropy": 0}],
             "budget": {"children": options.children, "parallel": options.parallel, "mode": "async"},
             "training": {"epochs": 50},
         }
     )
     store = search_store(release.settings.store, spec.name)
-    _, journal = start_search(store, spec, None, Owner(engine=SUBMITTED))
-    jobs = SearchJobs(release, store.location)
-    nodes = SimulatedNodes(release.cluster, store, jobs.selector("worker"), options.seconds)
+    target = Target(store, release, {"spec": {"schedulerName": "simulated"}}, {}, print)
+    nodes = SimulatedNodes(release.cluster, store, target.jobs.selector("worker"), options.seconds)
     Thread(target=nodes.run, daemon=True).start()
 
-    started = time.monotonic()
-    unscheduled = json.dumps({"spec": {"schedulerName": "simulated"}})
-    drive = ["container", "drive", f"{release.location}/{spec.name}", journal.head.epoch, release.name, unscheduled]
-    samples = measure([sys.executable, "-m", "nasflow", *drive], window, nodes)
+    started, submission = time.monotonic(), submit_job(spec, target)
+    assert submission
+    samples = measure(options.namespace, f"job/{target.jobs.controller_name(submission.claim)}", window, nodes)
     nodes.stopped.set()
     report(samples, Journal(store), time.monotonic() - started)
-    assert not jobs.find(), "Jobs were left behind"
+    assert not target.jobs.find(), "Jobs were left behind"
 
 
-def measure(command: list[str], window: int, nodes: SimulatedNodes) -> list[Sample]:
-    samples, done, ended = [], 0, 0
-    with psutil.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"}) as process:
-        for line in process.stderr:
+def measure(namespace: str, job: str, window: int, nodes: SimulatedNodes) -> list[Sample]:
+    """At the first result, so that start-up stands apart, and then after each window."""
+    kubectl, done, ended = ["kubectl", "--namespace", namespace], 0, 0
+    samples = []
+    with subprocess.Popen([*kubectl, "logs", "--follow", job], stdout=subprocess.PIPE, text=True) as log:
+        for line in log.stdout or []:
             if not line.startswith("trial ") or "tried again" in line:
-                print(line, end="", file=sys.stderr)
-            elif (done := done + 1) % window == 0:
+                print(line[:200].rstrip(), file=sys.stderr)
+            elif (done := done + 1) == 1 or done % window == 0:
+                usage = [*kubectl, "exec", job, "--", "cat", "/proc/1/stat", "/proc/1/status"]
+                text = subprocess.check_output(usage, text=True)
                 flight, ended = nodes.in_flight[ended:], len(nodes.in_flight)
-                samples.append(Sample(done, sum(process.cpu_times()[:2]), _peak(process.pid), median(flight or [0])))
+                cpu_seconds = sum(map(int, text.split()[13:15])) / TICKS_PER_SECOND
+                peak_mib = int(re.findall(r"VmHWM:\s*(\d+)", text)[0]) / 1024
+                samples.append(Sample(done, cpu_seconds, peak_mib, median(flight or [0])))
                 print(samples[-1], file=sys.stderr, flush=True)
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return [*samples, Sample(done, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, 0)]
+    return samples
 
 
 def report(samples: list[Sample], journal: Journal, seconds: float) -> None:
-    ledger, (*windows, whole) = journal.ledger, samples
+    ledger, first, last = journal.ledger, samples[0], samples[-1]
     assert ledger.ending and ledger.ending.final is not None, "the search did not finish"
+    assert len(ledger.results) == len(ledger.trials)
     print("SIMULATED nodes and training; a real API server, Job controller, S3 server and controller")
     print("children  layers  in flight  CPU ms a child  peak MiB")
-    for before, after in pairwise([Sample(0, 0, 0, 0), *windows]):
+    for before, after in pairwise(samples):
         cost = 1000 * (after.cpu_seconds - before.cpu_seconds) / (after.children - before.children)
         layers = ledger.trials[after.children - 1].genotype.count("|") + 1
-        print(f"{after.children:8}  {layers:6}  {after.in_flight:9.0f}  {cost:14.1f}  {after.peak_bytes / 2**20:8.0f}")
+        print(f"{after.children:8}  {layers:6}  {after.in_flight:9.0f}  {cost:14.1f}  {after.peak_mib:8.0f}")
     print(
-        f"in all: {whole.children:,} trials and {journal.head.step:,} steps in {seconds:.0f} s, "
-        f"{1000 * whole.cpu_seconds / whole.children:.1f} ms of CPU a trial, peak {whole.peak_bytes / 2**20:.0f} MiB"
+        f"{len(ledger.trials):,} trials and {journal.head.step:,} steps in {seconds:.0f} s; "
+        f"{1000 * last.cpu_seconds / last.children:.1f} ms of CPU a child, "
+        f"with the {first.cpu_seconds:.1f} s before the first result"
     )
-
-
-def _peak(pid: int) -> int:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024
 
 
 if __name__ == "__main__":

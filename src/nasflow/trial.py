@@ -1,5 +1,6 @@
 """The two records that the controller and the trainer exchange."""
 
+from dataclasses import dataclass
 from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
@@ -23,7 +24,8 @@ class Trial(BaseModel):
     notes: dict[str, float] = {}
 
 
-class CurvePoint(BaseModel):
+@dataclass(slots=True)  # not a model, since a long search holds a million of them
+class CurvePoint:
     epoch: int
     loss: float
     validation: float | None = None

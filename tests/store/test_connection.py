@@ -66,8 +66,8 @@ def test_a_private_authority_is_trusted_only_when_given(bucket, certificate, mon
 @pytest.fixture
 def token(bucket, tmp_path, monkeypatch, request):
     """The pod's token file. A stand-in for STS trades the right token for the S3 server's own temporary keys."""
-    keys = [os.environ[name] for name in ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")]
-    issued = AssumeRoleProvider(*keys).retrieve()
+    keys = {"access_key": os.environ["AWS_ACCESS_KEY_ID"], "secret_key": os.environ["AWS_SECRET_ACCESS_KEY"]}
+    issued = AssumeRoleProvider(sts_endpoint=os.environ["AWS_ENDPOINT_URL"], **keys).retrieve()
 
     class Sts(BaseHTTPRequestHandler):
         def do_POST(self):
