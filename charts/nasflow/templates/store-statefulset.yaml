@@ -41,6 +41,8 @@ spec:
             - -s3
             - -s3.ip.bind=0.0.0.0
             - -s3.port.iceberg=0
+            # Without it, versions before 4.21 redirect their clients to themselves, and may then spin on a whole core.
+            - -master.port.grpc=19333
             - -master.telemetry=false
             # Small volumes, as many as fit: the default's first seven would claim 210 GB.
             - -master.volumeSizeLimitMB=64
