@@ -45,6 +45,17 @@ def test_it_samples_each_path_as_often_as_its_probability_says(policy):
     assert ((observed - draws * expected) ** 2 / (draws * expected)).sum() < 104  # chi-squared, 63 degrees, p = 0.001
 
 
+@pytest.mark.parametrize("space", [GeneticSpace(), MacroSpace(depth=1), MacroSpace(depth=9, strides=[1, 2, 3])])
+def test_the_path_scored_is_the_path_sampled(space):
+    policy, decisions = Policy(space.decisions(10**6), np.random.default_rng(4)), space.decisions(0)
+    vector_to_parameters(8 * parameters_to_vector(policy.parameters()).detach(), policy.parameters())
+    sampled = policy.sample(decisions, 16, np.random.default_rng(5))
+    followed = policy.follow(decisions, sampled.values.tolist())
+    assert sampled.log_probability.std() > 0.1
+    assert torch.allclose(followed.log_probability, sampled.log_probability, atol=1e-4)
+    assert torch.allclose(followed.entropy, sampled.entropy, atol=1e-4)
+
+
 def test_the_estimator_is_the_slope_of_the_expected_reward_for_every_weight(policy):
     generator = torch.Generator().manual_seed(0)
     for (name, weights), gradient in zip(policy.named_parameters(), exact_gradient(policy), strict=True):

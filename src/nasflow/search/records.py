@@ -3,6 +3,7 @@
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
 
 from nasflow.data.prepared import DataInfo
 from nasflow.errors import InputError, StoreError
@@ -54,7 +55,7 @@ def _parse(content: bytes, kind: type[Record], address: str) -> Record:
 
 
 def write_record(store: Store, key: str, record: BaseModel) -> None:
-    store.put(key, record.model_dump_json().encode())
+    store.put(key, to_json(record))  # straight to bytes, since a snapshot may be large
 
 
 def find_manifest(store: Store) -> Manifest | None:

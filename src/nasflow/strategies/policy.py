@@ -1,11 +1,12 @@
 """The LSTM that makes a child's decisions one after another."""
 
-from collections.abc import Callable, Sequence
-from itertools import accumulate, groupby
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -14,9 +15,20 @@ from nasflow.spaces.base import Decision
 UNITS = 35
 LAYERS = 2
 INITIAL_RANGE = 0.08
+NO_SUCH_OPTION = -1e9  # a logit; -inf would make the entropy's gradient NaN
+INPUT, FORGET, CANDIDATE, OUTPUT = (slice(gate * UNITS, (gate + 1) * UNITS) for gate in range(4))  # torch's order
 
-# Given decisions' positions and log-probabilities (children, decisions, options), the values (children, decisions).
-Chooser = Callable[[list[int], Tensor], Tensor]
+Array = NDArray[Any]
+
+
+class Group(NamedTuple):
+    """The decisions of one stage or layer, by position."""
+
+    number: int
+    choices: list[int]
+    offsets: list[int]  # of each choice's first option among the tokens
+    skips: list[int]
+    sources: list[int]
 
 
 class Paths(NamedTuple):
@@ -45,58 +57,114 @@ class Policy(nn.Module):
             for weights in self.parameters():
                 weights.copy_(torch.from_numpy(rng.uniform(-INITIAL_RANGE, INITIAL_RANGE, weights.shape)))
 
-    @torch.no_grad()
     def sample(self, decisions: Sequence[Decision], children: int, rng: np.random.Generator) -> Paths:
-        def choose(positions: list[int], log_probabilities: Tensor) -> Tensor:
-            # The largest of log-probability plus Gumbel noise is a sample of the softmax.
-            return (log_probabilities + torch.from_numpy(rng.gumbel(size=log_probabilities.shape))).argmax(-1)
+        """In NumPy, since it goes a decision at a time and torch's cost for each call would be nearly all of it."""
+        weights = {name: tensor.numpy() for name, tensor in self.state_dict().items()}
+        lstm = _NumpyLstm(weights, children)
+        values = np.zeros((children, len(decisions)), np.int64)
+        offered = np.full((*values.shape, max(each.options for each in decisions)), NO_SUCH_OPTION, lstm.dtype)
+        anchors = np.zeros((children, decisions[-1].group + 1, UNITS), lstm.dtype)
 
-        return self._walk(decisions, children, choose)
+        def decide(positions: list[int], logits: Array) -> Array:
+            offered[:, positions, : logits.shape[-1]] = logits
+            # The largest of logit plus Gumbel noise is a sample of the softmax.
+            values[:, positions] = taken = (logits + rng.gumbel(size=logits.shape)).argmax(-1)
+            return np.asarray(taken)
 
-    def follow(self, decisions: Sequence[Decision], values: Sequence[Sequence[int]]) -> Paths:
-        """The given paths, with gradients."""
-        taken = torch.tensor(values)
-        return self._walk(decisions, len(values), lambda positions, _: taken[:, positions])
-
-    def _walk(self, decisions: Sequence[Decision], children: int, choose: Chooser) -> Paths:
-        """Sampling and scoring share this walk, so the path scored is the path sampled."""
-        values = torch.zeros(children, len(decisions), dtype=torch.long)
-        chosen: list[Tensor] = []
-        entropies: list[Tensor] = []
-        states: list[tuple[Tensor, Tensor] | None] = [None] * LAYERS
-        anchors: dict[int, Tensor] = {}
-
-        def advance(inputs: Tensor) -> Tensor:
-            for index, cell in enumerate(self.cells):
-                states[index] = state = cell(inputs, states[index])
-                inputs = state[0]
-            return inputs
-
-        def decide(positions: list[int], logits: Tensor) -> Tensor:
-            log_probabilities = logits.log_softmax(-1)
-            values[:, positions] = taken = choose(positions, log_probabilities)
-            chosen.append(log_probabilities.gather(-1, taken[..., None])[..., 0])
-            entropies.append(-(log_probabilities.exp() * log_probabilities).sum(-1))
-            return taken
-
-        inputs = start = self.start.expand(children, UNITS)
-        for group, members in groupby(enumerate(decisions), key=lambda pair: pair[1].group):
-            skips = {}
-            for position, decision in members:
-                if decision.source is not None:
-                    skips[position] = anchors[decision.source]
-                    continue
-                first = self.offsets[decision.name]
-                logits = self.softmax(advance(inputs))[:, None, first : first + decision.options]
-                inputs = self.embedding[first + decide([position], logits)[:, 0]]
+        inputs = start = weights["start"]
+        for group in self._groups(decisions):
+            for position, first in zip(group.choices, group.offsets, strict=True):
+                rows = slice(first, first + decisions[position].options)
+                logits = lstm.advance(inputs) @ weights["softmax.weight"][rows].T + weights["softmax.bias"][rows]
+                inputs = weights["embedding"][first + decide([position], logits[:, None])[:, 0]]
             if not self.has_skips:
                 continue
-            anchors[group] = advance(inputs)
+            anchors[:, group.number] = anchor = lstm.advance(inputs)
             inputs = start
-            if skips:
-                sources = torch.stack(list(skips.values()), dim=1)
-                logits = self.attention(torch.tanh(self.previous(sources) + self.current(anchors[group])[:, None]))
+            if group.skips:
+                sources = anchors[:, group.sources]
+                hidden = sources @ weights["previous.weight"].T + (anchor @ weights["current.weight"].T)[:, None]
+                logits = np.tanh(hidden) @ weights["attention.weight"].T
                 # A softmax over (0, logit) is the paper's sigmoid.
-                feeds = decide(list(skips), functional.pad(logits, (1, 0)))[..., None]
-                inputs = start + (feeds * sources).sum(1) / feeds.sum(1).clamp(min=1)
-        return Paths(values, torch.cat(chosen, 1).sum(1), torch.cat(entropies, 1).sum(1))
+                feeds = decide(group.skips, np.concatenate([0 * logits, logits], -1))[..., None].astype(lstm.dtype)
+                inputs = start + (feeds * sources).sum(1) / feeds.sum(1).clip(min=1)
+        scores = _scored(torch.from_numpy(offered), torch.from_numpy(values))
+        return Paths(torch.from_numpy(values), scores[0], scores[1])
+
+    def follow(self, decisions: Sequence[Decision], values: Sequence[Sequence[int]]) -> Paths:
+        """The given paths, with gradients. As they are known, the decisions are scored all at once."""
+        taken, groups = torch.tensor(values), self._groups(decisions)
+        choices = [position for group in groups for position in group.choices]
+        offsets = torch.tensor([offset for group in groups for offset in group.offsets])
+        states, anchors = self._unroll(groups, taken, self.embedding[offsets + taken[:, choices]])
+
+        options = torch.tensor([decisions[position].options for position in choices])
+        slots = torch.arange(int(options.max()))
+        rows = (offsets[:, None] + slots).clamp(max=len(self.embedding) - 1)
+        logits = torch.einsum("cdu,dou->cdo", states, self.softmax.weight[rows]) + self.softmax.bias[rows]
+        scores = _scored(logits.masked_fill(slots >= options[:, None], NO_SUCH_OPTION), taken[:, choices])
+        if skips := [position for group in groups for position in group.skips]:
+            sources, targets = ([getattr(decisions[at], end) for at in skips] for end in ("source", "group"))
+            logits = self.attention(torch.tanh(self.previous(anchors)[:, sources] + self.current(anchors)[:, targets]))
+            scores = scores + _scored(functional.pad(logits, (1, 0)), taken[:, skips])
+        return Paths(taken, scores[0], scores[1])
+
+    def _unroll(self, groups: list[Group], taken: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """The LSTM's output before each choice, and at each group's anchor."""
+        children = len(taken)
+        weights: list[Tensor] = [tensor for cell in self.cells for tensor in cell.parameters()]
+        hidden = cell = tokens.new_zeros(LAYERS, children, UNITS)
+        inputs = start = self.start.expand(children, 1, UNITS)
+        outputs, anchors = [], tokens.new_zeros(children, 0, UNITS)
+        # Without skips no input depends on an output, so the whole path is one sequence.
+        lengths = [len(group.choices) for group in groups] if self.has_skips else [tokens.shape[1]]
+        for group, own in zip(groups, tokens.split(lengths, 1), strict=False):
+            sequence = torch.cat([inputs, own], 1)
+            output, hidden, cell = torch.lstm(sequence, (hidden, cell), weights, True, LAYERS, 0.0, True, False, True)
+            before_choices, anchor = output.split([own.shape[1], 1], 1)
+            outputs.append(before_choices)
+            inputs = start
+            if group.skips:
+                feeds = tokens.new_zeros(children, 1, anchors.shape[1])
+                feeds[:, 0, group.sources] = taken[:, group.skips].to(feeds.dtype)
+                inputs = torch.baddbmm(start, feeds / feeds.sum(2, keepdim=True).clamp(min=1), anchors)
+            anchors = torch.cat([anchors, anchor], 1)
+        return torch.cat(outputs, 1), anchors
+
+    def _groups(self, decisions: Sequence[Decision]) -> list[Group]:
+        groups: list[Group] = []
+        for position, decision in enumerate(decisions):
+            if not groups or groups[-1].number != decision.group:
+                groups.append(Group(decision.group, [], [], [], []))
+            if decision.source is None:
+                groups[-1].choices.append(position)
+                groups[-1].offsets.append(self.offsets[decision.name])
+            else:
+                groups[-1].skips.append(position)
+                groups[-1].sources.append(decision.source)
+        return groups
+
+
+def _scored(logits: Tensor, taken: Tensor) -> Tensor:
+    """Each child's log-probability, and below it its entropy."""
+    logs = logits.log_softmax(-1)
+    return torch.stack([logs.gather(-1, taken[..., None]).sum((1, 2)), -(logs.exp() * logs).sum((1, 2))])
+
+
+class _NumpyLstm:
+    def __init__(self, weights: dict[str, Array], children: int) -> None:
+        names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+        layers = ([weights[f"cells.{layer}.{name}"] for name in names] for layer in range(LAYERS))
+        self.layers = [(inner.T.copy(), recurrent.T.copy(), bias + other) for inner, recurrent, bias, other in layers]
+        self.dtype = weights["start"].dtype
+        self.states = [(np.zeros((children, UNITS), self.dtype),) * 2] * LAYERS
+
+    def advance(self, inputs: Array) -> Array:
+        for layer, (inner, recurrent, bias) in enumerate(self.layers):
+            hidden, cell = self.states[layer]
+            gates = inputs @ inner + hidden @ recurrent + bias
+            opened = 0.5 + 0.5 * np.tanh(0.5 * gates)  # the sigmoid, without overflow
+            cell = opened[:, FORGET] * cell + opened[:, INPUT] * np.tanh(gates[:, CANDIDATE])
+            inputs = opened[:, OUTPUT] * np.tanh(cell)
+            self.states[layer] = inputs, cell
+        return inputs
