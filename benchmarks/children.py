@@ -1,0 +1,48 @@
+"""What the training benchmarks share: data, random children, and a way to train one."""
+
+from argparse import ArgumentParser
+
+import torch
+
+from nasflow.cpus import thread_count
+from nasflow.data.prepared import make_splits
+from nasflow.data.sources import read_source
+from nasflow.seeding import random_stream
+from nasflow.spaces import AnySpace, GeneticSpace, MacroSpace
+from nasflow.spaces.base import draw
+from nasflow.spec import Training
+from nasflow.training.trainer import Trainer, pick_device
+from nasflow.trial import Result, Trial
+
+SPACES: dict[str, AnySpace] = {"genetic": GeneticSpace(), "macro": MacroSpace()}
+
+
+def command_line(description: str | None) -> ArgumentParser:
+    parser = ArgumentParser(description=description)
+    parser.add_argument("source", help="the data, as in a spec's data.source")
+    return parser
+
+
+def trainers(source: str) -> dict[str, Trainer]:
+    """One for each space, set up as a worker's is."""
+    torch.set_num_threads(thread_count())
+    info, splits = make_splits(read_source(source), None, None)
+    device = pick_device(0)
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
+    print(f"{name}, torch {torch.__version__}, images {info.counts}", flush=True)
+    return {kind: Trainer(space, info, splits.__getitem__, device) for kind, space in SPACES.items()}
+
+
+def random_genotype(space: AnySpace, number: int) -> str:
+    return space.canonical(space.decode(draw(space.decisions(0), random_stream("benchmark", number))))
+
+
+def train_child(trainer: Trainer, genotype: str, settings: Training) -> Result:
+    trial = Trial(
+        id=0, stage="search", strategy="", child=0, genotype=genotype, canonical=genotype, repeat=0, seed=0,
+        training=settings,
+    )  # fmt: skip
+    result, _ = trainer.run(trial, lambda point: None)
+    if result.error:
+        raise RuntimeError(f"{genotype} failed: {result.error}")
+    return result
