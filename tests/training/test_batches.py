@@ -28,7 +28,7 @@ def on_device(flip):
 )
 def test_each_image_gets_a_shift_and_mirror_of_its_own(suits_data, flip, shift, expected):
     torch.manual_seed(0)
-    ((inputs, labels),) = on_device(suits_data).epoch(300, 300, flip, shift)
+    inputs, labels = on_device(suits_data).batch(torch.randperm(300), flip, shift)
     assert inputs.is_contiguous(memory_format=torch.channels_last)
     seen = set()
     for image, label in zip(inputs.permute(0, 2, 3, 1).numpy(), labels, strict=True):
@@ -44,7 +44,7 @@ def test_each_image_gets_a_shift_and_mirror_of_its_own(suits_data, flip, shift, 
 
 def test_an_epoch_shuffles_the_first_images_into_full_batches():
     images = on_device(False)
-    labels = torch.stack([labels for _, labels in images.epoch(100, 32, None, None)]).flatten().tolist()
+    labels = torch.stack([images.batch(row, None, None)[1] for row in images.shuffled(100, 32)]).flatten().tolist()
     assert len(set(labels)) == len(labels) == 96
     assert max(labels) < 100
     assert labels != sorted(labels)

@@ -27,16 +27,17 @@ class DeviceImages:
         for pixels, labels in zip(self.pixels.split(batch_size), self.labels.split(batch_size), strict=True):
             yield self._normalised(pixels), labels
 
-    def epoch(
-        self, count: int, batch_size: int, flip: bool | None, shift: int | None
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Full batches of the first `count` images, shuffled, shifted and mirrored."""
+    def shuffled(self, count: int, batch_size: int) -> Tensor:
+        """An epoch over the first `count` images: a row of indices for each full batch."""
+        order = torch.randperm(count, device=self.pixels.device)
+        return order[: count - count % batch_size].view(-1, batch_size)
+
+    def batch(self, chosen: Tensor, flip: bool | None, shift: int | None) -> tuple[Tensor, Tensor]:
+        """The chosen images, shifted and mirrored, and their labels."""
         flip = self.default_flip if flip is None else flip
         shift = self.default_shift if shift is None else shift
-        order = torch.randperm(count, device=self.pixels.device)
-        for chosen in order[: count - count % batch_size].split(batch_size):
-            pixels = self._augmented(chosen, flip, shift) if flip or shift else self.pixels[chosen]
-            yield self._normalised(pixels), self.labels[chosen]
+        pixels = self._augmented(chosen, flip, shift) if flip or shift else self.pixels[chosen]
+        return self._normalised(pixels), self.labels[chosen]
 
     def _augmented(self, chosen: Tensor, flip: bool, shift: int) -> Tensor:
         """One gather picks, shifts and mirrors the images. Edge pixels fill what a shift uncovers."""

@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 import torch
 from torch import nn
-from torch.nn import functional
 
+from nasflow.models.convnet import ConvNet
 from nasflow.spec import Training
 from nasflow.training.batches import DeviceImages
+from nasflow.training.graph import Replayed
+from nasflow.training.step import Step
 
 WARM_UP_SHARE = 0.15
+GPU_EVALUATION_PIXELS = 256 * 32 * 32  # in a batch; with fewer, launching the kernels takes longer than running them
 
 
 class DivergedError(Exception):
@@ -25,40 +28,19 @@ class Epoch(NamedTuple):
     seconds: float
 
 
-def train(model: nn.Module, images: DeviceImages, settings: Training) -> Iterator[Epoch]:
+def train(model: ConvNet, images: DeviceImages, settings: Training) -> Iterator[Epoch]:
     """Yields after each epoch. What the caller does then is not timed."""
     device = images.pixels.device
-    count = min(len(images), settings.limit or len(images))
-    batch_size = min(settings.batch_size, count)
-    steps = count // batch_size
-    optimiser = torch.optim.SGD(
-        model.parameters(),
-        settings.lr,
-        momentum=settings.momentum,
-        nesterov=settings.momentum > 0,
-        weight_decay=settings.weight_decay,
-        fused=True,
-    )
-    # Fused SGD fills these in its first step, and leaves garbage in them if the scaler skips that step.
-    for weights in model.parameters():
-        optimiser.state[weights]["momentum_buffer"] = torch.zeros_like(weights)
-    precision = mixed_precision(device)
-    scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
+    step = Step(model, images, settings, mixed_precision(device))
+    advance = Replayed(step, step.forget, device) if device.type == "cuda" else step
+    steps = step.per_epoch
     for epoch in range(settings.epochs):
         started = time.perf_counter()
-        model.train()
-        total = torch.zeros((), device=device)
-        batches = images.epoch(count, batch_size, settings.flip, settings.shift)
-        for step, (inputs, labels) in enumerate(batches, start=epoch * steps):
-            optimiser.param_groups[0]["lr"] = settings.lr * rate_factor(step, settings.epochs * steps)
-            with torch.autocast(device.type, precision, enabled=precision is not None):
-                loss = functional.cross_entropy(model(inputs), labels)
-            scaler.scale(loss).backward()
-            scaler.step(optimiser)
-            scaler.update()
-            optimiser.zero_grad()
-            total += loss.detach()
-        mean_loss = total.item() / steps  # the epoch's one wait for the device
+        numbers = range(epoch * steps, (epoch + 1) * steps)
+        step.begin_epoch([settings.lr * rate_factor(number, settings.epochs * steps) for number in numbers])
+        for _ in numbers:
+            advance()
+        mean_loss = step.total_loss.item() / steps  # the epoch's one wait for the device
         if not math.isfinite(mean_loss):
             raise DivergedError(f"the loss was {mean_loss} in epoch {epoch + 1}")
         yield Epoch(epoch + 1, mean_loss, time.perf_counter() - started)
@@ -68,6 +50,9 @@ def train(model: nn.Module, images: DeviceImages, settings: Training) -> Iterato
 def accuracy(model: nn.Module, images: DeviceImages, batch_size: int) -> float:
     """Without mixed precision, since that is how the saved weights will be used."""
     model.eval()
+    if images.pixels.is_cuda:
+        most = max(batch_size, GPU_EVALUATION_PIXELS // math.prod(images.pixels.shape[1:3]))
+        batch_size = math.ceil(len(images) / math.ceil(len(images) / most))  # cuDNN plans anew for each batch size
     correct = torch.zeros((), dtype=torch.long, device=images.pixels.device)
     finite = torch.ones_like(correct, dtype=torch.bool)
     for inputs, labels in images.in_order(batch_size):

@@ -1,0 +1,72 @@
+"""Replaying a step from a CUDA graph, since launching a small network's kernels takes longer than running them."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+
+import torch
+
+# Torch's allocator of pinned memory goes on pointing at a graph whose capture could not be ended.
+_abandoned: list[torch.cuda.CUDAGraph] = []
+
+
+class Replayed:
+    """Each call is one step. The first is eager, so that the libraries set themselves up outside the capture."""
+
+    def __init__(self, step: Callable[[], None], forget: Callable[[], None], device: torch.device) -> None:
+        self.step, self.forget = step, forget
+        self.stream = _capture_stream(device)
+        self.started = False
+
+    def __call__(self) -> None:
+        if self.started:
+            self.step()
+            return
+        self.started = True
+        self.stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self.stream):
+            self.step()
+        torch.cuda.synchronize()
+        try:
+            self.step = _captured(self.step, self.stream).replay
+        except Exception as error:
+            self.forget()
+            reason = f"{type(error).__name__}: {error}".splitlines()[0]
+            warnings.warn(
+                f"training without a CUDA graph, which is slower, since capture failed: {reason}", stacklevel=1
+            )
+
+
+@cache
+def _capture_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for all children, since cuBLAS keeps a workspace for every stream that it has seen."""
+    return torch.cuda.Stream(device, priority=-1)
+
+
+def _captured(step: Callable[[], None], stream: torch.cuda.Stream) -> torch.cuda.CUDAGraph:
+    torch.cuda.empty_cache()  # nothing else gives back the memory of earlier children's graphs
+    graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
+    generator = torch.cuda.default_generators[stream.device_index]
+    random_state = generator.clone_state()
+    with torch.cuda.stream(stream):
+        try:
+            graph.capture_begin(pool)
+            step()
+            graph.capture_end()
+        except BaseException:
+            _abandon(graph, pool, stream.device_index)
+            generator.graphsafe_set_state(random_state)
+            raise
+    return graph
+
+
+def _abandon(graph: torch.cuda.CUDAGraph, pool: tuple[int, int], device: int) -> None:
+    with suppress(RuntimeError):
+        graph.capture_end()
+        return
+    # CUDA has cancelled the capture, but torch's allocator still records, and has no public way to be stopped.
+    _abandoned.append(graph)
+    with suppress(RuntimeError, AttributeError):
+        torch._C._cuda_endAllocateToPool(device, pool)
+        torch._C._cuda_releasePool(device, pool)
