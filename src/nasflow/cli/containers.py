@@ -1,4 +1,4 @@
-"""The hidden commands that containers run: those of the pipelines, the Jobs and the chart's hooks."""
+"""The hidden commands that the pipelines' components and the children's Jobs run."""
 
 import json
 import os
@@ -9,14 +9,13 @@ from pathlib import Path
 import typer
 
 from nasflow.cli import views
-from nasflow.cli.progress import progress_display
 from nasflow.cpus import thread_count
 from nasflow.engines.jobs.orphan import end_when_orphaned
 from nasflow.engines.pipeline import rounds_with_spares, with_strategies
 from nasflow.errors import NasflowError
 from nasflow.search.controller import Controller
-from nasflow.search.journal import Journal, SupersededError
-from nasflow.search.ledger import SUBMITTED, Owner
+from nasflow.search.journal import Journal
+from nasflow.search.ledger import Owner
 from nasflow.search.records import Manifest, read_manifest
 from nasflow.search.start import search_store, start_search, take_up_search
 from nasflow.search.status import search_status
@@ -26,7 +25,6 @@ from nasflow.store import open_store
 
 AS_SPECIFIED = "any"
 GPU_DEVICE = Path("/dev/nvidiactl")
-PROBE = ".check/probe"
 
 app = typer.Typer()
 
@@ -86,68 +84,6 @@ def finish(search: str, claim: str) -> None:
     if tickets:
         raise NasflowError(f"the pipeline ran out of rounds before {search} finished; resubmit to continue")
     views.print_ending(search_status(manifest, journal))
-
-
-@app.command()
-def start(spec: str, search: str) -> None:
-    """For `submit`, where only the cluster can read the data."""
-    start_search(open_store(search), parse_spec(spec.encode()), None, Owner(engine=SUBMITTED))
-
-
-@app.command()
-def drive(search: str, claim: str, release: str, pod_template: str) -> None:
-    """Run the search as Jobs. However it ends, this exits 0: any other code has the pod started again."""
-    from nasflow.cluster.release import open_release, release_at
-    from nasflow.engines.jobs.manifests import SearchJobs
-    from nasflow.engines.jobs.run import claim_for_pod, clear_away, run_jobs
-    from nasflow.engines.jobs.templates import parse_pod_template
-
-    store, changes = open_store(search), parse_pod_template(pod_template.encode())
-    jobs = (
-        SearchJobs(*release_at(search))
-        if search.startswith("k8s://")
-        else SearchJobs(open_release(None, release), store.location)
-    )
-    manifest = read_manifest(store)
-    try:
-        journal = claim_for_pod(store, claim)
-        with progress_display(manifest, journal) as display:
-            run_jobs(manifest, journal, jobs, changes, display)
-        print(views.status(search_status(manifest, journal)))
-    except SupersededError as error:
-        print(error)
-        journal = Journal(store)
-    clear_away(jobs, journal, claim)
-
-
-@app.command()
-def check(release: str) -> None:
-    """For `helm test`: the store can be written and read, and Kubernetes accepts the Jobs."""
-    from nasflow.cluster.release import open_release
-    from nasflow.engines.jobs.manifests import SearchJobs
-
-    installed = open_release(None, release)
-    store, content = open_store(installed.settings.store), os.urandom(16)
-    store.put(PROBE, content)
-    is_sound = store.get(PROBE) == content and PROBE in store.keys(PROBE.partition("/")[0])
-    store.delete(PROBE)
-    if not is_sound:
-        raise NasflowError(f"{store.location} does not give back what was just written to it")
-    jobs = SearchJobs(installed, f"{store.location}/check")
-    jobs.find()
-    jobs.rehearse({}, {})
-    print(f"{store.location} works, and Jobs can be created")
-
-
-@app.command()
-def upload(host: str, namespace: str | None = None, token: str | None = None) -> None:
-    """For the chart's hook: put the compiled pipelines in KFP's list."""
-    from nasflow.engines.remote.kfp import Kfp, compiled_pipelines
-
-    kfp = Kfp(host, token)
-    for name, path in compiled_pipelines().items():
-        kfp.upload(f"nasflow-{name}", path, namespace)
-        print(f"nasflow-{name} is at {kfp.host}")
 
 
 def _refuse_an_unusable_gpu() -> None:

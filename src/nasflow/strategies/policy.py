@@ -2,23 +2,20 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
 from nasflow.spaces.base import Decision
+from nasflow.strategies.numpy_lstm import Array, NumpyLstm
 
 UNITS = 35
 LAYERS = 2
 INITIAL_RANGE = 0.08
 NO_SUCH_OPTION = -1e9  # a logit; -inf would make the entropy's gradient NaN
-INPUT, FORGET, CANDIDATE, OUTPUT = (slice(gate * UNITS, (gate + 1) * UNITS) for gate in range(4))  # torch's order
-
-Array = NDArray[Any]
 
 
 class Group(NamedTuple):
@@ -60,10 +57,10 @@ class Policy(nn.Module):
     def sample(self, decisions: Sequence[Decision], children: int, rng: np.random.Generator) -> Paths:
         """In NumPy, since it goes a decision at a time and torch's cost for each call would be nearly all of it."""
         weights = {name: tensor.numpy() for name, tensor in self.state_dict().items()}
-        lstm = _NumpyLstm(weights, children)
+        lstm, dtype = NumpyLstm(self.cells, children), weights["start"].dtype
         values = np.zeros((children, len(decisions)), np.int64)
-        offered = np.full((*values.shape, max(each.options for each in decisions)), NO_SUCH_OPTION, lstm.dtype)
-        anchors = np.zeros((children, decisions[-1].group + 1, UNITS), lstm.dtype)
+        offered = np.full((*values.shape, max(each.options for each in decisions)), NO_SUCH_OPTION, dtype)
+        anchors = np.zeros((children, decisions[-1].group + 1, UNITS), dtype)
 
         def decide(positions: list[int], logits: Array) -> Array:
             offered[:, positions, : logits.shape[-1]] = logits
@@ -86,7 +83,7 @@ class Policy(nn.Module):
                 hidden = sources @ weights["previous.weight"].T + (anchor @ weights["current.weight"].T)[:, None]
                 logits = np.tanh(hidden) @ weights["attention.weight"].T
                 # A softmax over (0, logit) is the paper's sigmoid.
-                feeds = decide(group.skips, np.concatenate([0 * logits, logits], -1))[..., None].astype(lstm.dtype)
+                feeds = decide(group.skips, np.concatenate([0 * logits, logits], -1))[..., None].astype(dtype)
                 inputs = start + (feeds * sources).sum(1) / feeds.sum(1).clip(min=1)
         scores = _scored(torch.from_numpy(offered), torch.from_numpy(values))
         return Paths(torch.from_numpy(values), scores[0], scores[1])
@@ -149,22 +146,3 @@ def _scored(logits: Tensor, taken: Tensor) -> Tensor:
     """Each child's log-probability, and below it its entropy."""
     logs = logits.log_softmax(-1)
     return torch.stack([logs.gather(-1, taken[..., None]).sum((1, 2)), -(logs.exp() * logs).sum((1, 2))])
-
-
-class _NumpyLstm:
-    def __init__(self, weights: dict[str, Array], children: int) -> None:
-        names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-        layers = ([weights[f"cells.{layer}.{name}"] for name in names] for layer in range(LAYERS))
-        self.layers = [(inner.T.copy(), recurrent.T.copy(), bias + other) for inner, recurrent, bias, other in layers]
-        self.dtype = weights["start"].dtype
-        self.states = [(np.zeros((children, UNITS), self.dtype),) * 2] * LAYERS
-
-    def advance(self, inputs: Array) -> Array:
-        for layer, (inner, recurrent, bias) in enumerate(self.layers):
-            hidden, cell = self.states[layer]
-            gates = inputs @ inner + hidden @ recurrent + bias
-            opened = 0.5 + 0.5 * np.tanh(0.5 * gates)  # the sigmoid, without overflow
-            cell = opened[:, FORGET] * cell + opened[:, INPUT] * np.tanh(gates[:, CANDIDATE])
-            inputs = opened[:, OUTPUT] * np.tanh(cell)
-            self.states[layer] = inputs, cell
-        return inputs

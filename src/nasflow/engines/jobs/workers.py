@@ -23,7 +23,6 @@ CHECK_SECONDS = 5
 SUCCEEDED = Failure(Loss("its pod succeeded, but left no readable result"))
 DELETED = Failure(Loss("its Job was deleted", None))
 
-
 T = TypeVar("T")
 
 

@@ -1,0 +1,28 @@
+"""Torch's LSTM cells, stepped in NumPy."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import nn
+
+Array = NDArray[Any]
+
+
+class NumpyLstm:
+    def __init__(self, cells: Iterable[nn.Module], rows: int) -> None:
+        layers = ([weights.detach().numpy() for weights in cell.parameters()] for cell in cells)
+        self.layers = [(inner.T.copy(), recurrent.T.copy(), bias + other) for inner, recurrent, bias, other in layers]
+        self.states = [(np.zeros((rows, len(recurrent)), recurrent.dtype),) * 2 for _, recurrent, _ in self.layers]
+
+    def advance(self, inputs: Array) -> Array:
+        for layer, (inner, recurrent, bias) in enumerate(self.layers):
+            hidden, cell = self.states[layer]
+            gates = (inputs @ inner + hidden @ recurrent + bias).reshape(len(hidden), 4, -1)
+            opened = 0.5 + 0.5 * np.tanh(0.5 * gates)  # the sigmoid, without overflow
+            # Torch's order is input, forget, candidate, output.
+            cell = opened[:, 1] * cell + opened[:, 0] * np.tanh(gates[:, 2])
+            inputs = opened[:, 3] * np.tanh(cell)
+            self.states[layer] = inputs, cell
+        return inputs
