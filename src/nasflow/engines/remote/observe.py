@@ -67,11 +67,7 @@ def _controller(store: Store, submission: Submission, kfp: "Kfp | None") -> tupl
     if diagnosis.outcome(job):
         return f"the controller stopped: {diagnosis.failure(jobs.cluster, name).loss.reason}", []
     waiting = [each.reason for each in diagnosis.obstacles(jobs.cluster, f"job-name={name}", [job])]
-    if not diagnosis.is_running(job):
-        was = (
-            f" again, after this: {diagnosis.failure(jobs.cluster, name).loss.reason}"
-            if job["status"].get("failed")
-            else ""
-        )
-        waiting = waiting or [f"starting{was}"]
+    if not waiting and not diagnosis.is_running(job):
+        cause = job["status"].get("failed") and diagnosis.failure(jobs.cluster, name).loss.reason
+        waiting = [f"starting again, after this: {cause}" if cause else "starting"]
     return None, [f"the controller: {reason}" for reason in waiting]
