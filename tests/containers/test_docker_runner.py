@@ -1,6 +1,7 @@
 """A compiled pipeline with its real image, under KFP's own container runner."""
 
 import os
+import re
 
 import pytest
 
@@ -30,8 +31,11 @@ def test_the_all_three_pipeline_in_containers(request, monkeypatch, tmp_path):
     secret = {key: value for key, value in os.environ.items() if key.startswith("AWS_")}
     runner = local.DockerRunner(environment=secret, network_mode="host", user=str(os.getuid()))
     local.init(runner, pipeline_root=str(tmp_path))
-    pipeline = components.load_component_from_file(str(ROOT / "pipelines/compiled/all.yaml"))
-    pipeline(spec=SPEC, store=bucket, image=os.environ["NASFLOW_TEST_IMAGE"])
+    # KFP's backend fills in an image that is a parameter, but this runner does not.
+    image, text = os.environ["NASFLOW_TEST_IMAGE"], (ROOT / "pipelines/compiled/all.yaml").read_text()
+    text, count = re.subn(r"image: '\{\{.+\}\}'", f"image: {image}", text)
+    assert count == 4
+    components.load_component_from_text(text)(spec=SPEC, store=bucket, image=image)
 
     # The runner may report a container that exits at once as a success, so only the store tells.
     trials = nasflow_json("trials", f"{bucket}/contained")
