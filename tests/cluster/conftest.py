@@ -52,4 +52,5 @@ def cluster(installed):
     print(installed.kubectl("get", "jobs,pods"))  # shown if the test fails
     print(installed.kubectl("logs", "--selector=nasflow/search", "--tail=30", "--prefix", check=False))
     installed.kubectl("delete", "jobs", "--all", "--cascade=foreground")
+    installed.kubectl("delete", "pods", "--selector=app.kubernetes.io/component!=store")  # they count in a quota
     installed.kubectl("delete", "resourcequotas", "--all")
