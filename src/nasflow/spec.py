@@ -63,6 +63,9 @@ class Spec(Settings):
     def grid_points(self) -> int:
         return prod(len(values) for values in self.grid.values())
 
+    def training_of(self, genotype: str) -> Training:
+        return self.training
+
     def final_training(self, best: Training) -> Training:
         """The best settings of the grid, on all the data and for longer, then whatever `final` says."""
         return best.changed({"epochs": FINAL_EPOCHS_FACTOR * best.epochs, "limit": None} | self.final)

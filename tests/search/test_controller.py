@@ -2,6 +2,7 @@ from collections import Counter
 
 import pytest
 
+from nasflow.metric import Metric
 from nasflow.search.ranking import best_architecture
 from nasflow.search.status import search_status
 from nasflow.seeding import derive_seed
@@ -33,7 +34,7 @@ def test_budgets_are_exact_and_rounds_fit_the_parallel_limit(undisturbed):
 def test_the_best_architecture_goes_to_the_grid_and_its_best_point_to_the_final(undisturbed):
     ledger = undisturbed.ledger
     *grid, final = ledger.trials[27:]
-    assert {trial.genotype for trial in [*grid, final]} == {best_architecture(ledger).trial.genotype}
+    assert {trial.genotype for trial in [*grid, final]} == {best_architecture(ledger, Metric()).trial.genotype}
     assert len({trial.training for trial in grid}) == 6
     assert {trial.training.limit for trial in grid} == {100}
     assert final.training == max(grid, key=ledger.score).training.changed({"epochs": 20, "limit": None})

@@ -60,3 +60,11 @@ def test_a_repeat_is_retrained_and_fitness_is_the_mean_of_all_trainings():
         strategy.tell(child, child / 16)
     expected = [scores[individual.canonical] for individual in strategy.lineage.generation]
     assert strategy.fitness() == pytest.approx([sum(values) / len(values) for values in expected])
+
+
+def test_it_can_start_from_all_zeros_and_mutates_away():
+    strategy = GaSettings(start="zeros", population=20).build(GeneticSpace(nodes=[3, 5]), 0, 1)
+    assert {strategy.ask(child).genotype for child in range(20)} == {"0-00|0-00-000-0000"}
+    for child in range(20):
+        strategy.tell(child, 0.5)
+    assert len({strategy.ask(child).genotype for child in range(20, 40)}) > 5

@@ -35,6 +35,7 @@ class Controller:
     def __init__(self, manifest: Manifest, journal: Journal) -> None:
         self.manifest = manifest
         self.spec = spec = manifest.spec
+        self.metric = manifest.metric
         self.journal = journal
         self.ledger = journal.ledger
         self.asynchronous = spec.budget.mode == "async"
@@ -105,7 +106,8 @@ class Controller:
                 copied = self.ledger.results[trial.reuses].model_copy(update={"train_seconds": 0.0, "curve": []})
                 self.journal.record(Accepted(id=id, result=copied))
             if trial.stage == "search":
-                self.strategies[trial.strategy].tell(trial.child, self.ledger.score(trial))
+                score = self.ledger.score(trial)
+                self.strategies[trial.strategy].tell(trial.child, None if score is None else self.metric.fitness(score))
             self.journal.record(Told(id=id))
 
     def _issue_children(self) -> None:
@@ -117,7 +119,7 @@ class Controller:
                 break
             label = min(ready, key=lambda label: self.asked[label])
             if proposal := self.strategies[label].ask(self.asked[label]):
-                self._issue("search", label, self.asked[label], proposal, self.spec.training)
+                self._issue("search", label, self.asked[label], proposal, self.spec.training_of(proposal.genotype))
                 if self.asynchronous and self.ledger.trials[-1].reuses in self.ledger.results:
                     return  # so that it is told before more are sampled
             else:
@@ -128,7 +130,7 @@ class Controller:
         """The next part of what follows the search stage. A larger budget may bring a new winner here later."""
         genotype = self.manifest.genotype
         if genotype is None:
-            if not (best := best_architecture(self.ledger)):
+            if not (best := best_architecture(self.ledger, self.metric)):
                 ((cause, _),) = Counter(result.error for result in self.ledger.results.values()).most_common(1)
                 cure = "mend the spec under a new name, or mend the machine and raise budget.children"
                 self.journal.record(Ended(error=f"every child failed, most often with: {cause}; {cure}"))
@@ -144,7 +146,7 @@ class Controller:
         for child in range(issued, self.manifest.planned["grid"]):
             if not self._has_room():
                 break
-            self._issue("grid", "grid", child, grid.ask(child), self.spec.training)
+            self._issue("grid", "grid", child, grid.ask(child), self.spec.training_of(genotype))
         return bool(self.ledger.untold)
 
     def _issue_final_or_end(self, genotype: str, canonical: str, finals: list[Trial]) -> None:
@@ -156,8 +158,8 @@ class Controller:
             cure = "run the same command to try it again, if need be with other `final` settings"
             self.journal.record(Ended(error=f"the final training failed: {cause}; {cure}"))
         else:
-            best = best_grid_trial(self.ledger, canonical)
-            training = self.spec.final_training(best.training if best else self.spec.training)
+            best = best_grid_trial(self.ledger, self.metric, canonical)
+            training = self.spec.final_training(best.training if best else self.spec.training_of(genotype))
             self._issue("final", "final", len(finals), Proposal(genotype, repeat=len(finals)), training)
 
     def _has_room(self) -> bool:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from statistics import fmean
 from typing import NamedTuple
 
+from nasflow.metric import Metric
 from nasflow.search.ledger import Ledger
 from nasflow.trial import Trial
 
@@ -13,8 +14,8 @@ class Ranked(NamedTuple):
     score: float
 
 
-def best_architecture(ledger: Ledger, strategy: str | None = None) -> Ranked | None:
-    """By the mean over a network's distinct trainings, a diverged one as 0. A tie goes to the smaller network."""
+def ranked_architectures(ledger: Ledger, metric: Metric, strategy: str | None = None) -> list[Ranked]:
+    """The best first, by the mean over a network's distinct trainings. A tie goes to the smaller network."""
     firsts: dict[str, Trial] = {}
     scores: dict[str, dict[int, float]] = defaultdict(dict)
     for trial in ledger.trials:
@@ -25,15 +26,19 @@ def best_architecture(ledger: Ledger, strategy: str | None = None) -> Ranked | N
             firsts.setdefault(trial.canonical, trial)
             scores[trial.canonical][trial.repeat] = result.score
         elif result.diverged:
-            scores[trial.canonical][trial.repeat] = 0.0
+            scores[trial.canonical][trial.repeat] = metric.worst
     ranked = (Ranked(trial, fmean(scores[canonical].values())) for canonical, trial in firsts.items())
-    return max(ranked, key=lambda r: (r.score, -(ledger.results[r.trial.id].params or 0)), default=None)
+    return sorted(ranked, key=lambda r: (-metric.fitness(r.score), ledger.results[r.trial.id].params or 0))
 
 
-def best_grid_trial(ledger: Ledger, canonical: str) -> Trial | None:
+def best_architecture(ledger: Ledger, metric: Metric) -> Ranked | None:
+    return next(iter(ranked_architectures(ledger, metric)), None)
+
+
+def best_grid_trial(ledger: Ledger, metric: Metric, canonical: str) -> Trial | None:
     scored = [
         Ranked(trial, score)
         for trial in ledger.trials
         if trial.stage == "grid" and trial.canonical == canonical and (score := ledger.score(trial)) is not None
     ]
-    return max(scored, key=lambda ranked: ranked.score).trial if scored else None
+    return max(scored, key=lambda ranked: metric.fitness(ranked.score)).trial if scored else None

@@ -7,6 +7,7 @@ from pydantic_core import to_json
 
 from nasflow.data.prepared import DataInfo
 from nasflow.errors import InputError, StoreError
+from nasflow.metric import Metric
 from nasflow.settings import STORED
 from nasflow.spec import Spec
 from nasflow.store.base import Store
@@ -32,6 +33,10 @@ class Manifest(Versioned):
     def strategies(self) -> list[AnyStrategy]:
         """Those that run: none when the genotype is given."""
         return self.spec.strategies if self.genotype is None else []
+
+    @property
+    def metric(self) -> Metric:
+        return Metric()
 
     @property
     def planned(self) -> dict[str, int]:

@@ -6,7 +6,7 @@ from typing import Any
 from nasflow.search.heartbeat import STALE_SECONDS, read_heartbeat
 from nasflow.search.journal import Journal
 from nasflow.search.ledger import CANCELLED, SUBMITTED, Ledger
-from nasflow.search.ranking import best_architecture
+from nasflow.search.ranking import ranked_architectures
 from nasflow.search.records import Manifest
 from nasflow.trial import Trial
 
@@ -28,11 +28,12 @@ def search_status(manifest: Manifest, journal: Journal) -> dict[str, Any]:
             "unfinished": len(ledger.trials) - len(ledger.results),
         },
         "strategies": [
-            {"name": s.label, "children": done[s.label], "best": _best(ledger, s.label)} for s in manifest.strategies
+            {"name": s.label, "children": done[s.label], "best": _best(manifest, ledger, s.label)}
+            for s in manifest.strategies
         ],
         "data": {"classes": manifest.data.classes, **manifest.data.counts},
         "train_seconds": sum(result.train_seconds for result in ledger.results.values()),
-        "best": _best(ledger, None),
+        "best": _best(manifest, ledger, None),
         "winner": _winner(journal),
         "error": ledger.ending.error if ledger.ending else None,
     }
@@ -71,8 +72,8 @@ def _state(journal: Journal) -> tuple[str, list[str]]:
     return "running", ["the controller has not started yet"] if owner.engine == SUBMITTED else []
 
 
-def _best(ledger: Ledger, strategy: str | None) -> dict[str, Any] | None:
-    best = best_architecture(ledger, strategy)
+def _best(manifest: Manifest, ledger: Ledger, strategy: str | None) -> dict[str, Any] | None:
+    best = next(iter(ranked_architectures(ledger, manifest.metric, strategy)), None)
     return (
         {"genotype": best.trial.genotype, "validation": best.score, "strategy": best.trial.strategy} if best else None
     )

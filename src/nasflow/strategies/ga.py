@@ -20,6 +20,7 @@ class GaSettings(StrategySettings):
     swap: Probability = 0.2  # qC
     mutation: Probability = 0.8  # pM
     flip: Probability | None = None  # qM; by default 1 / decisions, close to both of the paper's values
+    start: Literal["random", "zeros"] = "random"
 
     def build(self, space: Space, seed: int, parallel: int, asynchronous: bool = False) -> Strategy:
         return GeneticAlgorithm(self, space, seed)
@@ -85,7 +86,8 @@ class GeneticAlgorithm(Strategy):
     def _breed(self, child: int) -> list[list[int]]:
         settings = self.settings
         if not self.lineage.generation:
-            return [[] for _ in range(settings.population)]
+            given = len(self.space.decisions(child)) if settings.start == "zeros" else 0
+            return [[0] * given for _ in range(settings.population)]
         rng = random_stream(self.seed, "breed", child)
         decisions = self.space.decisions(child)
         chosen = rng.choice(settings.population, settings.population, p=roulette(self.fitness()))

@@ -1,0 +1,26 @@
+"""What a score means: which way is better, and how it is shown."""
+
+from dataclasses import dataclass
+from math import log2
+from typing import Literal
+
+MetricName = Literal["accuracy", "perplexity"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: MetricName = "accuracy"
+    worst: float = 0.0  # what a diverged training counts as in a mean
+    reward_scale: float = 1.0
+    by_character: bool = False
+
+    def fitness(self, score: float) -> float:
+        """Higher is better. This is what a strategy is told."""
+        return score if self.name == "accuracy" else self.reward_scale / score**2
+
+    def show(self, score: float | None) -> str:
+        if score is None:
+            return "-"
+        if self.name == "accuracy":
+            return f"{score:.2%}"
+        return f"{log2(score):.3f} bpc" if self.by_character else f"{score:.1f} ppl"
