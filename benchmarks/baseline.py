@@ -10,9 +10,12 @@ from torchvision import transforms
 
 from nasflow.cpus import usable_cores
 from nasflow.data.images import Images
+from nasflow.data.prepared import ImageInfo
 from nasflow.models.convnet import ConvNet
+from nasflow.spaces import blueprint_of
+from nasflow.spaces.blueprint import Blueprint
 from nasflow.spec import Training
-from nasflow.training.loop import rate_factor
+from nasflow.training.schedule import rate_factor
 from nasflow.training.trainer import Trainer
 
 MAX_LOADER_WORKERS = 12
@@ -33,8 +36,10 @@ def train_plainly(trainer: Trainer, genotype: str, settings: Training) -> float:
     """The validation accuracy. `trainer` only says which space, data and device."""
     info, device = trainer.info, trainer.device
     training, validation = loaders(trainer, settings)
+    blueprint = blueprint_of(trainer.space, genotype, info.dimensions)
+    assert isinstance(blueprint, Blueprint)
     torch.manual_seed(0)
-    model = ConvNet(trainer.space.blueprint(genotype, info.shape, len(info.classes))).to(device)
+    model = ConvNet(blueprint).to(device)
     criterion = nn.CrossEntropyLoss()
     optimiser = torch.optim.SGD(
         model.parameters(), settings.lr, settings.momentum, weight_decay=settings.weight_decay, nesterov=True
@@ -56,15 +61,17 @@ def train_plainly(trainer: Trainer, genotype: str, settings: Training) -> float:
 
 def loaders(trainer: Trainer, settings: Training) -> list[DataLoader[tuple[Tensor, int]]]:
     info, on_gpu = trainer.info, trainer.device.type == "cuda"
+    images, held_out = trainer.read("train"), trainer.read("validation")
+    assert isinstance(info, ImageInfo) and isinstance(images, Images) and isinstance(held_out, Images)
     augment = []
-    if shift := trainer.train_images.default_shift:
+    if shift := trainer.on_device("train").default_shift:
         augment.append(transforms.RandomCrop(info.shape[1:], padding=shift, padding_mode="edge"))
     if info.flip:
         augment.append(transforms.RandomHorizontalFlip())
     scale = [transforms.ToTensor(), transforms.Normalize([m / 255 for m in info.mean], [s / 255 for s in info.std])]
     # On the CPU the network needs the cores too.
     workers = min(MAX_LOADER_WORKERS, usable_cores() - 1 if on_gpu else usable_cores() // 2)
-    training = Pictures(trainer.read("train")[: settings.limit], augment + scale)
+    training = Pictures(images[: settings.limit], augment + scale)
     return [
         DataLoader(
             pictures,
@@ -75,5 +82,5 @@ def loaders(trainer: Trainer, settings: Training) -> list[DataLoader[tuple[Tenso
             persistent_workers=workers > 0,
             pin_memory=on_gpu,
         )
-        for pictures in (training, Pictures(trainer.read("validation"), scale))
+        for pictures in (training, Pictures(held_out, scale))
     ]

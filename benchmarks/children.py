@@ -10,7 +10,7 @@ from nasflow.data.sources import read_source
 from nasflow.seeding import random_stream
 from nasflow.spaces import AnySpace, GeneticSpace, MacroSpace
 from nasflow.spaces.base import draw
-from nasflow.spec import Training
+from nasflow.spec import Data, Training
 from nasflow.training.trainer import Trainer, pick_device
 from nasflow.trial import Result, Trial
 
@@ -26,7 +26,7 @@ def command_line(description: str | None) -> ArgumentParser:
 def trainers(source: str) -> dict[str, Trainer]:
     """One for each space, set up as a worker's is."""
     torch.set_num_threads(thread_count())
-    info, splits = make_splits(read_source(source), None, None)
+    info, splits = make_splits(read_source(source), Data(source=source))
     device = pick_device(0)
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
     print(f"{name}, torch {torch.__version__}, images {info.counts}", flush=True)

@@ -13,6 +13,7 @@ import torch
 
 from benchmarks.baseline import train_plainly
 from benchmarks.children import command_line, random_genotype, train_child, trainers
+from nasflow.spaces import blueprint_of
 from nasflow.spec import Training
 from nasflow.training.loop import mixed_precision
 from nasflow.training.trainer import Trainer
@@ -44,8 +45,8 @@ def measure(side: Side, trainer: Trainer, genotype: str, settings: Training) -> 
 
 def operations(trainer: Trainer, genotype: str, settings: Training) -> int:
     """Two for each multiply-add, once forward and twice backward."""
-    size = trainer.space.blueprint(genotype, trainer.info.shape, len(trainer.info.classes)).size()
-    count = min(len(trainer.train_images), settings.limit or len(trainer.train_images))
+    size = blueprint_of(trainer.space, genotype, trainer.info.dimensions).size()
+    count = min(trainer.info.counts["train"], settings.limit or trainer.info.counts["train"])
     return 6 * size["multiply_adds"] * settings.epochs * (count - count % settings.batch_size)
 
 

@@ -1,5 +1,6 @@
 """What a score means: which way is better, and how it is shown."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import log2
 from typing import Literal
@@ -18,9 +19,15 @@ class Metric:
         """Higher is better. This is what a strategy is told."""
         return score if self.name == "accuracy" else self.reward_scale / score**2
 
+    def best(self, scores: Iterable[float | None]) -> float | None:
+        return max((score for score in scores if score is not None), key=self.fitness, default=None)
+
     def show(self, score: float | None) -> str:
         if score is None:
             return "-"
         if self.name == "accuracy":
             return f"{score:.2%}"
         return f"{log2(score):.3f} bpc" if self.by_character else f"{score:.1f} ppl"
+
+    def show_spread(self, spread: float | None) -> str:
+        return f"{spread:.3g} ppl" if spread is not None and self.name == "perplexity" else self.show(spread)

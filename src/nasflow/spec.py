@@ -4,11 +4,12 @@ from math import prod
 from typing import Annotated, Any, Literal, Self
 from unicodedata import category
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from nasflow.settings import Settings, unknown
-from nasflow.spaces import AnySpace, GeneticSpace
+from nasflow.settings import Settings
+from nasflow.spaces import AnySpace, CellSpace, GeneticSpace, MacroSpace
 from nasflow.strategies import AnyStrategy, RlSettings
+from nasflow.training_spec import Training, training_value
 
 MAX_GRID_POINTS = 10_000
 MAX_NAME_BYTES = 200
@@ -19,27 +20,14 @@ class Data(Settings):
     source: str = Field(min_length=1)
     limit: int | None = Field(None, ge=2)
     validation: int | None = Field(None, ge=1)
+    unit: Literal["word", "character"] = "word"
+    vocabulary: int = Field(10_000, ge=3, le=1_000_000)
 
 
 class Budget(Settings):
     children: int = Field(24, ge=1, le=1_000_000)
     parallel: int = Field(2, ge=1, le=10_000)
     mode: Literal["rounds", "async"] = "rounds"
-
-
-class Training(Settings):
-    epochs: int = Field(5, ge=1)
-    batch_size: int = Field(64, ge=2)
-    lr: float = Field(0.03, gt=0)
-    momentum: float = Field(0.9, ge=0, lt=1)
-    weight_decay: float = Field(5e-4, ge=0)
-    limit: int | None = Field(None, ge=2)
-    best_of_last: int = Field(1, ge=1)
-    flip: bool | None = None  # None: as suits the data, like the shift
-    shift: int | None = Field(None, ge=0, le=1024)
-
-    def changed(self, changes: dict[str, Any]) -> "Training":
-        return Training.model_validate(self.model_dump() | changes)
 
 
 def expand_bare_kinds(strategies: Any) -> Any:
@@ -52,6 +40,7 @@ class Spec(Settings):
     name: str
     data: Data
     space: Annotated[AnySpace, Field(discriminator="kind")] = GeneticSpace()
+    genotype: str | None = Field(None, min_length=1)
     strategies: list[Annotated[AnyStrategy, Field(discriminator="kind")]] = Field([RlSettings()], min_length=1)
     budget: Budget = Budget()
     training: Training = Training()
@@ -64,11 +53,13 @@ class Spec(Settings):
         return prod(len(values) for values in self.grid.values())
 
     def training_of(self, genotype: str) -> Training:
-        return self.training
+        rate = self.space.rate(genotype) if isinstance(self.space, MacroSpace) else None
+        return self.training.changed({"lr": rate} if rate else {})
 
     def final_training(self, best: Training) -> Training:
         """The best settings of the grid, on all the data and for longer, then whatever `final` says."""
-        return best.changed({"epochs": FINAL_EPOCHS_FACTOR * best.epochs, "limit": None} | self.final)
+        epochs = self.final.get("epochs", FINAL_EPOCHS_FACTOR * best.epochs)
+        return best.stretched(epochs).changed({"limit": None} | self.final)
 
     @field_validator("name")
     @classmethod
@@ -96,14 +87,14 @@ class Spec(Settings):
             raise ValueError("every key needs at least one value")
         if (points := prod(map(len, axes.values()))) > MAX_GRID_POINTS:
             raise ValueError(f"{points:,} combinations are more than the limit of {MAX_GRID_POINTS:,}")
-        return {key: list(dict.fromkeys(_training_value(key, v) for v in values)) for key, values in axes.items()}
+        return {key: list(dict.fromkeys(training_value(key, v) for v in values)) for key, values in axes.items()}
 
     @field_validator("final")
     @classmethod
     def _check_final(cls, final: dict[str, Any]) -> dict[str, Any]:
         if "limit" in final:
             raise ValueError("the final training has no limit of its own; use data.limit")
-        return {key: _training_value(key, value) for key, value in final.items()}
+        return {key: training_value(key, value) for key, value in final.items()}
 
     @model_validator(mode="after")
     def _check_labels(self) -> Self:
@@ -114,13 +105,7 @@ class Spec(Settings):
             labels.append(strategy.label)
         return self
 
-
-def _training_value(key: object, value: Any) -> Any:
-    if not isinstance(key, str) or key not in Training.model_fields:
-        raise ValueError(unknown("key", key, list(Training.model_fields)))
-    if isinstance(value, list | dict):
-        raise ValueError(f"{key} takes a single value here, not a {type(value).__name__}")
-    try:
-        return getattr(Training.model_validate({key: value}), key)
-    except ValidationError as error:
-        raise ValueError(f"{key} cannot be {value!r}: {error.errors()[0]['msg'].lower()}") from None
+    @model_validator(mode="after")
+    def _suit_the_training(self) -> Self:
+        vars(self)["training"] = self.training.with_defaults(for_text=isinstance(self.space, CellSpace))
+        return self

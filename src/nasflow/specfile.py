@@ -3,6 +3,7 @@
 import os
 import reprlib
 from collections.abc import Sequence
+from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,7 +12,7 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from nasflow.data.builtin import BUILTIN
+from nasflow.data.builtin import NAMES
 from nasflow.errors import InputError
 from nasflow.settings import unknown
 from nasflow.spec import Spec, expand_bare_kinds
@@ -50,9 +51,14 @@ def load_spec(name_or_path: str, assignments: Sequence[str] = ()) -> Spec:
         with path.open("rb") as file:
             text = file.read(MAX_SPEC_BYTES + 1)
     except OSError as error:
+        nearest = get_close_matches(name_or_path.lower(), PRESETS, n=1, cutoff=0.8)
         raise InputError(
             f"cannot read the spec {name_or_path!r}: {error.strerror}; "
-            f"give a YAML file or a preset ({', '.join(sorted(PRESETS))})"
+            + (
+                f"did you mean the preset {nearest[0]!r}?"
+                if nearest
+                else "give a YAML file or one of `nasflow presets`"
+            )
         ) from None
     return _with_source_beside(parse_spec(text, assignments), path.parent)
 
@@ -138,6 +144,6 @@ def _explain(error: ErrorDetails) -> str:
 def _with_source_beside(spec: Spec, folder: Path) -> Spec:
     """A relative data path is tried from the working directory first, then from the spec's folder."""
     source = spec.data.source
-    if source in BUILTIN or os.path.exists(source) or not os.path.exists(folder / source):  # noqa: PTH110
+    if source in NAMES or os.path.exists(source) or not os.path.exists(folder / source):  # noqa: PTH110
         return spec
     return spec.model_copy(update={"data": spec.data.model_copy(update={"source": str(folder / source)})})

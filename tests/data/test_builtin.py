@@ -14,9 +14,12 @@ import pytest
 import scipy.io
 from torchvision import datasets
 
+from nasflow.data import builtin
 from nasflow.data.builtin import BUILTIN
-from nasflow.data.sources import read_source, shape_and_classes
+from nasflow.data.prepared import dimensions_of
+from nasflow.data.sources import read_source
 from nasflow.errors import InputError
+from nasflow.spec import Data
 from tests.helpers import idx_bytes
 
 LABELS = [0, 1, 2, 3]
@@ -105,10 +108,27 @@ def test_a_failed_download_says_what_to_do(monkeypatch, closed_port):
 def test_digits():
     dataset = read_source("digits")
     assert (len(dataset.train), len(dataset.test), dataset.train.pixels.max()) == (1438, 359, 255)
-    assert (dataset.train.shape, len(dataset.classes)) == shape_and_classes("digits")
+    assert (len(dataset.classes), dataset.train.shape) == dimensions_of(Data(source="digits"))
     assert not dataset.flip
 
 
 def test_a_misspelt_name():
     with pytest.raises(InputError, match="did you mean 'cifar10'"):
         read_source("CIFAR-10")
+
+
+def test_ptb_is_downloaded_once_and_checked(monkeypatch, serve, tmp_path):
+    files = {name: f" {name} b \n".encode() for name in builtin.PTB_MD5}
+    (address,) = {serve(name, content) for name, content in files.items()}
+    monkeypatch.setattr(builtin, "PTB_URL", address.rstrip("/"))
+    with pytest.raises(InputError, match=r"cannot download ptb.*corrupted"):
+        read_source("ptb")
+    monkeypatch.setattr(builtin, "PTB_MD5", {name: md5(content) for name, content in files.items()})
+    first = read_source("ptb")
+    (tmp_path / "ptb.train.txt").unlink()
+    assert first == read_source("ptb")
+    assert (first.train, first.validation, first.test) == (["ptb.train.txt b"], ["ptb.valid.txt b"], ["ptb.test.txt b"])
+
+
+def test_the_checksums_are_those_of_the_real_ptb(real_data):
+    assert {name: md5((real_data / "ptb" / name).read_bytes()) for name in builtin.PTB_MD5} == builtin.PTB_MD5

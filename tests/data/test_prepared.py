@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nasflow.data.images import Images, make_dataset
-from nasflow.data.prepared import make_splits, read_split, write_split
+from nasflow.data.prepared import image_splits, read_split, write_split
 from nasflow.errors import InputError, StoreError
 from nasflow.store import open_store
 
@@ -12,7 +12,7 @@ DATASET = make_dataset(NUMBERED, None, None, flip=False)
 
 
 def test_splits_are_disjoint_complete_and_stratified():
-    info, splits = make_splits(DATASET, 40, None)
+    info, splits = image_splits(DATASET, 40, None)
     assert info.counts == {"train": 120, "validation": 40, "test": 40}
     assert sorted(np.concatenate([images.pixels.ravel() for images in splits.values()])) == list(range(200))
     for images in [*splits.values(), splits["train"][:20]]:
@@ -22,12 +22,12 @@ def test_splits_are_disjoint_complete_and_stratified():
 
 
 def test_the_limit_caps_only_the_training_images():
-    assert make_splits(DATASET, None, 10)[0].counts == {"train": 10, "validation": 32, "test": 40}
+    assert image_splits(DATASET, None, 10)[0].counts == {"train": 10, "validation": 32, "test": 40}
 
 
 def test_validation_must_leave_something_to_train_on():
     with pytest.raises(InputError, match="160 training images"):
-        make_splits(DATASET, 160, None)
+        image_splits(DATASET, 160, None)
 
 
 def test_a_split_survives_the_store_and_damage_is_noticed(tmp_path):

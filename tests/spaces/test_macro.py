@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from nasflow.errors import InputError
 from nasflow.spaces import MacroSpace
 from nasflow.spaces.blueprint import Shape
-from nasflow.spaces.macro import _parse, _spell
+from nasflow.spaces.macro_genotype import Network, parse
+from nasflow.spaces.named import NAMED
+from nasflow.specfile import load_spec
 
 CIFAR = Shape(3, 32, 32)
 PUBLISHED_V1 = (
@@ -46,13 +48,13 @@ def test_depth_grows_as_in_the_paper(child, depth):
 def test_any_reordering_of_the_layers_has_the_same_canonical_form(data):
     space = MacroSpace(depth=data.draw(st.integers(1, 8)), filter_sizes=[3], filters=[4, 8])
     genotype = space.decode([data.draw(st.integers(0, d.options - 1)) for d in space.decisions(0)])
-    layers, inputs = _parse(genotype)
-    assert _spell(layers, inputs) == genotype
+    layers, inputs, _ = parse(genotype)
+    assert str(Network(layers, inputs)) == genotype
     order = []
     while len(order) < len(layers):
         ready = [n for n in range(len(layers)) if n not in order and set(inputs[n]) <= set(order)]
         order.append(data.draw(st.sampled_from(ready)))
-    reordered = _spell([layers[n] for n in order], [tuple(order.index(s) for s in inputs[n]) for n in order])
+    reordered = str(Network([layers[n] for n in order], [tuple(order.index(s) for s in inputs[n]) for n in order]))
     assert space.canonical(reordered) == space.canonical(genotype)
 
 
@@ -72,4 +74,44 @@ def test_a_symmetric_network_does_not_take_factorial_time():
 )
 def test_a_bad_genotype_is_refused(genotype):
     with pytest.raises(InputError, match="bad macro genotype: layer"):
+        MacroSpace().canonical(genotype)
+
+
+def test_the_published_network_has_its_published_size():
+    sizes = [
+        MacroSpace().blueprint(NAMED[name].genotype, Shape(3, 32, 32), 10).size()
+        for name in ("nas-v1-no-skips", "nas-v1", "nas-v1-all-skips")
+    ]
+    assert [size["convolutions"] for size in sizes] == [15] * 3
+    assert sizes[0]["conv_weights"] < sizes[1]["conv_weights"] == 4_199_868 < sizes[2]["conv_weights"]
+
+
+@pytest.mark.parametrize(("preset", "filters"), [("nas-cifar10-v3", 6), ("nas-cifar10-v3-wide", 46)])
+def test_v3_has_39_layers_in_dense_blocks_and_pools_after_13_and_24(preset, filters):
+    space = load_spec(preset).space
+    chain = space.decode([int(each.source == each.group - 1) for each in space.decisions(12_799)])
+    layers = [layer for layer in space.blueprint(chain, Shape(3, 32, 32), 10).layers if layer.op == "conv"]
+    assert [layer.writes.height for layer in layers] == [32] * 13 + [16] * 11 + [8] * 15
+    assert [layer.reads.channels for layer in layers[3:]] == [3 * filters, 4 * filters, 5 * filters] * 12
+
+
+def test_fixed_pooling_keeps_layers_in_their_order():
+    first, second = "3x3x6|5x5x6", "5x5x6|3x3x6"
+    assert MacroSpace().canonical(first) == MacroSpace().canonical(second)
+    assert MacroSpace(pool_at=[1]).canonical(first) != MacroSpace(pool_at=[1]).canonical(second)
+
+
+def test_the_optional_decisions_reach_the_genotype_and_the_network():
+    space = MacroSpace(depth=2, rates=[0.1, 0.02], predict=["pooling", "batch_norm", "contrast_norm"])
+    genotype = space.decode([1, 1, 1, 0, 1, 1, 1, 0, 0, 0, 0, 0, 0, 1])
+    assert genotype == space.canonical(genotype) == "3x3x24+nobn+lcn+pool|1x1x24(1)@0.02"
+    layers = space.blueprint(genotype, Shape(3, 8, 8), 10).layers[1:5]
+    assert [(layer.op, layer.batch_norm) for layer in layers] == [
+        ("conv", False), ("contrast", False), ("pool", False), ("conv", True),
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize("genotype", ["3x3x6@", "3x3x6@0", "3x3x6@nan", "3x3x6@-1", "3x3x6+max"])
+def test_a_bad_rate_or_switch_is_refused(genotype):
+    with pytest.raises(InputError, match="bad macro genotype"):
         MacroSpace().canonical(genotype)

@@ -5,15 +5,16 @@ import pytest
 import torch
 
 from nasflow.data.images import Images
-from nasflow.data.prepared import DataInfo
+from nasflow.data.prepared import ImageInfo
 from nasflow.training.batches import DeviceImages
+from nasflow.training_spec import Training
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (300, 14, 16, 3), np.uint8)
 
 
 def on_device(flip):
     scale = {"mean": [0, 0, 0], "std": [1, 1, 1]}
-    info = DataInfo(shape=(3, 14, 16), classes=[], counts={}, flip=flip, fingerprint="", **scale)
+    info = ImageInfo(shape=(3, 14, 16), classes=[], counts={}, flip=flip, fingerprint="", **scale)
     return DeviceImages(Images(PIXELS, np.arange(300)), info, torch.device("cpu"))
 
 
@@ -28,7 +29,7 @@ def on_device(flip):
 )
 def test_each_image_gets_a_shift_and_mirror_of_its_own(suits_data, flip, shift, expected):
     torch.manual_seed(0)
-    inputs, labels = on_device(suits_data).batch(torch.randperm(300), flip, shift)
+    inputs, labels = on_device(suits_data).batch(torch.randperm(300), Training(flip=flip, shift=shift))
     assert inputs.is_contiguous(memory_format=torch.channels_last)
     seen = set()
     for image, label in zip(inputs.permute(0, 2, 3, 1).numpy(), labels, strict=True):
@@ -44,8 +45,32 @@ def test_each_image_gets_a_shift_and_mirror_of_its_own(suits_data, flip, shift, 
 
 def test_an_epoch_shuffles_the_first_images_into_full_batches():
     images = on_device(False)
-    labels = torch.stack([images.batch(row, None, None)[1] for row in images.shuffled(100, 32)]).flatten().tolist()
+    labels = torch.stack([images.batch(row, Training())[1] for row in images.shuffled(100, 32)]).flatten().tolist()
     assert len(set(labels)) == len(labels) == 96
     assert max(labels) < 100
     assert labels != sorted(labels)
     assert images.pixels.dtype == torch.uint8
+
+
+def test_whitening_standardises_each_image_alone():
+    inputs, _ = next(on_device(False).in_order(5, Training(whiten=True)))
+    expected = [(image - image.mean()) / image.std() for image in PIXELS[:5]]
+    assert np.allclose(inputs.permute(0, 2, 3, 1), expected, atol=1e-5)
+
+
+def test_upsampled_images_are_cropped_anywhere_in_training_and_centrally_in_scoring():
+    torch.manual_seed(0)
+    images, settings = on_device(False), Training(upsample=1.15)
+    enlarged = torch.nn.functional.interpolate(
+        torch.tensor(PIXELS).permute(0, 3, 1, 2).float(), (16, 18), mode="bilinear"
+    )
+
+    def corners(inputs, labels):
+        places = list(product(range(3), range(3)))
+        crops = [enlarged[labels, :, y : y + 14, x : x + 16] for y, x in places]
+        matches = torch.stack([(crop - inputs).abs().amax((1, 2, 3)) < 1e-3 for crop in crops])
+        assert (matches.sum(0) == 1).all()
+        return {place for place, found in zip(places, matches.any(1), strict=True) if found}
+
+    assert len(corners(*images.batch(torch.arange(300), settings))) == 9
+    assert corners(*next(images.in_order(300, settings))) == {(1, 1)}

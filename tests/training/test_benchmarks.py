@@ -3,11 +3,9 @@ import re
 import pytest
 import torch
 
-from benchmarks import memory, paper, speed
+from benchmarks import memory, speed
 from benchmarks.baseline import loaders, train_plainly
 from benchmarks.children import trainers
-from nasflow.spaces import MacroSpace
-from nasflow.spaces.blueprint import Shape
 from nasflow.spec import Training
 
 
@@ -20,7 +18,7 @@ def one_core(monkeypatch):
 def test_the_baseline_sees_the_same_images_and_learns():
     trainer, settings = trainers("digits")["genetic"], Training(epochs=3, batch_size=32)
     inputs, _ = next(iter(loaders(trainer, settings)[1]))
-    assert torch.allclose(inputs, next(trainer.validation_images.in_order(32))[0].cpu(), atol=1e-5)
+    assert torch.allclose(inputs, next(trainer.on_device("validation").in_order(32, settings))[0].cpu(), atol=1e-5)
     assert train_plainly(trainer, "0", settings) > 0.85
 
 
@@ -34,7 +32,3 @@ def test_speed_reports_both_sides_of_both_spaces(capsys, monkeypatch):
 def test_memory_reports_as_it_goes(capsys):
     memory.main(["digits", "--trials=2"])
     assert re.findall(r"^\| (\d+) \|", capsys.readouterr().out, re.MULTILINE) == ["1", "2"]
-
-
-def test_the_published_network_has_its_published_size():
-    assert MacroSpace().blueprint(paper.V1, Shape(3, 32, 32), 10).size()["conv_weights"] == 4_199_868

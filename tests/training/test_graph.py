@@ -4,18 +4,19 @@ import pytest
 import torch
 
 from benchmarks.children import SPACES, random_genotype, train_child
-from nasflow.data.prepared import make_splits
+from nasflow.data.prepared import image_splits, text_splits
 from nasflow.data.sources import read_source
-from nasflow.models.convnet import ConvNet
-from nasflow.spec import Training
-from nasflow.training import loop, step
+from nasflow.spaces import CellSpace
+from nasflow.spaces.named import NAMED
+from nasflow.spec import Data, Training
+from nasflow.training import loop
 from nasflow.training.trainer import Trainer
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"),
     pytest.mark.filterwarnings("error:training with"),  # no test passes on a fallback unless it asks for one
 ]
-INFO, SPLITS = make_splits(read_source("digits"), None, None)
+INFO, SPLITS = image_splits(read_source("digits"), None, None)
 CUDA = torch.device("cuda", 0)
 PRECISIONS = [torch.bfloat16, torch.float16]
 
@@ -29,15 +30,14 @@ def trainer(kind):
     return Trainer(SPACES[kind], INFO, SPLITS.get, CUDA)
 
 
-def trained(kind="genetic", number=0):
+def trained(kind="genetic", number=0, **settings):
     """Every loss, accuracy and weight of a short training with dropout and augmentation."""
     own = trainer(kind)
     torch.manual_seed(0)
-    model = ConvNet(own.space.blueprint(random_genotype(own.space, number), INFO.shape, 10))
-    model.to(CUDA, memory_format=torch.channels_last)
-    epochs = loop.train(model, own.train_images, Training(epochs=3, limit=400, flip=True, shift=1))
-    curve = [(epoch.loss, loop.accuracy(model, own.validation_images, 64)) for epoch in epochs]
-    return curve, {name: tensor.tolist() for name, tensor in model.state_dict().items()}
+    settings = Training(epochs=3, limit=400, flip=True, shift=1, **settings)
+    task = own.task(random_genotype(own.space, number), settings)
+    curve = [(epoch.loss, task.score("validation")) for epoch in loop.train(task)]
+    return curve, {name: tensor.tolist() for name, tensor in task.model.state_dict().items()}
 
 
 def without_graphs(monkeypatch):
@@ -68,6 +68,31 @@ def test_a_child_is_as_accurate_as_in_plain_float32(monkeypatch, kind, precision
     assert fast > train_child(*child).score - 0.03 > 0.9
 
 
+@pytest.mark.parametrize(
+    "settings", [{"optimiser": "adam", "lr": 0.001, "clip": 1}, {"whiten": True, "upsample": 1.25}]
+)
+def test_the_papers_options_are_replayed_exactly(monkeypatch, settings):
+    graphed = trained(**settings)
+    without_graphs(monkeypatch)
+    assert (graphed == trained(**settings)) is True
+
+
+@pytest.mark.parametrize("name", ["nascell", "nascell-max", "lstm"])
+def test_a_replayed_cell_scores_as_an_eager_one_and_one_on_the_cpu(monkeypatch, name):
+    info, splits = text_splits(read_source("python-docs"), Data(source="-", limit=7000, validation=700))
+    settings = Training(epochs=1).with_defaults(for_text=True)
+
+    def score(device):
+        return train_child(
+            Trainer(CellSpace(hidden=32), info, splits.get, device), NAMED[name].genotype, settings
+        ).score
+
+    graphed = score(CUDA)
+    without_graphs(monkeypatch)
+    assert graphed == pytest.approx(score(CUDA), rel=1e-3)
+    assert graphed == pytest.approx(score(torch.device("cpu")), rel=0.05)
+
+
 def run_out_of_memory():
     raise torch.OutOfMemoryError("no room")
 
@@ -75,7 +100,8 @@ def run_out_of_memory():
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("fault", [run_out_of_memory, lambda: torch.ones(1, device=CUDA).item()], ids=["raise", "wait"])
 @pytest.mark.parametrize(
-    ("owner", "name"), [(step.functional, "cross_entropy"), (torch, "_fused_sgd_"), (torch.amp.GradScaler, "update")]
+    ("owner", "name"),
+    [(torch.nn.functional, "cross_entropy"), (torch, "_fused_sgd_"), (torch.amp.GradScaler, "update")],
 )
 def test_a_failed_capture_warns_and_changes_nothing(monkeypatch, owner, name, fault, precision):
     monkeypatch.setattr(loop, "mixed_precision", lambda device: precision)

@@ -1,31 +1,30 @@
 import pytest
 import torch
 
-from nasflow.data.prepared import make_splits
+from nasflow.data.prepared import image_splits
 from nasflow.data.sources import read_source
-from nasflow.models.convnet import ConvNet
 from nasflow.spaces import GeneticSpace
 from nasflow.spec import Training
-from nasflow.training.batches import DeviceImages
 from nasflow.training.step import Step
+from nasflow.training.trainer import Trainer
 
-INFO, SPLITS = make_splits(read_source("digits"), None, None)
+INFO, SPLITS = image_splits(read_source("digits"), None, None)
 
 
-def make_step(precision=None):
+def make_step(precision=None, **settings):
     torch.manual_seed(0)
-    model = ConvNet(GeneticSpace().blueprint("1", INFO.shape, 10))
-    images = DeviceImages(SPLITS["train"], INFO, torch.device("cpu"))
-    return Step(model, images, Training(limit=48, batch_size=16, flip=True, shift=1), precision)
+    trainer = Trainer(GeneticSpace(), INFO, SPLITS.get, torch.device("cpu"))
+    return Step(trainer.task("1", Training(limit=48, batch_size=16, flip=True, shift=1, **settings)), precision)
 
 
-def test_each_step_takes_its_own_rate():
-    step, moved = make_step(), []
+@pytest.mark.parametrize("optimiser", ["sgd", "adam"])
+def test_each_step_takes_its_own_rate(optimiser):
+    step, moved = make_step(optimiser=optimiser), []
     step.begin_epoch([0, 0.1, 0])
     for _ in range(3):
-        before = next(step.model.parameters()).clone()
+        before = next(step.task.model.parameters()).clone()
         step()
-        moved.append(not torch.equal(before, next(step.model.parameters())))
+        moved.append(not torch.equal(before, next(step.task.model.parameters())))
     assert moved == [False, True, False]
 
 
@@ -39,7 +38,16 @@ def test_forgetting_an_unfinished_step_keeps_the_loss_scale_and_lets_training_go
         with pytest.raises(TypeError):
             step()
     step.forget()
-    assert all(weights.grad is None for weights in step.model.parameters())
+    assert all(weights.grad is None for weights in step.task.model.parameters())
     assert not hasattr(step.optimiser, "grad_scale")
     step()
     assert (step.position, step.scaler.get_scale()) == (1, 8)
+
+
+def test_clipping_bounds_the_whole_gradient():
+    step = make_step(clip=0.01, momentum=0, weight_decay=0)
+    before = torch.cat([weights.flatten() for weights in step.weights])
+    step.begin_epoch([2, 0, 0])
+    step()
+    moved = torch.cat([weights.flatten() for weights in step.weights]) - before
+    assert moved.norm().item() == pytest.approx(0.02, rel=1e-3)

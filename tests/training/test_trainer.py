@@ -5,17 +5,18 @@ import pytest
 import torch
 from safetensors.torch import load
 
-from nasflow.data.prepared import make_splits
+from nasflow.data.prepared import image_splits
 from nasflow.data.sources import read_source
 from nasflow.errors import StoreError
 from nasflow.models.convnet import ConvNet
 from nasflow.spaces import GeneticSpace, MacroSpace
 from nasflow.spec import Training
-from nasflow.training import loop, trainer
+from nasflow.training import loop
+from nasflow.training.classification import Classification
 from nasflow.training.trainer import Trainer, pick_device
 from nasflow.trial import Trial
 
-INFO, SPLITS = make_splits(read_source("digits"), None, None)
+INFO, SPLITS = image_splits(read_source("digits"), None, None)
 CPU = torch.device("cpu")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 
@@ -72,7 +73,7 @@ def test_the_saved_weights_give_the_reported_accuracies():
 
 def test_the_score_is_the_best_of_the_last_epochs(monkeypatch):
     accuracies = iter([0.5, 0.7, 0.6])
-    monkeypatch.setattr(trainer, "accuracy", lambda *_: next(accuracies))
+    monkeypatch.setattr(Classification, "score", lambda *_: next(accuracies))
     result, _ = run(epochs=4, best_of_last=3, limit=64)
     assert ([point.validation for point in result.curve], result.score) == ([None, 0.5, 0.7, 0.6], 0.7)
 
@@ -85,7 +86,7 @@ def test_any_number_of_examples_fits_the_batches(limit):
 def test_divergence_is_a_failed_result():
     result, weights = run("final", lr=1e30, epochs=3)
     assert (result.state, result.score, result.test, weights) == ("failed", None, None, None)
-    assert (result.error, result.diverged) == ("diverged: the loss was nan in epoch 1", True)
+    assert (result.error, result.diverged) == ("diverged: the loss was nan in epoch 1, by step 2", True)
 
 
 def test_an_exception_is_a_failed_result(monkeypatch):
@@ -108,11 +109,9 @@ def test_a_fault_of_the_store_is_not_blamed_on_the_child():
         run("final", read=read, limit=64)
 
 
-@pytest.mark.parametrize(
-    ("steps", "factors"), [(1, [1]), (2, [1, 0.5]), (7, [0.5, 1, 5 / 6, 4 / 6, 0.5, 2 / 6, 1 / 6])]
-)
-def test_the_rate_warms_up_and_falls(steps, factors):
-    assert [loop.rate_factor(step, steps) for step in range(steps)] == pytest.approx(factors)
+def test_batch_norm_takes_the_given_epsilon():
+    model = Trainer(GeneticSpace(), INFO, SPLITS.get, CPU).task("1", Training(bn_epsilon=0.01)).model
+    assert {module.eps for module in model.modules() if isinstance(module, torch.nn.BatchNorm2d)} == {0.01}
 
 
 def test_workers_are_dealt_over_the_gpus(monkeypatch):

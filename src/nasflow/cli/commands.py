@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from nasflow.cli import views
+from nasflow.cli.drawing import architecture
 from nasflow.cli.following import show_status
 from nasflow.cli.options import (
     INTERRUPTED,
@@ -20,21 +21,31 @@ from nasflow.cli.options import (
     WaitOption,
 )
 from nasflow.cli.progress import progress_display
-from nasflow.data.sources import shape_and_classes
+from nasflow.data.prepared import dimensions_of
 from nasflow.engines.local import run_locally
+from nasflow.errors import InputError
 from nasflow.search.journal import Journal
 from nasflow.search.ledger import Owner
 from nasflow.search.records import read_manifest
-from nasflow.search.start import search_store, start_search
+from nasflow.search.settle import settled
+from nasflow.search.start import plan_search, search_store, start_search
 from nasflow.search.status import search_status, trial_rows
+from nasflow.settings import unknown
+from nasflow.spaces import blueprint_of
 from nasflow.spec import Spec
-from nasflow.specfile import load_spec
+from nasflow.specfile import PRESETS, load_spec
 from nasflow.store import open_store
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 StoreOption = Annotated[str, typer.Option("--store", help="A folder or an s3://bucket/prefix address.")]
-GenotypeOption = Annotated[str, typer.Option("--genotype", help="An architecture, such as '1-01|0-01-100'.")]
+GenotypeOption = Annotated[
+    str | None,
+    typer.Option("--genotype", help="Such as '1-01|0-01-100', a name such as nascell, or a search for its winner."),
+]
+DryRunOption = Annotated[
+    bool, typer.Option("--dry-run", help="Time a few steps and estimate the hours. Nothing is stored.")
+]
 
 
 def _print_version(wanted: bool) -> None:
@@ -47,21 +58,33 @@ def _print_version(wanted: bool) -> None:
 def nasflow(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Neural architecture search, from images to a trained model."""
+    """Neural architecture search, from images or text to a trained model."""
 
 
 @app.command()
-def run(spec: SpecArgument, store: StoreOption = "runs", assignments: SetOption = None) -> None:
+def run(
+    spec: SpecArgument,
+    store: StoreOption = "runs",
+    assignments: SetOption = None,
+    dry_run: DryRunOption = False,
+    as_json: JsonOption = False,
+) -> None:
     """Run or resume a search on this machine."""
-    _run(load_spec(spec, assignments or []), store, None)
+    _run(load_spec(spec, assignments or []), store, None, dry_run, as_json)
 
 
 @app.command()
 def train(
-    spec: SpecArgument, genotype: GenotypeOption, store: StoreOption = "runs", assignments: SetOption = None
+    spec: SpecArgument,
+    genotype: GenotypeOption = None,
+    store: StoreOption = "runs",
+    assignments: SetOption = None,
+    dry_run: DryRunOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Train one architecture: the grid, if any, then the final training."""
-    _run(load_spec(spec, assignments or []), store, genotype)
+    loaded = load_spec(spec, assignments or [])
+    _run(loaded, store, _given_genotype(loaded, genotype), dry_run, as_json)
 
 
 @app.command()
@@ -86,22 +109,55 @@ def trials(
     """List every trial of a search."""
     store = open_store(search)
     manifest, rows = read_manifest(store), trial_rows(Journal(store))
-    print(json.dumps(rows) if as_json else views.trials(rows, list(manifest.spec.grid)))
+    print(json.dumps(rows) if as_json else views.trials(rows, list(manifest.spec.grid), manifest.metric))
 
 
 @app.command()
 def describe(
-    spec: SpecArgument, genotype: GenotypeOption, assignments: SetOption = None, as_json: JsonOption = False
+    spec: SpecArgument, genotype: GenotypeOption = None, assignments: SetOption = None, as_json: JsonOption = False
 ) -> None:
     """Draw an architecture and count its size, without training it."""
     loaded = load_spec(spec, assignments or [])
-    canonical = loaded.space.canonical(genotype)
-    blueprint = loaded.space.blueprint(genotype, *shape_and_classes(loaded.data.source))
-    report = {"genotype": "".join(genotype.split()), "canonical": canonical, **blueprint.size()}
-    print(json.dumps(report, indent=2) if as_json else views.architecture(blueprint, canonical))
+    genotype, dimensions = _given_genotype(loaded, genotype), dimensions_of(loaded.data)
+    loaded, spelled = settled(loaded, genotype, is_text=dimensions.image is None)
+    assert spelled
+    canonical, blueprint = loaded.space.canonical(spelled), blueprint_of(loaded.space, spelled, dimensions)
+    report = {"genotype": spelled, "canonical": canonical, **blueprint.size()}
+    print(json.dumps(report, indent=2) if as_json else architecture(blueprint, canonical))
 
 
-def _run(spec: Spec, location: str, genotype: str | None) -> None:
+@app.command()
+def presets(
+    name: Annotated[str | None, typer.Argument(help="The preset to print.")] = None, as_json: JsonOption = False
+) -> None:
+    """List the presets, or print one to edit."""
+    if name is not None and name not in PRESETS:
+        raise InputError(unknown("preset", name, sorted(PRESETS)))
+    texts = {each: PRESETS[each].read_text(encoding="utf-8") for each in ([name] if name else sorted(PRESETS))}
+    rows = [
+        {"name": each, "description": text.splitlines()[0].lstrip("# "), "spec": text} for each, text in texts.items()
+    ]
+    if as_json:
+        print(json.dumps(rows[0] if name else rows, indent=2))
+    elif name:
+        print(texts[name], end="")
+    else:
+        print(views.table(["preset", "what it runs"], [[row["name"], row["description"]] for row in rows]))
+
+
+def _given_genotype(spec: Spec, option: str | None) -> str:
+    if (genotype := spec.genotype if option is None else option) is None:
+        raise InputError("give --genotype, since the spec names none")
+    return genotype
+
+
+def _run(spec: Spec, location: str, genotype: str | None, dry_run: bool, as_json: bool) -> None:
+    if dry_run:
+        from nasflow.engines.estimate import estimate
+
+        report = estimate(*plan_search(spec, genotype))
+        print(json.dumps(report, indent=2) if as_json else views.estimate(report))
+        return
     try:
         manifest, journal = start_search(search_store(location, spec.name), spec, genotype, Owner.this_process())
         with progress_display(manifest, journal) as display:
@@ -109,4 +165,4 @@ def _run(spec: Spec, location: str, genotype: str | None) -> None:
     except KeyboardInterrupt:
         print("\nStopped. Run the same command to resume.", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
-    views.print_ending(search_status(manifest, journal))
+    views.print_ending(search_status(manifest, journal), as_json)

@@ -73,8 +73,9 @@ def train(search: str, ticket: str, orphaned_after: int | None = None) -> None:
 
     _refuse_an_unusable_gpu()
     worker = Worker(store)
-    result = worker.work(Ticket.parse(ticket), thread_count(), lambda point: print(views.epoch(point), flush=True))
-    print(views.outcome(result))
+    metric = worker.manifest.metric
+    result = worker.work(Ticket.parse(ticket), thread_count(), lambda at: print(views.epoch(at, metric), flush=True))
+    print(views.outcome(result, metric))
 
 
 @app.command()

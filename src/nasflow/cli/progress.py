@@ -18,11 +18,11 @@ from nasflow.trial import CurvePoint, Result, Trial
 
 
 class TimeLeft:
-    """Counts work in training images, since the final training is often larger than all the children."""
+    """Counts work in training examples, since the final training is often larger than all the children."""
 
     def __init__(self, manifest: Manifest) -> None:
         self.spec = manifest.spec
-        self.images = manifest.data.counts["train"]
+        self.examples = manifest.data.counts["train"]
         self.started: float | None = None
         self.trained = 0
         self.final_trained = 0
@@ -46,7 +46,7 @@ class TimeLeft:
         return work * (time.monotonic() - self.started) / self.trained
 
     def _per_epoch(self, training: Training) -> int:
-        return min(self.images, training.limit or self.images)
+        return min(self.examples, training.limit or self.examples)
 
 
 class Display:
@@ -60,7 +60,8 @@ class Display:
         self.planned = planned_trials(manifest, self.ledger)
         self.stage = ""
         self.done = len(self.ledger.results)
-        self.best = max((r.score for r in self.ledger.results.values() if r.score is not None), default=None)
+        self.metric = manifest.metric
+        self.best = self.metric.best(result.score for result in self.ledger.results.values())
         self.say(views.heading(manifest, journal))
 
     def stepped(self) -> None:
@@ -75,13 +76,12 @@ class Display:
         self.time_left.epoch(trial)
         summary = self._refresh()
         if trial.stage == "final":
-            self.say(f"final training, {views.epoch(point)}", summary)
+            self.say(f"final training, {views.epoch(point, self.metric)}", summary)
 
     def _finished(self, trial: Trial, result: Result) -> None:
         self.done += 1
-        if result.score is not None:
-            self.best = max(result.score, self.best or 0)
-        outcome = views.outcome(result) if trial.reuses is None else f"as trial {trial.reuses}"
+        self.best = self.metric.best([self.best, result.score])
+        outcome = views.outcome(result, self.metric) if trial.reuses is None else f"as trial {trial.reuses}"
         self.say(f"trial {trial.id} {trial.strategy} {trial.genotype}: {outcome}", self._refresh())
 
     def lost(self, trial: Trial, reason: str) -> None:
@@ -96,7 +96,7 @@ class Display:
     def _refresh(self) -> str:
         seconds = self.time_left.seconds(max(0, self.planned - self.done))
         left = "" if seconds is None else f", {views.clock(seconds)} left"
-        summary = f"{self.done}/{self.planned} done, best {views.percent(self.best)}{left}"
+        summary = f"{self.done}/{self.planned} done, best {self.metric.show(self.best)}{left}"
         self.bar.update(self.task, description=summary, completed=self.done, total=self.planned)
         return summary
 

@@ -1,8 +1,10 @@
-"""Data sets known by name. All but `digits` are downloaded once by torchvision."""
+"""Data sets known by name. All but `digits` and `python-docs` are downloaded once by torchvision."""
 
 import os
+import re
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nasflow.data.images import Dataset, Images, make_dataset
+from nasflow.data.text import Corpus
+from nasflow.data.text_files import read_lines
 from nasflow.errors import InputError
 from nasflow.spaces.blueprint import Shape
 
@@ -29,21 +33,56 @@ BUILTIN = {
     "fashion-mnist": Builtin(Shape(1, 28, 28), 10, True, "FashionMNIST"),
     "svhn": Builtin(Shape(3, 32, 32), 10, False, "SVHN"),
 }
+NAMES = [*BUILTIN, "ptb", "python-docs"]
+
+PTB_URL = "https://raw.githubusercontent.com/wojzaremba/lstm/master/data"
+PTB_MD5 = {
+    "ptb.train.txt": "f26c4b92c5fdc7b3f8c7cdcb991d8420",
+    "ptb.valid.txt": "aa0affc06ff7c36e977d7cd49e3839bf",
+    "ptb.test.txt": "8b80168b89c18661a38ef683c0dc3721",
+}
+PTB_VOCABULARY = {"word": 10_000, "character": 50}
 
 
-def read_builtin(name: str) -> Dataset:
+def read_builtin(name: str) -> Dataset | Corpus:
     if name == "digits":
         return _read_digits()
+    if name == "python-docs":
+        return _read_python_docs()
+    with _downloading(name) as root:
+        if name == "ptb":
+            return _read_ptb(root / name)
+        (train, names), (test, _) = (_read_torchvision(name, root, is_train) for is_train in (True, False))
+    return make_dataset(train, test, names, BUILTIN[name].flip)
+
+
+@contextmanager
+def _downloading(name: str) -> Iterator[Path]:
     root = Path(os.environ.get("NASFLOW_CACHE") or "~/.cache/nasflow").expanduser()
     try:
         with redirect_stdout(sys.stderr):
-            (train, names), (test, _) = (_read_torchvision(name, root, is_train) for is_train in (True, False))
+            yield root
     except (OSError, RuntimeError, HTTPException) as error:
         reason = " ".join(str(error).split())[:300]
         raise InputError(
             f"cannot download {name} into {root} ({reason}); with no network, set data.source to a folder of its files"
         ) from error
-    return make_dataset(train, test, names, BUILTIN[name].flip)
+
+
+def _read_ptb(folder: Path) -> Corpus:
+    from torchvision.datasets.utils import download_url
+
+    for name, md5 in PTB_MD5.items():
+        download_url(f"{PTB_URL}/{name}", folder, name, md5)
+    return Corpus(*(read_lines(folder / name) for name in PTB_MD5))
+
+
+def _read_python_docs() -> Corpus:
+    from pydoc_data.topics import topics
+
+    # Several topics repeat each other, which would put held-out text in the training split.
+    paragraphs = dict.fromkeys(" ".join(each.split()) for topic in topics.values() for each in topic.split("\n\n"))
+    return Corpus([" ".join(re.findall(r"\w+|[^\w\s]+", paragraph.lower())) for paragraph in paragraphs])
 
 
 def _read_digits() -> Dataset:

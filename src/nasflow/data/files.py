@@ -13,7 +13,7 @@ MAX_FILE_BYTES = 4 * 2**30
 CHUNK_BYTES = 2**24
 
 
-def matching(folder: Path, pattern: str) -> list[Path]:
+def matching(folder: Path, pattern: str, only_readable: bool = False) -> list[Path]:
     """The files whose names fit, in any case. A file that is there both plain and compressed counts once."""
     found: dict[str, Path] = {}
     unreadable: dict[str, Path] = {}
@@ -22,7 +22,7 @@ def matching(folder: Path, pattern: str) -> list[Path]:
         if match and not path.name.startswith(".") and not path.is_dir():
             (found if match["suffix"] in (None, ".gz", ".xz") else unreadable).setdefault(match["name"], path)
     for name, path in unreadable.items():
-        if name not in found:  # ignoring it would quietly change the data
+        if name not in found and not only_readable:  # ignoring it would quietly change the data
             raise InputError(f"cannot read {path}: only .gz and .xz are unpacked; unpack it, or finish its download")
     return list(found.values())
 

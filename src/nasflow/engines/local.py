@@ -31,9 +31,12 @@ class LocalWorkers:
             self.observer.epoch(trial, message.point)
 
 
+def pool_size(manifest: Manifest) -> int:
+    return min(manifest.spec.budget.parallel, usable_cores(), max(manifest.planned.values()))
+
+
 def run_locally(manifest: Manifest, journal: Journal, observer: Observer) -> None:
     if journal.ledger.ending:
         return
-    size = min(manifest.spec.budget.parallel, usable_cores(), max(manifest.planned.values()))
-    with Pool(journal.store.location, size) as pool:
+    with Pool(journal.store.location, pool_size(manifest)) as pool:
         drive(Controller(manifest, journal), LocalWorkers(pool, journal.ledger, observer), observer)

@@ -16,7 +16,7 @@ from nasflow.trial import CurvePoint, Result
 class Worker:
     def __init__(self, store: Store, slot: int = 0) -> None:
         self.store = store
-        manifest = read_manifest(store)
+        self.manifest = manifest = read_manifest(store)
         self.trainer = Trainer(manifest.spec.space, manifest.data, partial(read_split, store), pick_device(slot))
 
     def work(self, ticket: Ticket, threads: int, on_epoch: Callable[[CurvePoint], None]) -> Result:

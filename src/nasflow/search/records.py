@@ -5,15 +5,16 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
-from nasflow.data.prepared import DataInfo
+from nasflow.data.prepared import DataInfo, TextInfo
 from nasflow.errors import InputError, StoreError
 from nasflow.metric import Metric
 from nasflow.settings import STORED
+from nasflow.spaces import CellSpace
 from nasflow.spec import Spec
 from nasflow.store.base import Store
 from nasflow.strategies import AnyStrategy
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "search.json"
 
 Record = TypeVar("Record", bound=BaseModel)
@@ -36,6 +37,9 @@ class Manifest(Versioned):
 
     @property
     def metric(self) -> Metric:
+        if isinstance(self.data, TextInfo) and isinstance(self.spec.space, CellSpace):
+            blind_guess, by_character = len(self.data.vocabulary), self.data.unit == "character"
+            return Metric("perplexity", blind_guess, self.spec.space.reward_scale, by_character)
         return Metric()
 
     @property

@@ -1,13 +1,16 @@
 """Creating a search in the store, or taking up the one that is there."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from nasflow.data.prepared import make_splits, missing_splits, write_split
+from nasflow.data.prepared import Examples, Split, TextInfo, make_splits, missing_splits, write_split
 from nasflow.data.sources import read_source
 from nasflow.errors import InputError
 from nasflow.search.journal import Journal
 from nasflow.search.ledger import Owner
 from nasflow.search.records import FORMAT, MANIFEST, Manifest, find_manifest, read_manifest, write_record
+from nasflow.search.settle import settled
+from nasflow.spaces import blueprint_of
 from nasflow.spec import Spec
 from nasflow.specfile import validate_spec
 from nasflow.store import open_store
@@ -23,19 +26,22 @@ def search_store(location: str, name: str) -> Store:
 
 def start_search(store: Store, spec: Spec, genotype: str | None, owner: Owner) -> tuple[Manifest, Journal]:
     """Nothing is written until the spec, the genotype and the data have all been found good."""
-    if genotype is not None:
-        spec.space.canonical(genotype)
-        genotype = "".join(genotype.split())
     if stored := find_manifest(store):
-        return _resume(store, stored, spec, genotype, owner)
-    info, splits = make_splits(read_source(spec.data.source), spec.data.validation, spec.data.limit)
-    if genotype is not None:
-        spec.space.blueprint(genotype, info.shape, len(info.classes))
-    for split, images in splits.items():
-        write_split(store, split, images)
-    manifest = Manifest(format=FORMAT, spec=spec, given=_given(spec), genotype=genotype, data=info)
+        return _resume(store, stored, *settled(spec, genotype, isinstance(stored.data, TextInfo)), owner)
+    manifest, splits = plan_search(spec, genotype)
+    for split, examples in splits.items():
+        write_split(store, split, examples)
     write_record(store, MANIFEST, manifest)
     return manifest, Journal.claim(store, owner)
+
+
+def plan_search(spec: Spec, genotype: str | None) -> tuple[Manifest, Mapping[Split, Examples]]:
+    """A new search, in memory."""
+    settled(spec, genotype, None)  # a typo is reported before any download
+    info, splits = make_splits(read_source(spec.data.source, spec.data.unit), spec.data)
+    spec, genotype = settled(spec, genotype, isinstance(info, TextInfo))
+    blueprint_of(spec.space, genotype or spec.space.decode([0] * len(spec.space.decisions(0))), info.dimensions)
+    return Manifest(format=FORMAT, spec=spec, given=_given(spec), genotype=genotype, data=info), splits
 
 
 def take_up_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]:
@@ -52,14 +58,14 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
     free = (*FREE_TO_CHANGE, "final.") if ending and ending.error else FREE_TO_CHANGE
     if changes := _changes(stored, spec, genotype, free):
         raise _different_search(store, changes)
-    dataset = read_source(spec.data.source)
+    dataset = read_source(spec.data.source, spec.data.unit)
     if dataset.fingerprint() != stored.data.fingerprint:
         raise _different_search(store, [f"{spec.data.source} is not the data that it was started on"])
     if ending and not ending.error and spec.budget.children == stored.spec.budget.children:
         return stored, journal
     journal = Journal.claim(store, owner)
     if missing := missing_splits(store):
-        _, splits = make_splits(dataset, stored.data.counts["validation"], spec.data.limit)
+        _, splits = make_splits(dataset, spec.data.model_copy(update={"validation": stored.data.counts["validation"]}))
         for split in missing:
             write_split(store, split, splits[split])
     resumed = stored.spec.model_copy(update={"budget": spec.budget, "final": spec.final})
@@ -78,7 +84,9 @@ def _changes(stored: Manifest, spec: Spec, genotype: str | None, free: tuple[str
     were, are = (", ".join(strategy.label for strategy in each.strategies) for each in (earlier, spec))
     if were != are:
         return [f"strategies were [{were}] and are now [{are}]"]
-    before = _flattened(earlier.model_dump()) | {"--genotype": stored.genotype}
+    before = _flattened(earlier.model_dump()) | {
+        "--genotype": stored.genotype and earlier.space.spelled(stored.genotype)
+    }
     after = _flattened(spec.model_dump()) | {"--genotype": genotype}
     changes = [
         f"{key} was {_shown(before.get(key))} and is now {_shown(after.get(key))}"

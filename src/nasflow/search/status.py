@@ -1,18 +1,22 @@
 """What `status` and `trials` report, as plain data."""
 
 from collections import Counter
+from math import log2
 from typing import Any
 
+from nasflow.data.prepared import DataInfo, TextInfo
+from nasflow.metric import Metric
 from nasflow.search.heartbeat import STALE_SECONDS, read_heartbeat
 from nasflow.search.journal import Journal
 from nasflow.search.ledger import CANCELLED, SUBMITTED, Ledger
-from nasflow.search.ranking import ranked_architectures
+from nasflow.search.ranking import best_architecture
 from nasflow.search.records import Manifest
+from nasflow.search.standings import leader, strategy_standing
 from nasflow.trial import Trial
 
 
 def search_status(manifest: Manifest, journal: Journal) -> dict[str, Any]:
-    ledger = journal.ledger
+    ledger, metric, data = journal.ledger, manifest.metric, manifest.data
     states = Counter(result.state for result in ledger.results.values())
     done = Counter(ledger.trials[id].strategy for id in ledger.results)
     state, waiting = _state(journal)
@@ -27,14 +31,15 @@ def search_status(manifest: Manifest, journal: Journal) -> dict[str, Any]:
             "failed": states["failed"],
             "unfinished": len(ledger.trials) - len(ledger.results),
         },
+        "metric": metric.name,
         "strategies": [
-            {"name": s.label, "children": done[s.label], "best": _best(manifest, ledger, s.label)}
+            {"name": s.label, "children": done[s.label], **strategy_standing(ledger, metric, s.label)}
             for s in manifest.strategies
         ],
-        "data": {"classes": manifest.data.classes, **manifest.data.counts},
+        "data": {**_kind_of_data(data), **data.counts},
         "train_seconds": sum(result.train_seconds for result in ledger.results.values()),
-        "best": _best(manifest, ledger, None),
-        "winner": _winner(journal),
+        "best": leader(best_architecture(ledger, metric)),
+        "winner": _winner(journal, metric),
         "error": ledger.ending.error if ledger.ending else None,
     }
 
@@ -72,22 +77,23 @@ def _state(journal: Journal) -> tuple[str, list[str]]:
     return "running", ["the controller has not started yet"] if owner.engine == SUBMITTED else []
 
 
-def _best(manifest: Manifest, ledger: Ledger, strategy: str | None) -> dict[str, Any] | None:
-    best = next(iter(ranked_architectures(ledger, manifest.metric, strategy)), None)
-    return (
-        {"genotype": best.trial.genotype, "validation": best.score, "strategy": best.trial.strategy} if best else None
-    )
+def _kind_of_data(data: DataInfo) -> dict[str, Any]:
+    if isinstance(data, TextInfo):
+        return {"classes": [], "unit": data.unit, "vocabulary": len(data.vocabulary)}
+    return {"classes": data.classes}
 
 
-def _winner(journal: Journal) -> dict[str, Any] | None:
+def _winner(journal: Journal, metric: Metric) -> dict[str, Any] | None:
     ledger = journal.ledger
     if not ledger.ending or ledger.ending.final is None:
         return None
     trial, result = ledger.trials[ledger.ending.final], ledger.results[ledger.ending.final]
+    scores = {"validation": result.score, "test": result.test}
+    bits = {split: score and log2(score) for split, score in scores.items()}
     return {
         "genotype": trial.genotype,
-        "validation": result.score,
-        "test": result.test,
+        **scores,
+        **({"bits_per_character": bits} if metric.by_character else {}),
         "params": result.params,
         "training": trial.training.model_dump(),
         "trial": trial.id,

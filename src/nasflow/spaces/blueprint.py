@@ -21,7 +21,7 @@ class Shape(NamedTuple):
 @dataclass(frozen=True)
 class Layer:
     name: str
-    op: Literal["image", "conv", "pool", "average", "dense", "classifier"]
+    op: Literal["image", "conv", "contrast", "pool", "average", "dense", "classifier"]
     inputs: tuple[int, ...]
     reads: Shape  # after the inputs are merged
     writes: Shape
@@ -29,6 +29,8 @@ class Layer:
     kernel: tuple[int, int] = (1, 1)
     stride: tuple[int, int] = (1, 1)
     dropout: float = 0.0
+    padded: bool = True
+    batch_norm: bool = False
 
     @property
     def weights(self) -> int:
@@ -39,7 +41,7 @@ class Layer:
 
     @property
     def params(self) -> int:
-        per_channel = {"conv": 2, "dense": 1, "classifier": 1}.get(self.op, 0)  # batch norm's two, or a bias
+        per_channel = 2 if self.batch_norm else self.op in ("conv", "dense", "classifier")  # else a bias
         return self.weights + per_channel * self.writes.channels
 
 
@@ -57,11 +59,22 @@ class Blueprint:
         kernel: tuple[int, int],
         stride: tuple[int, int] = (1, 1),
         merge: Merge = "sum",
+        *,
+        padded: bool = True,
+        batch_norm: bool = True,
     ) -> int:
-        """Convolution with "same" padding, batch norm, ReLU."""
+        """Convolution, batch norm, ReLU. A map that is smaller than the kernel is always padded."""
         reads = self._merged(inputs, merge)
-        writes = Shape(filters, ceil(reads.height / stride[0]), ceil(reads.width / stride[1]))
-        return self._add(Layer(name, "conv", tuple(inputs), reads, writes, merge, kernel, stride))
+        padded = padded or reads.height < kernel[0] or reads.width < kernel[1]
+        height, width = reads[1:] if padded else (reads.height - kernel[0] + 1, reads.width - kernel[1] + 1)
+        writes = Shape(filters, ceil(height / stride[0]), ceil(width / stride[1]))
+        return self._add(
+            Layer(name, "conv", tuple(inputs), reads, writes, merge, kernel, stride, 0.0, padded, batch_norm)
+        )
+
+    def contrast(self, name: str, source: int) -> int:
+        shape = self.layers[source].writes
+        return self._add(Layer(name, "contrast", (source,), shape, shape))
 
     def pool(self, name: str, source: int, size: int) -> int:
         reads = self.layers[source].writes
@@ -72,9 +85,9 @@ class Blueprint:
         reads = self._merged(inputs, "concat")
         return self._add(Layer("average", "average", tuple(inputs), reads, Shape(reads.channels, 1, 1), "concat"))
 
-    def dense(self, source: int, units: int, dropout: float) -> int:
+    def dense(self, name: str, source: int, units: int, dropout: float) -> int:
         reads = self.layers[source].writes
-        return self._add(Layer("dense", "dense", (source,), reads, Shape(units, 1, 1), dropout=dropout))
+        return self._add(Layer(name, "dense", (source,), reads, Shape(units, 1, 1), dropout=dropout))
 
     def classifier(self, source: int, classes: int) -> int:
         return self._add(Layer("classifier", "classifier", (source,), self.layers[source].writes, Shape(classes, 1, 1)))

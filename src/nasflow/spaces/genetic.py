@@ -15,16 +15,20 @@ from nasflow.spaces.graphs import canonical_order, renumbered
 MAX_NODES = 16
 MAX_STAGES = 8
 
+Width = Annotated[int, Field(ge=1, le=4096)]
 Stage = list[tuple[int, ...]]  # each node's predecessors
 
 
 class GeneticSpace(Settings):
     kind: Literal["genetic"] = "genetic"
     nodes: list[Annotated[int, Field(ge=2, le=MAX_NODES)]] = Field([3, 4, 5], min_length=1, max_length=MAX_STAGES)
-    widths: list[Annotated[int, Field(ge=1, le=4096)]] | None = None
+    widths: list[Width] | None = None
+    stem: list[Annotated[list[Width], Field(min_length=1, max_length=MAX_NODES)]] = Field([], max_length=MAX_STAGES)
     first_kernel: Annotated[int, AfterValidator(odd_kernel)] = 5
+    first_padded: bool = True
     pool: int = Field(3, ge=2, le=3)
     dense: int = Field(128, ge=1, le=65536)
+    dense_layers: int = Field(1, ge=1, le=8)
     dropout: float = Field(0.5, ge=0, lt=1)
 
     @model_validator(mode="after")
@@ -45,6 +49,9 @@ class GeneticSpace(Settings):
         bits = iter(values)
         return _spell([[tuple(s for s in range(t) if next(bits)) for t in range(count)] for count in self.nodes])
 
+    def spelled(self, genotype: str) -> str:
+        return _spell(_parse(genotype))
+
     def canonical(self, genotype: str) -> str:
         return _spell([renumbered(stage, canonical_order(stage, [()] * len(stage))) for stage in _parse(genotype)])
 
@@ -54,12 +61,18 @@ class GeneticSpace(Settings):
         if len(widths) < len(stages):
             raise InputError(f"the genotype has {len(stages)} stages but space.widths has {len(widths)}; add widths")
         network = Blueprint(image)
-        last = IMAGE
+        last, kernel = IMAGE, (self.first_kernel, self.first_kernel)
+        for number, fixed in enumerate(self.stem, start=1):
+            for position, width in enumerate(fixed, start=1):
+                last = network.conv(f"stem{number}.{position}", [last], width, (3, 3))
+            last = network.pool(f"stem{number}.pool", last, self.pool)
         for number, (stage, width) in enumerate(zip(stages, widths, strict=False), start=1):
-            last = network.conv(f"{number}.in", [last], width, (self.first_kernel, self.first_kernel))
+            last = network.conv(f"{number}.in", [last], width, kernel, padded=self.first_padded)
             last = _add_nodes(network, number, stage, last, width)
             last = network.pool(f"{number}.pool", last, self.pool)
-        network.classifier(network.dense(last, self.dense, self.dropout), classes)
+        for number in range(1, self.dense_layers + 1):
+            last = network.dense(f"dense{number}".removesuffix("1"), last, self.dense, self.dropout)
+        network.classifier(last, classes)
         return network
 
 

@@ -1,30 +1,17 @@
 """Zoph and Le's convolutional space (2017): each layer's filters, and the earlier layers that feed it."""
 
-import re
-import reprlib
 from collections.abc import Sequence
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from nasflow.errors import InputError
 from nasflow.settings import Settings
 from nasflow.spaces.base import Decision
 from nasflow.spaces.blueprint import IMAGE, Blueprint, Shape, odd_kernel
 from nasflow.spaces.graphs import canonical_order, renumbered
+from nasflow.spaces.macro_genotype import MAX_DEPTH, MAX_FILTERS, MAX_STRIDE, Convolution, Network, parse
 
-MAX_DEPTH = 64
-MAX_FILTERS = 4096
-MAX_STRIDE = 8
-LAYER = re.compile(r"(\d{1,9})x(\d{1,9})x(\d{1,9})(?:/(\d{1,9})x(\d{1,9}))?(?:\((\d{1,9}(?:,\d{1,9})*)\))?", re.ASCII)
-
-
-class Convolution(NamedTuple):
-    height: int
-    width: int
-    filters: int
-    stride_height: int = 1
-    stride_width: int = 1
+SWITCH_OF = {"batch_norm": "nobn", "contrast_norm": "lcn", "pooling": "pool"}
 
 
 class MacroSpace(Settings):
@@ -36,10 +23,15 @@ class MacroSpace(Settings):
     filter_sizes: list[Annotated[int, AfterValidator(odd_kernel)]] = Field([1, 3, 5, 7], min_length=1)
     filters: list[Annotated[int, Field(ge=1, le=MAX_FILTERS)]] = Field([24, 36, 48, 64], min_length=1)
     strides: list[Annotated[int, Field(ge=1, le=MAX_STRIDE)]] = Field([1], min_length=1)
+    rates: list[Annotated[float, Field(ge=1e-12, le=1e6)]] = Field([])
+    predict: list[Literal["batch_norm", "contrast_norm", "pooling"]] = Field([])
+    block: int = Field(1, ge=1, le=8)
+    pool_at: list[Annotated[int, Field(ge=1)]] = Field([])
+    added_filters: int = Field(0, ge=0, le=MAX_FILTERS)
 
     def decisions(self, child: int) -> list[Decision]:
         grown = self.depth + self.grow_by * (child // self.grow_every)
-        decisions = []
+        decisions = [Decision("rate", len(self.rates), 0)] if self.rates else []
         for layer in range(max(self.depth, min(grown, self.max_depth))):
             name = f"layer{layer + 1}"
             decisions += [Decision(f"{name}.{key}", len(options), layer) for key, options in self._choices().items()]
@@ -48,77 +40,77 @@ class MacroSpace(Settings):
 
     def decode(self, values: Sequence[int]) -> str:
         choices, remaining = self._choices(), list(reversed(values))
-        layers: list[Convolution] = []
-        inputs = []
+        network = Network([], [], self.rates[remaining.pop()] if self.rates else None)
         while remaining:
             chosen = {key: options[remaining.pop()] for key, options in choices.items()}
-            inputs.append(tuple(source for source in range(len(layers)) if remaining.pop()))
-            layers.append(Convolution(**chosen))
-        return _spell(layers, inputs)
+            network.inputs.append(tuple(source for source in range(len(network.layers)) if remaining.pop()))
+            network.layers.append(Convolution(**chosen))
+        return str(network)
+
+    def spelled(self, genotype: str) -> str:
+        return str(parse(genotype))
 
     def canonical(self, genotype: str) -> str:
-        layers, inputs = _parse(genotype)
-        order = canonical_order(inputs, layers)
-        return _spell([layers[index] for index in order], renumbered(inputs, order))
+        layers, inputs, rate = parse(genotype)
+        # Pooling at fixed layers makes a layer's number part of the network.
+        order = range(len(layers)) if self.pool_at else canonical_order(inputs, layers)
+        return str(Network([layers[index] for index in order], renumbered(inputs, order), rate))
+
+    def rate(self, genotype: str) -> float | None:
+        return parse(genotype).rate if "@" in genotype else None
 
     def blueprint(self, genotype: str, image: Shape, classes: int) -> Blueprint:
-        layers, inputs = _parse(genotype)
+        layers, inputs, _ = parse(genotype)
         network = Blueprint(image)
-        built: list[int] = []
-        for number, (layer, sources) in enumerate(zip(layers, inputs, strict=True), start=1):
-            reads = [built[source] for source in sources] or [IMAGE]
-            kernel, stride = (layer.height, layer.width), (layer.stride_height, layer.stride_width)
-            built.append(network.conv(str(number), reads, layer.filters, kernel, stride, "concat"))
+        maps = _Maps(network)
+        blocks: list[list[int]] = []
+        for layer, sources in zip(layers, inputs, strict=True):
+            blocks.append(self._add_block(maps, layer, [each for source in sources for each in blocks[source]], blocks))
         consumed = {source for sources in inputs for source in sources}
-        network.classifier(network.average([built[i] for i in range(len(built)) if i not in consumed]), classes)
+        loose = [each for index, block in enumerate(blocks) if index not in consumed for each in block]
+        network.classifier(network.average(maps.current(loose)), classes)
         return network
+
+    def _add_block(self, maps: "_Maps", layer: Convolution, reads: list[int], earlier: list[list[int]]) -> list[int]:
+        """Each of its convolutions reads the block's inputs and those before it, and all of them are its output."""
+        network = maps.network
+        block: list[int] = []
+        kernel, stride = (layer.height, layer.width), (layer.stride_height, layer.stride_width)
+        filters = layer.filters + self.added_filters
+        for number in range(len(earlier) * self.block + 1, (len(earlier) + 1) * self.block + 1):
+            sources = maps.current([*(reads or [IMAGE]), *block])
+            last = network.conv(str(number), sources, filters, kernel, stride, "concat", batch_norm=not layer.nobn)
+            if layer.lcn:
+                last = network.contrast(f"{number}.lcn", last)
+            if layer.pool:
+                last = network.pool(f"{number}.pool", last, 2)
+            block.append(maps.add(last))
+            maps.poolings += number in self.pool_at
+        return block
 
     def _choices(self) -> dict[str, list[int]]:
         choices = {"height": self.filter_sizes, "width": self.filter_sizes, "filters": self.filters}
         if self.strides != [1]:
             choices |= {"stride_height": self.strides, "stride_width": self.strides}
-        return choices
+        return choices | {switch: [0, 1] for name, switch in SWITCH_OF.items() if name in self.predict}
 
 
-def _spell(layers: Sequence[Convolution], inputs: Sequence[tuple[int, ...]]) -> str:
-    words = []
-    for layer, sources in zip(layers, inputs, strict=True):
-        word = f"{layer.height}x{layer.width}x{layer.filters}"
-        if (layer.stride_height, layer.stride_width) != (1, 1):
-            word += f"/{layer.stride_height}x{layer.stride_width}"
-        if sources:
-            word += f"({','.join(str(source + 1) for source in sources)})"
-        words.append(word)
-    return "|".join(words)
+class _Maps:
+    """Whatever is read across a fixed pooling is pooled, or zero padding would bring the old size back."""
 
+    def __init__(self, network: Blueprint) -> None:
+        self.network = network
+        self.poolings = 0
+        self.latest = {IMAGE: (IMAGE, 0)}  # each map's most pooled copy, and the poolings that it is past
 
-def _parse(genotype: str) -> tuple[list[Convolution], list[tuple[int, ...]]]:
-    words = "".join(genotype.lower().split()).split("|")
-    if len(words) > MAX_DEPTH:
-        raise InputError(f"a macro genotype has at most {MAX_DEPTH} layers, not {len(words)}")
-    layers, inputs = [], []
-    for index, word in enumerate(words):
-        try:
-            layer, sources = _parse_layer(word, index)
-        except ValueError as error:
-            raise InputError(f"bad macro genotype: layer {index + 1} is {reprlib.repr(word)}; {error}") from None
-        layers.append(layer)
-        inputs.append(sources)
-    return layers, inputs
+    def add(self, layer: int) -> int:
+        self.latest[layer] = (layer, self.poolings)
+        return layer
 
-
-def _parse_layer(word: str, index: int) -> tuple[Convolution, tuple[int, ...]]:
-    if not (match := LAYER.fullmatch(word)):
-        raise ValueError("write height x width x filters, then any inputs, as in '3x3x36|5x1x48(1)|3x3x24(1,2)'")
-    *numbers, listed = match.groups()
-    layer = Convolution(*(int(number) for number in numbers if number is not None))
-    odd_kernel(layer.height)
-    odd_kernel(layer.width)
-    if not 1 <= layer.filters <= MAX_FILTERS:
-        raise ValueError(f"a layer has from 1 to {MAX_FILTERS} filters")
-    if not all(1 <= stride <= MAX_STRIDE for stride in (layer.stride_height, layer.stride_width)):
-        raise ValueError(f"a stride is from 1 to {MAX_STRIDE}")
-    sources = sorted(int(number) - 1 for number in listed.split(",")) if listed else []
-    if len(set(sources)) < len(sources) or not all(0 <= source < index for source in sources):
-        raise ValueError("its inputs must be earlier layers, numbered from 1 and each named once")
-    return layer, tuple(sources)
+    def current(self, maps: list[int]) -> list[int]:
+        for each in maps:
+            copy, passed = self.latest[each]
+            for _ in range(passed, self.poolings):
+                copy = self.network.pool(f"{self.network.layers[copy].name}.pool", copy, 2)
+            self.latest[each] = (copy, self.poolings)
+        return [self.latest[each][0] for each in maps]

@@ -4,15 +4,17 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from nasflow.data.images import Images
-from nasflow.data.prepared import DataInfo
+from nasflow.data.prepared import ImageInfo
+from nasflow.training_spec import Training
 
 PIXELS_PER_SHIFT = 14  # the default shift is 2 for CIFAR and MNIST, and 0 for tiny images
 
 
 class DeviceImages:
-    def __init__(self, images: Images, info: DataInfo, device: torch.device) -> None:
+    def __init__(self, images: Images, info: ImageInfo, device: torch.device) -> None:
         self.pixels = torch.from_numpy(images.pixels).to(device)
         self.labels = torch.from_numpy(images.labels).to(device)
         self.mean = torch.tensor(info.mean, device=device)
@@ -23,21 +25,21 @@ class DeviceImages:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def in_order(self, batch_size: int) -> Iterator[tuple[Tensor, Tensor]]:
+    def in_order(self, batch_size: int, settings: Training) -> Iterator[tuple[Tensor, Tensor]]:
         for pixels, labels in zip(self.pixels.split(batch_size), self.labels.split(batch_size), strict=True):
-            yield self._normalised(pixels), labels
+            yield self._prepared(pixels, settings, at_random=False), labels
 
     def shuffled(self, count: int, batch_size: int) -> Tensor:
         """An epoch over the first `count` images: a row of indices for each full batch."""
         order = torch.randperm(count, device=self.pixels.device)
         return order[: count - count % batch_size].view(-1, batch_size)
 
-    def batch(self, chosen: Tensor, flip: bool | None, shift: int | None) -> tuple[Tensor, Tensor]:
+    def batch(self, chosen: Tensor, settings: Training) -> tuple[Tensor, Tensor]:
         """The chosen images, shifted and mirrored, and their labels."""
-        flip = self.default_flip if flip is None else flip
-        shift = self.default_shift if shift is None else shift
+        flip = self.default_flip if settings.flip is None else settings.flip
+        shift = self.default_shift * (settings.upsample == 1) if settings.shift is None else settings.shift
         pixels = self._augmented(chosen, flip, shift) if flip or shift else self.pixels[chosen]
-        return self._normalised(pixels), self.labels[chosen]
+        return self._prepared(pixels, settings, at_random=True), self.labels[chosen]
 
     def _augmented(self, chosen: Tensor, flip: bool, shift: int) -> Tensor:
         """One gather picks, shifts and mirrors the images. Edge pixels fill what a shift uncovers."""
@@ -51,6 +53,26 @@ class DeviceImages:
             columns = torch.where(torch.rand(len(chosen), 1, device=device) < 0.5, columns.flip(1), columns)
         return self.pixels[chosen[:, None, None], rows[:, :, None], columns[:, None, :]]
 
-    def _normalised(self, pixels: Tensor) -> Tensor:
-        # The permuted view is already channels-last.
-        return pixels.float().sub_(self.mean).div_(self.std).permute(0, 3, 1, 2)
+    def _prepared(self, pixels: Tensor, settings: Training, at_random: bool) -> Tensor:
+        values = pixels.float()
+        if settings.whiten:
+            std, mean = torch.std_mean(values, (1, 2, 3), correction=0, keepdim=True)
+            values.sub_(mean).div_(std.clamp_(min=1))
+        else:
+            values.sub_(self.mean).div_(self.std)
+        if settings.upsample > 1:
+            values = _upsampled_crops(values, settings.upsample, at_random)
+        return values.permute(0, 3, 1, 2)  # this view is already channels-last
+
+
+def _upsampled_crops(values: Tensor, factor: float, at_random: bool) -> Tensor:
+    """Of the images' own size. For scoring they are central, so that things are as large as in training."""
+    count, device, sizes = len(values), values.device, values.shape[1:3]
+    enlarged = [round(size * factor) for size in sizes]
+    values = functional.interpolate(values.permute(0, 3, 1, 2), enlarged, mode="bilinear").permute(0, 2, 3, 1)
+    rows, columns = (
+        torch.arange(size, device=device)[None]
+        + (torch.randint(large - size + 1, (count, 1), device=device) if at_random else (large - size) // 2)
+        for size, large in zip(sizes, enlarged, strict=True)
+    )
+    return values[torch.arange(count, device=device)[:, None, None], rows[:, :, None], columns[:, None, :]]

@@ -1,53 +1,40 @@
 """One step of training. It never waits for the device and keeps its state there, so a CUDA graph can replay it."""
 
 import torch
-from torch.nn import functional
+from torch import nn
 
-from nasflow.models.convnet import ConvNet
-from nasflow.spec import Training
-from nasflow.training.batches import DeviceImages
+from nasflow.training.task import Task
+from nasflow.training_spec import Training
 
 
 class Step:
-    def __init__(self, model: ConvNet, images: DeviceImages, settings: Training, precision: torch.dtype | None) -> None:
-        self.model, self.images, self.settings, self.precision = model, images, settings, precision
-        self.device = device = images.pixels.device
-        self.count = min(len(images), settings.limit or len(images))
-        self.batch_size = min(settings.batch_size, self.count)
-        self.per_epoch = self.count // self.batch_size
+    def __init__(self, task: Task, precision: torch.dtype | None) -> None:
+        self.task, self.precision = task, precision
+        self.device = device = task.device
+        self.weights = list(task.model.parameters())
         self.position = torch.zeros(1, dtype=torch.long, device=device)
-        self.order = torch.zeros(self.per_epoch, self.batch_size, dtype=torch.long, device=device)
-        # Fused SGD reads its rate as a float on a GPU and as a double on the CPU.
+        # A fused optimiser reads its rate as a float on a GPU and as a double on the CPU.
         self.rates = torch.zeros(
-            self.per_epoch, dtype=torch.float if self.order.is_cuda else torch.double, device=device
+            task.per_epoch, dtype=torch.float if self.position.is_cuda else torch.double, device=device
         )
         self.total_loss = torch.zeros((), device=device)
-        self.optimiser = torch.optim.SGD(
-            model.parameters(),
-            settings.lr,
-            momentum=settings.momentum,
-            nesterov=settings.momentum > 0,
-            weight_decay=settings.weight_decay,
-            fused=True,
-        )
-        # Fused SGD fills these in its first step, and leaves garbage in them if the scaler skips that step.
-        for weights in model.parameters():
-            self.optimiser.state[weights]["momentum_buffer"] = torch.zeros_like(weights)
+        self.optimiser = _optimiser(self.weights, task.settings)
         self.scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
 
     def begin_epoch(self, rates: list[float]) -> None:
-        self.model.train()
-        self.order.copy_(self.images.shuffled(self.count, self.batch_size))
+        self.task.model.train()
+        self.task.begin_epoch()
         self.rates.copy_(torch.tensor(rates, dtype=self.rates.dtype))
         self.position.zero_()
         self.total_loss.zero_()
 
     def __call__(self) -> None:
-        chosen = self.order.index_select(0, self.position)[0]
-        inputs, labels = self.images.batch(chosen, self.settings.flip, self.settings.shift)
         with torch.autocast(self.device.type, self.precision, enabled=self.precision is not None):
-            loss = functional.cross_entropy(self.model(inputs), labels)
-        self.scaler.scale(loss).backward()
+            loss = self.task.loss(self.position)
+        self.scaler.scale(loss * self.task.loss_weight).backward()
+        if clip := self.task.settings.clip:
+            self.scaler.unscale_(self.optimiser)
+            nn.utils.clip_grad_norm_(self.weights, clip)
         self.optimiser.param_groups[0]["lr"] = self.rates.index_select(0, self.position)[0]
         self.scaler.step(self.optimiser)
         self.scaler.update()
@@ -63,3 +50,15 @@ class Step:
         state = self.scaler.state_dict()
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.scaler.is_enabled())
         self.scaler.load_state_dict(state)
+
+
+def _optimiser(weights: list[nn.Parameter], settings: Training) -> torch.optim.Optimizer:
+    momentum, decay = settings.momentum, settings.weight_decay
+    if settings.optimiser == "adam":
+        betas, on_gpu = (momentum, 0.999), weights[0].is_cuda
+        return torch.optim.Adam(weights, settings.lr, betas, weight_decay=decay, fused=True, capturable=on_gpu)
+    optimiser = torch.optim.SGD(weights, settings.lr, momentum, weight_decay=decay, nesterov=momentum > 0, fused=True)
+    # Fused SGD fills these in its first step, and leaves garbage in them if the scaler skips that step.
+    for each in weights if momentum else []:
+        optimiser.state[each]["momentum_buffer"] = torch.zeros_like(each)
+    return optimiser

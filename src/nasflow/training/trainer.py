@@ -1,18 +1,24 @@
 """One trial to one result."""
 
-import math
 from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import torch
 from safetensors import torch as safetensors
 
 from nasflow.data.images import Images
-from nasflow.data.prepared import DataInfo, Split
+from nasflow.data.prepared import DataInfo, Examples, ImageInfo, Split
 from nasflow.errors import NasflowError
-from nasflow.models.convnet import ConvNet
-from nasflow.spaces import AnySpace
+from nasflow.spaces import AnySpace, blueprint_of
+from nasflow.spaces.blueprint import Blueprint
+from nasflow.training.allocator import reusing_memory
 from nasflow.training.batches import DeviceImages
-from nasflow.training.loop import DivergedError, accuracy, train
+from nasflow.training.classification import Classification
+from nasflow.training.language import LanguageModelling
+from nasflow.training.loop import train
+from nasflow.training.task import DivergedError, Task
+from nasflow.training_spec import Training
 from nasflow.trial import CurvePoint, Result, Trial
 
 MAX_ERROR_LENGTH = 500
@@ -30,19 +36,23 @@ def pick_device(slot: int) -> torch.device:
 class Trainer:
     """Keeps the data on the device from one trial to the next."""
 
-    def __init__(self, space: AnySpace, info: DataInfo, read: Callable[[Split], Images], device: torch.device) -> None:
+    def __init__(
+        self, space: AnySpace, info: DataInfo, read: Callable[[Split], Examples], device: torch.device
+    ) -> None:
         self.space = space
         self.info = info
         self.read = read
         self.device = device
-        self.train_images = self._load("train")
-        self.validation_images = self._load("validation")
+        self.on_device: Callable[[Split], Any] = cache(self._load)
+        for split in ("train", "validation"):  # now, so that a fault in them is no child's
+            self.on_device(split)
 
     def run(self, trial: Trial, on_epoch: Callable[[CurvePoint], None]) -> tuple[Result, bytes | None]:
         """The result, and for the final training the weights. A child's own faults become a failed result."""
         result = Result(state="failed", device=self.device.type, threads=torch.get_num_threads())
         try:
-            return result, self._train(trial, result, on_epoch)
+            with reusing_memory():
+                return result, self._train(trial, result, on_epoch)
         except NasflowError:
             raise
         except Exception as error:
@@ -54,29 +64,37 @@ class Trainer:
             result.error = " ".join(f"{kind}: {error}".split())[:MAX_ERROR_LENGTH]
             return result, None
 
+    def task(self, genotype: str, settings: Training) -> Task:
+        blueprint = blueprint_of(self.space, genotype, self.info.dimensions)
+        if isinstance(blueprint, Blueprint):
+            return Classification(blueprint, self.on_device, settings)
+        return LanguageModelling(blueprint, self.on_device, settings)
+
     def _train(self, trial: Trial, result: Result, on_epoch: Callable[[CurvePoint], None]) -> bytes | None:
         settings, is_final = trial.training, trial.stage == "final"
-        blueprint = self.space.blueprint(trial.canonical, self.info.shape, len(self.info.classes))
-        result.params = blueprint.size()["params"]
+        result.params = blueprint_of(self.space, trial.canonical, self.info.dimensions).size()["params"]
         torch.manual_seed(trial.seed)
-        model = ConvNet(blueprint).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        task = self.task(trial.canonical, settings)
         # The final model is the one that its last epoch leaves, so that epoch alone gives its score.
         first_scored = settings.epochs if is_final else settings.epochs - settings.best_of_last + 1
-        score, weights = -math.inf, None
-        for epoch in train(model, self.train_images, settings):
+        scores, weights = [], None
+        for epoch in train(task):
             result.train_seconds += epoch.seconds
             point = CurvePoint(epoch=epoch.number, loss=epoch.loss)
             if is_final or epoch.number >= first_scored:
-                point.validation = accuracy(model, self.validation_images, settings.batch_size)
-                if epoch.number >= first_scored:
-                    score = max(score, point.validation)
+                point.validation = task.score("validation")
+                scores += [point.validation] if epoch.number >= first_scored else []
             result.curve.append(point)
             on_epoch(point)
         if is_final:
-            weights = safetensors.save({name: t.cpu().contiguous() for name, t in model.state_dict().items()})
-            result.test = accuracy(model, self._load("test"), settings.batch_size)
-        result.state, result.score = "succeeded", score
+            weights = safetensors.save({name: t.cpu().contiguous() for name, t in task.model.state_dict().items()})
+            result.test = task.score("test")
+        result.state, result.score = "succeeded", (max if isinstance(self.info, ImageInfo) else min)(scores)
         return weights
 
-    def _load(self, split: Split) -> DeviceImages:
-        return DeviceImages(self.read(split), self.info, self.device)
+    def _load(self, split: Split) -> DeviceImages | torch.Tensor:
+        examples = self.read(split)
+        if isinstance(examples, Images):
+            assert isinstance(self.info, ImageInfo)
+            return DeviceImages(examples, self.info, self.device)
+        return torch.from_numpy(examples).to(self.device)

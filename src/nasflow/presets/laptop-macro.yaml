@@ -1,5 +1,5 @@
-# A short search of Zoph and Le's space that grows from 3 layers to 4. It is sized for a CPU, not for accuracy.
-name: cifar10-macro
+# A short search of Zoph and Le's convolutional space, sized for a CPU and not for accuracy.
+name: laptop-macro
 data: {source: cifar10, validation: 500, limit: 4000}
 space: {kind: macro, depth: 3, grow_by: 1, grow_every: 4, max_depth: 4}
 strategies: [{kind: rl}]

@@ -1,5 +1,5 @@
 # Genetic CNN's CIFAR-10 space with all three strategies, sized for two CPU cores.
-name: cifar10-genetic
+name: laptop-genetic
 data: {source: cifar10, validation: 5000}
 space: {kind: genetic, nodes: [3, 4, 5]}
 strategies: [{kind: rl}, {kind: ga}, {kind: random}]

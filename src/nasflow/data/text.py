@@ -1,0 +1,85 @@
+"""Text in memory, as tokens."""
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nasflow.errors import InputError
+
+Unit = Literal["word", "character"]
+Tokens = NDArray[np.int32]
+
+END = "<eos>"  # of a line; always token 0, so that it can stand before a split's first token
+UNKNOWN = "<unk>"
+HELD_OUT_SHARE = 0.1
+MAX_DEFAULT_HELD_OUT = 100_000
+MIN_TOKENS = 20
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Lines, with no line ends."""
+
+    train: list[str]
+    validation: list[str] | None = None
+    test: list[str] | None = None
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for lines in (self.train, self.validation, self.test):
+            digest.update("\n".join(lines or []).encode() + b"\xff")
+        return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Tokenised:
+    vocabulary: list[str]
+    train: Tokens
+    validation: Tokens
+    test: Tokens
+
+
+def tokenise(corpus: Corpus, unit: Unit, most: int, validation: int | None) -> Tokenised:
+    """Splits that the corpus lacks are cut from the end of its training text, since shuffling would break it up."""
+    seen = {END: 0}
+    train = _numbered(corpus.train, unit, seen)
+    if len(train) < MIN_TOKENS:
+        raise InputError(f"the training text has {len(train)} {unit}s and line ends, but needs at least {MIN_TOKENS}")
+    default = min(MAX_DEFAULT_HELD_OUT, int(len(train) * HELD_OUT_SHARE))
+    if corpus.test is None:
+        train, test = train[:-default], train[-default:]
+    else:
+        test = _numbered(corpus.test, unit, seen)
+    if corpus.validation is None:
+        count = validation or default
+        if count > len(train) - 2:
+            raise InputError(f"data.validation is {count:,} but there are {len(train):,} training tokens; lower it")
+        train, held_out = train[:-count], train[-count:]
+    else:
+        held_out = _numbered(corpus.validation, unit, seen)[:validation]
+    names = list(seen)
+    vocabulary = _vocabulary(Counter(dict(zip(names, np.bincount(train).tolist(), strict=False))), unit, most)
+    if len(vocabulary) < len(names) and UNKNOWN not in vocabulary:
+        vocabulary = [*vocabulary[: most - 1], UNKNOWN]
+    numbers = {name: number for number, name in enumerate(vocabulary)}
+    renumbered = np.array([numbers.get(name, numbers.get(UNKNOWN)) for name in names], np.int32)
+    return Tokenised(vocabulary, renumbered[train], renumbered[held_out], renumbered[test])
+
+
+def _numbered(lines: list[str], unit: Unit, seen: dict[str, int]) -> Tokens:
+    # By word an empty line is only layout.
+    pieces = filter(None, map(str.split, lines)) if unit == "word" else lines
+    return np.fromiter((seen.setdefault(token, len(seen)) for line in pieces for token in (*line, END)), np.int32)
+
+
+def _vocabulary(counts: Counter[str], unit: Unit, most: int) -> list[str]:
+    # Unless the text has its own, words seen once become unknown ones, so that the model learns to expect some.
+    least = 2 if unit == "word" and not counts[UNKNOWN] else 1
+    vocabulary = [END, *(name for name, count in counts.most_common() if count >= least and name != END)][:most]
+    if len(vocabulary) < 2:
+        raise InputError(f"no {unit} of the training text occurs twice; give more text, or set data.unit: character")
+    return vocabulary

@@ -1,0 +1,62 @@
+"""A recurrent cell as a list of elementwise equations. Its size, its drawing and its torch module come from this."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+LAYERS = 2
+PREVIOUS_CELL = "c'"
+
+
+class Equation(NamedTuple):
+    name: str
+    op: str  # a combiner or an activation
+    inputs: tuple[str, ...]  # earlier names; or Wk, Uk for leaf k's two products; or PREVIOUS_CELL
+
+
+@dataclass(frozen=True)
+class Cell:
+    leaves: int
+    equations: tuple[Equation, ...]
+    hidden: str  # the names of h_t and c_t
+    memory: str
+    bias: bool = False
+
+
+@dataclass(frozen=True)
+class LanguageBlueprint:
+    cell: Cell
+    vocabulary: int
+    units: int
+    tied: bool
+
+    def size(self) -> dict[str, int]:
+        """`multiply_adds` is for one token."""
+        recurrent = LAYERS * 2 * self.cell.leaves * self.units**2
+        embedding = self.vocabulary * self.units
+        biases = self.vocabulary + self.cell.bias * LAYERS * self.cell.leaves * self.units
+        return {
+            "params": recurrent + (1 if self.tied else 2) * embedding + biases,
+            "convolutions": 0,
+            "conv_weights": 0,
+            "multiply_adds": recurrent + embedding,
+            "hidden": self.units,
+            "cell_weights": recurrent,
+        }
+
+
+def _lstm() -> Cell:
+    gates = {"i": "sigmoid", "f": "sigmoid", "g": "tanh", "o": "sigmoid"}
+    equations = []
+    for leaf, (gate, activation) in enumerate(gates.items()):
+        equations += [Equation(f"z{leaf}", "add", (f"W{leaf}", f"U{leaf}")), Equation(gate, activation, (f"z{leaf}",))]
+    equations += [
+        Equation("kept", "mul", ("f", PREVIOUS_CELL)),
+        Equation("added", "mul", ("i", "g")),
+        Equation("c", "add", ("kept", "added")),
+        Equation("squashed", "tanh", ("c",)),
+        Equation("h", "mul", ("o", "squashed")),
+    ]
+    return Cell(len(gates), tuple(equations), "h", "c", bias=True)
+
+
+LSTM = _lstm()

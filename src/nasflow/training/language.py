@@ -1,0 +1,69 @@
+"""Training and scoring a language model, by truncated backpropagation through time."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from nasflow.data.prepared import Split
+from nasflow.models.language import LanguageModel
+from nasflow.spaces.equations import LanguageBlueprint
+from nasflow.training.task import DivergedError
+from nasflow.training_spec import Training
+
+EXPLOSION = 10.0  # nats of loss above that of a blind guess
+SCORED_STREAMS = 20  # fixed, since each starts with no context, so that the batch size does not move the score
+SCORED_STEPS = 35
+PADDING = -100  # the target that cross_entropy ignores
+
+
+class LanguageModelling:
+    def __init__(self, blueprint: LanguageBlueprint, splits: Callable[[Split], Tensor], settings: Training) -> None:
+        self.splits, self.settings = splits, settings
+        tokens = splits("train")[: settings.limit]
+        self.device = tokens.device
+        self.model = LanguageModel(blueprint, settings).to(self.device)
+        with torch.no_grad():  # or a short trial goes on learning how common each token is
+            counts = torch.bincount(tokens, minlength=blueprint.vocabulary) + 0.5
+            self.model.bias.copy_((counts / counts.sum()).log())
+        streams = min(settings.batch_size, len(tokens))
+        steps = min(settings.unroll, len(tokens) // streams)
+        self.per_step = streams * steps
+        self.per_epoch = len(tokens) // self.per_step
+        whole = tokens[: self.per_epoch * self.per_step]
+        self.inputs, self.targets = (each.reshape(self.per_epoch, steps, streams) for each in _streams(whole, streams))
+        self.state = self.model.zero_state(streams)
+        self.loss_weight = float(steps)  # the papers' rate and clipping are for a loss summed over the steps
+        self.exploded = math.log(blueprint.vocabulary) + EXPLOSION
+
+    def begin_epoch(self) -> None:
+        self.state.zero_()
+
+    def loss(self, position: Tensor) -> Tensor:
+        inputs, targets = (each.index_select(0, position)[0] for each in (self.inputs, self.targets))
+        logits, state = self.model(inputs, self.state)
+        self.state.copy_(state)
+        return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+
+    @torch.inference_mode()
+    def score(self, split: Split) -> float:
+        """The perplexity, over every token once."""
+        self.model.eval()
+        tokens = self.splits(split)
+        state, total = self.model.zero_state(SCORED_STREAMS), torch.zeros((), dtype=torch.double, device=self.device)
+        inputs, targets = _streams(tokens, SCORED_STREAMS)
+        for own, expected in zip(inputs.split(SCORED_STEPS), targets.split(SCORED_STEPS), strict=True):
+            logits, state = self.model(own, state)
+            total += functional.cross_entropy(logits.flatten(0, 1), expected.flatten(), reduction="sum")
+        if not (loss := total.item() / len(tokens)) < self.exploded:
+            raise DivergedError(f"the {split} loss was {loss:.4g}")
+        return math.exp(loss)
+
+
+def _streams(tokens: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Inputs and targets as (step, stream), a stretch of the text in each. A line end stands before the first token."""
+    tokens, spare = tokens.long(), -len(tokens) % count
+    inputs, targets = functional.pad(tokens[:-1], (1, spare)), functional.pad(tokens, (0, spare), value=PADDING)
+    return inputs.view(count, -1).T, targets.view(count, -1).T

@@ -1,0 +1,24 @@
+"""The learning rate of each step."""
+
+import math
+
+from nasflow.training_spec import Training
+
+WARM_UP_SHARE = 0.15
+
+
+def epoch_rates(settings: Training, epoch: int, steps: int) -> list[float]:
+    """For the `steps` of one epoch, numbered from 0."""
+    if settings.decay_epoch is None:
+        numbers = range(epoch * steps, (epoch + 1) * steps)
+        return [settings.lr * rate_factor(number, settings.epochs * steps) for number in numbers]
+    falls = sum(epoch >= after for after in settings.decay_epoch)
+    if settings.decay_every:
+        falls += max(0, epoch - max(settings.decay_epoch, default=0)) // settings.decay_every
+    return [settings.lr * settings.decay**falls] * steps
+
+
+def rate_factor(step: int, steps: int) -> float:
+    """A linear warm-up, then a linear fall towards zero."""
+    warm_up = math.ceil(WARM_UP_SHARE * steps)
+    return min((step + 1) / warm_up, (steps - step) / (steps - warm_up + 1))

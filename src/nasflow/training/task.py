@@ -1,0 +1,33 @@
+"""What the training loop needs of a network and its data."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from nasflow.data.prepared import Split
+from nasflow.training_spec import Training
+
+
+class DivergedError(Exception):
+    pass
+
+
+class Task(Protocol):
+    settings: Training
+    device: torch.device
+    per_epoch: int  # steps
+    per_step: int  # examples
+    loss_weight: float  # what the mean loss is multiplied by for its gradient
+    exploded: float  # a mean loss that only a hopeless network reaches
+
+    @property
+    def model(self) -> nn.Module: ...
+
+    def begin_epoch(self) -> None: ...
+
+    def loss(self, position: Tensor) -> Tensor:
+        """Of the epoch's batch at this position. It never waits for the device, and keeps its state there."""
+
+    def score(self, split: Split) -> float:
+        """Without dropout or mixed precision, since that is how the saved weights will be used."""

@@ -1,0 +1,114 @@
+import gzip
+
+import pytest
+
+from nasflow.data import text_files
+from nasflow.data.prepared import dimensions_of, text_splits
+from nasflow.data.sources import read_source
+from nasflow.data.text import Corpus
+from nasflow.errors import InputError
+from nasflow.spec import Data
+from nasflow.store import open_store
+
+LINES = ["the café is open", "the cat is not"] * 10
+TEXT = "\n".join(LINES) + "\n"
+
+
+def stored(location, files):
+    for name, content in files.items():
+        open_store(str(location)).put(name, content.encode() if isinstance(content, str) else content)
+    return str(location)
+
+
+def words(corpus, **settings):
+    info, splits = text_splits(corpus, Data(source="-", **settings))
+    return {split: " ".join(info.vocabulary[token] for token in tokens) for split, tokens in splits.items()}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TEXT.encode("utf-8-sig"),
+        TEXT.encode("utf-16"),
+        TEXT.encode("utf-32"),
+        TEXT.encode("cp1252"),
+        TEXT.replace("\n", "\r\n"),
+        TEXT.replace("\n", "\r"),
+        f"\n{TEXT}\n\n",
+        TEXT.rstrip(),
+        gzip.compress(TEXT.encode()),
+    ],
+)
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
+    assert read_source(stored(tmp_path, {"My corpus.txt.gz": content}) + "/My corpus.txt.gz") == Corpus(LINES)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("train.txt", "valid.txt", "test.txt"),
+        ("data/ptb.train.txt", "data/ptb.valid.txt", "data/ptb.test.txt"),
+        ("wiki.train.tokens", "wiki.valid.tokens", "wiki.test.tokens"),
+        ("Train.TXT", "Val.txt", "my_test.txt"),
+        ("train", "dev", "test"),
+    ],
+)
+def test_a_folders_splits_are_found_by_name(tmp_path, names):
+    files = dict(zip(names, "abc", strict=True)) | {"README.txt": "x", "._train.txt": b"\0", "train.txt.bak": "x"}
+    assert read_source(stored(tmp_path, files | {"train.py": "x", "latest.txt": "x"})) == Corpus(["a"], ["b"], ["c"])
+
+
+def test_a_file_or_a_folder_may_be_in_s3(bucket):
+    stored(f"{bucket}/text", {"train.txt": TEXT})
+    assert read_source(f"{bucket}/text") == read_source(f"{bucket}/text/train.txt") == Corpus(LINES)
+
+
+def test_missing_splits_come_from_the_end_and_the_limit_counts_tokens():
+    splits = words(Corpus([*LINES[:-1], "the cat is open"]), validation=5, limit=7)
+    assert splits == {
+        "train": "the café is open <eos> the cat",
+        "validation": "the cat is not <eos>",
+        "test": "the café is open <eos> the cat is open <eos>",
+    }
+
+
+def test_rare_and_unseen_words_are_unknown():
+    corpus = Corpus(["once", "", *LINES], ["the dog"], ["once  the\tcat"])
+    splits = words(corpus, limit=3)
+    assert splits == {"train": "<unk> <eos> the", "validation": "the <unk> <eos>", "test": "<unk> the cat <eos>"}
+    assert words(corpus, vocabulary=4)["test"] == "<unk> the <unk> <eos>"
+
+
+def test_by_character_nothing_is_lost():
+    splits = words(Corpus(["  a", "", *LINES], ["a"], ["z"]), unit="character", limit=6)
+    assert (splits["train"], splits["test"]) == ("    a <eos> <eos> t", "<unk> <eos>")
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"train.txt": " \n"}, "has no text"),
+        ({"train.txt": b"\x89PNG\r\n\0\0"}, "not plain text"),
+        ({"train.txt": "é".encode() + b"\xff"}, "damaged at byte 2"),
+        ({"train.txt": "a b"}, "needs at least 20"),
+        ({"train.txt": " ".join(map(str, range(99)))}, "no word .* occurs twice"),
+        ({"train.txt": TEXT, "old.train.txt": TEXT}, "several train files"),
+        ({"ptb.char.train.txt": "a _ b"}, "data.unit: character"),
+        ({"train.txt": TEXT * 9}, "limit of"),
+        ({"corpus.txt": TEXT}, "give its own path"),
+    ],
+)
+def test_bad_text_is_refused_with_the_cause(tmp_path, monkeypatch, files, cause):
+    monkeypatch.setattr(text_files, "MAX_TEXT_BYTES", 1000)
+    with pytest.raises(InputError, match=cause):
+        words(read_source(stored(tmp_path, files)))
+
+
+@pytest.mark.parametrize(
+    ("unit", "counts"), [("word", [929_589, 73_760, 82_430]), ("character", [5_017_482, 393_042, 442_423])]
+)
+def test_the_real_ptb_has_its_known_counts(real_data, unit, counts):
+    corpus = read_source(str(real_data / "ptb"), unit)
+    info, _ = text_splits(corpus, Data(source="-", unit=unit))
+    assert (list(info.counts.values()), info.dimensions) == (counts, dimensions_of(Data(source="ptb", unit=unit)))
+    assert corpus == read_source(str(real_data / "ptb"))
