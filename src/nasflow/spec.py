@@ -28,6 +28,12 @@ class Budget(Settings):
     children: int = Field(24, ge=1, le=1_000_000)
     parallel: int = Field(2, ge=1, le=10_000)
     mode: Literal["rounds", "async"] = "rounds"
+    per_pod: int = Field(1, ge=1, le=64)
+
+
+class EarlyStopping(Settings):
+    first_epoch: int = Field(1, ge=1)
+    factor: int = Field(3, ge=2, le=100)
 
 
 def expand_bare_kinds(strategies: Any) -> Any:

@@ -9,7 +9,7 @@ from nasflow.cluster.release import ReleaseSettings
 from nasflow.engines.jobs.manifests import SearchJobs
 from nasflow.engines.jobs.templates import changes_from_flags, in_container, merged, parse_pod_template
 from nasflow.errors import InputError
-from nasflow.search.tickets import Ticket
+from nasflow.search.tickets import Bundle, Ticket
 
 POD = merged(in_container(image="a", volumeMounts=[{"name": "tmp", "mountPath": "/tmp"}]), {"metadata": {}})
 ROLE = {"pod": POD, "changes": {"spec": {"priorityClassName": "low", "tolerations": [{"key": "gpu"}]}}}
@@ -42,7 +42,7 @@ spec:
   containers: [{name: nasflow, image: b, command: [sh], volumeMounts: [{name: tmp, mountPath: /cache}]}]
 """)
     jobs = SearchJobs(RELEASE, "s3://bucket/demo")
-    job = jobs.child(TICKET, changes_from_flags(template, "c", 2, RELEASE))
+    job = jobs.child(Bundle([TICKET]), changes_from_flags(template, "c", 2, RELEASE))
     pod = job["spec"].pop("template")
     (container,) = pod["spec"].pop("containers")
     assert job["spec"] == {"backoffLimit": 0, "ttlSecondsAfterFinished": 60, "activeDeadlineSeconds": 110}

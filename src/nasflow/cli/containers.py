@@ -9,9 +9,9 @@ from pathlib import Path
 import typer
 
 from nasflow.cli import views
-from nasflow.cpus import thread_count
 from nasflow.engines.jobs.orphan import end_when_orphaned
 from nasflow.engines.pipeline import rounds_with_spares, with_strategies
+from nasflow.engines.pod import train_bundle
 from nasflow.errors import NasflowError
 from nasflow.search.controller import Controller
 from nasflow.search.journal import Journal
@@ -19,7 +19,7 @@ from nasflow.search.ledger import Owner
 from nasflow.search.records import Manifest, read_manifest
 from nasflow.search.start import search_store, start_search, take_up_search
 from nasflow.search.status import search_status
-from nasflow.search.tickets import Ticket
+from nasflow.search.tickets import Bundle, Ticket, bundled, read_result
 from nasflow.specfile import PRESETS, load_spec, parse_spec
 from nasflow.store import open_store
 
@@ -56,26 +56,28 @@ def prepare(spec: str, store: str, strategies: str, search_out: Path, claim_out:
 @app.command()
 def controller(search: str, claim: str, tickets_out: Path) -> None:
     """Take one controller step."""
-    _, journal, tickets = _step(search, claim)
+    manifest, journal, tickets = _step(search, claim)
     for ticket in tickets:
         trial = journal.ledger.trials[ticket.id]
         print(f"issued trial {trial.id}: {trial.strategy} {trial.genotype}")
-    _write_output(tickets_out, json.dumps([str(ticket) for ticket in tickets]))
+    bundles = bundled(tickets, manifest.spec.budget.per_pod, journal.ledger)
+    _write_output(tickets_out, json.dumps([str(bundle) for bundle in bundles]))
 
 
 @app.command()
 def train(search: str, ticket: str, orphaned_after: int | None = None) -> None:
-    """Train one trial. A failed child is a result like any other, so this still exits 0."""
-    store = open_store(search)
+    """Train one trial, or a bundle of them. A failed child is a result like any other, so this still exits 0."""
+    store, bundle = open_store(search), Bundle.parse(ticket)
     if orphaned_after:
         end_when_orphaned(store, orphaned_after)
-    from nasflow.engines.worker import Worker
-
     _refuse_an_unusable_gpu()
-    worker = Worker(store)
-    metric = worker.manifest.metric
-    result = worker.work(Ticket.parse(ticket), thread_count(), lambda at: print(views.epoch(at, metric), flush=True))
-    print(views.outcome(result, metric))
+    metric = read_manifest(store).metric
+    train_bundle(store, bundle, lambda own, at: print(f"trial {own.id}, {views.epoch(at, metric)}", flush=True))
+    results = {own.id: read_result(store, own) for own in bundle}
+    for id, result in results.items():
+        print(f"trial {id}: {views.outcome(result, metric) if result else 'its process ended with no result'}")
+    if not all(results.values()):
+        raise typer.Exit(1)
 
 
 @app.command()

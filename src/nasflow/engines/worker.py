@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 
-from nasflow.data.prepared import read_split
+from nasflow.data.node_cache import read_through_cache
 from nasflow.search.records import read_manifest
 from nasflow.search.tickets import Ticket, read_result, read_trial, write_result
 from nasflow.store.base import Store
@@ -16,8 +16,9 @@ from nasflow.trial import CurvePoint, Result
 class Worker:
     def __init__(self, store: Store, slot: int = 0) -> None:
         self.store = store
-        self.manifest = manifest = read_manifest(store)
-        self.trainer = Trainer(manifest.spec.space, manifest.data, partial(read_split, store), pick_device(slot))
+        manifest = read_manifest(store)
+        read = partial(read_through_cache, store, manifest.data)
+        self.trainer = Trainer(manifest.spec.space, manifest.data, read, pick_device(slot))
 
     def work(self, ticket: Ticket, threads: int, on_epoch: Callable[[CurvePoint], None]) -> Result:
         if result := read_result(self.store, ticket):  # a retried pod

@@ -17,7 +17,7 @@ from nasflow.store import open_store
 from nasflow.store.base import Store
 
 # The data itself is compared by its fingerprint, so it may move.
-FREE_TO_CHANGE = ("data.source", "budget.parallel", "budget.children", "budget.mode")
+FREE_TO_CHANGE = ("data.source", "budget.parallel", "budget.children", "budget.mode", "budget.per_pod")
 
 
 def search_store(location: str, name: str) -> Store:

@@ -1,6 +1,7 @@
 """A worker's side of the store: it reads one journal entry and writes only under its own trial and attempt."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -8,7 +9,7 @@ from pydantic import ValidationError
 
 from nasflow.errors import InputError, StoreError
 from nasflow.search.journal import read_entry
-from nasflow.search.ledger import Issued
+from nasflow.search.ledger import Issued, Ledger
 from nasflow.search.records import write_record
 from nasflow.store.base import Store
 from nasflow.trial import Result, Trial
@@ -32,6 +33,28 @@ class Ticket(NamedTuple):
     @property
     def folder(self) -> str:
         return f"trials/{self.id:06d}/{self.attempt}"
+
+
+class Bundle(tuple[Ticket, ...]):
+    """The tickets that one pod trains side by side."""
+
+    def __str__(self) -> str:
+        return "+".join(map(str, self))
+
+    @classmethod
+    def parse(cls, text: str) -> "Bundle":
+        return cls(map(Ticket.parse, text.split("+")))
+
+
+def bundled(tickets: Iterable[Ticket], size: int, ledger: Ledger) -> list[Bundle]:
+    """A retry goes alone, in case it was a neighbour that took the pod's memory."""
+    firsts, bundles = [], []
+    for ticket in tickets:
+        if len(ledger.attempts[ticket.id]) == 1:
+            firsts.append(ticket)
+        else:
+            bundles.append(Bundle([ticket]))
+    return bundles + [Bundle(firsts[start : start + size]) for start in range(0, len(firsts), size)]
 
 
 def read_trial(store: Store, ticket: Ticket) -> Trial:

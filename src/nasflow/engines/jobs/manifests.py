@@ -8,7 +8,7 @@ from nasflow.cluster.release import Release
 from nasflow.data.sources import volume_mount
 from nasflow.engines.jobs.templates import in_container, merged, pod_template
 from nasflow.errors import InputError
-from nasflow.search.tickets import Ticket
+from nasflow.search.tickets import Bundle, Ticket
 
 SEARCH_LABEL = "nasflow/search"
 COMPONENT_LABEL = "app.kubernetes.io/component"
@@ -42,14 +42,14 @@ class SearchJobs:
     def controller_name(self, claim: str) -> str:
         return f"{self.label}-controller-{_digest(claim)}"
 
-    def child(self, ticket: Ticket, changes: Object) -> Object:
+    def child(self, bundle: Bundle, changes: Object) -> Object:
         pod = pod_template(self.release.settings.worker, changes)
         pod = merged({"spec": {"activeDeadlineSeconds": self.seconds.training}}, pod)
         if not isinstance(pod["spec"]["activeDeadlineSeconds"], int):
             raise InputError("bad pod template: spec.activeDeadlineSeconds must be a whole number, without quotes")
-        command = ["train", f"--orphaned-after={self.seconds.orphaned}", "--", self.address, str(ticket)]
-        job = self._job(self.child_name(ticket), "worker", pod, command)
-        job["metadata"]["annotations"] = {TICKET_ANNOTATION: str(ticket)}
+        command = ["train", f"--orphaned-after={self.seconds.orphaned}", "--", self.address, str(bundle)]
+        job = self._job(self.child_name(bundle[0]), "worker", pod, command)
+        job["metadata"]["annotations"] = {TICKET_ANNOTATION: str(bundle)}
         # The pod's deadline runs from its start. The Job's also ends one that never gets a node.
         job["spec"]["activeDeadlineSeconds"] = self.seconds.queued + pod["spec"]["activeDeadlineSeconds"]
         return job
@@ -75,7 +75,7 @@ class SearchJobs:
 
     def rehearse(self, worker_changes: Object, controller_changes: Object) -> None:
         """Has the API server check the Jobs, so that a mistake in a pod template shows at once."""
-        for job in (self.controller("", "", controller_changes), self.child(Ticket(0, "0"), worker_changes)):
+        for job in (self.controller("", "", controller_changes), self.child(Bundle([Ticket(0, "0")]), worker_changes)):
             try:
                 self.cluster.create_job(job, dry_run="All")
             except RefusedError as error:

@@ -39,7 +39,7 @@ def run_jobs(manifest: Manifest, journal: Journal, jobs: SearchJobs, changes: Ob
 
     controller = Controller(_asynchronous_by_default(manifest), journal)
     try:
-        workers = JobWorkers(jobs, journal, changes, report)
+        workers = JobWorkers(jobs, journal, changes, manifest.spec.budget.per_pod, report)
         drive(controller, workers, observer, workers.adopted)
     except ChildrenCannotRunError as error:
         controller.give_up(f"no child can run: {error}. Mend that and submit again; no trial is lost")

@@ -17,7 +17,7 @@ from nasflow.engines.jobs.watch import Changed, Listed, Update, watch_jobs
 from nasflow.errors import InputError
 from nasflow.search.controller import Loss
 from nasflow.search.journal import Journal
-from nasflow.search.tickets import Ticket
+from nasflow.search.tickets import Bundle, Ticket, bundled
 
 CHECK_SECONDS = 5
 SUCCEEDED = Failure(Loss("its pod succeeded, but left no readable result"))
@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 @dataclass
 class Child:
-    ticket: Ticket
+    bundle: Bundle
     created: float  # on the monotonic clock, like the next
     running_since: float | None = None
     job: Object | None = None  # as last seen
@@ -41,35 +41,39 @@ class Child:
 
 class JobWorkers:
     def __init__(
-        self, jobs: SearchJobs, journal: Journal, changes: Object, report: Callable[[list[str]], None]
+        self, jobs: SearchJobs, journal: Journal, changes: Object, per_pod: int, report: Callable[[list[str]], None]
     ) -> None:
         """`report` is called every few seconds with what the children are waiting for."""
         self.jobs = jobs
         self.cluster = jobs.cluster
         self.journal = journal
         self.changes = changes
+        self.per_pod = per_pod
         self.report = report
         self.children: dict[str, Child] = {}  # by their Jobs' names
-        self.uncreated: deque[Ticket] = deque()
+        self.unbundled: list[Ticket] = []
+        self.uncreated: deque[Bundle] = deque()
         self.ended: set[str] = set()
         self.litter: set[str] = set()
         self.refusal: Obstacle | None = None
         self.faults = Faults(jobs.seconds.starting)
         self.next_check = 0.0
         for job in self._despite_outages(lambda: jobs.find("worker")):
-            ticket = _ticket(job)
-            if ticket and ticket.attempt in journal.ledger.attempts.get(ticket.id, [])[-1:]:
-                self.children[job["metadata"]["name"]] = Child(ticket, time.monotonic())
+            awaited = journal.ledger.attempts
+            if bundle := Bundle(each for each in _bundle(job) if each.attempt in awaited.get(each.id, [])[-1:]):
+                self.children[job["metadata"]["name"]] = Child(bundle, time.monotonic())
         self.updates = watch_jobs(self.cluster, jobs.selector("worker"))
 
     @property
     def adopted(self) -> list[int]:
-        return [child.ticket.id for child in self.children.values()]
+        return [ticket.id for child in self.children.values() for ticket in child.bundle]
 
     def start(self, ticket: Ticket) -> None:
-        self.uncreated.append(ticket)
+        self.unbundled.append(ticket)
 
     def wait(self) -> dict[int, Loss]:
+        self.uncreated += bundled(self.unbundled, self.per_pod, self.journal.ledger)
+        self.unbundled = []
         while not (losses := self._despite_outages(self._attend)):
             pass
         return losses
@@ -106,8 +110,8 @@ class JobWorkers:
             except ClusterError as error:  # such as a webhook that is down; endings must still be taken in
                 self.refusal = Obstacle(str(error), is_fault=False)
             else:
-                ticket = self.uncreated.popleft()
-                self.children[self.jobs.child_name(ticket)] = Child(ticket, time.monotonic())
+                bundle = self.uncreated.popleft()
+                self.children[self.jobs.child_name(bundle[0])] = Child(bundle, time.monotonic())
 
     def _receive(self) -> None:
         with suppress(Empty):
@@ -132,8 +136,7 @@ class JobWorkers:
         name = job["metadata"]["name"]
         if not (child := self.children.get(name)):
             # Only an earlier owner's: a later one's are not this controller's to delete.
-            ticket = _ticket(job)
-            if not deleted and ticket and ticket.attempt < self.journal.head.epoch:
+            if not deleted and any(ticket.attempt < self.journal.head.epoch for ticket in _bundle(job)):
                 self.litter.add(name)
             return
         child.job, child.deleted = job, deleted or "deletionTimestamp" in job["metadata"]
@@ -149,11 +152,13 @@ class JobWorkers:
         for name, failure in failures.items():
             if failure.is_fault:
                 child = self.children[name]
-                self.faults.note_ending(failure.loss.reason, child.ticket.id, child.seconds_run)
+                self.faults.note_ending(failure.loss.reason, child.bundle[0].id, child.seconds_run)
                 self.faults.note(failure.loss.reason, self._longest_run())
         self.litter |= self.ended
         self.ended = set()
-        return {self.children.pop(name).ticket.id: failure.loss for name, failure in failures.items()}
+        return {
+            ticket.id: failure.loss for name, failure in failures.items() for ticket in self.children.pop(name).bundle
+        }
 
     def _explain(self, name: str) -> Failure:
         child = self.children[name]
@@ -176,8 +181,8 @@ class JobWorkers:
         return max((child.seconds_run for child in self.children.values()), default=0)
 
 
-def _ticket(job: Object) -> Ticket | None:
+def _bundle(job: Object) -> Bundle:
     try:
-        return Ticket.parse(job["metadata"].get("annotations", {}).get(TICKET_ANNOTATION, ""))
+        return Bundle.parse(job["metadata"].get("annotations", {}).get(TICKET_ANNOTATION, ""))
     except InputError:
-        return None
+        return Bundle()
