@@ -18,10 +18,10 @@ def main(arguments: list[str] | None = None) -> None:
     parser = command_line(__doc__)
     parser.add_argument("--trials", type=int, default=500)
     options = parser.parse_args(arguments)
-    in_turn = cycle(trainers(options.source).values())
+    in_turn = cycle(trainers(options.source, limit=256).values())
     print("| trials | MiB of tensors left | peak reserved by torch | in use on the GPU | resident on the host |")
     for number, trainer in zip(range(1, options.trials + 1), in_turn, strict=False):
-        train_child(trainer, random_genotype(trainer.space, number), Training(epochs=1, limit=256))
+        train_child(trainer, random_genotype(trainer.space, number), Training(epochs=1))
         if number % max(1, options.trials // ROWS) == 0:
             sizes = [*(_gpu_bytes() if trainer.device.type == "cuda" else [0] * 3), psutil.Process().memory_info().rss]
             print(f"| {number} | {' | '.join(f'{size / 2**20:.0f}' for size in sizes)} |", flush=True)

@@ -1,0 +1,52 @@
+"""Setting two implementations side by side, fairly."""
+
+import resource
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from multiprocessing import get_context, set_start_method
+
+import torch
+
+from nasflow.cpus import thread_count
+from nasflow.training.loop import mixed_precision
+from nasflow.training.trainer import pick_device
+
+
+@contextmanager
+def own_processes(names: Iterable[str]) -> Iterator[dict[str, Executor]]:
+    """One for each side, since nasflow tunes its process's allocator, and so that each has a peak of its own."""
+    with ExitStack() as stack:
+        # A spawned process would spawn its DataLoader's workers too, which is slower than the usual fork.
+        yield {
+            name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"), set_start_method, ("fork", True)))
+            for name in names
+        }
+
+
+def in_turn(names: Iterable[str], turn: int) -> list[str]:
+    return list(names)[:: -1 if turn % 2 else 1]
+
+
+def peak_resident_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def matrix_rate() -> float:
+    """Operations a second in a large product, in the type that nasflow trains images in."""
+    torch.set_num_threads(thread_count())
+    device = pick_device(0)
+    size = 8192 if device.type == "cuda" else 1024
+    left, right = torch.randn(2, size, size, device=device, dtype=mixed_precision(device))
+    times = []
+    for _ in range(5):
+        started = time.perf_counter()
+        for _ in range(10):
+            product = left @ right
+        product[0, 0].item()
+        times.append((time.perf_counter() - started) / 10)
+    rate: float = 2 * size**3 / min(times)
+    print(f"matrix rate: {rate / 1e12:.3g} TFLOP/s", flush=True)
+    return rate
