@@ -14,8 +14,17 @@ from tests.helpers import Simulation, make_spec
     space={"kind": "macro", "depth": 1, "grow_every": 1},
     earlier_rounds=0,
 )
+@example(
+    strategies=["surrogate", "ga"],
+    sizes=(1, 3),
+    budget={"children": 14, "parallel": 4},
+    space={"nodes": [3]},
+    earlier_rounds=0,
+)
 @given(
-    strategies=st.lists(st.sampled_from(["rl", "ga", "random"]), min_size=1, unique=True),
+    strategies=st.lists(
+        st.sampled_from(["rl", "ga", "random", "surrogate", "evolution"]), min_size=1, max_size=3, unique=True
+    ),
     sizes=st.tuples(st.integers(1, 5), st.integers(2, 7)),
     budget=st.fixed_dictionaries({"children": st.integers(1, 14), "parallel": st.integers(1, 9)}),
     space=st.sampled_from([{"nodes": [3]}, {}, *({"kind": "macro", "depth": 1, "grow_every": n} for n in (1, 3))]),
@@ -24,8 +33,8 @@ from tests.helpers import Simulation, make_spec
 def test_the_bound_on_rounds_holds_from_the_start_and_on_resuming(
     tmp_path_factory, strategies, sizes, budget, space, earlier_rounds
 ):
-    options = {"rl": {"batch": sizes[0]}, "ga": {"population": sizes[1]}, "random": {}}
-    listed = [{"kind": kind} | options[kind] for kind in strategies]
+    options = {"rl": {"batch": sizes[0]}, "ga": {"population": sizes[1]}}
+    listed = [{"kind": kind} | options.get(kind, {}) for kind in strategies]
     spec = make_spec(strategies=listed, budget=budget, space=space, grid={"lr": [1, 2, 3]})
     simulation = Simulation(tmp_path_factory.mktemp("search"), spec)
     for _ in range(earlier_rounds):

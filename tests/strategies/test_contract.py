@@ -34,7 +34,9 @@ def drive(settings, space, seed=0, parallel=5, restart=False, failing=0.2):
     while len(proposals) < 30:
         while len(proposals) - told < parallel and (proposal := strategy.ask(len(proposals))):
             proposals.append(proposal)
-        assert len(proposals) > told, "it waits, but no result is due"
+        if len(proposals) == told:
+            assert strategy.may_run_out, "it waits, but no result is due"
+            break
         strategy = rebuilt(strategy)
         for child in range(told, len(proposals)):
             rng = random_stream("score", child)
@@ -53,5 +55,6 @@ def test_every_child_has_the_depth_that_its_number_calls_for_even_if_all_fail(se
 
 
 def test_the_seed_matters_where_there_is_a_choice(settings, space):
-    first, second = ([proposal.genotype for proposal in drive(settings, space, seed)] for seed in (1, 2))
-    assert (first == second) == (space is SPACES["one network"])
+    courses = (tuple(proposal.genotype for proposal in drive(settings, space, seed)) for seed in range(10))
+    first = next(courses)
+    assert all(course == first for course in courses) == (space is SPACES["one network"])

@@ -124,7 +124,9 @@ class Controller:
                     return  # so that it is told before more are sampled
             else:
                 waiting.add(label)
-        assert self.ledger.untold or not waiting, f"{waiting} wait for results, but none is due"
+        # One that has run out leaves nothing untold, and so lets the search go on to the grid.
+        stuck = {label for label in waiting if not self.strategies[label].may_run_out}
+        assert self.ledger.untold or not stuck, f"{stuck} wait for results, but none is due"
 
     def _conclude(self) -> None:
         """The next part of what follows the search stage. A larger budget may bring a new winner here later."""

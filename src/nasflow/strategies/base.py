@@ -31,9 +31,11 @@ class State:
 class Strategy(ABC):
     """Children are numbered from 0 and asked for in order. Only `ask` is needed of a strategy that does not learn."""
 
+    may_run_out = False  # it never repeats an architecture, so a small space may end it before its budget does
+
     @abstractmethod
     def ask(self, child: int) -> Proposal | None:
-        """The next child, or None while the strategy waits for the results of earlier ones."""
+        """The next child. None while the strategy waits for the results of earlier ones, or once it has run out."""
 
     def tell(self, child: int, score: float | None) -> None:  # noqa: B027
         """Called once for each child. Higher is better, and None is a failure."""
