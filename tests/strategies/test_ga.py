@@ -1,5 +1,6 @@
 import pytest
 
+from nasflow.settings import STORED
 from nasflow.spaces import GeneticSpace
 from nasflow.strategies import GaSettings
 from nasflow.strategies.ga import roulette
@@ -8,7 +9,7 @@ from nasflow.strategies.ga import roulette
 def two_generations(**settings):
     """Fitness is equal but for the first individual's, which is lowest."""
     size = 40
-    strategy = GaSettings(population=size, **settings).build(GeneticSpace(), 0, 1)
+    strategy = GaSettings(population=size, elite=0, **settings).build(GeneticSpace(), 0, 1)
     parents = [strategy.ask(child).genotype for child in range(size)]
     for child in range(size):
         assert strategy.ask(size) is None
@@ -68,3 +69,19 @@ def test_it_can_start_from_all_zeros_and_mutates_away():
     for child in range(20):
         strategy.tell(child, 0.5)
     assert len({strategy.ask(child).genotype for child in range(20, 40)}) > 5
+
+
+def test_the_elite_are_the_only_parents_and_outlive_their_generation():
+    strategy = GaSettings(population=12, elite=2, crossover=0, mutation=0).build(GeneticSpace(), 0, 1)
+    first = [strategy.ask(child).genotype for child in range(12)]
+    for child in range(12):
+        strategy.tell(child, child / 12)
+    for start in (12, 24):
+        assert {strategy.ask(start + child).genotype for child in range(12)} == set(first[-2:])
+        for child in range(12):
+            strategy.tell(start + child, None)
+
+
+def test_a_search_stored_before_there_was_an_elite_keeps_its_roulette():
+    assert GaSettings.model_validate_json('{"kind": "ga"}', context=STORED).elite == 0
+    assert GaSettings.model_validate_json(GaSettings().model_dump_json(), context=STORED).elite > 0

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationInfo, model_validator
 
 from nasflow.seeding import random_stream
-from nasflow.settings import Probability
+from nasflow.settings import STORED, Probability
 from nasflow.spaces.base import Decision, Space, draw
 from nasflow.strategies.base import Proposal, State, Strategy, StrategySettings
 
@@ -18,9 +18,15 @@ class GaSettings(StrategySettings):
     population: int = Field(6, ge=2, le=10_000)
     crossover: Probability = 0.2  # the paper's pC
     swap: Probability = 0.2  # qC
-    mutation: Probability = 0.8  # pM
+    mutation: Probability = 1.0  # pM
     flip: Probability | None = None  # qM; by default 1 / decisions, close to both of the paper's values
     start: Literal["random", "zeros"] = "random"
+    elite: int = Field(3, ge=0, le=10_000)  # parents are this many of the best so far; 0 is the paper's roulette
+
+    @model_validator(mode="before")
+    @classmethod
+    def _stored_before_elite(cls, given: Any, info: ValidationInfo) -> Any:
+        return {"elite": 0} | given if isinstance(given, dict) and info.context == STORED else given
 
     def build(self, space: Space, seed: int, parallel: int, asynchronous: bool = False) -> Strategy:
         return GeneticAlgorithm(self, space, seed)
@@ -39,6 +45,7 @@ class Lineage(BaseModel):
     generation: list[Individual] = []
     trainings: dict[str, int] = {}  # by canonical genotype, like the scores
     scores: dict[str, list[float]] = {}
+    elite: dict[str, list[int]] = {}  # the values of the fittest networks of all generations
 
 
 class GeneticAlgorithm(Strategy):
@@ -90,8 +97,7 @@ class GeneticAlgorithm(Strategy):
             return [[0] * given for _ in range(settings.population)]
         rng = random_stream(self.seed, "breed", child)
         decisions = self.space.decisions(child)
-        chosen = rng.choice(settings.population, settings.population, p=roulette(self.fitness()))
-        offspring = [list(self.lineage.generation[index].values) for index in chosen]
+        offspring = [list(values) for values in self._select(rng)]
         for start in range(0, len(offspring), 2):
             pair = offspring[start : start + 2]
             if len(pair) == 2 and rng.random() < settings.crossover:
@@ -101,6 +107,17 @@ class GeneticAlgorithm(Strategy):
                 if rng.random() < settings.mutation:
                     mutate(values, decisions, 1 / len(values) if settings.flip is None else settings.flip, rng)
         return offspring
+
+    def _select(self, rng: np.random.Generator) -> list[list[int]]:
+        lineage, size = self.lineage, self.settings.population
+        rivals = lineage.elite | {
+            each.canonical: each.values for each in lineage.generation if each.canonical in lineage.scores
+        }
+        fittest = sorted(rivals, key=lambda canonical: -fmean(lineage.scores[canonical]))[: self.settings.elite]
+        lineage.elite = {canonical: rivals[canonical] for canonical in fittest}
+        if fittest:
+            return [rivals[fittest[index]] for index in rng.integers(len(fittest), size=size)]
+        return [lineage.generation[index].values for index in rng.choice(size, size, p=roulette(self.fitness()))]
 
 
 def roulette(fitness: Sequence[float | None]) -> list[float]:
