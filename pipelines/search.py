@@ -9,7 +9,7 @@ from components.prepare import prepare
 from pipelines.rounds import all_rounds
 from pipelines.tasks import configured, pod_parameters, uncached
 
-STRATEGIES = {"rl": "rl", "ga": "ga", "random": "random", "all": "rl,ga,random"}
+STRATEGIES = {"rl": "rl", "ga": "ga", "random": "random", "surrogate": "surrogate", "all": "rl,ga,random"}
 
 
 def search_pipeline(name: str) -> Any:

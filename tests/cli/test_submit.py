@@ -6,8 +6,9 @@ import shutil
 import numpy as np
 import pytest
 
+from nasflow.engines.remote.submit import round_pipeline
 from nasflow.store import open_store
-from tests.helpers import idx_bytes, nasflow, nasflow_json
+from tests.helpers import idx_bytes, make_spec, nasflow, nasflow_json
 
 
 @pytest.fixture
@@ -52,6 +53,19 @@ def test_a_search_too_large_for_one_workflow_gets_the_asynchronous_pipeline(subm
     assert ("asynchronous" in submit("--set=budget.parallel=8", "--set", change).stderr) == (pipeline == "async")
     assert pipeline_of(kfp_server.runs[0]) == pipeline
     assert '"enableCache"' not in json.dumps(kfp_server.runs)
+
+
+@pytest.mark.parametrize(
+    ("strategies", "pipeline"),
+    [
+        (["surrogate"], "surrogate"),
+        (["surrogate", {"kind": "surrogate", "name": "again"}], "surrogate"),
+        (["evolution"], "all"),
+        (["surrogate", "rl"], "all"),
+    ],
+)
+def test_a_search_gets_the_pipeline_of_its_only_kind_if_there_is_one(strategies, pipeline):
+    assert round_pipeline(make_spec(strategies=strategies)) == pipeline
 
 
 @pytest.mark.parametrize(
@@ -115,9 +129,9 @@ def test_the_hook_uploads_each_pipeline_once(kfp_server, tmp_path):
     (tmp_path / "token").write_text("hunter2\n")
     for _ in range(2):
         nasflow("container", "upload", kfp_server.host, "--namespace=team", f"--token=@{tmp_path / 'token'}")
-    names = [f"nasflow-{name}" for name in ("all", "async", "ga", "random", "rl")]
+    names = [f"nasflow-{name}" for name in ("all", "async", "ga", "random", "rl", "surrogate")]
     assert [(each["name"], each["namespace"]) for each in kfp_server.pipelines] == [(name, "team") for name in names]
-    assert len(kfp_server.versions) == 5
+    assert len(kfp_server.versions) == 6
 
 
 @pytest.mark.parametrize(

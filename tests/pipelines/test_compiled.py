@@ -10,7 +10,7 @@ import yaml
 from tests.helpers import ROOT
 
 COMPILED = ROOT / "pipelines/compiled"
-STRATEGIES = {"rl": "rl", "ga": "ga", "random": "random", "all": "rl,ga,random"}
+STRATEGIES = {"rl": "rl", "ga": "ga", "random": "random", "surrogate": "surrogate", "all": "rl,ga,random"}
 
 
 class Compiled:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from nasflow.engines.jobs import diagnosis
 from nasflow.engines.jobs.templates import DEFAULT_GPU_RESOURCE, merged, pod_template
 from nasflow.engines.pipeline import rounds_with_spares
-from nasflow.engines.remote.kfp import Kfp
+from nasflow.engines.remote.kfp import Kfp, compiled_pipelines
 from nasflow.engines.remote.submission import Submission, read_submission, write_submission
 from nasflow.engines.remote.target import Target, await_job, prepare
 from nasflow.errors import InputError, NasflowError
@@ -70,8 +70,7 @@ def submit_run(spec: Spec, target: Target, run: KfpRun) -> Submission | None:
             target.say(f"using the asynchronous pipeline, since {reason}{needs}")
             pipeline, parameters = "async", _asynchronous_parameters(target)
         else:
-            kinds = {strategy.kind for strategy in manifest.strategies}
-            pipeline, parameters = kinds.pop() if len(kinds) == 1 else "all", _round_parameters(target)
+            pipeline, parameters = round_pipeline(manifest.spec), _round_parameters(target)
         # The address stands for the spec: the search is in the store already, and its data may be out of reach.
         parameters |= {"spec": f"{target.address}@{journal.head.epoch}", "store": target.address.rpartition("/")[0]}
         parameters |= {"secret": target.release.settings.secret} if target.release else {}
@@ -79,6 +78,12 @@ def submit_run(spec: Spec, target: Target, run: KfpRun) -> Submission | None:
     submission = _submission(target, journal).model_copy(update={"host": kfp.host, "run": id})
     write_submission(target.store, submission)
     return submission
+
+
+def round_pipeline(spec: Spec) -> str:
+    """Only a name for the UI: given a stored search, any of them runs that search's own strategies."""
+    kind, *others = {strategy.kind for strategy in spec.strategies}
+    return kind if not others and kind in compiled_pipelines() else "all"
 
 
 def _submission(target: Target, journal: Journal) -> Submission:
