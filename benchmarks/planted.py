@@ -13,7 +13,7 @@ import numpy as np
 from nasflow.seeding import derive_seed, random_stream
 from nasflow.spaces import GeneticSpace, MacroSpace
 from nasflow.spaces.base import Space, draw
-from nasflow.strategies import GaSettings, RandomSettings, RlSettings
+from nasflow.strategies import EvolutionSettings, GaSettings, RandomSettings, RlSettings, SurrogateSettings
 from nasflow.strategies.base import StrategySettings
 
 CHILDREN = 200
@@ -68,6 +68,8 @@ def measure(settings: StrategySettings, space: Space, shuffled: bool = False) ->
 if __name__ == "__main__":
     rows: list[tuple[str, StrategySettings, bool]] = [
         ("random", RandomSettings(), False),
+        ("surrogate", SurrogateSettings(), False),
+        ("evolution", EvolutionSettings(), False),
         ("rl", RlSettings(), False),
         ("ga", GaSettings(), False),
         ("rl, rewards shuffled", RlSettings(), True),

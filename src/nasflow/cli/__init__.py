@@ -2,12 +2,13 @@
 
 import sys
 
-from nasflow.cli import cluster_containers, containers, remote
+from nasflow.cli import bench, cluster_containers, containers, remote
 from nasflow.cli.commands import app
 from nasflow.errors import NasflowError
 
 containers.app.add_typer(cluster_containers.app)
 app.add_typer(remote.app)
+app.add_typer(bench.app)
 app.add_typer(containers.app, name="container", hidden=True)
 
 

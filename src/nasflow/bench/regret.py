@@ -1,0 +1,70 @@
+"""How far below a table's best a strategy ends, over many seeds."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from nasflow.bench.simulation import Finished, simulate
+from nasflow.bench.table import Table
+from nasflow.spec import Budget
+from nasflow.strategies.base import StrategySettings
+
+
+@dataclass(frozen=True)
+class Regret:
+    regret_mean: float
+    regret_stderr: float
+    found_best: float  # the share of the seeds
+    children_mean: float  # below the budget if the strategy ran out of architectures
+    failed_mean: float
+    seconds_mean: float
+    regrets: list[float]  # by seed
+    curve_mean: list[float]  # after each child
+    curve_stderr: list[float]
+
+
+def measure(table: Table, strategy: StrategySettings, budget: Budget, seeds: Iterable[int]) -> Regret:
+    curves, counts = [], []
+    for seed in seeds:
+        children = simulate(table, strategy, budget, seed)
+        curves.append(regret_curve(table, children))
+        counts.append((len(children), sum(child.score is None for child in children), children[-1].clock))
+    longest = max(map(len, curves))
+    regrets = np.array([curve + curve[-1:] * (longest - len(curve)) for curve in curves])
+    means = regrets.mean(0).tolist()
+    errors = (regrets.std(0, ddof=int(len(curves) > 1)) / np.sqrt(len(curves))).tolist()
+    lengths, failures, clocks = zip(*counts, strict=True)
+    return Regret(
+        regret_mean=means[-1],
+        regret_stderr=errors[-1],
+        found_best=float(np.mean(regrets[:, -1] == 0)),
+        children_mean=fmean(lengths),
+        failed_mean=fmean(failures),
+        seconds_mean=fmean(clocks),
+        regrets=regrets[:, -1].tolist(),
+        curve_mean=means,
+        curve_stderr=errors,
+    )
+
+
+def regret_curve(table: Table, children: Sequence[Finished]) -> list[float]:
+    """After each child, of the architecture that the search would name: the best by the scores that it saw.
+
+    Until a child has succeeded, that is taken to be the table's worst.
+    """
+    truths = [entry.score for entry in table.entries.values()]
+    best, worst = max(truths), min(truths)
+    seen: dict[str, dict[int, float]] = defaultdict(dict)
+    means: dict[str, float] = {}
+    leader, curve = None, []
+    for trial, score, _ in children:
+        if score is not None:
+            seen[trial.canonical][trial.repeat] = score
+            means[trial.canonical] = fmean(seen[trial.canonical].values())
+            rivals = means if leader in (None, trial.canonical) else [str(leader), trial.canonical]
+            leader = max(rivals, key=means.__getitem__)
+        curve.append(best - (worst if leader is None else table.entries[leader].score))
+    return curve

@@ -1,0 +1,121 @@
+"""A CSV file's header, rows and numbers, as spreadsheets and people write them."""
+
+import csv
+import io
+import json
+import re
+import reprlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from math import isfinite, nan
+from pathlib import Path
+from typing import NamedTuple
+
+from nasflow.errors import InputError
+from nasflow.settings import unknown
+
+MAX_BYTES = 100_000_000
+DELIMITERS = ",;\t|"
+HEADER_WITHIN = 20  # rows
+MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Sheet:
+    def __init__(self, path: Path, known_column: str) -> None:
+        """The header is the first row that has `known_column`, which also settles the delimiter."""
+        self.path = path
+        text = _read_text(path)
+        delimiter, start = self._find_header(text, folded(known_column))
+        header, *rows = islice(self._rows(text, delimiter), start, None)
+        self.names = [folded(cell) for cell in header.cells]
+        self.rows = [row for row in rows if row.cells != header.cells]  # joined files repeat their header
+        for line, cells in self.rows:
+            if any(cells[len(self.names) :]):
+                raise InputError(
+                    f"line {line} of {path} has {len(cells)} cells but the header has {len(self.names)}; "
+                    f"put quotes around a value that holds {delimiter!r}"
+                )
+            cells += [""] * (len(self.names) - len(cells))
+
+    def column(self, name: str) -> list[str]:
+        if (name := folded(name)) not in self.names:
+            raise InputError(f"{self.path}: {unknown('column', name, self.names[:30])}")
+        if self.names.count(name) > 1:
+            raise InputError(f"{self.path} has more than one column {name!r}; rename the others")
+        position = self.names.index(name)
+        return [row.cells[position] for row in self.rows]
+
+    def numbers(self, name: str) -> list[float]:
+        """NaN where a cell is empty."""
+        cells = [cell.removesuffix("%").replace("\N{MINUS SIGN}", "-") for cell in self.column(name)]
+        with_commas = [cell for cell in cells if "," in cell]
+        decimal_comma = not any("." in cell for cell in cells) and not all(map(THOUSANDS.fullmatch, with_commas))
+        numbers = []
+        for row, cell in zip(self.rows, cells, strict=True):
+            number = nan if cell.lower() in MISSING else as_number(cell.replace(",", ".") if decimal_comma else cell)
+            if number is None:
+                raise InputError(
+                    f"line {row.line} of {self.path} has {reprlib.repr(cell)} for {name}; "
+                    "write a number such as 1234.5, or leave the cell empty"
+                )
+            numbers.append(number)
+        return numbers
+
+    def _find_header(self, text: str, column: str) -> tuple[str, int]:
+        widest: list[str] = []
+        for delimiter in DELIMITERS:
+            with suppress(InputError):  # quotes may make no sense under the wrong delimiter
+                for position, row in enumerate(islice(self._rows(text, delimiter), HEADER_WITHIN)):
+                    names = [folded(cell) for cell in row.cells if cell]
+                    if column in names and len(names) > 1:
+                        return delimiter, position
+                    widest = max(widest, names, key=len)
+        if len(widest) < 2:
+            raise InputError(f"{self.path} is not a table; give a CSV file with a header, decisions and a score")
+        raise InputError(f"{self.path}: {unknown('column', column, _shortened(widest))}")
+
+    def _rows(self, text: str, delimiter: str) -> Iterator[Row]:
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        try:
+            for cells in reader:
+                if any(cells := [cell.strip() for cell in cells]):
+                    yield Row(reader.line_num, cells)
+        except csv.Error as error:
+            raise InputError(f"line {reader.line_num} of {self.path} is not CSV: {error}; check its quotes") from None
+
+
+def folded(name: str) -> str:
+    return "_".join(name.casefold().split())
+
+
+def as_number(cell: str) -> float | None:
+    try:
+        return number if isfinite(number := float(cell)) else None
+    except ValueError:
+        return None
+
+
+def _shortened(names: Sequence[str]) -> list[str]:
+    return [name[:40] for name in names[:30]]
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read the table {str(path)!r}: {error.strerror}; give a CSV file") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB; drop the columns that are not needed")
+    # Labels only have to stay distinct, so the bytes of an older encoding need not be understood.
+    text = content.decode(json.detect_encoding(content), "backslashreplace")
+    if "\0" in text:
+        raise InputError(f"{path} is not text; unpack it, or save it as CSV")
+    return text

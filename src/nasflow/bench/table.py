@@ -1,0 +1,104 @@
+"""A table of results as a search space: a row is an architecture, and some columns are its decisions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from math import isnan, prod
+from pathlib import Path
+from typing import NamedTuple
+
+from nasflow.bench.sheet import Sheet, as_number, folded
+from nasflow.errors import InputError
+from nasflow.spaces.base import Decision
+
+MAX_OPTIONS = 1000
+
+
+class Entry(NamedTuple):
+    score: float
+    samples: tuple[float, ...]  # a training gives one of these
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[Decision]
+    entries: dict[str, Entry]  # by genotype; a row with no score has none
+
+    def decisions(self, child: int) -> list[Decision]:
+        return self.columns
+
+    def decode(self, values: Sequence[int]) -> str:
+        return _spell(values)
+
+    def canonical(self, genotype: str) -> str:
+        return genotype
+
+    @property
+    def best(self) -> float:
+        return max(entry.score for entry in self.entries.values())
+
+    @property
+    def combinations(self) -> int:
+        return prod(decision.options for decision in self.columns)
+
+
+def read_table(
+    path: Path, decisions: Sequence[str], score: str, noisy: str | None = None, seconds: str | None = None
+) -> Table:
+    """`decisions` and `noisy` are globs of column names."""
+    sheet = Sheet(path, score)
+    scores = sheet.numbers(score)
+    if all(map(isnan, scores)):
+        raise InputError(f"{path} has no row with a value for {score}; give the column of results as --score")
+    taken = [folded(name) for name in (score, seconds) if name]
+    repeats = _matching(sheet, "--noisy", [noisy], taken) if noisy else []
+    names = _matching(sheet, "--decisions", decisions, taken + repeats)
+    values = [_numbered(sheet, name) for name in names]
+    samples = zip(*([sheet.numbers(name) for name in repeats] or [scores]), strict=True)
+    durations = sheet.numbers(seconds) if seconds else [1.0] * len(scores)
+
+    entries: dict[str, Entry] = {}
+    lines: dict[str, int] = {}
+    for row, chosen, mean, own, duration in zip(
+        sheet.rows, zip(*values, strict=True), scores, samples, durations, strict=True
+    ):
+        if isnan(mean):
+            continue
+        if not duration >= 0:
+            raise InputError(f"line {row.line} of {path} has a score, so give it 0 or more for {seconds}")
+        genotype, entry = _spell(chosen), Entry(mean, tuple(s for s in own if not isnan(s)) or (mean,), duration)
+        if entries.setdefault(genotype, entry) != entry:
+            raise InputError(
+                f"lines {lines[genotype]} and {row.line} of {path} have the same decisions but other results; "
+                "make --decisions match every column that tells them apart, or keep one row"
+            )
+        lines[genotype] = row.line
+    columns = [Decision(name, max(own) + 1, group) for group, (name, own) in enumerate(zip(names, values, strict=True))]
+    return Table(columns, entries)
+
+
+def _spell(values: Sequence[int]) -> str:
+    return "|".join(map(str, values))
+
+
+def _matching(sheet: Sheet, flag: str, globs: Sequence[str], taken: list[str]) -> list[str]:
+    free, matched = [name for name in sheet.names if name and name not in taken], set()
+    for glob in globs:
+        if not (found := {name for name in free if name == folded(glob) or fnmatchcase(name, folded(glob))}):
+            raise InputError(f"{flag} {glob!r} matches no column of {sheet.path}; choose from {', '.join(free[:30])}")
+        matched |= found
+    return [name for name in free if name in matched]
+
+
+def _numbered(sheet: Sheet, name: str) -> list[int]:
+    """Each row's option. Options are sorted, numbers by size, so the order of the rows changes nothing."""
+    cells = sheet.column(name)
+    keys = {cell: (1, 0.0, cell) if (number := as_number(cell)) is None else (0, number, "") for cell in set(cells)}
+    options = {key: option for option, key in enumerate(sorted(set(keys.values())))}
+    if len(options) > MAX_OPTIONS:
+        raise InputError(
+            f"{name} in {sheet.path} has {len(options):,} values, but a decision may have {MAX_OPTIONS:,}; "
+            "narrow --decisions to leave it out"
+        )
+    return [options[keys[cell]] for cell in cells]

@@ -1,0 +1,109 @@
+import json
+from itertools import product
+from xml.etree import ElementTree
+
+import pytest
+from typer.testing import CliRunner
+
+from nasflow.bench import simulation
+from nasflow.bench.regret import measure
+from nasflow.bench.simulation import simulate
+from nasflow.bench.table import Entry, Table, read_table
+from nasflow.cli import app
+from nasflow.errors import InputError
+from nasflow.search.controller import Controller
+from nasflow.spaces.base import Decision
+from nasflow.spec import Budget
+from nasflow.strategies import EvolutionSettings, GaSettings, RandomSettings, SurrogateSettings
+
+
+def table_of(*entries):
+    return Table([Decision("only", len(entries), 0)], {str(at): entry for at, entry in enumerate(entries) if entry})
+
+
+@pytest.fixture
+def bench(tmp_path):
+    rows = [f"{a},{b},{10 * a + b}" for a, b in product(range(4), repeat=2) if (a, b) != (0, 0)]
+    (path := tmp_path / "table.csv").write_text("\n".join(["op_a,op_b,acc", *rows]))
+
+    def run(*arguments):
+        given = ["bench", path, "--decisions=op_*", "--score=acc", "--seeds=4", *arguments]
+        return CliRunner().invoke(app, list(map(str, given)), catch_exceptions=False).stdout
+
+    return run
+
+
+def test_json_has_a_row_for_each_strategy_and_a_spent_space_has_no_regret(bench):
+    named = "{kind: ga, name: small, population: 2}"
+    rows = json.loads(bench("--strategy", "surrogate", "--strategy", named, "random", "--budget=20", "--json"))
+    assert [(row["strategy"], row["children_mean"]) for row in rows] == [
+        ("surrogate", 16),
+        ("small", 20),
+        ("random", 20),
+    ]
+    assert [rows[0][key] for key in ("regret_mean", "regret_stderr", "failed_mean", "best")] == [0, 0, 1, 33]
+
+
+def test_the_text_and_the_plot_name_every_strategy(bench, tmp_path):
+    text = bench("--strategy", "random", "{kind: ga, name: a<b}", "--budget=3", "--plot", tmp_path / "regret.svg")
+    assert [line.split()[0] for line in text.splitlines()[2:]] == ["strategy", "random", "a<b"]
+    drawing = ElementTree.parse(tmp_path / "regret.svg")
+    assert {"random", "a<b"} < {text.text for text in drawing.findall(".//{*}text")}
+    assert [len(line.get("points").split()) for line in drawing.findall(".//{*}polyline")] == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("surogate", "did you mean 'surrogate'"),
+        ("{kind: ga, size: 3}", "unknown key 'size'"),
+        ("--budget=0", "budget.children"),
+        ("--seeds=0", "--seeds must be"),
+        ("--plot=regret.png", "ends in .svg"),
+    ],
+)
+def test_bad_arguments(bench, argument, message):
+    with pytest.raises(InputError, match=message):
+        bench("--strategy=random", argument)
+
+
+def test_regret_is_in_the_scores_units_and_a_search_with_no_success_has_the_worst():
+    table = table_of(Entry(-7, (-7,), 1), Entry(-2, (-2,), 1), None)
+    result = measure(table, RandomSettings(), Budget(children=1), range(30))
+    lost = result.regrets.count(5) / 30
+    assert set(result.regrets) == {0, 5}
+    assert 0 < result.failed_mean < lost
+    assert (result.regret_mean, result.found_best) == pytest.approx((5 * lost, 1 - lost))
+    assert result.regret_stderr == pytest.approx(5 * (lost * (1 - lost) / 29) ** 0.5)
+
+
+def test_with_noise_the_lucky_child_wins_and_is_judged_by_its_mean():
+    table = table_of(Entry(4, (0, 8), 1), Entry(5, (5, 5), 1))
+    assert set(measure(table, EvolutionSettings(), Budget(children=2), range(12)).regrets) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("mode", "parallel", "ends"), [("async", 1, {13}), ("async", 2, {10, 11}), ("rounds", 2, {11})]
+)
+def test_the_clock_waits_for_a_straggler_only_in_rounds(mode, parallel, ends):
+    table = table_of(*(Entry(1, (1,), seconds) for seconds in (10, 1, 1, 1)))
+    budget = Budget(children=4, parallel=parallel, mode=mode)
+    assert {simulate(table, EvolutionSettings(), budget, seed)[-1].clock for seed in range(12)} == ends
+
+
+def test_leaving_the_state_unsaved_changes_nothing(monkeypatch):
+    search = (table_of(*(Entry(at, (at,), at) for at in range(9))), GaSettings(), Budget(children=20, mode="async"), 0)
+    unsaved = simulate(*search)
+    monkeypatch.setattr(simulation, "_NeverResumed", Controller)
+    assert simulate(*search) == unsaved
+
+
+def test_on_nas_bench_201_surrogate_is_far_ahead_of_random(real_data):
+    if not (path := real_data / "nas/nats_tss_cifar100.csv").exists():
+        pytest.skip("NASFLOW_TEST_DATA has no nas/ folder")
+    table = read_table(path, ["edge_*"], "val_acc")
+    assert (len(table.entries), round(table.best, 2)) == (15_625, 73.49)
+    surrogate, random = (
+        measure(table, s, Budget(children=50), range(5)) for s in (SurrogateSettings(), RandomSettings())
+    )
+    assert surrogate.regret_mean < random.regret_mean / 3
