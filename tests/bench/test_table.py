@@ -26,6 +26,7 @@ UNTIDY = {
     "semicolons and decimal commas": TIDY.replace(",", ";").replace(".", ","),
     "header case and spaces": TIDY.replace("op_a,op_b,acc", "Op A, OP_B ,Acc"),
     "title and blank rows": "Results, 2024\n,,\n" + TIDY.replace("\n", "\n\n"),
+    "units, a total and a footnote": TIDY.replace("acc\n", "acc\n,,points\n") + "Total,,91.75\nSource: ours\n",
     "joined to itself": TIDY + TIDY,
     "percentages, a short row and 16.0": "op_a,op_b,acc\nskip,16.0,0.5%\nconv,8,91.25 %\nconv,16\n",
 }
@@ -39,8 +40,8 @@ def test_untidy_files_give_the_same_table(read, content):
 
 
 def test_the_columns_of_results_are_never_decisions(read):
-    table = read("op,acc,acc1,acc2,s\na,2,1,3,60\nb,4,,NaN,5\n", "*", noisy="acc*", seconds="s")
-    assert table.entries == {"0": Entry(2, (1, 3), 60), "1": Entry(4, (4,), 5)}
+    table = read('op,acc,acc1,acc2,s\na,2,1,3,60\nb,4,,NaN,"1,005.5"\n', "*", noisy="acc*", seconds="s")
+    assert table.entries == {"0": Entry(2, (1, 3), 60), "1": Entry(4, (4,), 1005.5)}
 
 
 REFUSED = {

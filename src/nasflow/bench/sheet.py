@@ -19,7 +19,9 @@ MAX_BYTES = 100_000_000
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 20  # rows
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
-THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+SUMMARIES = {"total", "totals", "grand total"}
+THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")  # or a decimal comma: there is no telling
+GROUPED = re.compile(r"[+-]?\d{1,3}(,\d{3})+\.\d+")
 
 
 class Row(NamedTuple):
@@ -52,9 +54,18 @@ class Sheet:
         position = self.names.index(name)
         return [row.cells[position] for row in self.rows]
 
+    def drop_notes(self, labels: Sequence[str]) -> None:
+        """Units, totals and footnotes: rows with one cell, a summary's title, or nothing in the `labels` columns."""
+        self.rows = [
+            row
+            for row, *own in zip(self.rows, *map(self.column, labels), strict=True)
+            if any(own) and any(row.cells[1:]) and row.cells[0].lower() not in SUMMARIES
+        ]
+
     def numbers(self, name: str) -> list[float]:
         """NaN where a cell is empty."""
         cells = [cell.removesuffix("%").replace("\N{MINUS SIGN}", "-") for cell in self.column(name)]
+        cells = [cell.replace(",", "") if GROUPED.fullmatch(cell) else cell for cell in cells]
         with_commas = [cell for cell in cells if "," in cell]
         decimal_comma = not any("." in cell for cell in cells) and not all(map(THOUSANDS.fullmatch, with_commas))
         numbers = []

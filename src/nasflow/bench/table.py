@@ -48,12 +48,13 @@ def read_table(
 ) -> Table:
     """`decisions` and `noisy` are globs of column names."""
     sheet = Sheet(path, score)
-    scores = sheet.numbers(score)
-    if all(map(isnan, scores)):
-        raise InputError(f"{path} has no row with a value for {score}; give the column of results as --score")
     taken = [folded(name) for name in (score, seconds) if name]
     repeats = _matching(sheet, "--noisy", [noisy], taken) if noisy else []
     names = _matching(sheet, "--decisions", decisions, taken + repeats)
+    sheet.drop_notes(names)
+    scores = sheet.numbers(score)
+    if all(map(isnan, scores)):
+        raise InputError(f"{path} has no row with a value for {score}; give the column of results as --score")
     values = [_numbered(sheet, name) for name in names]
     samples = zip(*([sheet.numbers(name) for name in repeats] or [scores]), strict=True)
     durations = sheet.numbers(seconds) if seconds else [1.0] * len(scores)

@@ -46,8 +46,9 @@ def bench(
     limits = {"children": budget, "parallel": parallel, "mode": "async" if seconds else "rounds"}
     spec = validate_spec({"name": "bench", "data": {"source": "table"}, "strategies": listed, "budget": limits})
     table = read_table(path, decisions, score, noisy, seconds)
-    if 2 * len(table.entries) < table.combinations:
-        typer.echo(f"note: {path} scores under half of its decisions' combinations; the rest will fail", err=True)
+    if len(table.entries) < table.combinations:  # a misspelt option shows here
+        options = " x ".join(str(decision.options) for decision in table.columns)
+        typer.echo(f"note: {path} scores {len(table.entries):,} of {options} combinations; the rest fail", err=True)
     results = {s.label: measure(table, s, spec.budget, range(first_seed, first_seed + seeds)) for s in spec.strategies}
     if as_json:
         common = {"budget": budget, "seeds": seeds, "parallel": parallel, "best": table.best}
