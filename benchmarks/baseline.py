@@ -3,6 +3,7 @@
 The network, schedule and augmentation are nasflow's. Unlike most tutorials, it does not read the loss at every step.
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
@@ -23,13 +24,14 @@ MAX_LOADER_WORKERS = 12
 
 class Pictures(Dataset[tuple[Tensor, int]]):
     def __init__(self, images: Images, steps: list[object]) -> None:
-        self.images, self.transform = images, transforms.Compose([transforms.ToPILImage(), *steps])
+        self.images, self.pixels = images, np.asarray(images.pixels)
+        self.transform = transforms.Compose([transforms.ToPILImage(), *steps])
 
     def __len__(self) -> int:
         return len(self.images)
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
-        return self.transform(self.images.pixels[index]), int(self.images.labels[index])
+        return self.transform(self.pixels[index]), int(self.images.labels[index])
 
 
 def train_plainly(trainer: Trainer, genotype: str, settings: Training) -> float:

@@ -5,8 +5,7 @@ from argparse import ArgumentParser
 import torch
 
 from nasflow.cpus import thread_count
-from nasflow.data.prepared import make_splits
-from nasflow.data.sources import read_source
+from nasflow.data.prepared import prepare
 from nasflow.seeding import random_stream
 from nasflow.spaces import AnySpace, GeneticSpace, MacroSpace
 from nasflow.spaces.base import draw
@@ -26,7 +25,7 @@ def command_line(description: str | None) -> ArgumentParser:
 def trainers(source: str, limit: int | None = None) -> dict[str, Trainer]:
     """One for each space, set up as a worker's is."""
     torch.set_num_threads(thread_count())
-    info, splits = make_splits(read_source(source), Data(source=source, limit=limit, validation=limit and limit // 8))
+    info, splits = prepare(Data(source=source, limit=limit, validation=limit and limit // 8))
     device = pick_device(0)
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
     print(f"{name}, torch {torch.__version__}, images {info.counts}", flush=True)

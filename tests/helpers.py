@@ -5,7 +5,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from typer.testing import CliRunner
 
+from nasflow.cli import app
+from nasflow.engines.worker import Worker
 from nasflow.search.controller import Controller
 from nasflow.search.journal import Journal
 from nasflow.search.ledger import Owner
@@ -41,7 +44,20 @@ def nasflow(*arguments, code=0, timeout=300, **options):
 
 
 def nasflow_json(*arguments):
-    return json.loads(nasflow(*arguments, "--json").stdout)
+    is_local = arguments[0] in ("status", "trials", "describe") and "k8s://" not in str(arguments[1])
+    return json.loads(command(*arguments, "--json") if is_local else nasflow(*arguments, "--json").stdout)
+
+
+def command(*arguments):
+    """In this process, which is seconds quicker. Its errors are raised."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def stored(location, files):
+    for name, content in files.items():
+        if content is not None:
+            open_store(str(location)).put(name, content.encode() if isinstance(content, str) else content)
+    return str(location)
 
 
 def outcomes(search):
@@ -92,3 +108,13 @@ class Simulation:
         while self.round(train, fresh):
             assert len(self.rounds) < 1000
         return self.ledger
+
+
+def trained(location, spec, genotype=None, steps=1000):
+    """A real search, in this process."""
+    search = Simulation(location, spec, genotype)
+    worker = Worker(search.store)
+    for _ in range(steps):
+        for ticket in search.controller.step():
+            worker.work(ticket, 1, lambda point: None)
+    return search

@@ -16,7 +16,7 @@ def test_only_name_and_data_are_required():
     spec = parse_spec(MINIMAL + b"training:\n  # epochs: 3\n")
     assert (spec.space.kind, spec.strategies[0].kind, spec.grid_points, spec.training) == (
         "genetic",
-        "rl",
+        "surrogate",
         1,
         Training(),
     )
@@ -50,9 +50,9 @@ def test_set_reaches_any_key():
     assert [s.kind for s in parse_spec(MINIMAL, ["strategies=[ga, random]"]).strategies] == ["ga", "random"]
 
 
-@pytest.mark.parametrize("strategies", [b"", b"strategies: [rl]"])
+@pytest.mark.parametrize("strategies", [b"", b"strategies: [surrogate]"])
 def test_set_reaches_into_default_and_short_strategies(strategies):
-    assert parse_spec(MINIMAL + strategies, ["strategies.0.lr=0.5"]).strategies[0].lr == 0.5
+    assert parse_spec(MINIMAL + strategies, ["strategies.0.warmup=5"]).strategies[0].warmup == 5
 
 
 def test_the_final_training_lifts_the_childrens_limit():

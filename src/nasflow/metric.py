@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import log2
 from typing import Literal
 
-MetricName = Literal["accuracy", "perplexity"]
+MetricName = Literal["accuracy", "balanced_accuracy", "macro_f1", "perplexity"]
 
 
 @dataclass(frozen=True)
@@ -15,9 +15,16 @@ class Metric:
     reward_scale: float = 1.0
     by_character: bool = False
 
+    @property
+    def title(self) -> str:
+        return "bits per character" if self.by_character else self.name.replace("_", " ").replace("f1", "F1")
+
     def fitness(self, score: float) -> float:
         """Higher is better. This is what a strategy is told."""
-        return score if self.name == "accuracy" else self.reward_scale / score**2
+        return self.reward_scale / score**2 if self.name == "perplexity" else score
+
+    def beats(self, score: float, other: float | None) -> bool:
+        return other is None or self.fitness(score) > self.fitness(other)
 
     def best(self, scores: Iterable[float | None]) -> float | None:
         return max((score for score in scores if score is not None), key=self.fitness, default=None)
@@ -25,7 +32,7 @@ class Metric:
     def show(self, score: float | None) -> str:
         if score is None:
             return "-"
-        if self.name == "accuracy":
+        if self.name != "perplexity":
             return f"{score:.2%}"
         return f"{log2(score):.3f} bpc" if self.by_character else f"{score:.1f} ppl"
 

@@ -1,10 +1,17 @@
 """The base of every part of a spec."""
 
+import re
 from difflib import get_close_matches
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
+
+def _allow_exponent(count: Any) -> Any:
+    return float(count) if isinstance(count, str) and re.fullmatch(r"\d+(\.\d+)?[eE]\+?\d\d?", count) else count
+
+
+Count = Annotated[int, BeforeValidator(_allow_exponent), Field(ge=1)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 # The validation context of stored records, which may come from a later release with more keys.

@@ -1,8 +1,10 @@
 """Reading a spec from YAML, a preset and --set, with errors that say what to change."""
 
 import os
+import re
 import reprlib
 from collections.abc import Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
@@ -13,11 +15,13 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from nasflow.data.builtin import NAMES
+from nasflow.data.files import decode
 from nasflow.errors import InputError
 from nasflow.settings import unknown
 from nasflow.spec import Spec, expand_bare_kinds
 
 MAX_SPEC_BYTES = 100_000
+DATA_SUFFIX = re.compile(r"(\.(txt|text|md|csv|tsv|npz|zip|tar|tgz|tbz2?|txz|gz|bz2|xz))+$", re.IGNORECASE)
 PRESETS = {
     entry.name.removesuffix(".yaml"): entry
     for entry in files("nasflow").joinpath("presets").iterdir()
@@ -47,6 +51,10 @@ def load_spec(name_or_path: str, assignments: Sequence[str] = ()) -> Spec:
     path = Path(name_or_path)
     if name_or_path in PRESETS and not path.is_file():
         return parse_spec(PRESETS[name_or_path].read_bytes(), assignments)
+    if _is_data(name_or_path):
+        folder = Path(name_or_path.rstrip("/")) if "://" in name_or_path else Path(os.path.abspath(name_or_path))  # noqa: PTH100
+        name = DATA_SUFFIX.sub("", folder.name)[:50].strip(". ") or "search"
+        return _assigned({"name": name, "data": {"source": name_or_path}}, assignments)
     try:
         with path.open("rb") as file:
             text = file.read(MAX_SPEC_BYTES + 1)
@@ -57,9 +65,10 @@ def load_spec(name_or_path: str, assignments: Sequence[str] = ()) -> Spec:
             + (
                 f"did you mean the preset {nearest[0]!r}?"
                 if nearest
-                else "give a YAML file or one of `nasflow presets`"
+                else "give a YAML file, your data, or one of `nasflow presets`"
             )
         ) from None
+    text = decode(text, path).encode() if len(text) <= MAX_SPEC_BYTES else text
     return _with_source_beside(parse_spec(text, assignments), path.parent)
 
 
@@ -70,7 +79,21 @@ def parse_spec(text: bytes, assignments: Sequence[str] = ()) -> Spec:
     if not isinstance(document, dict):
         raise InputError("the spec must be a YAML mapping, such as {name: demo, data: {source: digits}}")
     # A heading whose lines are all commented out is as good as absent.
-    document = {key: value for key, value in document.items() if value is not None}
+    return _assigned({key: value for key, value in document.items() if value is not None}, assignments)
+
+
+def _is_data(argument: str) -> bool:
+    if "://" in argument or os.path.isdir(argument) or (argument in NAMES and not os.path.exists(argument)):  # noqa: PTH110, PTH112
+        return True
+    if not DATA_SUFFIX.search(argument):
+        return False
+    with suppress(OSError), Path(argument).open("rb") as file:  # Notepad adds .txt to a spec's name
+        start = file.read(MAX_SPEC_BYTES).replace(b"\0", b"")
+        return not (argument.lower().endswith(".txt") and re.search(rb"\bdata\W?:\s+(.*\s+)??\W?source\W?:", start))
+    return True
+
+
+def _assigned(document: dict[str, Any], assignments: Sequence[str]) -> Spec:
     for assignment in assignments:
         _assign(document, assignment)
     return validate_spec(document)

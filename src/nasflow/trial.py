@@ -9,6 +9,11 @@ from nasflow.spec import Training
 
 Stage = Literal["search", "grid", "final"]
 
+# In place of a strategy's name.
+RETRAIN = "retrain"
+BASELINE = "baseline"
+STANDARD_NETWORK = "resnet18"  # the genotype of an image search's baseline
+
 
 class Trial(BaseModel):
     id: int
@@ -22,6 +27,8 @@ class Trial(BaseModel):
     training: Training
     reuses: int | None = None  # the earlier trial whose result stands for this one
     notes: dict[str, float] = {}
+    cutoffs: dict[int, float | None] = {}  # by epoch: it is scored there, and stopped if it falls short
+    to_beat: float | None = None  # or else its weights are not kept
 
 
 @dataclass(slots=True)  # not a model, since a long search holds a million of them
@@ -31,8 +38,15 @@ class CurvePoint:
     validation: float | None = None
 
 
+@dataclass(slots=True)
+class ClassErrors:
+    count: int
+    wrong: int
+    mistaken_for: int | None  # most often
+
+
 class Result(BaseModel):
-    state: Literal["succeeded", "failed"]
+    state: Literal["succeeded", "stopped", "failed"]
     score: float | None = Field(None, allow_inf_nan=False)
     test: float | None = Field(None, allow_inf_nan=False)
     error: str | None = None
@@ -43,9 +57,10 @@ class Result(BaseModel):
     threads: int | None = None
     curve: list[CurvePoint] = []
     model: str | None = None  # the key of the weights
+    classes: list[ClassErrors] | None = None  # on the test split
 
     @model_validator(mode="after")
     def _check_score(self) -> Self:
-        if (self.state == "succeeded") != (self.score is not None):
-            raise ValueError("a result has a score if, and only if, it succeeded")
+        if (self.state == "failed") != (self.score is None):
+            raise ValueError("a result lacks a score if, and only if, it failed")
         return self

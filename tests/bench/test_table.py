@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
-from nasflow.bench import sheet
 from nasflow.bench.table import Entry, read_table
+from nasflow.data import sheet
 from nasflow.errors import InputError
 
 TIDY = "op_a,op_b,acc\nskip,16,0.5\nconv,8,91.25\nconv,16,\n"
@@ -46,7 +46,7 @@ def test_the_columns_of_results_are_never_decisions(read):
 
 REFUSED = {
     "is not a table": ("", {}),
-    "is not text": (gzip.compress(TIDY.encode(), mtime=0), {}),
+    "not text": (gzip.compress(TIDY.encode(), mtime=0), {}),
     "did you mean 'acc'": (TIDY, {"score": "accc"}),
     "matches no column .* op_a, op_b": (TIDY, {"decisions": "edge*"}),
     "no row with a value": ("op_a,acc\n", {}),

@@ -1,16 +1,13 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from nasflow.cli import app
 from nasflow.engines import estimate
-from nasflow.engines.worker import Worker
 from nasflow.errors import InputError
 from nasflow.search.status import search_status
 from nasflow.spaces.named import NAMED
 from nasflow.specfile import PRESETS, load_spec, parse_spec
-from tests.helpers import Simulation
+from tests.helpers import command, trained
 
 SHRUNK = ["budget.children=2", "training.epochs=1", "final.epochs=1"]
 SMALL = {
@@ -20,25 +17,12 @@ SMALL = {
 }
 
 
-def command(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
-
-
-def trained(location, spec, genotype=None):
-    search = Simulation(location, spec, genotype)
-    worker = Worker(search.store)
-    while tickets := search.controller.step():
-        for ticket in tickets:
-            worker.work(ticket, 1, lambda point: None)
-    return search
-
-
 @pytest.mark.parametrize("name", sorted(PRESETS))
 def test_every_preset_runs_to_the_end_when_shrunk(tmp_path, name):
     (tmp_path / "text").write_text("the cat sat on the mat\n" * 40)
     whole = load_spec(name)
     last_point = {key: values[-1:] for key, values in whole.grid.items()}
-    source = [f"data.source={tmp_path / 'text'}"] if whole.space.kind == "cell" else []
+    source = [f"data.source={tmp_path / 'text'}" if whole.space.kind == "cell" else "data.size=null"]
     spec = load_spec(name, [*SHRUNK, *SMALL[whole.space.kind], *source, f"grid={json.dumps(last_point)}"])
     search = trained(tmp_path / "search", spec)
     status = search_status(search.manifest, search.journal)

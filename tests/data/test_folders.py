@@ -8,8 +8,7 @@ import pytest
 from nasflow.data import files
 from nasflow.data.sources import read_source
 from nasflow.errors import InputError
-from nasflow.store import open_store
-from tests.helpers import idx_bytes
+from tests.helpers import idx_bytes, stored
 
 RNG = np.random.default_rng(0)
 GREY = RNG.integers(0, 256, (20, 5, 7), np.uint8)
@@ -56,13 +55,6 @@ LAYOUTS = {
 }
 
 
-def stored(location, contents):
-    for name, content in contents.items():
-        if content is not None:
-            open_store(str(location)).put(name, content)
-    return str(location)
-
-
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 @pytest.mark.parametrize(
     ("contents", "pixels", "classes", "flip"),
@@ -104,7 +96,7 @@ def test_a_missing_test_split_is_held_out_and_labels_need_not_start_at_zero(tmp_
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        ({"photo.jpg": b""}, "found no data"),
+        ({"notes.pdf": b""}, "found no data"),
         ({"data_batch_1": b"pickle"}, "never unpickles"),
         ({f"a/{n}": c for n, c in IDX.items()} | {f"b/{n}": c for n, c in CIFAR10.items()}, "several data sets"),
         (CIFAR10 | {"data_batch_2.bin": cifar_bytes(0, 2)[:-1]}, "data_batch_2.bin has 6,145 bytes"),

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from nasflow.data.images import Images, make_dataset
-from nasflow.data.prepared import image_splits, read_split, write_split
+from nasflow.data.prepared import image_splits
+from nasflow.data.split_files import read_split, write_split
 from nasflow.errors import InputError, StoreError
 from nasflow.store import open_store
 

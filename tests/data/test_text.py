@@ -8,16 +8,10 @@ from nasflow.data.sources import read_source
 from nasflow.data.text import Corpus
 from nasflow.errors import InputError
 from nasflow.spec import Data
-from nasflow.store import open_store
+from tests.helpers import stored
 
 LINES = ["the café is open", "the cat is not"] * 10
 TEXT = "\n".join(LINES) + "\n"
-
-
-def stored(location, files):
-    for name, content in files.items():
-        open_store(str(location)).put(name, content.encode() if isinstance(content, str) else content)
-    return str(location)
 
 
 def words(corpus, **settings):
@@ -95,7 +89,7 @@ def test_by_character_nothing_is_lost():
         ({"train.txt": TEXT, "old.train.txt": TEXT}, "several train files"),
         ({"ptb.char.train.txt": "a _ b"}, "data.unit: character"),
         ({"train.txt": TEXT * 9}, "limit of"),
-        ({"corpus.txt": TEXT}, "give its own path"),
+        ({"corpus.txt": TEXT, "other.txt": TEXT}, "give its own path"),
     ],
 )
 def test_bad_text_is_refused_with_the_cause(tmp_path, monkeypatch, files, cause):

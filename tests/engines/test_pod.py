@@ -25,8 +25,8 @@ def test_children_share_a_pod_and_a_retry_goes_alone(tmp_path):
 
 def test_a_node_downloads_the_data_once_and_mends_its_copy(bucket, tmp_path, monkeypatch, capsys):
     search, gets = Simulation(f"{bucket}/s", make_spec()), []
-    store, get = search.store, search.store.get
-    monkeypatch.setattr(store, "get", lambda key: gets.append(key) or get(key))
+    store, get = search.store, search.store.get_file
+    monkeypatch.setattr(store, "get_file", lambda key, path: gets.append(key) or get(key, path))
     expected = read_through_cache(store, search.manifest.data, "train").pixels
 
     def downloads():

@@ -26,6 +26,15 @@ def test_what_is_put_is_got(store, size):
     assert store.get("a/b.bin") == content
 
 
+def test_a_large_object_passes_in_chunks_and_through_a_file(store, tmp_path):
+    chunks = [os.urandom(size) for size in (3, 0, 6 * 2**20, 1)]
+    store.put_chunks("large", iter(chunks), sum(map(len, chunks)))
+    assert store.get_file("large", tmp_path / "new/copy")
+    assert (tmp_path / "new/copy").read_bytes() == b"".join(chunks)
+    assert not store.get_file("absent", tmp_path / "none")
+    assert not (tmp_path / "none").exists()
+
+
 def test_what_is_absent_is_none_and_may_be_deleted(store):
     assert store.get("a/b") is None
     assert store.keys("a") == []

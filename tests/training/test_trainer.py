@@ -10,8 +10,9 @@ from nasflow.data.sources import read_source
 from nasflow.errors import StoreError
 from nasflow.models.convnet import ConvNet
 from nasflow.spaces import GeneticSpace, MacroSpace
+from nasflow.spaces.blueprint import Shape
 from nasflow.spec import Training
-from nasflow.training import loop
+from nasflow.training import batches, loop
 from nasflow.training.classification import Classification
 from nasflow.training.trainer import Trainer, pick_device
 from nasflow.trial import Trial
@@ -32,8 +33,8 @@ def run(stage="search", seed=0, space=None, genotype="1|1", read=SPLITS.get, dev
     ("space", "genotype"), [(GeneticSpace(), "1|1"), (MacroSpace(), "3x3x24|5x5x36(1)|3x3x36(1,2)")]
 )
 def test_a_child_learns(device, space, genotype):
-    result, weights = run(space=space, genotype=genotype, device=torch.device(device), epochs=5, batch_size=32)
-    assert (result.state, result.test, weights, result.device) == ("succeeded", None, None, device)
+    result, _ = run(space=space, genotype=genotype, device=torch.device(device), epochs=5, batch_size=32)
+    assert (result.state, result.test, result.device) == ("succeeded", None, device)
     assert result.score > 0.93
 
 
@@ -107,6 +108,23 @@ def test_a_fault_of_the_store_is_not_blamed_on_the_child():
 
     with pytest.raises(StoreError):
         run("final", read=read, limit=64)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_images_that_do_not_fit_the_device_are_streamed_to_the_same_effect(monkeypatch, device):
+    settings = {"device": torch.device(device), "epochs": 3, "shift": 1}
+    resident, _ = run(**settings)
+    monkeypatch.setattr(batches, "fits", lambda *_: False)
+    streamed, _ = run(**settings)
+    # A GPU shuffles with another generator than the host's.
+    assert streamed.curve == resident.curve if device == "cpu" else abs(streamed.score - resident.score) < 0.1
+
+
+@pytest.mark.parametrize(("space", "genotype"), [(GeneticSpace(), "1|1|1"), (MacroSpace(), "3x3x24|5x5x36(1)|7x7x36")])
+def test_a_224_pixel_photo_costs_a_few_times_a_32_pixel_one(space, genotype):
+    small, large = (space.blueprint(genotype, Shape(3, side, side), 10).size() for side in (32, 224))
+    assert large["convolutions"] == small["convolutions"] + 3
+    assert large["multiply_adds"] < 5 * small["multiply_adds"] + 30e6  # the pixels are 49 times as many
 
 
 def test_batch_norm_takes_the_given_epsilon():

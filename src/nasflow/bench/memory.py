@@ -1,5 +1,8 @@
 """A store that lasts as long as one simulated search."""
 
+from collections.abc import Iterable
+from pathlib import Path
+
 
 class MemoryStore:
     location = "memory"
@@ -12,6 +15,12 @@ class MemoryStore:
 
     def put(self, key: str, data: bytes) -> None:
         self._beside(key)[key] = data
+
+    def get_file(self, key: str, path: Path) -> bool:
+        raise NotImplementedError("a table has no data to prepare")
+
+    def put_chunks(self, key: str, chunks: Iterable[bytes], size: int) -> None:
+        self.put(key, b"".join(chunks))
 
     def keys(self, folder: str) -> list[str]:
         if not folder:

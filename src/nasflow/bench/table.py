@@ -7,7 +7,7 @@ from math import isnan, prod
 from pathlib import Path
 from typing import NamedTuple
 
-from nasflow.bench.sheet import Sheet, as_number, folded
+from nasflow.data.sheet import Sheet, as_number, folded
 from nasflow.errors import InputError
 from nasflow.spaces.base import Decision
 

@@ -1,11 +1,10 @@
 """The binary versions of CIFAR-10 and CIFAR-100."""
 
-import codecs
 from pathlib import Path
 
 import numpy as np
 
-from nasflow.data.files import matching, read_whole
+from nasflow.data.files import decode, matching, read_whole
 from nasflow.data.images import Dataset, Images, make_dataset
 from nasflow.errors import InputError
 
@@ -54,10 +53,4 @@ def _read_records(paths: list[Path], label_bytes: int) -> Images:
 
 
 def _read_names(path: Path) -> list[str]:
-    content = read_whole(path)
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8, with a class name on each line") from None
-    return [line.strip() for line in text.splitlines() if line.strip()]
+    return [line.strip() for line in decode(bytes(read_whole(path)), path).splitlines() if line.strip()]

@@ -1,5 +1,6 @@
 """Finding and reading the files of a data set, compressed or not."""
 
+import codecs
 import gzip
 import lzma
 import re
@@ -7,10 +8,27 @@ import zlib
 from pathlib import Path
 from typing import IO, Any
 
+from nasflow.data.images import Split
 from nasflow.errors import InputError
 
 MAX_FILE_BYTES = 4 * 2**30
 CHUNK_BYTES = 2**24
+MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+SPLIT_NAMES: dict[Split, str] = {
+    "train": "train|training",
+    "validation": "valid|val|validation|dev",
+    "test": "test|testing",
+}
+
+
+def split_named(name: str) -> Split | None:
+    word = name.strip().lower()
+    return next((split for split, names in SPLIT_NAMES.items() if re.fullmatch(rf"({names})([-_ ]?set)?", word)), None)
 
 
 def matching(folder: Path, pattern: str, only_readable: bool = False) -> list[Path]:
@@ -44,6 +62,20 @@ def read_whole(path: Path) -> bytearray:
     content = read_start(path, MAX_FILE_BYTES + 1)
     check_size(path, len(content))
     return content
+
+
+def decode(content: bytes, path: Path) -> str:
+    """UTF-8, UTF-16 or UTF-32 with a byte-order mark, or else what Windows saves in Western Europe."""
+    marked = next((name for mark, name in MARKS.items() if content.startswith(mark)), None)
+    try:
+        text = content.decode(marked or "utf-8-sig")
+    except UnicodeDecodeError as error:
+        if marked or re.search(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}", content):
+            raise InputError(f"{path} is damaged at byte {error.start:,}, or not text; save it as UTF-8") from None
+        text = content.decode("cp1252", errors="replace")
+    if "\0" in text:
+        raise InputError(f"{path} is not plain text; unpack it, or save it as UTF-8")
+    return text
 
 
 def check_size(path: Path, size: int) -> None:

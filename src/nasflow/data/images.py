@@ -1,22 +1,28 @@
-"""Labelled images in memory."""
+"""Labelled images as arrays."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from tempfile import TemporaryFile
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nasflow.data.pixels import PixelsOnDisk
 from nasflow.errors import InputError
 from nasflow.spaces.blueprint import Shape
 
+Split = Literal["train", "validation", "test"]
+
 TEST_SHARE = 0.2
+CHUNK_BYTES = 2**24
 
 
 @dataclass(frozen=True)
 class Images:
-    pixels: NDArray[np.uint8]  # (examples, height, width, channels)
+    pixels: NDArray[np.uint8] | PixelsOnDisk  # (examples, height, width, channels)
     labels: NDArray[np.int64]
 
     def __len__(self) -> int:
@@ -29,6 +35,21 @@ class Images:
     def shape(self) -> Shape:
         _, height, width, channels = self.pixels.shape
         return Shape(channels, height, width)
+
+    def chunks(self) -> Iterator[NDArray[np.uint8]]:
+        size = max(1, CHUNK_BYTES // prod(self.shape))
+        return (np.ascontiguousarray(self.pixels[start : start + size]) for start in range(0, len(self), size))
+
+    def resized(self, size: tuple[int, int]) -> "Images":
+        from PIL import Image
+
+        from nasflow.data.decoding import fitted
+
+        shape, file = Shape(self.shape.channels, *size), TemporaryFile()  # noqa: SIM115  # it lasts as long as the result
+        for chunk in self.chunks():
+            for pixels in chunk:
+                file.write(fitted(Image.fromarray(pixels[..., 0] if shape.channels == 1 else pixels), shape).data)
+        return Images(PixelsOnDisk(file, np.arange(len(self)), (*size, shape.channels)), self.labels)
 
     def shuffled(self) -> "Images":
         """In an order whose every prefix has the classes in proportion. It is the same for every search."""
@@ -52,32 +73,46 @@ class Dataset:
     classes: list[str]
     flip: bool  # whether a mirrored image keeps its label
     test_held_out: bool  # the source had no test split of its own
+    validation: Images | None = None
+    origin: str | None = None  # the fingerprint of what these pixels were made from
+    warnings: tuple[str, ...] = ()
 
     def fingerprint(self) -> str:
+        if self.origin:
+            return self.origin
         digest = hashlib.sha256()
-        for images in (self.train, self.test):
-            digest.update(np.ascontiguousarray(images.pixels).data)
+        for images in filter(None, (self.train, self.test, self.validation)):
+            for chunk in images.chunks():
+                digest.update(chunk.data)
             digest.update(np.ascontiguousarray(images.labels).data)
         return digest.hexdigest()
 
+    def resized(self, size: tuple[int, int]) -> "Dataset":
+        train, test, validation = self.train.resized(size), self.test.resized(size), self.validation
+        validation = validation.resized(size) if validation else None
+        return replace(self, train=train, test=test, validation=validation, origin=self.fingerprint())
 
-def make_dataset(train: Images, test: Images | None, names: Sequence[str] | None, flip: bool) -> Dataset:
+
+def make_dataset(
+    train: Images, test: Images | None, names: Sequence[str] | None, flip: bool, validation: Images | None = None
+) -> Dataset:
     """Check what a reader found. Without names, the classes are the labels that occur."""
     test_held_out = test is None
     if test is None:
         train, test = train.split(int(len(train) * TEST_SHARE))
     if len(train) < 3 or not len(test):
         raise InputError(f"the data has {len(train)} training and {len(test)} test images, which is too few")
-    if train.shape != test.shape:
-        raise InputError(f"the training images are {train.shape} but the test images are {test.shape}")
+    for name, images in {"test": test, "validation": validation}.items():
+        if images and images.shape != train.shape:
+            raise InputError(f"the training images are {train.shape} but the {name} images are {images.shape}")
+        if images and not np.isin(images.labels, train.labels).any():
+            raise InputError(f"the {name} images have no label in common with the training images; check their labels")
     if len(np.unique(train.labels)) < 2:
         raise InputError("every training image has the same label; a classifier needs at least two")
-    if not np.isin(test.labels, train.labels).any():
-        raise InputError("the test images have no label in common with the training images; check the label files")
-    labels = np.union1d(train.labels, test.labels)
+    labels = np.unique(np.concatenate([images.labels for images in (train, test, validation) if images]))
     if not names:
         names = [str(label) for label in labels]
         train, test = (Images(part.pixels, np.searchsorted(labels, part.labels)) for part in (train, test))
     elif labels[-1] >= len(names):
         raise InputError(f"the data has the label {labels[-1]} but names only {len(names)} classes")
-    return Dataset(train, test, list(names), flip, test_held_out)
+    return Dataset(train, test, list(names), flip, test_held_out, validation)

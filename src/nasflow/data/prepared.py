@@ -1,28 +1,24 @@
-"""The prepared data: each split as arrays in a safetensors object of its own."""
+"""From a data set to its three splits, and what a search records of them."""
 
-from collections.abc import Mapping
-from typing import Literal, get_args
+from collections.abc import Iterator, Mapping
+from itertools import combinations
 
 import numpy as np
 from pydantic import BaseModel
-from safetensors import SafetensorError
-from safetensors import numpy as safetensors
 
 from nasflow.data.builtin import BUILTIN, PTB_VOCABULARY
-from nasflow.data.images import Dataset, Images
+from nasflow.data.images import Dataset, Images, Split
 from nasflow.data.sources import read_source
+from nasflow.data.split_files import Examples
 from nasflow.data.text import Corpus, Tokens, Unit, tokenise
-from nasflow.errors import InputError, StoreError
+from nasflow.errors import InputError
 from nasflow.spaces import Dimensions
 from nasflow.spaces.blueprint import Shape
 from nasflow.spec import Data
-from nasflow.store.base import Store
-
-Split = Literal["train", "validation", "test"]
-Examples = Images | Tokens
 
 VALIDATION_SHARE = 0.2
 MAX_DEFAULT_VALIDATION = 5000
+IMBALANCE = 3
 
 
 class ImageInfo(BaseModel):
@@ -34,6 +30,8 @@ class ImageInfo(BaseModel):
     flip: bool
     test_held_out: bool = False
     fingerprint: str  # of the source, before it is split
+    class_counts: list[int] = []  # in the training split
+    warnings: list[str] = []
 
     @property
     def dimensions(self) -> Dimensions:
@@ -58,25 +56,29 @@ DataInfo = ImageInfo | TextInfo
 def dimensions_of(settings: Data) -> Dimensions:
     """Never downloads a built-in data set."""
     if known := BUILTIN.get(settings.source):
-        return Dimensions(known.classes, known.shape)
+        return Dimensions(known.classes, Shape(known.shape.channels, *(settings.size or known.shape[1:])))
     if settings.source == "ptb":
         return Dimensions(min(settings.vocabulary, PTB_VOCABULARY[settings.unit]))
-    return make_splits(read_source(settings.source, settings.unit), settings)[0].dimensions
+    return prepare(settings)[0].dimensions
 
 
-def make_splits(source: Dataset | Corpus, settings: Data) -> tuple[DataInfo, Mapping[Split, Examples]]:
+def prepare(settings: Data) -> tuple[DataInfo, Mapping[Split, Examples]]:
+    source = read_source(settings.source, settings.unit, settings.size)
     if isinstance(source, Corpus):
         return text_splits(source, settings)
     return image_splits(source, settings.validation, settings.limit)
 
 
 def image_splits(dataset: Dataset, validation: int | None, limit: int | None) -> tuple[ImageInfo, dict[Split, Images]]:
-    available = len(dataset.train)
-    if validation is None:
-        validation = max(1, min(MAX_DEFAULT_VALIDATION, int(available * VALIDATION_SHARE)))
-    if validation > available - 2:
-        raise InputError(f"data.validation is {validation:,} but there are {available:,} training images; lower it")
-    train, held_out = dataset.train.split(validation)
+    if dataset.validation:
+        train, held_out = dataset.train.shuffled(), dataset.validation.shuffled()[:validation]
+    else:
+        available = len(dataset.train)
+        if validation is None:
+            validation = max(1, min(MAX_DEFAULT_VALIDATION, int(available * VALIDATION_SHARE)))
+        if validation > available - 2:
+            raise InputError(f"data.validation is {validation:,} but there are {available:,} training images; lower it")
+        train, held_out = dataset.train.split(validation)
     splits: dict[Split, Images] = {"train": train[:limit], "validation": held_out, "test": dataset.test}
     mean, std = _channel_statistics(splits["train"])
     info = ImageInfo(
@@ -88,6 +90,8 @@ def image_splits(dataset: Dataset, validation: int | None, limit: int | None) ->
         flip=dataset.flip,
         test_held_out=dataset.test_held_out,
         fingerprint=dataset.fingerprint(),
+        class_counts=np.bincount(splits["train"].labels, minlength=len(dataset.classes)).tolist(),
+        warnings=[*dataset.warnings, *_warnings(splits, dataset.classes)],
     )
     return info, splits
 
@@ -109,28 +113,21 @@ def text_splits(corpus: Corpus, settings: Data) -> tuple[TextInfo, dict[Split, T
     return info, splits
 
 
-def write_split(store: Store, split: Split, examples: Examples) -> None:
-    arrays = vars(examples) if isinstance(examples, Images) else {"tokens": examples}
-    store.put(_key(split), safetensors.save({name: np.ascontiguousarray(array) for name, array in arrays.items()}))
-
-
-def read_split(store: Store, split: Split) -> Examples:
-    try:
-        arrays = safetensors.load(store.get(_key(split)) or b"")
-        return arrays["tokens"] if "tokens" in arrays else Images(arrays["pixels"], arrays["labels"])
-    except (SafetensorError, KeyError) as error:
-        raise StoreError(f"{store.location}/{_key(split)} is missing or damaged; delete it and run again") from error
-
-
-def missing_splits(store: Store) -> list[Split]:
-    present = store.keys("data")
-    return [split for split in get_args(Split) if _key(split) not in present]
-
-
-def _key(split: Split) -> str:
-    return f"data/{split}.safetensors"
-
-
 def _channel_statistics(images: Images) -> tuple[list[float], list[float]]:
-    sample = images.pixels[: max(1, 2**24 // images.pixels[0].size)]  # any prefix is a stratified sample
-    return sample.mean((0, 1, 2)).tolist(), np.maximum(sample.std((0, 1, 2)), 1.0).tolist()
+    sample = next(images.chunks())  # any prefix is a stratified sample
+    channels = [sample[..., channel] for channel in range(sample.shape[3])]
+    return [float(each.mean()) for each in channels], [max(float(each.std()), 1.0) for each in channels]
+
+
+def _warnings(splits: dict[Split, Images], classes: list[str]) -> Iterator[str]:
+    counts = np.bincount(splits["train"].labels, minlength=len(classes))
+    if absent := [repr(name) for name, count in zip(classes, counts, strict=True) if not count]:
+        yield f"no training image is of the class {', '.join(absent[:10])}{' and others' * (len(absent) > 10)}"
+    if (ratio := counts.max() / counts[counts > 0].min()) >= IMBALANCE:
+        yield f"the largest class is {ratio:.0f} times the smallest; consider metric: balanced_accuracy"
+    digests = {
+        split: {hash(each.tobytes()) for chunk in own.chunks() for each in chunk} for split, own in splits.items()
+    }
+    for first, second in combinations(digests, 2):
+        if shared := len(digests[first] & digests[second]):
+            yield f"{shared:,} images are in both the {first} and the {second} split, which flatters the scores"

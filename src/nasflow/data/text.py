@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,6 +19,7 @@ UNKNOWN = "<unk>"
 HELD_OUT_SHARE = 0.1
 MAX_DEFAULT_HELD_OUT = 100_000
 MIN_TOKENS = 20
+SCORED_STREAMS = 20  # each starts with no context, so their number is part of what a perplexity means
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,13 @@ def tokenise(corpus: Corpus, unit: Unit, most: int, validation: int | None) -> T
     return Tokenised(vocabulary, renumbered[train], renumbered[held_out], renumbered[test])
 
 
+def tokens_of(lines: list[str], unit: Unit) -> Iterator[str]:
+    pieces = filter(None, map(str.split, lines)) if unit == "word" else lines  # by word an empty line is only layout
+    return (token for line in pieces for token in (*line, END))
+
+
 def _numbered(lines: list[str], unit: Unit, seen: dict[str, int]) -> Tokens:
-    # By word an empty line is only layout.
-    pieces = filter(None, map(str.split, lines)) if unit == "word" else lines
-    return np.fromiter((seen.setdefault(token, len(seen)) for line in pieces for token in (*line, END)), np.int32)
+    return np.fromiter((seen.setdefault(token, len(seen)) for token in tokens_of(lines, unit)), np.int32)
 
 
 def _vocabulary(counts: Counter[str], unit: Unit, most: int) -> list[str]:

@@ -1,23 +1,16 @@
 """Plain text: one file, or a folder with train, valid and test files."""
 
-import codecs
 import re
 from pathlib import Path
 
-from nasflow.data.files import matching, read_start
+from nasflow.data.files import SPLIT_NAMES, decode, matching, read_start
+from nasflow.data.images import Split
 from nasflow.data.text import Corpus, Unit
 from nasflow.errors import InputError
 
 MAX_TEXT_BYTES = 2**30
-SPLITS = {"train": "train|training", "validation": "valid|val|validation|dev", "test": "test|testing"}
 # Mikolov's files by character have a space between symbols and _ for a space.
 SPACED = re.compile(r"ptb\.char\.", re.IGNORECASE)
-MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def holds(folder: Path) -> bool:
@@ -25,7 +18,7 @@ def holds(folder: Path) -> bool:
 
 
 def read(folder: Path, unit: Unit) -> Corpus:
-    paths = {split: _only_file(folder, split, unit) for split in SPLITS}
+    paths = {split: _only_file(folder, split, unit) for split in SPLIT_NAMES}
     return Corpus(**{split: read_lines(path) for split, path in paths.items() if path})
 
 
@@ -42,25 +35,13 @@ def read_lines(path: Path) -> list[str]:
     return [line.strip() for line in lines] if path.name.lower().startswith("ptb.") else lines
 
 
-def decode(content: bytes, path: Path) -> str:
-    """UTF-8, UTF-16 or UTF-32 with a byte-order mark, or else what Windows saves in Western Europe."""
-    marked = next((name for mark, name in MARKS.items() if content.startswith(mark)), None)
-    try:
-        text = content.decode(marked or "utf-8-sig")
-    except UnicodeDecodeError as error:
-        if marked or re.search(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}", content):
-            raise InputError(f"{path} is damaged at byte {error.start:,}, or not text; save it as UTF-8") from None
-        text = content.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise InputError(f"{path} is not plain text; give a UTF-8 file, or a folder of CIFAR, IDX or text files")
-    return text
+def _files(folder: Path, split: Split) -> list[Path]:
+    return matching(
+        folder, rf"(.*[-_. ])?({SPLIT_NAMES[split]})\.(txt|text|tokens|raw)|{SPLIT_NAMES[split]}", only_readable=True
+    )
 
 
-def _files(folder: Path, split: str) -> list[Path]:
-    return matching(folder, rf"(.*[-_. ])?({SPLITS[split]})\.(txt|text|tokens|raw)|{SPLITS[split]}", only_readable=True)
-
-
-def _only_file(folder: Path, split: str, unit: Unit) -> Path | None:
+def _only_file(folder: Path, split: Split, unit: Unit) -> Path | None:
     paths = _files(folder, split)
     spaced = [path for path in paths if SPACED.match(path.name)]
     if spaced and unit == "word" and spaced == paths:

@@ -1,7 +1,7 @@
 # GeNet #1 between VGG's first two stages and its dense layers, for large images.
-# The paper uses ILSVRC2012 at 224 pixels. Set data.source to your images.
+# The paper uses ILSVRC2012. Set data.source to your images.
 name: genet-ilsvrc
-data: {source: ./images}
+data: {source: ./images, size: 224}
 space:
   kind: genetic
   stem: [[64, 64], [128, 128]]

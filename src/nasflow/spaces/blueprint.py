@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil, prod
+from math import ceil, log2, prod
 from typing import Literal, NamedTuple
 
 Merge = Literal["sum", "concat"]
 IMAGE = 0  # the index of the layer that stands for the input
+LARGEST_UNREDUCED_SIDE = 64
+REDUCED_SIDE = 32
+STEM_WIDTHS = (16, 32)  # of the first convolution, and of any others
 
 
 class Shape(NamedTuple):
@@ -71,6 +74,15 @@ class Blueprint:
         return self._add(
             Layer(name, "conv", tuple(inputs), reads, writes, merge, kernel, stride, 0.0, padded, batch_norm)
         )
+
+    def downsample(self, halvings: int | None) -> int:
+        """Strided convolutions of the image. By default a large one shrinks to about the size that the spaces suit."""
+        last, side = IMAGE, max(self.layers[IMAGE].writes[1:])
+        if halvings is None:
+            halvings = round(log2(side / REDUCED_SIDE)) if side > LARGEST_UNREDUCED_SIDE else 0
+        for number in range(halvings):
+            last = self.conv(f"down{number + 1}", [last], STEM_WIDTHS[number > 0], (3, 3), (2, 2))
+        return last
 
     def contrast(self, name: str, source: int) -> int:
         shape = self.layers[source].writes

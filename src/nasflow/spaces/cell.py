@@ -6,10 +6,10 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Self, get_args
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from nasflow.errors import InputError
-from nasflow.settings import Settings, unknown
+from nasflow.settings import Count, Settings, unknown
 from nasflow.spaces.base import Decision
 from nasflow.spaces.equations import LSTM, PREVIOUS_CELL, Cell, Equation, LanguageBlueprint
 
@@ -48,14 +48,9 @@ class CellSpace(Settings):
     combiners: list[Combiner] = Field(["add", "mul"], min_length=1)
     activations: list[Activation] = Field(["identity", "tanh", "sigmoid", "relu"], min_length=1)
     hidden: int | None = Field(None, ge=1, le=MAX_UNITS)
-    params: int | None = Field(None, ge=1)
+    params: Count | None = None
     tied: bool = False
     reward_scale: float = Field(80, gt=0)
-
-    @field_validator("params", mode="before")
-    @classmethod
-    def _allow_exponent(cls, params: Any) -> Any:
-        return float(params) if isinstance(params, str) and re.fullmatch(r"\d+(\.\d+)?e\+?\d\d?", params) else params
 
     @model_validator(mode="after")
     def _check_base(self) -> Self:

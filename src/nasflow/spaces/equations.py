@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 LAYERS = 2
 PREVIOUS_CELL = "c'"
+FORMULAS = {"add": "{} + {}", "mul": "{} * {}", "max": "max({}, {})"}
 
 
 class Equation(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from nasflow.errors import InputError
-from nasflow.settings import Settings
 from nasflow.spaces.base import Decision
-from nasflow.spaces.blueprint import IMAGE, Blueprint, Shape, odd_kernel
+from nasflow.spaces.blueprint import Blueprint, Shape, odd_kernel
+from nasflow.spaces.convolutional import ConvolutionalSpace
 from nasflow.spaces.graphs import canonical_order, renumbered
 
 MAX_NODES = 16
@@ -19,7 +19,7 @@ Width = Annotated[int, Field(ge=1, le=4096)]
 Stage = list[tuple[int, ...]]  # each node's predecessors
 
 
-class GeneticSpace(Settings):
+class GeneticSpace(ConvolutionalSpace):
     kind: Literal["genetic"] = "genetic"
     nodes: list[Annotated[int, Field(ge=2, le=MAX_NODES)]] = Field([3, 4, 5], min_length=1, max_length=MAX_STAGES)
     widths: list[Width] | None = None
@@ -61,7 +61,8 @@ class GeneticSpace(Settings):
         if len(widths) < len(stages):
             raise InputError(f"the genotype has {len(stages)} stages but space.widths has {len(widths)}; add widths")
         network = Blueprint(image)
-        last, kernel = IMAGE, (self.first_kernel, self.first_kernel)
+        kernel = (self.first_kernel, self.first_kernel)
+        last = network.downsample(0 if self.stem and self.downsample is None else self.downsample)
         for number, fixed in enumerate(self.stem, start=1):
             for position, width in enumerate(fixed, start=1):
                 last = network.conv(f"stem{number}.{position}", [last], width, (3, 3))

@@ -5,16 +5,16 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from nasflow.settings import Settings
 from nasflow.spaces.base import Decision
-from nasflow.spaces.blueprint import IMAGE, Blueprint, Shape, odd_kernel
+from nasflow.spaces.blueprint import Blueprint, Shape, odd_kernel
+from nasflow.spaces.convolutional import ConvolutionalSpace
 from nasflow.spaces.graphs import canonical_order, renumbered
 from nasflow.spaces.macro_genotype import MAX_DEPTH, MAX_FILTERS, MAX_STRIDE, Convolution, Network, parse
 
 SWITCH_OF = {"batch_norm": "nobn", "contrast_norm": "lcn", "pooling": "pool"}
 
 
-class MacroSpace(Settings):
+class MacroSpace(ConvolutionalSpace):
     kind: Literal["macro"] = "macro"
     depth: int = Field(6, ge=1, le=MAX_DEPTH)
     grow_by: int = Field(2, ge=0)
@@ -62,7 +62,7 @@ class MacroSpace(Settings):
     def blueprint(self, genotype: str, image: Shape, classes: int) -> Blueprint:
         layers, inputs, _ = parse(genotype)
         network = Blueprint(image)
-        maps = _Maps(network)
+        maps = _Maps(network, network.downsample(self.downsample))
         blocks: list[list[int]] = []
         for layer, sources in zip(layers, inputs, strict=True):
             blocks.append(self._add_block(maps, layer, [each for source in sources for each in blocks[source]], blocks))
@@ -78,7 +78,7 @@ class MacroSpace(Settings):
         kernel, stride = (layer.height, layer.width), (layer.stride_height, layer.stride_width)
         filters = layer.filters + self.added_filters
         for number in range(len(earlier) * self.block + 1, (len(earlier) + 1) * self.block + 1):
-            sources = maps.current([*(reads or [IMAGE]), *block])
+            sources = maps.current([*(reads or [maps.image]), *block])
             last = network.conv(str(number), sources, filters, kernel, stride, "concat", batch_norm=not layer.nobn)
             if layer.lcn:
                 last = network.contrast(f"{number}.lcn", last)
@@ -98,10 +98,10 @@ class MacroSpace(Settings):
 class _Maps:
     """Whatever is read across a fixed pooling is pooled, or zero padding would bring the old size back."""
 
-    def __init__(self, network: Blueprint) -> None:
-        self.network = network
+    def __init__(self, network: Blueprint, image: int) -> None:
+        self.network, self.image = network, image
         self.poolings = 0
-        self.latest = {IMAGE: (IMAGE, 0)}  # each map's most pooled copy, and the poolings that it is past
+        self.latest = {image: (image, 0)}  # each map's most pooled copy, and the poolings that it is past
 
     def add(self, layer: int) -> int:
         self.latest[layer] = (layer, self.poolings)

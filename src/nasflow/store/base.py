@@ -1,5 +1,7 @@
 """What nasflow needs of storage. There is no conditional put, since many S3 servers and clients lack one."""
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Protocol
 
 
@@ -11,6 +13,12 @@ class Store(Protocol):
 
     def put(self, key: str, data: bytes) -> None:
         """Write or replace an object. A reader sees all of it or none of it."""
+
+    def get_file(self, key: str, path: Path) -> bool:
+        """Copy an object of any size into a file, and make its folder. False if there is no such object."""
+
+    def put_chunks(self, key: str, chunks: Iterable[bytes], size: int) -> None:
+        """Like `put`, for an object that need not fit in memory."""
 
     def keys(self, folder: str) -> list[str]:
         """Every key below a folder, sorted. The folder "" is the whole store."""

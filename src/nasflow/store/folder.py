@@ -1,7 +1,8 @@
 """A store in a folder."""
 
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
@@ -23,14 +24,23 @@ class FolderStore:
             except (FileNotFoundError, IsADirectoryError):
                 return None
 
+    def get_file(self, key: str, path: Path) -> bool:
+        if is_there := (self.root / key).is_file():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(self.root / key, path)
+        return is_there
+
     def put(self, key: str, data: bytes) -> None:
+        self.put_chunks(key, [data], len(data))
+
+    def put_chunks(self, key: str, chunks: Iterable[bytes], size: int) -> None:
         path = self.root / key
         partial = path.with_name(PARTIAL + uuid4().hex)
         with self._explained("write", key):
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
                 with partial.open("wb") as file:
-                    file.write(data)
+                    file.writelines(chunks)
                     file.flush()
                     os.fsync(file.fileno())
                 partial.replace(path)

@@ -1,7 +1,9 @@
-"""Images kept on the device as uint8, and augmented a whole batch at a time."""
+"""Images kept on the device as uint8 if they fit, and augmented a whole batch at a time."""
 
 from collections.abc import Iterator
+from copy import copy
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -11,12 +13,21 @@ from nasflow.data.prepared import ImageInfo
 from nasflow.training_spec import Training
 
 PIXELS_PER_SHIFT = 14  # the default shift is 2 for CIFAR and MNIST, and 0 for tiny images
+MOST_OF_FREE_MEMORY = 0.25  # the rest is for the children, and for other workers on the same GPU
+
+
+def fits(pixels: Tensor, device: torch.device) -> bool:
+    """On the CPU they stay in their mapped file, whatever its size."""
+    return device.type != "cuda" or pixels.nbytes < MOST_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]
 
 
 class DeviceImages:
     def __init__(self, images: Images, info: ImageInfo, device: torch.device) -> None:
-        self.pixels = torch.from_numpy(images.pixels).to(device)
-        self.labels = torch.from_numpy(images.labels).to(device)
+        self.device = device
+        self.pixels, self.labels = torch.from_numpy(np.asarray(images.pixels)), torch.from_numpy(images.labels)
+        self.is_streamed = not fits(self.pixels, device)
+        if not self.is_streamed:
+            self.pixels, self.labels = self.pixels.to(device), self.labels.to(device)
         self.mean = torch.tensor(info.mean, device=device)
         self.std = torch.tensor(info.std, device=device)
         self.default_flip = info.flip
@@ -27,7 +38,17 @@ class DeviceImages:
 
     def in_order(self, batch_size: int, settings: Training) -> Iterator[tuple[Tensor, Tensor]]:
         for pixels, labels in zip(self.pixels.split(batch_size), self.labels.split(batch_size), strict=True):
-            yield self._prepared(pixels, settings, at_random=False), labels
+            yield self._prepared(pixels.to(self.device), settings, at_random=False), labels
+
+    def window(self, size: int) -> "DeviceImages":
+        """Room on the device for one batch of streamed images."""
+        window = copy(self)
+        window.pixels, window.labels = (each[:size].to(self.device, copy=True) for each in (self.pixels, self.labels))
+        return window
+
+    def fill(self, source: "DeviceImages", chosen: Tensor) -> None:
+        self.pixels.copy_(source.pixels.index_select(0, chosen), non_blocking=True)
+        self.labels.copy_(source.labels.index_select(0, chosen), non_blocking=True)
 
     def shuffled(self, count: int, batch_size: int) -> Tensor:
         """An epoch over the first `count` images: a row of indices for each full batch."""

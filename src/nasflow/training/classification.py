@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from nasflow.data.prepared import Split
-from nasflow.models.convnet import ConvNet
-from nasflow.spaces.blueprint import Blueprint
+from nasflow.data.images import Split
+from nasflow.metric import MetricName
 from nasflow.training.batches import DeviceImages
+from nasflow.training.scores import Labels, classification_score
 from nasflow.training.task import DivergedError
 from nasflow.training_spec import Training
 
@@ -21,37 +21,49 @@ class Classification:
     loss_weight = 1.0
     exploded = math.inf  # a classifier can come back from any finite loss
 
-    def __init__(self, blueprint: Blueprint, splits: Callable[[Split], DeviceImages], settings: Training) -> None:
-        self.splits, self.settings = splits, settings
+    def __init__(
+        self, model: nn.Module, splits: Callable[[Split], DeviceImages], settings: Training, metric: MetricName
+    ) -> None:
+        self.model, self.splits, self.settings, self.metric = model, splits, settings, metric
         self.images = splits("train")
-        self.device = self.images.pixels.device
-        self.model = ConvNet(blueprint, settings.bn_epsilon)
+        self.device = self.images.device
         self.model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.count = min(len(self.images), settings.limit or len(self.images))
         self.per_step = min(settings.batch_size, self.count)
         self.per_epoch = self.count // self.per_step
-        self.order = torch.zeros(self.per_epoch, self.per_step, dtype=torch.long, device=self.device)
+        self.order = torch.zeros(self.per_epoch, self.per_step, dtype=torch.long, device=self.images.pixels.device)
+        self.window = self.images.window(self.per_step) if self.images.is_streamed else None
 
     def begin_epoch(self) -> None:
         self.order.copy_(self.images.shuffled(self.count, self.per_step))
 
+    def feed(self, position: int) -> None:
+        if self.window:
+            self.window.fill(self.images, self.order[position])
+
     def loss(self, position: Tensor) -> Tensor:
-        inputs, labels = self.images.batch(self.order.index_select(0, position)[0], self.settings)
+        if self.window:
+            inputs, labels = self.window.batch(torch.arange(self.per_step, device=self.device), self.settings)
+        else:
+            inputs, labels = self.images.batch(self.order.index_select(0, position)[0], self.settings)
         return functional.cross_entropy(self.model(inputs), labels)
 
-    @torch.inference_mode()
     def score(self, split: Split) -> float:
+        return classification_score(self.metric, *self.predict(split))
+
+    @torch.inference_mode()
+    def predict(self, split: Split) -> tuple[Labels, Labels]:
+        """The true labels, and the network's."""
         self.model.eval()
         images, batch_size = self.splits(split), self.settings.batch_size
-        if images.pixels.is_cuda:
+        if self.device.type == "cuda":
             most = max(batch_size, GPU_EVALUATION_PIXELS // math.prod(images.pixels.shape[1:3]))
             batch_size = math.ceil(len(images) / math.ceil(len(images) / most))  # cuDNN plans anew for each batch size
-        correct = torch.zeros((), dtype=torch.long, device=self.device)
-        finite = torch.ones_like(correct, dtype=torch.bool)
-        for inputs, labels in images.in_order(batch_size, self.settings):
+        predicted, finite = [], torch.ones((), dtype=torch.bool, device=self.device)
+        for inputs, _ in images.in_order(batch_size, self.settings):
             logits = self.model(inputs)
-            correct += (logits.argmax(1) == labels).sum()
+            predicted.append(logits.argmax(1))
             finite &= logits.isfinite().all()
         if not finite:
             raise DivergedError("the network's outputs are not finite")
-        return int(correct) / len(images)
+        return images.labels.cpu().numpy(), torch.cat(predicted).cpu().numpy()

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nasflow.data.prepared import Split
+from nasflow.data.images import Split
+from nasflow.data.text import SCORED_STREAMS
 from nasflow.models.language import LanguageModel
 from nasflow.spaces.equations import LanguageBlueprint
 from nasflow.training.task import DivergedError
 from nasflow.training_spec import Training
 
 EXPLOSION = 10.0  # nats of loss above that of a blind guess
-SCORED_STREAMS = 20  # fixed, since each starts with no context, so that the batch size does not move the score
 SCORED_STEPS = 35
 PADDING = -100  # the target that cross_entropy ignores
 
@@ -40,6 +40,9 @@ class LanguageModelling:
 
     def begin_epoch(self) -> None:
         self.state.zero_()
+
+    def feed(self, position: int) -> None:
+        pass
 
     def loss(self, position: Tensor) -> Tensor:
         inputs, targets = (each.index_select(0, position)[0] for each in (self.inputs, self.targets))

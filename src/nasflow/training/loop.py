@@ -28,6 +28,7 @@ def train(task: Task) -> Iterator[Epoch]:
         started = time.perf_counter()
         step.begin_epoch(epoch_rates(task.settings, epoch, task.per_epoch))
         for done in range(1, task.per_epoch + 1):
+            task.feed(done - 1)
             advance()
             is_early = epoch == 0 and done < every and done.bit_count() == 1  # most explosions come at once
             is_due = is_early or done % every == 0 or done == task.per_epoch

@@ -5,7 +5,7 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from nasflow.data.prepared import Split
+from nasflow.data.images import Split
 from nasflow.training_spec import Training
 
 
@@ -25,6 +25,9 @@ class Task(Protocol):
     def model(self) -> nn.Module: ...
 
     def begin_epoch(self) -> None: ...
+
+    def feed(self, position: int) -> None:
+        """The host's part of a step, which no CUDA graph can replay."""
 
     def loss(self, position: Tensor) -> Tensor:
         """Of the epoch's batch at this position. It never waits for the device, and keeps its state there."""

@@ -7,9 +7,12 @@ from typing import Any
 import torch
 from safetensors import torch as safetensors
 
-from nasflow.data.images import Images
-from nasflow.data.prepared import DataInfo, Examples, ImageInfo, Split
+from nasflow.data.images import Images, Split
+from nasflow.data.prepared import DataInfo, ImageInfo
+from nasflow.data.split_files import Examples
 from nasflow.errors import NasflowError
+from nasflow.metric import Metric
+from nasflow.models.convnet import ConvNet
 from nasflow.spaces import AnySpace, blueprint_of
 from nasflow.spaces.blueprint import Blueprint
 from nasflow.training.allocator import reusing_memory
@@ -17,11 +20,13 @@ from nasflow.training.batches import DeviceImages
 from nasflow.training.classification import Classification
 from nasflow.training.language import LanguageModelling
 from nasflow.training.loop import train
+from nasflow.training.scores import class_errors, classification_score
 from nasflow.training.task import DivergedError, Task
 from nasflow.training_spec import Training
-from nasflow.trial import CurvePoint, Result, Trial
+from nasflow.trial import BASELINE, STANDARD_NETWORK, CurvePoint, Result, Trial
 
 MAX_ERROR_LENGTH = 500
+ACCURACY = Metric()
 
 
 def pick_device(slot: int) -> torch.device:
@@ -37,18 +42,24 @@ class Trainer:
     """Keeps the data on the device from one trial to the next."""
 
     def __init__(
-        self, space: AnySpace, info: DataInfo, read: Callable[[Split], Examples], device: torch.device
+        self,
+        space: AnySpace,
+        info: DataInfo,
+        read: Callable[[Split], Examples],
+        device: torch.device,
+        metric: Metric = ACCURACY,
     ) -> None:
         self.space = space
         self.info = info
         self.read = read
         self.device = device
+        self.metric = metric
         self.on_device: Callable[[Split], Any] = cache(self._load)
         for split in ("train", "validation"):  # now, so that a fault in them is no child's
             self.on_device(split)
 
     def run(self, trial: Trial, on_epoch: Callable[[CurvePoint], None]) -> tuple[Result, bytes | None]:
-        """The result, and for the final training the weights. A child's own faults become a failed result."""
+        """The result, and the weights if they are to be kept. A child's own faults become a failed result."""
         result = Result(state="failed", device=self.device.type, threads=torch.get_num_threads())
         try:
             with reusing_memory():
@@ -65,32 +76,49 @@ class Trainer:
             return result, None
 
     def task(self, genotype: str, settings: Training) -> Task:
-        blueprint = blueprint_of(self.space, genotype, self.info.dimensions)
-        if isinstance(blueprint, Blueprint):
-            return Classification(blueprint, self.on_device, settings)
-        return LanguageModelling(blueprint, self.on_device, settings)
+        if genotype == STANDARD_NETWORK and isinstance(self.info, ImageInfo):
+            from nasflow.models.resnet import standard_network  # torchvision is slow to import
+
+            model = standard_network(self.info.shape, len(self.info.classes))
+        elif isinstance(blueprint := blueprint_of(self.space, genotype, self.info.dimensions), Blueprint):
+            model = ConvNet(blueprint, settings.bn_epsilon)
+        else:
+            return LanguageModelling(blueprint, self.on_device, settings)
+        return Classification(model, self.on_device, settings, self.metric.name)
 
     def _train(self, trial: Trial, result: Result, on_epoch: Callable[[CurvePoint], None]) -> bytes | None:
         settings, is_final = trial.training, trial.stage == "final"
-        result.params = blueprint_of(self.space, trial.canonical, self.info.dimensions).size()["params"]
         torch.manual_seed(trial.seed)
         task = self.task(trial.canonical, settings)
-        # The final model is the one that its last epoch leaves, so that epoch alone gives its score.
-        first_scored = settings.epochs if is_final else settings.epochs - settings.best_of_last + 1
-        scores, weights = [], None
+        result.params = sum(weights.numel() for weights in task.model.parameters())
         for epoch in train(task):
             result.train_seconds += epoch.seconds
             point = CurvePoint(epoch=epoch.number, loss=epoch.loss)
-            if is_final or epoch.number >= first_scored:
+            if is_final or epoch.number > settings.epochs - settings.best_of_last or epoch.number in trial.cutoffs:
                 point.validation = task.score("validation")
-                scores += [point.validation] if epoch.number >= first_scored else []
             result.curve.append(point)
             on_epoch(point)
+            if (cutoff := trial.cutoffs.get(epoch.number)) is not None and self.metric.beats(cutoff, point.validation):
+                result.state, result.score = "stopped", point.validation
+                return None
+        # The final model is the one that its last epoch leaves, so that epoch alone gives its score.
+        score = self.metric.best(at.validation for at in result.curve[-1 if is_final else -settings.best_of_last :])
+        assert score is not None
         if is_final:
+            self._test(task, result)
+        weights = None
+        if self.metric.beats(score, trial.to_beat) and not (is_final and trial.strategy == BASELINE):
             weights = safetensors.save({name: t.cpu().contiguous() for name, t in task.model.state_dict().items()})
-            result.test = task.score("test")
-        result.state, result.score = "succeeded", (max if isinstance(self.info, ImageInfo) else min)(scores)
+        result.state, result.score = "succeeded", score
         return weights
+
+    def _test(self, task: Task, result: Result) -> None:
+        if isinstance(task, Classification):
+            labels, predicted = task.predict("test")
+            result.test = classification_score(self.metric.name, labels, predicted)
+            result.classes = class_errors(labels, predicted, self.info.dimensions.outputs)
+        else:
+            result.test = task.score("test")
 
     def _load(self, split: Split) -> DeviceImages | torch.Tensor:
         examples = self.read(split)

@@ -2,16 +2,17 @@
 
 import csv
 import io
-import json
 import re
 import reprlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from itertools import islice
 from math import isfinite, nan
 from pathlib import Path
 from typing import NamedTuple
 
+from nasflow.data.files import decode
 from nasflow.errors import InputError
 from nasflow.settings import unknown
 
@@ -30,11 +31,11 @@ class Row(NamedTuple):
 
 
 class Sheet:
-    def __init__(self, path: Path, known_column: str) -> None:
-        """The header is the first row that has `known_column`, which also settles the delimiter."""
+    def __init__(self, path: Path, *known: str) -> None:
+        """The header is the first row that has a `known` column, which also settles the delimiter."""
         self.path = path
         text = _read_text(path)
-        delimiter, start = self._find_header(text, folded(known_column))
+        delimiter, start = self._find_header(text, [folded(name) for name in known])
         header, *rows = islice(self._rows(text, delimiter), start, None)
         self.names = [folded(cell) for cell in header.cells]
         self.rows = [row for row in rows if row.cells != header.cells]  # joined files repeat their header
@@ -79,18 +80,22 @@ class Sheet:
             numbers.append(number)
         return numbers
 
-    def _find_header(self, text: str, column: str) -> tuple[str, int]:
+    def _find_header(self, text: str, known: list[str]) -> tuple[str, int]:
         widest: list[str] = []
         for delimiter in DELIMITERS:
             with suppress(InputError):  # quotes may make no sense under the wrong delimiter
                 for position, row in enumerate(islice(self._rows(text, delimiter), HEADER_WITHIN)):
                     names = [folded(cell) for cell in row.cells if cell]
-                    if column in names and len(names) > 1:
+                    if set(known) & set(names) and len(names) > 1:
                         return delimiter, position
                     widest = max(widest, names, key=len)
         if len(widest) < 2:
-            raise InputError(f"{self.path} is not a table; give a CSV file with a header, decisions and a score")
-        raise InputError(f"{self.path}: {unknown('column', column, _shortened(widest))}")
+            raise InputError(f"{self.path} is not a table; give a CSV file with a header and a column {known[0]!r}")
+        nearest = get_close_matches(known[0], widest, n=1)
+        advice = (
+            f"did you mean {nearest[0]!r}?" if nearest else f"its header seems to be {', '.join(_shortened(widest))}"
+        )
+        raise InputError(f"{self.path} has no column {known[0]!r}; {advice}")
 
     def _rows(self, text: str, delimiter: str) -> Iterator[Row]:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
@@ -125,8 +130,4 @@ def _read_text(path: Path) -> str:
         raise InputError(f"cannot read the table {str(path)!r}: {error.strerror}; give a CSV file") from None
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB; drop the columns that are not needed")
-    # Labels only have to stay distinct, so the bytes of an older encoding need not be understood.
-    text = content.decode(json.detect_encoding(content), "backslashreplace")
-    if "\0" in text:
-        raise InputError(f"{path} is not text; unpack it, or save it as CSV")
-    return text
+    return decode(content, path)

@@ -1,0 +1,84 @@
+"""Unpacking zip and tar archives, within limits and never outside the given folder."""
+
+import lzma
+import re
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from nasflow.errors import InputError
+
+NAME = re.compile(r".*\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))", re.IGNORECASE | re.DOTALL)
+MAX_EXPANSION = 100  # times the archive's size
+ALWAYS_ALLOWED_BYTES = 2**28
+MAX_MEMBERS = 2_000_000
+UTF8_FLAG = 0x800
+
+
+class Member(NamedTuple):
+    name: str
+    size: int
+    open: Callable[[], IO[bytes] | None]
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    """Only plain files: links and devices are left out."""
+    try:
+        if archive.suffix.lower() == ".zip":
+            with zipfile.ZipFile(archive) as opened:
+                listed = (Member(_zip_name(e), e.file_size, partial(opened.open, e)) for e in opened.infolist())
+                for member in list(_checked(archive, listed)):  # all are checked before any is written
+                    _write(member, folder)
+        else:
+            with tarfile.open(archive) as tar:
+                listed = (Member(e.name + "/" * (not e.isfile()), e.size, partial(tar.extractfile, e)) for e in tar)
+                for member in _checked(archive, listed):
+                    _write(member, folder)
+    except (
+        zipfile.BadZipFile,
+        tarfile.TarError,
+        EOFError,
+        zlib.error,
+        lzma.LZMAError,
+        OSError,
+        RuntimeError,
+        ValueError,
+    ) as error:
+        reason = " ".join(str(error).split())[:200]
+        raise InputError(f"cannot unpack {archive}: {reason}; get a fresh copy, or unpack it yourself") from error
+
+
+def _checked(archive: Path, members: Iterator[Member]) -> Iterator[Member]:
+    allowed, total = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * archive.stat().st_size), 0
+    for count, member in enumerate(members, start=1):
+        name, total = member.name.replace("\\", "/"), total + member.size
+        if total > allowed or count > MAX_MEMBERS:
+            raise InputError(
+                f"{archive} unpacks to over the limit of {MAX_EXPANSION} times its size or {MAX_MEMBERS:,} files; "
+                "if that is right, unpack it yourself"
+            )
+        if ".." in name.split("/") or re.match(r"/|[a-zA-Z]:", name):
+            raise InputError(f"{archive} holds {name[:100]!r}, which lies outside its folder; pack it again")
+        if not name.endswith("/"):
+            yield member._replace(name=name)
+
+
+def _write(member: Member, folder: Path) -> None:
+    path, source = folder / member.name, member.open()
+    assert source
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with source, path.open("wb") as file:
+        shutil.copyfileobj(source, file)
+
+
+def _zip_name(entry: zipfile.ZipInfo) -> str:
+    """macOS and Info-ZIP write UTF-8 without saying so."""
+    try:
+        return entry.filename if entry.flag_bits & UTF8_FLAG else entry.filename.encode("cp437").decode()
+    except UnicodeError:
+        return entry.filename

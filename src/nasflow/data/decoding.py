@@ -1,0 +1,81 @@
+"""One image file to pixels. Training data and `predict` both come through here."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from nasflow.spaces.blueprint import Shape
+
+MAX_PIXELS = 80_000_000
+MAX_FILE_BYTES = 2**28
+# Not EPS, for which Pillow would run a program.
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
+MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
+
+warnings.filterwarnings("ignore", module="PIL")  # of odd metadata, and of sizes that are refused here anyway
+
+
+class UnreadableError(Exception):
+    pass
+
+
+def native_shape(path: Path) -> Shape:
+    """From the header alone. A grey image has one channel, and any other three."""
+    with _opened(path) as image:
+        try:
+            is_sideways = image.format != "PNG" and image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS
+        except Exception as error:
+            raise UnreadableError(_reason(error)) from error
+        width, height = image.size[::-1] if is_sideways else image.size
+        return Shape(1 if Image.getmodebase(image.mode) == "L" else 3, height, width)
+
+
+def decode(path: Path, shape: Shape) -> NDArray[np.uint8]:
+    with _opened(path) as image:
+        try:
+            image.draft(None, (2 * max(shape[1:]),) * 2)  # a large JPEG decodes several times faster at a smaller scale
+            return fitted(ImageOps.exif_transpose(image), shape)
+        except Exception as error:  # Pillow's decoders raise nearly anything
+            raise UnreadableError(_reason(error)) from error
+
+
+def fitted(image: Image.Image, shape: Shape) -> NDArray[np.uint8]:
+    """As (height, width, channel): in 8 bits, on white where it is transparent, and stretched to the size."""
+    if image.mode.startswith("I") or image.mode == "F":
+        values = np.asarray(image, np.float32)
+        scale = 1 / 257 if image.mode != "F" else 255 if values.max() <= 1 else 1
+        image = Image.fromarray(np.rint(values * scale).clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data and shape.channels in (1, 3):
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image = image.convert(MODES[shape.channels]).resize((shape.width, shape.height), Image.Resampling.BILINEAR)
+    return np.asarray(image).reshape(shape.height, shape.width, shape.channels)
+
+
+def _opened(path: Path) -> Image.Image:
+    try:
+        if not path.is_file():
+            raise UnreadableError("there is no such file")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise UnreadableError(f"it is over the limit of {MAX_FILE_BYTES // 2**20} MiB")
+        Image.init()
+        image = Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN])
+    except Image.DecompressionBombError as error:
+        raise UnreadableError(f"it is over the limit of {MAX_PIXELS:,} pixels") from error
+    except UnreadableError:
+        raise
+    except Exception as error:
+        raise UnreadableError(_reason(error)) from error
+    if image.width * image.height > MAX_PIXELS:
+        image.close()
+        raise UnreadableError(f"it is over the limit of {MAX_PIXELS:,} pixels")
+    return image
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, UnidentifiedImageError):
+        return "it is not an image in a known format"
+    return " ".join(str(getattr(error, "strerror", None) or error).split())[:100]

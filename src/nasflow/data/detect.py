@@ -1,0 +1,100 @@
+"""Telling the format of a local file or folder."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from nasflow.data import archives, cifar, idx, npz, photo_folders, photo_table, text_files
+from nasflow.data.images import Dataset
+from nasflow.data.photos import Photos
+from nasflow.data.text import Corpus, Unit
+from nasflow.errors import InputError
+
+SEARCH_DEPTH = 2  # enough for torchvision's MNIST/raw
+
+Source = Dataset | Corpus | Photos
+
+
+def read_path(path: Path, unit: Unit, scratch: ExitStack) -> Source:
+    """Photos are not decoded yet, so what is unpacked must last as long as `scratch`."""
+    if path.is_dir():
+        return _read_folder(path, unit)
+    if not archives.NAME.fullmatch(path.name):
+        return _read_file(path, unit)
+    folder = Path(scratch.enter_context(TemporaryDirectory()))
+    scratch.enter_context(shown_as(folder, str(path)))
+    archives.unpack(path, folder)
+    return _read_folder(folder, unit)
+
+
+@contextmanager
+def shown_as(path: Path, name: str) -> Iterator[None]:
+    """Errors name the place that the user gave, not the copy."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error).replace(str(path), name)) from error
+
+
+def _read_file(path: Path, unit: Unit) -> Source:
+    if path.suffix.lower() == ".npz":
+        return npz.read(path)
+    if path.suffix.lower() in photo_table.SUFFIXES:
+        return photo_table.read([path])
+    if photo_folders.is_image(path.name):
+        raise InputError(f"{path} is a single image; give a folder with a folder of images for each class")
+    return Corpus(text_files.read_lines(path))
+
+
+def _read_folder(root: Path, unit: Unit) -> Source:
+    files = list(photo_folders.files_below(root))
+    images = [parts for parts in files if photo_folders.is_image(parts[-1])]
+    others = [
+        root.joinpath(*parts)
+        for parts in files
+        if len(parts) <= SEARCH_DEPTH + 1 and not photo_folders.is_image(parts[-1])
+    ]
+    folders = sorted({path.parent for path in others})
+    if found := _nearest(root, [folder for folder in folders if cifar.holds(folder) or idx.holds(folder)]):
+        if cifar.holds(found) and idx.holds(found):
+            raise InputError(f"{found} holds several data sets, in CIFAR's format and in IDX; keep them apart")
+        return cifar.read(found) if cifar.holds(found) else idx.read(found)
+    if images and (photos := photo_folders.read(root, images) or _read_tables(root, others)):
+        return photos
+    if found := _nearest(root, [folder for folder in folders if text_files.holds(folder)]):
+        return text_files.read(found, unit)
+    if any(path.name == "data_batch_1" for path in others):
+        raise InputError(
+            f"{root} holds the pickled version of CIFAR, and nasflow never unpickles your files; "
+            "use the binary version, or data.source: cifar10"
+        )
+    if images:
+        raise InputError(
+            f"{root} has images but no two classes; give each class a folder, or add a CSV of path and label"
+        )
+    if len(files) == len(others) == 1 and others[0].suffix.lower() in ("", ".txt", ".npz"):
+        return _read_file(others[0], unit)
+    raise InputError(
+        f"found no data in {root}: expected folders of images, CIFAR binary files (data_batch_1.bin or train.bin), "
+        "IDX files (train-images-idx3-ubyte) or text (train.txt); for an archive or another file, give its own path"
+    )
+
+
+def _nearest(root: Path, folders: list[Path]) -> Path | None:
+    depth = min((len(folder.parts) for folder in folders), default=0)
+    nearest = [folder for folder in folders if len(folder.parts) == depth]
+    if len(nearest) > 1:
+        places = ", ".join(map(str, nearest[:5]))
+        raise InputError(f"{root} holds several data sets ({places}); set data.source to a folder with only one")
+    return nearest[0] if nearest else None
+
+
+def _read_tables(root: Path, others: list[Path]) -> Photos | None:
+    tables = [path for path in others if path.suffix.lower() in photo_table.SUFFIXES]
+    named = [table for table in tables if photo_table.table_split(table)]
+    if "train" in map(photo_table.table_split, named):
+        return photo_table.read(named)
+    if len(tables) > 1:
+        raise InputError(f"{root} has several tables ({', '.join(path.name for path in tables[:5])}); give one's path")
+    return photo_table.read(tables) if tables else None

@@ -1,0 +1,118 @@
+"""NumPy's .npz files of images and labels."""
+
+import re
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nasflow.data.files import check_size, split_named
+from nasflow.data.images import Dataset, Images, Split, make_dataset
+from nasflow.data.photos import numbered_classes
+from nasflow.errors import InputError
+
+PIXELS = {"x", "image", "images", "data", "arr0"}
+LABELS = {"y", "label", "labels", "target", "targets", "arr1"}
+NAMES = {"classes", "classnames", "labelnames", "targetnames"}
+CHANNELS = (1, 2, 3, 4)
+
+Array = NDArray[Any]
+
+
+def read(path: Path) -> Dataset:
+    arrays = _load(path)
+    pixels, labels = (_by_split(path, arrays, words) for words in (PIXELS, LABELS))
+    if "train" not in pixels or pixels.keys() != labels.keys():
+        raise InputError(
+            f"{path} has the arrays {', '.join(list(arrays)[:20])}; "
+            "name them x and y, or x_train, y_train, x_test and y_test"
+        )
+    labels = {split: _flat_labels(path, own, len(pixels[split])) for split, own in labels.items()}
+    names = next((list(map(str, own.flat)) for key, own in arrays.items() if _word(key) in NAMES), None)
+    if not names or any(own.dtype.kind != "i" or own.min() < 0 for own in labels.values()):
+        names, numbers = numbered_classes(str(label) for own in labels.values() for label in own)
+        labels = {split: np.array([numbers[str(label)] for label in own]) for split, own in labels.items()}
+    scale = _scale(path, list(pixels.values()))
+    splits = {
+        split: Images(_as_bytes(path, own, scale), labels[split].astype(np.int64)) for split, own in pixels.items()
+    }
+    return make_dataset(splits["train"], splits.get("test"), names, False, splits.get("validation"))
+
+
+def _load(path: Path) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_size(path, sum(entry.file_size for entry in archive.infolist()))
+        with np.load(path, allow_pickle=False) as arrays:
+            return {key: np.atleast_1d(arrays[key]) for key in arrays}
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, MemoryError, RuntimeError) as error:
+        if "pickle" in str(error):
+            raise InputError(f"{path} holds Python objects, and nasflow never unpickles; save plain arrays") from None
+        raise InputError(f"cannot read {path}: {str(error)[:200]}; save it again with numpy.savez") from error
+
+
+def _word(key: str) -> str:
+    return re.sub(r"[-_ ]", "", key.lower())
+
+
+def _by_split(path: Path, arrays: dict[str, Array], words: set[str]) -> dict[Split, Array]:
+    found: dict[Split, Array] = {}
+    for key, array in arrays.items():
+        word = _word(key)
+        rests = [word.removeprefix(own) if word.startswith(own) else word.removesuffix(own) for own in words]
+        split = (
+            "train"
+            if word in words
+            else next((split_named(rest) for rest in rests if rest != word and split_named(rest)), None)
+        )
+        if split in found:
+            raise InputError(f"{path} has another array that may be the same as {key!r}; keep one")
+        if split:
+            found[split] = array
+    return found
+
+
+def _flat_labels(path: Path, labels: Array, count: int) -> Array:
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
+        labels = labels.argmax(1)
+    is_whole = labels.dtype.kind in "iub" or (labels.dtype.kind == "f" and bool((labels % 1 == 0).all()))
+    if labels.shape != (count,) or not count or not (is_whole or labels.dtype.kind in "SU"):
+        raise InputError(
+            f"{path} has {count:,} images but labels of {labels.dtype} {labels.shape}; give one class each"
+        )
+    return (
+        labels.astype(np.int64)
+        if is_whole
+        else np.char.decode(labels, "utf-8", "replace")
+        if labels.dtype.kind == "S"
+        else labels
+    )
+
+
+def _scale(path: Path, arrays: list[Array]) -> float:
+    if any(array.dtype.kind not in "iufb" or not array.size for array in arrays):
+        raise InputError(f"the images in {path} are not numbers")
+    low, high = float(np.min([array.min() for array in arrays])), float(np.max([array.max() for array in arrays]))
+    if not 0 <= low <= high <= (65535 if arrays[0].dtype == np.uint16 else 255):
+        raise InputError(f"the pixels in {path} run from {low:g} to {high:g}; save them from 0 to 1 or from 0 to 255")
+    return 255 if high <= 1 else 1 if high <= 255 else 1 / 257
+
+
+def _as_bytes(path: Path, pixels: Array, scale: float) -> NDArray[np.uint8]:
+    if pixels.ndim == 3:
+        pixels = pixels[..., None]
+    elif pixels.ndim != 4 or (pixels.shape[1] in CHANNELS) == (pixels.shape[3] in CHANNELS):
+        raise InputError(
+            f"the images in {path} have the shape {pixels.shape}; "
+            "give (image, height, width), with any axis of up to 4 channels second or last"
+        )
+    elif pixels.shape[1] in CHANNELS:
+        pixels = pixels.transpose(0, 2, 3, 1)
+    if pixels.dtype == np.uint8 and scale == 1:
+        return pixels
+    return np.stack([np.rint(image.astype(np.float32) * scale).astype(np.uint8) for image in pixels])

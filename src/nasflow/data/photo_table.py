@@ -1,0 +1,99 @@
+"""A CSV file of images' paths and labels."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from nasflow.data.files import split_named
+from nasflow.data.images import Split
+from nasflow.data.photo_folders import Parts, files_below, is_image
+from nasflow.data.photos import Photo, Photos, class_key
+from nasflow.data.sheet import Sheet
+from nasflow.errors import InputError
+
+SUFFIXES = (".csv", ".tsv")
+# The first that a table has is taken, unless it has several of the first kind.
+PATH_COLUMNS = [
+    ("path", "file", "filename", "file_name", "filepath", "file_path", "image", "image_path", "image_name", "img"),
+    ("image_id", "id", "name"),
+]
+LABEL_COLUMNS = [("label", "labels"), ("class", "class_name", "category", "target")]
+SPLIT_COLUMNS = [("split", "set", "subset")]
+
+
+def read(tables: list[Path]) -> Photos:
+    """Several tables are the splits, by their names."""
+    photos = Photos(tables[0].parent, [])
+    for table in tables:
+        sheet = Sheet(table, *[name for names in PATH_COLUMNS for name in names])
+        paths, labels, splits = (_column(sheet, kinds) for kinds in (PATH_COLUMNS, LABEL_COLUMNS, SPLIT_COLUMNS))
+        own = table_split(table) if len(tables) > 1 else "train"
+        assert paths is not None and own
+        if labels is None and own == "test":
+            photos.warnings.append(f"left out {table.name}, which has no labels")
+            continue
+        if labels is None:
+            raise InputError(f"{table} has no column named label; its columns are {', '.join(sheet.names[:20])}")
+        finder, unlabelled = _Finder(table), 0
+        for at, (row, path, label) in enumerate(zip(sheet.rows, paths, labels, strict=True)):
+            if not path or not label:
+                unlabelled += 1
+            elif split := (split_named(splits[at]) if splits and splits[at] else own):
+                photos.files.append(Photo(finder.find(path, row.line), label, split))
+            else:
+                raise InputError(f"line {row.line} of {table} has an unknown split; use train, validation or test")
+        if unlabelled:
+            photos.warnings.append(f"left out {unlabelled:,} rows of {table.name} that lack a path or a label")
+    if not photos.files:
+        raise InputError(f"{tables[0]} has no rows with both a path and a label")
+    return photos
+
+
+def table_split(table: Path) -> Split | None:
+    return next(filter(None, map(split_named, re.split(r"[-_. ]", table.stem))), None)
+
+
+def _column(sheet: Sheet, kinds: Sequence[tuple[str, ...]]) -> list[str] | None:
+    for names in kinds:
+        found = [name for name in names if name in sheet.names]
+        if len(found) > 1 and found[0] not in ("path", "label"):
+            raise InputError(f"{sheet.path} has the columns {' and '.join(found)}; name the one to use {kinds[0][0]}")
+        if found:
+            return sheet.column(found[0])
+    return None
+
+
+class _Finder:
+    """A path as written; or else the one image below the table's folder whose path ends most like it."""
+
+    def __init__(self, table: Path) -> None:
+        self.table, self.folder = table, table.parent
+
+    def find(self, written: str, line: int) -> Path:
+        path = self.folder / written.replace("\\", "/")
+        if len(written) > 1000 or "\0" in written:
+            raise InputError(f"line {line} of {self.table} does not hold a path")
+        if path.is_file():
+            return path
+        parts = [class_key(part) for part in path.relative_to(path.anchor).parts[::-1]]
+        candidates = self._by_name.get(parts[0], []) if parts else []
+        for depth, part in enumerate(parts[1:], start=2):
+            closer = [each for each in candidates if len(each) >= depth and class_key(each[-depth]) == part]
+            if not closer:
+                break
+            candidates = closer
+        if len(candidates) > 1:
+            places = " or ".join("/".join(each) for each in candidates[:2])
+            raise InputError(f"line {line} of {self.table} names {written!r}, which may be {places}; give its folder")
+        return self.folder.joinpath(*candidates[0]) if candidates else path
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Parts]]:
+        found = defaultdict(list)
+        for parts in files_below(self.folder):
+            if is_image(name := class_key(parts[-1])):
+                found[name].append(parts)
+                found[name.rpartition(".")[0]].append(parts)
+        return found

@@ -1,0 +1,152 @@
+"""Labelled image files, and decoding them all into a data set."""
+
+import hashlib
+import re
+import sys
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import median_low
+from tempfile import TemporaryFile
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from nasflow.cpus import usable_cores
+from nasflow.data.decoding import UnreadableError, decode, native_shape
+from nasflow.data.images import Dataset, Images, Split, make_dataset
+from nasflow.data.pixels import PixelsOnDisk
+from nasflow.errors import InputError
+from nasflow.spaces.blueprint import Shape
+
+MAX_UNREADABLE_SHARE = 0.1
+MAX_DEFAULT_SIDE = 128
+NAMED_IN_A_WARNING = 20
+CHUNK = 32  # files for a thread at a time
+
+T = TypeVar("T")
+
+
+class Photo(NamedTuple):
+    path: Path
+    label: str
+    split: Split
+
+
+@dataclass(frozen=True)
+class Photos:
+    root: Path
+    files: list[Photo]
+    warnings: list[str] = field(default_factory=list)
+
+    def fingerprint(self) -> str:
+        """Of the files' bytes, so that resuming decodes nothing. Names and order do not count."""
+        digests = _for_each(
+            self.files, lambda photo: f"{photo.split} {class_key(photo.label)} {_digest(photo.path)}", "checking"
+        )
+        return hashlib.sha256("\n".join(sorted(map(str, digests))).encode()).hexdigest()
+
+    def decoded(self, size: tuple[int, int] | None) -> Dataset:
+        unreadable: dict[Photo, UnreadableError] = {}
+        shapes = Counter(shape for _, shape in self._readable(native_shape, "reading", unreadable))
+        shape = Shape(max(each.channels for each in shapes), *(size or _usual_size(shapes)))
+        file, found = TemporaryFile(), []  # noqa: SIM115  # it lasts as long as the data set
+        for photo, pixels in self._readable(lambda path: decode(path, shape), "decoding", unreadable):
+            file.write(pixels.data)
+            found.append((photo, hashlib.sha256(pixels.data).digest()[:8]))
+        classes, numbers = numbered_classes(photo.label for photo, _ in found)
+        everything = Images(
+            PixelsOnDisk(file, np.arange(len(found)), (shape.height, shape.width, shape.channels)),
+            np.array([numbers[photo.label] for photo, _ in found], np.int64),
+        )
+        # By content, so that the splits do not depend on the files' names or formats.
+        order = sorted(range(len(found)), key=lambda row: (found[row][1], everything.labels[row]))
+        rows = {
+            split: [row for row in order if found[row][0].split == split] for split in ("train", "validation", "test")
+        }
+        train, validation, test = (everything[np.array(own, np.int64)] for own in rows.values())
+        dataset = make_dataset(train, test or None, classes, False, validation or None)
+        warnings = [*self.warnings, *([f"skipped {self._listed(unreadable)}"] if unreadable else [])]
+        return replace(dataset, origin=self.fingerprint(), warnings=tuple(warnings))
+
+    def _readable(
+        self, read: Callable[[Path], T], doing: str, unreadable: dict[Photo, UnreadableError]
+    ) -> Iterator[tuple[Photo, T]]:
+        files = [photo for photo in self.files if photo not in unreadable]
+        for photo, outcome in zip(files, _for_each(files, lambda photo: read(photo.path), doing), strict=True):
+            if not isinstance(outcome, UnreadableError):
+                yield photo, outcome
+                continue
+            unreadable[photo] = UnreadableError(str(outcome))  # without its traceback, which holds the image
+            if len(unreadable) > MAX_UNREADABLE_SHARE * len(self.files):
+                raise InputError(
+                    f"over {MAX_UNREADABLE_SHARE:.0%} of the {len(self.files):,} images in {self.root} cannot be read, "
+                    f"starting with {self._listed(unreadable, 3)}; convert or remove them"
+                )
+
+    def _listed(self, unreadable: dict[Photo, UnreadableError], most: int = NAMED_IN_A_WARNING) -> str:
+        names = [f"{_relative(photo.path, self.root)} ({error})" for photo, error in list(unreadable.items())[:most]]
+        return ", ".join(names) + (f" and {len(unreadable) - most:,} more" if len(unreadable) > most else "")
+
+
+def class_key(label: str) -> str:
+    return tidied(label).casefold()
+
+
+def tidied(name: str) -> str:
+    """Composed, as macOS does not, and printable whatever bytes the file system held."""
+    return " ".join(unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode()).split())
+
+
+def numbered_classes(labels: Iterable[str]) -> tuple[list[str], dict[str, int]]:
+    """The classes in natural order, each in its commonest spelling, and the number of every spelling."""
+    counts = Counter(labels)
+    spellings: dict[str, str] = {}
+    for label in sorted(counts, key=lambda label: (-counts[label], label)):
+        spellings.setdefault(class_key(label), tidied(label))
+    keys = sorted(spellings, key=lambda key: (re.sub(r"\d+", lambda digits: digits[0].zfill(30), key), key))
+    numbers = {key: number for number, key in enumerate(keys)}
+    return [spellings[key] for key in keys], {label: numbers[class_key(label)] for label in counts}
+
+
+def _usual_size(shapes: Counter[Shape]) -> tuple[int, int]:
+    height, width = (median_low(shape[axis] for shape in shapes.elements()) for axis in (1, 2))
+    scale = min(1, MAX_DEFAULT_SIDE / max(height, width))
+    return max(1, round(height * scale)), max(1, round(width * scale))
+
+
+def _for_each(files: Sequence[Photo], work: Callable[[Photo], T], doing: str) -> Iterator[T | UnreadableError]:
+    def attempt(photo: Photo) -> T | UnreadableError:
+        try:
+            return work(photo)
+        except UnreadableError as error:
+            return error
+
+    threads, title = usable_cores(), f"{doing} {len(files):,} images"
+    starts = range(0, len(files), threads * CHUNK)
+    if not (live := sys.stderr.isatty()):
+        print(title, file=sys.stderr, flush=True)
+    with ThreadPoolExecutor(threads) as pool:
+        for start in track(starts, title, console=Console(stderr=True), transient=True, disable=not live):
+            chunks = [files[at : at + CHUNK] for at in range(start, start + threads * CHUNK, CHUNK)]
+            for outcomes in pool.map(lambda chunk: list(map(attempt, chunk)), chunks):
+                yield from outcomes
+
+
+def _digest(path: Path) -> str:
+    try:
+        if not path.is_file():
+            return ""
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return ""
+
+
+def _relative(path: Path, root: Path) -> str:
+    return tidied(str(path.relative_to(root) if path.is_relative_to(root) else path))[:200]

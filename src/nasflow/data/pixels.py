@@ -1,0 +1,31 @@
+"""Decoded images in a scratch file, so that preparing them takes no more memory than a chunk."""
+
+from dataclasses import dataclass, replace
+from math import prod
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class PixelsOnDisk:
+    """Like an array of (image, height, width, channel). Indexing only chooses rows; `np.asarray` reads them."""
+
+    file: IO[bytes]
+    rows: NDArray[np.int64]
+    each: tuple[int, int, int]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.rows), *self.each)
+
+    def __getitem__(self, index: slice | NDArray[Any]) -> "PixelsOnDisk":
+        return replace(self, rows=self.rows[index])
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[np.uint8]:
+        pixels, size = np.empty(self.shape, np.uint8), prod(self.each)
+        for image, row in zip(pixels, self.rows.tolist(), strict=True):
+            self.file.seek(row * size)
+            image[:] = np.frombuffer(self.file.read(size), np.uint8).reshape(self.each)
+        return pixels

@@ -1,0 +1,71 @@
+"""A split as a safetensors object, written and read without holding it in memory."""
+
+import json
+from itertools import chain
+from math import prod
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors import numpy as safetensors
+
+from nasflow.data.images import Images, Split
+from nasflow.data.text import Tokens
+from nasflow.errors import StoreError
+from nasflow.store.base import Store
+from nasflow.store.folder import FolderStore
+
+Examples = Images | Tokens
+
+
+def split_key(split: Split) -> str:
+    return f"data/{split}.safetensors"
+
+
+def missing_splits(store: Store) -> list[Split]:
+    present = store.keys("data")
+    return [split for split in get_args(Split) if split_key(split) not in present]
+
+
+def write_split(store: Store, split: Split, examples: Examples) -> None:
+    if not isinstance(examples, Images):
+        store.put(split_key(split), safetensors.save({"tokens": np.ascontiguousarray(examples)}))
+        return
+    # The library writes only whole arrays, so the header is made here.
+    labels, shape = examples.labels.astype("<i8").tobytes(), examples.pixels.shape
+    entries = {
+        "labels": {"dtype": "I64", "shape": shape[:1], "data_offsets": [0, len(labels)]},
+        "pixels": {"dtype": "U8", "shape": shape, "data_offsets": [len(labels), len(labels) + prod(shape)]},
+    }
+    header = json.dumps(entries).encode()
+    header += b" " * (-len(header) % 8)
+    start = len(header).to_bytes(8, "little") + header + labels
+    store.put_chunks(split_key(split), chain([start], map(bytes, examples.chunks())), len(start) + prod(shape))
+
+
+def read_split(store: Store, split: Split) -> Examples:
+    """Pixels are mapped from a file, so workers on one machine share them and they may exceed its memory."""
+    key = split_key(split)
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        if isinstance(store, FolderStore):
+            path = store.root / key
+        else:
+            store.get_file(key, path := Path(scratch, split))
+        try:
+            with safe_open(path, "numpy") as arrays:
+                if arrays.keys() == ["tokens"]:
+                    tokens: Tokens = arrays.get_tensor("tokens")
+                    return tokens
+                return Images(_mapped(path, "pixels"), arrays.get_tensor("labels"))
+        except (SafetensorError, KeyError, OSError, ValueError) as error:
+            raise StoreError(f"{store.location}/{key} is missing or damaged; delete it and run again") from error
+
+
+def _mapped(path: Path, name: str) -> NDArray[Any]:
+    with path.open("rb") as file:
+        entry = json.loads(file.read(int.from_bytes(file.read(8), "little")))[name]
+        offset = file.tell() + entry["data_offsets"][0]
+    return np.asarray(np.memmap(path, np.uint8, "c", offset, tuple(entry["shape"])))

@@ -1,0 +1,303 @@
+import io
+import tarfile
+import tracemalloc
+import unicodedata
+import zipfile
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from nasflow.data import archives, decoding, images
+from nasflow.data.prepared import prepare
+from nasflow.data.sources import read_source, source_fingerprint
+from nasflow.data.split_files import read_split, write_split
+from nasflow.errors import InputError
+from nasflow.spaces.blueprint import Shape
+from nasflow.spec import Data
+from nasflow.store import open_store
+from tests.helpers import Simulation, make_spec, stored
+
+CLASSES = ["café", "dog 2", "dog 10"]
+PIXELS = np.random.default_rng(0).integers(0, 256, (30, 6, 8, 3), np.uint8)
+LABELS = np.arange(30) % 3
+
+
+def encoded(image, format="PNG", **options):
+    buffer = io.BytesIO()
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def laid_out(name):
+    return {name(number, CLASSES[label]): encoded(PIXELS[number]) for number, label in enumerate(LABELS)}
+
+
+CLEAN = laid_out(lambda number, label: f"{label}/{number}.png")
+FLAT = laid_out(lambda number, label: f"images/im {number}.png")
+
+
+def contents(source, **settings):
+    info, splits = prepare(Data(source=str(source), **settings))
+    return info.classes, {name: (np.asarray(own.pixels).tolist(), own.labels.tolist()) for name, own in splits.items()}
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    return contents(stored(tmp_path_factory.mktemp("clean"), CLEAN))
+
+
+def test_class_folders_are_split_in_proportion(clean):
+    classes, splits = clean
+    assert classes == CLASSES
+    assert [sorted(np.bincount(labels)) for _, labels in splits.values()] == [[6, 7, 7], [1, 1, 2], [2, 2, 2]]
+    found = sorted(pair for own in splits.values() for pair in zip(*own, strict=True))
+    assert found == sorted(zip(PIXELS.tolist(), LABELS.tolist(), strict=True))
+
+
+def test_an_untidy_folder_gives_what_a_clean_one_does(tmp_path, clean):
+    files = {"Thumbs.db": b"x", "__MACOSX/a/._1.png": b"x", "notes/train.txt": "x"}
+    for number, label in enumerate(LABELS):
+        folder, rotated = unicodedata.normalize("NFD", CLASSES[label]), Image.Exif()
+        rotated[0x0112] = 6
+        picture = Image.fromarray(PIXELS[number])
+        name, content = [
+            (f"Föto {99 - number}.BMP", encoded(picture, "BMP")),
+            (f"deeper/{number}.tiff", encoded(picture.convert("CMYK"), "TIFF")),
+            (f"{number}.WebP", encoded(picture, "WEBP", lossless=True)),
+            (f"really png {number}.JPG", encoded(picture.convert("RGBA"))),
+            (f"{number}.png", encoded(picture.rotate(90, expand=True), exif=rotated)),
+        ][number % 5]
+        files |= {f"My photos/{folder}/{name}": content, f"My photos/{folder}/.ipynb_checkpoints/{name}": content}
+        files[f"My photos/{folder}/.DS_Store"] = b"x"
+    assert contents(stored(tmp_path, files)) == clean
+
+
+GREY = np.arange(48, dtype=np.uint8).reshape(6, 8) * 5
+
+
+@pytest.mark.parametrize(
+    ("picture", "format", "expected"),
+    [
+        (Image.fromarray(GREY), "PNG", GREY),
+        (Image.fromarray(GREY.astype(np.uint16) * 257), "PNG", GREY),
+        (Image.fromarray(GREY.astype(np.uint16) * 257), "PPM", GREY),
+        (Image.fromarray(GREY.astype(np.float32) / 255), "TIFF", GREY),
+        (Image.fromarray(GREY).convert("P"), "GIF", GREY),
+        (Image.fromarray(GREY > 99), "PNG", 255 * (GREY > 99)),
+        (Image.fromarray(np.dstack([0 * GREY, GREY])), "PNG", 255 - GREY),
+        (Image.new("CMYK", (80, 60), (0, 0, 0, 155)), "JPEG", np.full((6, 8), 100)),
+    ],
+)
+def test_every_mode_decodes_to_its_value(tmp_path, picture, format, expected):
+    picture.save(tmp_path / "file", format)
+    assert np.array_equal(decoding.decode(tmp_path / "file", Shape(3, 6, 8)), np.dstack([expected] * 3))
+
+
+@pytest.mark.parametrize(
+    ("mode", "sizes", "size", "shape"),
+    [
+        ("L", [(5, 7), (9, 9), (300, 200)], None, (1, 9, 9)),
+        ("RGB", [(400, 300)], None, (3, 96, 128)),
+        ("RGB", [(4, 4)], 12, (3, 12, 12)),
+    ],
+)
+def test_the_size_is_the_usual_one_unless_given(tmp_path, mode, sizes, size, shape):
+    files = {f"{n % 2}/{n}.png": encoded(Image.new(mode, sizes[n % len(sizes)], n)) for n in range(12)}
+    assert prepare(Data(source=stored(tmp_path, files), size=size))[0].shape == shape
+
+
+def test_any_source_can_be_resized():
+    resized = read_source("digits", size=(4, 6))
+    assert (resized.train.shape, resized.fingerprint()) == ((1, 4, 6), source_fingerprint("digits", "word"))
+
+
+@pytest.mark.parametrize(
+    "folders", [("train", "val", "test"), ("Training", "VALIDATION", "Test"), ("TRAIN", "valid", "testing")]
+)
+def test_classes_are_matched_by_name_across_splits(tmp_path, folders):
+    def name(number, label):
+        split = 0 if number < 24 else 1 if label == "dog 10" else 2
+        return f"set/{folders[split]}/{label.upper() if split else label}/{number}.png"
+
+    classes, splits = contents(stored(tmp_path, laid_out(name)))
+    assert classes == CLASSES
+    assert [sorted(labels) for _, labels in splits.values()] == [sorted(LABELS[:24]), [2, 2], [0, 0, 1, 1]]
+
+
+def test_the_summary_warns_of_what_a_user_would_want_to_know(tmp_path):
+    files = laid_out(lambda number, label: f"train/{'rare' if number < 5 else 'common'}/{number}.png")
+    files |= {"test/rare/a.png": encoded(PIXELS[0]), "test/new/b.png": encoded(GREY), "test/c.png": encoded(GREY)}
+    files |= {
+        "val/common/d.png": encoded(GREY.T),
+        "train/rare/cut.png": encoded(PIXELS[0])[:80],
+        "train/rare/e.jpg": b"",
+    }
+    info, _ = prepare(Data(source=stored(tmp_path, files)))
+    assert (info.classes, info.class_counts) == (["common", "new", "rare"], [25, 0, 5])
+    expected = [
+        "left out 1 images in 'test'",
+        "train/rare/e.jpg (it is not an image in a known format), train/rare/cut.png (image file is truncated",
+        "no training image is of the class 'new'",
+        "the largest class is 5 times the smallest",
+        "1 images are in both the train and the test split",
+    ]
+    assert all(part in warning for part, warning in zip(expected, info.warnings, strict=True)), info.warnings
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def tarred(files, link=None):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        if link:
+            member = tarfile.TarInfo("café")
+            member.type, member.linkname = tarfile.SYMTYPE, str(link)
+            archive.addfile(member)
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def test_archives_give_what_their_folder_does_and_follow_no_link(tmp_path, clean):
+    (outside := tmp_path / "outside").mkdir()
+    windows = {"photos\\" + name.replace("/", "\\"): content for name, content in CLEAN.items()}
+    packed = {"a.ZIP": zipped(windows), "b.tar.gz": tarred(CLEAN, link=outside)}
+    stored(tmp_path, packed)
+    assert [contents(tmp_path / name) for name in packed] == [clean, clean]
+    assert not list(outside.iterdir())
+
+
+def table(header="path,label", row="images/im {number}.png,{label}"):
+    return "\n".join([header, *(row.format(number=n, label=CLASSES[label]) for n, label in enumerate(LABELS))]) + "\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        table(),
+        table().encode("utf-16"),
+        table().replace("\n", "\r\n\r\n").encode("cp1252"),
+        table("My photos;\n;\nLabel ; File Name", "{label}; images\\IM {number}.PNG").encode("utf-8-sig"),
+        table("id\tclass", "im {number}\t{label}"),
+        table("id,path,label", "{number},C:\\Users\\me\\images\\im {number}.png,{label}"),
+    ],
+)
+def test_a_table_gives_what_folders_do(tmp_path, clean, content):
+    stored(tmp_path, FLAT | {"labels.csv": content})
+    assert contents(tmp_path / "labels.csv") == contents(tmp_path) == clean
+
+
+def test_a_table_or_its_name_may_give_the_splits(tmp_path):
+    header, *rows = table().splitlines()
+    parts = {"train.csv": rows[:20], "val_labels.csv": rows[20:24], "test.csv": rows[24:]}
+    by_name = contents(stored(tmp_path / "a", FLAT | {name: "\n".join([header, *own]) for name, own in parts.items()}))
+    marked = [
+        f"{row},{split}" for split, own in zip(["Train", "valid", "test"], parts.values(), strict=True) for row in own
+    ]
+    assert by_name == contents(stored(tmp_path / "b", FLAT | {"all.csv": "\n".join([f"{header},split", *marked])}))
+    assert [len(labels) for _, labels in by_name[1].values()] == [20, 4, 6]
+
+
+def test_every_form_may_be_in_s3(bucket, clean):
+    stored(bucket, {f"folders/{name}": content for name, content in CLEAN.items()} | {"a.zip": zipped(CLEAN)})
+    stored(f"{bucket}/flat", FLAT | {"labels.csv": table()})
+    assert [contents(f"{bucket}/{name}") for name in ("folders", "a.zip", "flat/labels.csv")] == [clean] * 3
+
+
+def saved(**arrays):
+    buffer = io.BytesIO()
+    np.savez(buffer, **arrays)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("arrays", "classes"),
+    [
+        ({"x_train": PIXELS[:24], "y_train": LABELS[:24], "x_test": PIXELS[24:], "y_test": LABELS[24:]}, "012"),
+        (
+            {
+                "train_images": PIXELS[:24] / 255,
+                "train_labels": 1.0 + LABELS[:24, None],
+                "test_images": PIXELS[24:] / 255,
+                "test_labels": 1 + LABELS[24:, None],
+            },
+            "123",
+        ),
+        ({"X": PIXELS.transpose(0, 3, 1, 2), "y": np.eye(3)[LABELS], "classes": list("cba")}, "cba"),
+        ({"images": PIXELS.astype(np.uint16) * 257, "labels": np.array([b"a", b"b", b"c"])[LABELS]}, "abc"),
+    ],
+)
+def test_arrays_in_any_usual_layout(tmp_path, arrays, classes):
+    names, splits = contents(stored(tmp_path, {"data.npz": saved(**arrays)}) + "/data.npz")
+    found = sorted(pair for own in splits.values() for pair in zip(*own, strict=True))
+    assert (names, found) == (list(classes), sorted(zip(PIXELS.tolist(), LABELS.tolist(), strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("files", "source", "cause"),
+    [
+        (FLAT, "", "no two classes"),
+        (FLAT, "images/im 0.png", "a single image"),
+        (CLEAN | {f"café/bad{n}.png": b"x" for n in range(4)}, "", r"over 10% of the 34 images.*café/bad0.png"),
+        ({f"{n % 2}/{n}.png": encoded(Image.new("1", (99, 99))) for n in range(9)}, "", "limit of 5,000 pixels"),
+        ({f"test/{name}": content for name, content in CLEAN.items()} | CLEAN, "", "no train folder"),
+        (FLAT | {"a.csv": table("path,kind")}, "", "no column named label"),
+        (FLAT | {"a.csv": table("file,image,label", "a,b,c")}, "", "columns file and image"),
+        (FLAT | {"a.csv": table("path,label,split", "a,b,fold1")}, "", "line 2 .* unknown split"),
+        (FLAT | {"old/im 0.png": b"", "a.csv": table(row="im {number}.png,{label}")}, "a.csv", "which may be"),
+        (FLAT | {"a.csv": table(), "b.csv": table()}, "", "several tables"),
+        ({"a.zip": zipped(CLEAN | {"../x.png": b"x"})}, "a.zip", "outside its folder"),
+        ({"a.tgz": tarred({"/x.png": b"x"})}, "a.tgz", "outside its folder"),
+        ({"a.zip": zipped({"a": bytes(10**6)})}, "a.zip", "limit of 100 times"),
+        ({"a.tgz": tarred({"a": bytes(10**6)})}, "a.tgz", "limit of 100 times"),
+        ({"a.zip": zipped(CLEAN)[:999]}, "a.zip", "cannot unpack"),
+        ({"a.zip": zipped(FLAT)}, "a.zip", r"a\.zip has images but no two classes"),
+        ({"a.npz": saved(x=np.array([{}, {}]), y=[0, 1])}, "a.npz", "never unpickles"),
+        ({"a.npz": saved(x=PIXELS)}, "a.npz", "name them x and y"),
+        ({"a.npz": saved(x=PIXELS - 0.5, y=LABELS)}, "a.npz", "run from -0.5"),
+        ({"a.npz": saved(x=PIXELS.reshape(30, -1), y=LABELS)}, "a.npz", r"the shape \(30, 144\)"),
+        ({"a.npz": saved(x=PIXELS, y=LABELS / 2)}, "a.npz", "one class each"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_data_is_refused_with_the_cause(tmp_path, monkeypatch, files, source, cause):
+    monkeypatch.setattr(decoding, "MAX_PIXELS", 5000)
+    monkeypatch.setattr(archives, "ALWAYS_ALLOWED_BYTES", 0)
+    with pytest.raises(InputError, match=cause):
+        read_source(f"{stored(tmp_path, files)}/{source}")
+
+
+def test_resuming_decodes_nothing_but_notices_a_changed_image(tmp_path, monkeypatch):
+    spec = make_spec(data={"source": stored(tmp_path / "photos", CLEAN)})
+    Simulation(tmp_path / "s", spec)
+    monkeypatch.setattr(Image, "open", None)
+    (tmp_path / "photos/café/0.png").rename(tmp_path / "photos/café/renamed.png")
+    Simulation(tmp_path / "s", spec)
+    (tmp_path / "photos/café/renamed.png").rename(tmp_path / "photos/dog 2/0.png")
+    with pytest.raises(InputError, match="not the data that it was started on"):
+        Simulation(tmp_path / "s", spec)
+
+
+def test_preparing_never_holds_the_pixels_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(images, "CHUNK_BYTES", 2**18)
+    monkeypatch.setattr("nasflow.data.photos.CHUNK", 1)
+    monkeypatch.setattr("nasflow.data.photos.usable_cores", lambda: 2)
+    settings, store = Data(source=stored(tmp_path / "photos", CLEAN), size=512), open_store(str(tmp_path / "s"))
+    Image.init()
+    tracemalloc.start()
+    train = prepare(settings)[1]["train"]
+    write_split(store, "train", train)
+    mapped = read_split(store, "train")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert np.array_equal(mapped.pixels, train.pixels)
+    assert peak < mapped.pixels.nbytes / 2
