@@ -6,14 +6,18 @@ from unicodedata import category
 
 from pydantic import Field, field_validator, model_validator
 
+from nasflow.budget import Budget, EarlyStopping, Limits, Retrain
+from nasflow.metric import MetricName
 from nasflow.settings import Settings
 from nasflow.spaces import AnySpace, CellSpace, GeneticSpace, MacroSpace
-from nasflow.strategies import AnyStrategy, RlSettings
+from nasflow.strategies import AnyStrategy, SurrogateSettings
 from nasflow.training_spec import Training, training_value
 
 MAX_GRID_POINTS = 10_000
 MAX_NAME_BYTES = 200
 FINAL_EPOCHS_FACTOR = 4
+
+Side = Annotated[int, Field(ge=1, le=1024)]
 
 
 class Data(Settings):
@@ -22,18 +26,12 @@ class Data(Settings):
     validation: int | None = Field(None, ge=1)
     unit: Literal["word", "character"] = "word"
     vocabulary: int = Field(10_000, ge=3, le=1_000_000)
+    size: tuple[Side, Side] | None = None
 
-
-class Budget(Settings):
-    children: int = Field(24, ge=1, le=1_000_000)
-    parallel: int = Field(2, ge=1, le=10_000)
-    mode: Literal["rounds", "async"] = "rounds"
-    per_pod: int = Field(1, ge=1, le=64)
-
-
-class EarlyStopping(Settings):
-    first_epoch: int = Field(1, ge=1)
-    factor: int = Field(3, ge=2, le=100)
+    @field_validator("size", mode="before")
+    @classmethod
+    def _square_or_not(cls, size: Any) -> Any:
+        return [size, size] if isinstance(size, str | int) else size
 
 
 def expand_bare_kinds(strategies: Any) -> Any:
@@ -47,11 +45,16 @@ class Spec(Settings):
     data: Data
     space: Annotated[AnySpace, Field(discriminator="kind")] = GeneticSpace()
     genotype: str | None = Field(None, min_length=1)
-    strategies: list[Annotated[AnyStrategy, Field(discriminator="kind")]] = Field([RlSettings()], min_length=1)
+    strategies: list[Annotated[AnyStrategy, Field(discriminator="kind")]] = Field([SurrogateSettings()], min_length=1)
+    metric: MetricName | None = None
     budget: Budget = Budget()
+    limits: Limits = Limits()
+    early_stopping: EarlyStopping | None = None
+    retrain: Retrain | None = None
     training: Training = Training()
     grid: dict[str, list[Any]] = Field({})
     final: dict[str, Any] = Field({})
+    baseline: bool = False
     seed: int = Field(0, ge=0)
 
     @property
@@ -81,6 +84,12 @@ class Spec(Settings):
     def _default_space_kind(cls, space: Any) -> Any:
         return {"kind": "genetic"} | space if isinstance(space, dict) else space
 
+    @field_validator("early_stopping", "retrain", mode="before")
+    @classmethod
+    def _on_or_off(cls, given: Any) -> Any:
+        switches: dict[str, Any] = {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None}
+        return switches.get(str(given).lower(), given) if isinstance(given, str | bool) else given
+
     _expand_bare_kinds = field_validator("strategies", mode="before")(expand_bare_kinds)
 
     @field_validator("grid", mode="before")
@@ -104,7 +113,7 @@ class Spec(Settings):
 
     @model_validator(mode="after")
     def _check_labels(self) -> Self:
-        labels = ["grid", "final"]
+        labels = ["grid", "final", "retrain", "baseline"]
         for strategy in self.strategies:
             if strategy.label in labels:
                 raise ValueError(f"strategies: the name {strategy.label!r} is taken; give each strategy its own `name`")

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import torch
 
 from nasflow.cpus import thread_count
-from nasflow.data.prepared import Examples, Split
+from nasflow.data.images import Split
+from nasflow.data.split_files import Examples
 from nasflow.engines.local import pool_size
 from nasflow.errors import NasflowError
 from nasflow.search.records import Manifest
@@ -50,10 +51,13 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples]) -> dict[str, 
 
     grid = [spec.training.changed(point) for point in Grid("", spec.grid).points if spec.grid]
     final = spec.final_training(spec.training)
+    child = hours(spec.training, spec.training.best_of_last)
+    if spec.budget.hours:
+        planned["search"] = min(planned["search"], ceil(spec.budget.hours / child))
     stages = {
-        "search": planned["search"] * hours(spec.training, spec.training.best_of_last),
+        "search": planned["search"] * child,
         "grid": sum(hours(settings, settings.best_of_last) for settings in grid),
-        "final": hours(final, final.epochs),
+        "final": planned["final"] * hours(final, final.epochs),
     }
 
     def elapsed(at_once: int) -> float:
@@ -71,10 +75,11 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples]) -> dict[str, 
 
 def _samples(manifest: Manifest) -> list[Sample]:
     """The smallest first."""
-    space, children, rng = manifest.spec.space, manifest.spec.budget.children, random_stream("estimate")
+    space, children = manifest.limited_space or manifest.spec.space, manifest.spec.budget.children
+    rng = random_stream("estimate")
     drawn = (space.decode(draw(space.decisions(children * (2 * at + 1) // (2 * SIZED)), rng)) for at in range(SIZED))
     return sorted(
-        Sample(blueprint_of(space, genotype, manifest.data.dimensions).size()["multiply_adds"], genotype)
+        Sample(blueprint_of(manifest.spec.space, genotype, manifest.data.dimensions).size()["multiply_adds"], genotype)
         for genotype in ([manifest.genotype] if manifest.genotype else drawn)
     )
 
@@ -95,6 +100,7 @@ def _seconds_per_example(trainer: Trainer, sample: Sample, settings: Training) -
                 started = time.perf_counter()
                 for _ in range(20 if on_gpu else 1):
                     step.position.zero_()
+                    task.feed(0)
                     advance()
                 step.total_loss.item()
                 times.append((time.perf_counter() - started) / (20 if on_gpu else 1))

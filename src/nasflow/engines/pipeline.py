@@ -35,7 +35,7 @@ def rounds_needed(manifest: Manifest, ledger: Ledger) -> int:
         short_rounds = max(short_rounds, batches + (0 < left < budget.children))
     search = short_rounds + ceil((children - short_rounds) / budget.parallel)
     unfinished, grid = (ceil(count / budget.parallel) for count in (len(ledger.attempts), manifest.planned["grid"]))
-    return unfinished + search + grid + 1
+    return unfinished + search + ceil(manifest.retrainings / budget.parallel) + grid + manifest.planned["final"]
 
 
 def rounds_with_spares(manifest: Manifest, ledger: Ledger) -> int:

@@ -18,7 +18,7 @@ class Worker:
         self.store = store
         manifest = read_manifest(store)
         read = partial(read_through_cache, store, manifest.data)
-        self.trainer = Trainer(manifest.spec.space, manifest.data, read, pick_device(slot))
+        self.trainer = Trainer(manifest.spec.space, manifest.data, read, pick_device(slot), manifest.metric)
 
     def work(self, ticket: Ticket, threads: int, on_epoch: Callable[[CurvePoint], None]) -> Result:
         if result := read_result(self.store, ticket):  # a retried pod

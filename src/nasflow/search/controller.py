@@ -2,21 +2,21 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nasflow.search import checkpoint
+from nasflow.search.conclusion import Order, conclusion
+from nasflow.search.halving import Halving
 from nasflow.search.journal import Journal
+from nasflow.search.kept_model import KeptModel
 from nasflow.search.ledger import Accepted, Ended, Issued, Told
-from nasflow.search.ranking import best_architecture, best_grid_trial
 from nasflow.search.records import Manifest
 from nasflow.search.tickets import Ticket, read_result
 from nasflow.seeding import derive_seed
-from nasflow.spec import Training
-from nasflow.strategies.base import Proposal
-from nasflow.strategies.grid import Grid
-from nasflow.trial import Result, Stage, Trial
+from nasflow.trial import BASELINE, Result, Stage, Trial
 
 MAX_ATTEMPTS = 3
+NOT_COPIED: dict[str, Any] = {"train_seconds": 0.0, "curve": [], "model": None}  # into a trial that reuses a result
 
 
 class Loss(NamedTuple):
@@ -39,10 +39,9 @@ class Controller:
         self.journal = journal
         self.ledger = journal.ledger
         self.asynchronous = spec.budget.mode == "async"
+        space = manifest.limited_space or spec.space
         self.strategies = {
-            each.label: each.build(
-                spec.space, derive_seed(spec.seed, each.label), spec.budget.parallel, self.asynchronous
-            )
+            each.label: each.build(space, derive_seed(spec.seed, each.label), spec.budget.parallel, self.asynchronous)
             for each in manifest.strategies
         }
         if key := journal.head.strategies:
@@ -54,6 +53,11 @@ class Controller:
             for trial in self.ledger.trials
             if trial.reuses is None and trial.stage != "final"
         }
+        self.kept = KeptModel(self.ledger, self.metric)
+        self.halving = spec.early_stopping and Halving(spec.early_stopping, spec.training.epochs, self.metric)
+        self.seconds = 0.0  # that the strategies' children have trained for
+        for id, result in self.ledger.results.items():
+            self._note(self.ledger.trials[id], result)
 
     def step(self, running: Collection[int] = (), losses: Mapping[int, Loss] = {}) -> list[Ticket]:
         """The attempts to start. Every earlier one must have ended, but for those at the trials in `running`."""
@@ -68,12 +72,13 @@ class Controller:
             self._tell_results()
             before = len(self.ledger.trials)
             self._issue_children()
-            if self._has_room() and all(self.ledger.trials[id].stage != "search" for id in self.ledger.untold):
+            if self._has_room() and not any(self._is_child(self.ledger.trials[id]) for id in self.ledger.untold):
                 self._conclude()
             if len(self.ledger.trials) == before:
                 break
         attempt = self.journal.next_attempt
         self._commit()
+        self.kept.clear_away(self.journal.store)
         return [Ticket(id, attempt) for id, attempts in self.ledger.attempts.items() if attempts[-1] == attempt]
 
     def give_up(self, error: str) -> None:
@@ -96,6 +101,9 @@ class Controller:
                 result = Result(state="failed", error=f"lost {made} times: {loss.reason}" if made > 1 else loss.reason)
             if result:
                 self.journal.record(Accepted(id=id, result=result))
+                self._note(self.ledger.trials[id], result)
+                if self.ledger.trials[id].stage != "final":
+                    self.kept.offer(result)
 
     def _tell_results(self) -> None:
         for id in [id for id in self.ledger.untold if id not in self.ledger.attempts]:
@@ -103,23 +111,23 @@ class Controller:
             if trial.reuses is not None:
                 if trial.reuses not in self.ledger.results:
                     continue
-                copied = self.ledger.results[trial.reuses].model_copy(update={"train_seconds": 0.0, "curve": []})
+                copied = self.ledger.results[trial.reuses].model_copy(update=NOT_COPIED)
                 self.journal.record(Accepted(id=id, result=copied))
-            if trial.stage == "search":
-                score = self.ledger.score(trial)
-                self.strategies[trial.strategy].tell(trial.child, None if score is None else self.metric.fitness(score))
+            if self._is_child(trial):
+                self.strategies[trial.strategy].tell(trial.child, self._fitness(trial))
             self.journal.record(Told(id=id))
 
     def _issue_children(self) -> None:
         """Fill the free slots, always from the strategy that is furthest behind."""
         waiting = set()
-        while self._has_room():
+        while self._has_room() and self._has_time():
             ready = [s for s in self.strategies if self.asked[s] < self.spec.budget.children and s not in waiting]
             if not ready:
                 break
             label = min(ready, key=lambda label: self.asked[label])
             if proposal := self.strategies[label].ask(self.asked[label]):
-                self._issue("search", label, self.asked[label], proposal, self.spec.training_of(proposal.genotype))
+                training = self.spec.training_of(proposal.genotype)
+                self._issue(Order("search", label, self.asked[label], proposal, training))
                 if self.asynchronous and self.ledger.trials[-1].reuses in self.ledger.results:
                     return  # so that it is told before more are sampled
             else:
@@ -129,55 +137,51 @@ class Controller:
         assert self.ledger.untold or not stuck, f"{stuck} wait for results, but none is due"
 
     def _conclude(self) -> None:
-        """The next part of what follows the search stage. A larger budget may bring a new winner here later."""
-        genotype = self.manifest.genotype
-        if genotype is None:
-            if not (best := best_architecture(self.ledger, self.metric)):
-                ((cause, _),) = Counter(result.error for result in self.ledger.results.values()).most_common(1)
-                cure = "mend the spec under a new name, or mend the machine and raise budget.children"
-                self.journal.record(Ended(error=f"every child failed, most often with: {cause}; {cure}"))
+        for order in conclusion(self.manifest, self.journal):
+            if isinstance(order, Ended):
+                self.journal.record(order)
+            elif self._has_room():
+                self._issue(order)
+            else:
                 return
-            genotype = best.trial.genotype
-        canonical = self.spec.space.canonical(genotype)
-        earlier = [trial for trial in self.ledger.trials if trial.canonical == canonical]
-        if not self._issue_grid(genotype, sum(trial.stage == "grid" for trial in earlier)):
-            self._issue_final_or_end(genotype, canonical, [trial for trial in earlier if trial.stage == "final"])
-
-    def _issue_grid(self, genotype: str, issued: int) -> bool:
-        grid = Grid(genotype, self.spec.grid)
-        for child in range(issued, self.manifest.planned["grid"]):
-            if not self._has_room():
-                break
-            self._issue("grid", "grid", child, grid.ask(child), self.spec.training_of(genotype))
-        return bool(self.ledger.untold)
-
-    def _issue_final_or_end(self, genotype: str, canonical: str, finals: list[Trial]) -> None:
-        if finals and self.ledger.score(finals[-1]) is not None:
-            self.journal.record(Ended(final=finals[-1].id))
-        elif finals and Told(id=finals[-1].id) in self.journal.uncommitted:
-            # It failed in this very step. A later run falls through to the next branch.
-            cause = self.ledger.results[finals[-1].id].error
-            cure = "run the same command to try it again, if need be with other `final` settings"
-            self.journal.record(Ended(error=f"the final training failed: {cause}; {cure}"))
-        else:
-            best = best_grid_trial(self.ledger, self.metric, canonical)
-            training = self.spec.final_training(best.training if best else self.spec.training_of(genotype))
-            self._issue("final", "final", len(finals), Proposal(genotype, repeat=len(finals)), training)
 
     def _has_room(self) -> bool:
         return len(self.ledger.attempts) < self.spec.budget.parallel
 
-    def _reusable(self, id: int | None) -> int | None:
-        """A failure that may have been the machine's is not passed on."""
-        result = None if id is None else self.ledger.results.get(id)
-        return None if result and result.score is None and not result.diverged else id
+    def _has_time(self) -> bool:
+        return self.spec.budget.hours is None or self.seconds < 3600 * self.spec.budget.hours
 
-    def _issue(self, stage: Stage, strategy: str, child: int, proposal: Proposal, training: Training) -> None:
-        id, canonical = len(self.ledger.trials), self.spec.space.canonical(proposal.genotype)
-        training = training.changed(proposal.training)
+    def _is_child(self, trial: Trial) -> bool:
+        return trial.stage == "search" and trial.strategy in self.strategies
+
+    def _note(self, trial: Trial, result: Result) -> None:
+        if trial.reuses is None and self._is_child(trial):
+            self.seconds += result.train_seconds
+            if self.halving:
+                self.halving.add(result)
+
+    def _fitness(self, trial: Trial) -> float | None:
+        result = self.ledger.results[trial.id if trial.reuses is None else trial.reuses]
+        if self.halving and result.state == "stopped":
+            return self.halving.expected_fitness(result)
+        return None if result.score is None else self.metric.fitness(result.score)
+
+    def _reusable(self, id: int | None, stage: Stage) -> int | None:
+        """A failure that may have been the machine's is not passed on, and the grid needs whole trainings."""
+        result = None if id is None else self.ledger.results.get(id)
+        is_unfit = result and (
+            (result.state == "failed" and not result.diverged) or (result.state, stage) == ("stopped", "grid")
+        )
+        return None if is_unfit else id
+
+    def _issue(self, order: Order) -> None:
+        stage, strategy, child, proposal, training = order
+        id, training, is_final = len(self.ledger.trials), training.changed(proposal.training), stage == "final"
+        is_baseline = is_final and strategy == BASELINE
+        canonical = proposal.genotype if is_baseline else self.spec.space.canonical(proposal.genotype)
         key = (canonical, proposal.repeat, training)
-        reuses = None if stage == "final" else self._reusable(self.trained.get(key))
-        if reuses is None and stage != "final":
+        reuses = None if is_final else self._reusable(self.trained.get(key), stage)
+        if reuses is None and not is_final:
             self.trained[key] = id
         trial = Trial(
             id=id,
@@ -191,6 +195,8 @@ class Controller:
             training=training,
             reuses=reuses,
             notes=proposal.notes,
+            cutoffs=self.halving.cutoffs() if self.halving and strategy in self.strategies else {},
+            to_beat=None if is_final else self.kept.score,
         )
         self.asked[strategy] += 1
         self.journal.record(Issued(trial=trial))

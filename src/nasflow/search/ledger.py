@@ -93,5 +93,6 @@ class Ledger(BaseModel):
                 self.ending = event
 
     def score(self, trial: Trial) -> float | None:
+        """Of a whole training."""
         result = self.results.get(trial.id)
-        return result.score if result else None
+        return result.score if result and result.state == "succeeded" else None

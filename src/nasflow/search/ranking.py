@@ -1,12 +1,13 @@
 """Which architecture and which settings are ahead."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from statistics import fmean
 from typing import NamedTuple
 
 from nasflow.metric import Metric
 from nasflow.search.ledger import Ledger
-from nasflow.trial import Trial
+from nasflow.trial import RETRAIN, Trial
 
 
 class Ranked(NamedTuple):
@@ -14,17 +15,17 @@ class Ranked(NamedTuple):
     score: float
 
 
-def ranked_architectures(ledger: Ledger, metric: Metric, strategy: str | None = None) -> list[Ranked]:
+def ranked_architectures(ledger: Ledger, metric: Metric, strategies: Collection[str] | None = None) -> list[Ranked]:
     """The best first, by the mean over a network's distinct trainings. A tie goes to the smaller network."""
     firsts: dict[str, Trial] = {}
     scores: dict[str, dict[int, float]] = defaultdict(dict)
     for trial in ledger.trials:
         result = ledger.results.get(trial.id)
-        if not result or trial.stage != "search" or strategy not in (None, trial.strategy):
+        if not result or trial.stage != "search" or (strategies is not None and trial.strategy not in strategies):
             continue
-        if result.score is not None:
+        if (score := ledger.score(trial)) is not None:
             firsts.setdefault(trial.canonical, trial)
-            scores[trial.canonical][trial.repeat] = result.score
+            scores[trial.canonical][trial.repeat] = score
         elif result.diverged:
             scores[trial.canonical][trial.repeat] = metric.worst
     ranked = (Ranked(trial, fmean(scores[canonical].values())) for canonical, trial in firsts.items())
@@ -32,7 +33,10 @@ def ranked_architectures(ledger: Ledger, metric: Metric, strategy: str | None = 
 
 
 def best_architecture(ledger: Ledger, metric: Metric) -> Ranked | None:
-    return next(iter(ranked_architectures(ledger, metric)), None)
+    """Among the retrained, if there are any: another's single score may be above their means by luck alone."""
+    retrained = {trial.canonical for trial in ledger.trials if trial.strategy == RETRAIN and trial.id in ledger.results}
+    ranked = ranked_architectures(ledger, metric)
+    return next((each for each in ranked if not retrained or each.trial.canonical in retrained), None)
 
 
 def best_grid_trial(ledger: Ledger, metric: Metric, canonical: str) -> Trial | None:
@@ -42,3 +46,20 @@ def best_grid_trial(ledger: Ledger, metric: Metric, canonical: str) -> Trial | N
         if trial.stage == "grid" and trial.canonical == canonical and (score := ledger.score(trial)) is not None
     ]
     return max(scored, key=lambda ranked: metric.fitness(ranked.score)).trial if scored else None
+
+
+def best_model(ledger: Ledger, metric: Metric) -> Trial | None:
+    """The trial whose weights are the search's: the winner's final training, or until there is one the best child."""
+    if ledger.ending and ledger.ending.final is not None:
+        return ledger.trials[ledger.ending.final]
+    finals = (ledger.trials[id] for id, result in reversed(ledger.results.items()) if result.model)
+    return next((trial for trial in finals if trial.stage == "final"), None) or best_kept_child(ledger, metric)
+
+
+def best_kept_child(ledger: Ledger, metric: Metric) -> Trial | None:
+    kept = [
+        ledger.trials[id]
+        for id, result in ledger.results.items()
+        if result.model and ledger.trials[id].stage != "final"
+    ]
+    return max(kept, key=lambda trial: metric.fitness(ledger.score(trial) or metric.worst), default=None)

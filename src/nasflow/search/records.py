@@ -10,6 +10,7 @@ from nasflow.errors import InputError, StoreError
 from nasflow.metric import Metric
 from nasflow.settings import STORED
 from nasflow.spaces import CellSpace
+from nasflow.spaces.limited import Limited
 from nasflow.spec import Spec
 from nasflow.store.base import Store
 from nasflow.strategies import AnyStrategy
@@ -40,15 +41,25 @@ class Manifest(Versioned):
         if isinstance(self.data, TextInfo) and isinstance(self.spec.space, CellSpace):
             blind_guess, by_character = len(self.data.vocabulary), self.data.unit == "character"
             return Metric("perplexity", blind_guess, self.spec.space.reward_scale, by_character)
-        return Metric()
+        return Metric(self.spec.metric or "accuracy")
 
     @property
     def planned(self) -> dict[str, int]:
         """The number of trials in each stage."""
         spec = self.spec
         if self.genotype is not None:
-            return {"search": 0, "grid": spec.grid_points if spec.grid else 0, "final": 1}
-        return {"search": spec.budget.children * len(spec.strategies), "grid": spec.grid_points, "final": 1}
+            return {"search": 0, "grid": spec.grid_points if spec.grid else 0, "final": 1 + spec.baseline}
+        search = spec.budget.children * len(spec.strategies) + self.retrainings
+        return {"search": search, "grid": spec.grid_points, "final": 1 + spec.baseline}
+
+    @property
+    def retrainings(self) -> int:
+        return self.spec.retrain.top * self.spec.retrain.times if self.spec.retrain and self.strategies else 0
+
+    @property
+    def limited_space(self) -> Limited | None:
+        limits = self.spec.limits.model_dump(exclude_none=True)
+        return Limited(self.spec.space, self.data.dimensions, limits) if limits else None
 
 
 def read_record(store: Store, key: str, kind: type[Record]) -> Record | None:

@@ -65,7 +65,9 @@ def _check_fit(spec: Spec, is_text: bool) -> None:
         raise InputError(
             f"{spec.data.source} holds {holds}, which a {spec.space.kind} network cannot read; use {kinds}"
         )
-    foreign = IMAGE_KEYS if is_text else TEXT_KEYS | {"unit", "vocabulary"}
+    if spec.metric and (spec.metric == "perplexity") != is_text:
+        raise InputError(f"bad spec: the metric {spec.metric} does not apply to {holds}; remove it")
+    foreign = IMAGE_KEYS | {"size"} if is_text else TEXT_KEYS | {"unit", "vocabulary"}
     parts = {"data": spec.data.model_fields_set, "training": spec.training.model_fields_set}
     for part, keys in (parts | {"grid": set(spec.grid), "final": set(spec.final)}).items():
         if wrong := sorted(keys & foreign):

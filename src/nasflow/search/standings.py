@@ -15,7 +15,7 @@ TOPS = (1, 5, 15)
 
 
 def strategy_standing(ledger: Ledger, metric: Metric, strategy: str) -> dict[str, Any]:
-    ranked = ranked_architectures(ledger, metric, strategy)
+    ranked = ranked_architectures(ledger, metric, [strategy])
     return {
         "best": leader(ranked[0] if ranked else None),
         "top": {str(top): fmean(r.score for r in ranked[:top]) if len(ranked) >= top else None for top in TOPS},

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nasflow.data.prepared import Examples, Split, TextInfo, make_splits, missing_splits, write_split
-from nasflow.data.sources import read_source
+from nasflow.data.images import Split
+from nasflow.data.prepared import TextInfo, prepare
+from nasflow.data.sources import source_fingerprint
+from nasflow.data.split_files import Examples, missing_splits, write_split
 from nasflow.errors import InputError
 from nasflow.search.journal import Journal
 from nasflow.search.ledger import Owner
@@ -17,7 +19,7 @@ from nasflow.store import open_store
 from nasflow.store.base import Store
 
 # The data itself is compared by its fingerprint, so it may move.
-FREE_TO_CHANGE = ("data.source", "budget.parallel", "budget.children", "budget.mode", "budget.per_pod")
+FREE_TO_CHANGE = ("data.source", "budget.", "baseline")
 
 
 def search_store(location: str, name: str) -> Store:
@@ -38,10 +40,19 @@ def start_search(store: Store, spec: Spec, genotype: str | None, owner: Owner) -
 def plan_search(spec: Spec, genotype: str | None) -> tuple[Manifest, Mapping[Split, Examples]]:
     """A new search, in memory."""
     settled(spec, genotype, None)  # a typo is reported before any download
-    info, splits = make_splits(read_source(spec.data.source, spec.data.unit), spec.data)
+    info, splits = prepare(spec.data)
     spec, genotype = settled(spec, genotype, isinstance(info, TextInfo))
     blueprint_of(spec.space, genotype or spec.space.decode([0] * len(spec.space.decisions(0))), info.dimensions)
-    return Manifest(format=FORMAT, spec=spec, given=_given(spec), genotype=genotype, data=info), splits
+    manifest = Manifest(format=FORMAT, spec=spec, given=_given(spec), genotype=genotype, data=info)
+    _check_limits(manifest)
+    return manifest, splits
+
+
+def _check_limits(manifest: Manifest) -> None:
+    if (space := manifest.limited_space) and manifest.genotype:
+        space.check(manifest.genotype, "this genotype")
+    elif space:
+        space.check_possible(manifest.spec.budget.children)
 
 
 def take_up_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]:
@@ -58,21 +69,26 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
     free = (*FREE_TO_CHANGE, "final.") if ending and ending.error else FREE_TO_CHANGE
     if changes := _changes(stored, spec, genotype, free):
         raise _different_search(store, changes)
-    dataset = read_source(spec.data.source, spec.data.unit)
-    if dataset.fingerprint() != stored.data.fingerprint:
+    if source_fingerprint(spec.data.source, spec.data.unit) != stored.data.fingerprint:
         raise _different_search(store, [f"{spec.data.source} is not the data that it was started on"])
-    if ending and not ending.error and spec.budget.children == stored.spec.budget.children:
+    resumed = stored.spec.model_copy(update={"budget": spec.budget, "final": spec.final, "baseline": spec.baseline})
+    manifest = stored.model_copy(update={"format": FORMAT, "spec": resumed, "given": _given(spec)})
+    if ending and not ending.error and _extent(resumed) == _extent(stored.spec):
         return stored, journal
+    _check_limits(manifest)
     journal = Journal.claim(store, owner)
     if missing := missing_splits(store):
-        _, splits = make_splits(dataset, spec.data.model_copy(update={"validation": stored.data.counts["validation"]}))
+        _, splits = prepare(spec.data.model_copy(update={"validation": stored.data.counts["validation"]}))
         for split in missing:
             write_split(store, split, splits[split])
-    resumed = stored.spec.model_copy(update={"budget": spec.budget, "final": spec.final})
-    manifest = stored.model_copy(update={"format": FORMAT, "spec": resumed, "given": _given(spec)})
     if manifest != stored:
         write_record(store, MANIFEST, manifest)
     return manifest, journal
+
+
+def _extent(spec: Spec) -> tuple[object, ...]:
+    """What may give a finished search more to do."""
+    return spec.budget.children, spec.budget.hours, spec.baseline
 
 
 def _given(spec: Spec) -> dict[str, Any]:

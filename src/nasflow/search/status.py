@@ -1,7 +1,7 @@
 """What `status` and `trials` report, as plain data."""
 
 from collections import Counter
-from math import log2
+from math import ceil, log2
 from typing import Any
 
 from nasflow.data.prepared import DataInfo, TextInfo
@@ -12,7 +12,7 @@ from nasflow.search.ledger import CANCELLED, SUBMITTED, Ledger
 from nasflow.search.ranking import best_architecture
 from nasflow.search.records import Manifest
 from nasflow.search.standings import leader, strategy_standing
-from nasflow.trial import Trial
+from nasflow.trial import BASELINE, RETRAIN, Trial
 
 
 def search_status(manifest: Manifest, journal: Journal) -> dict[str, Any]:
@@ -27,7 +27,9 @@ def search_status(manifest: Manifest, journal: Journal) -> dict[str, Any]:
         "stage": ledger.trials[-1].stage if ledger.trials else None,
         "trials": {
             "planned": planned_trials(manifest, ledger),
+            "done": len(ledger.results),
             "succeeded": states["succeeded"],
+            "stopped": states["stopped"],
             "failed": states["failed"],
             "unfinished": len(ledger.trials) - len(ledger.results),
         },
@@ -40,6 +42,7 @@ def search_status(manifest: Manifest, journal: Journal) -> dict[str, Any]:
         "train_seconds": sum(result.train_seconds for result in ledger.results.values()),
         "best": leader(best_architecture(ledger, metric)),
         "winner": _winner(journal, metric),
+        "baseline": _baseline(ledger),
         "error": ledger.ending.error if ledger.ending else None,
     }
 
@@ -54,8 +57,17 @@ def planned_trials(manifest: Manifest, ledger: Ledger) -> int:
     planned = manifest.planned
     if ledger.ending and ledger.ending.final is not None:
         return len(ledger.trials)
+    if hours := manifest.spec.budget.hours:
+        planned["search"] = min(planned["search"], _affordable(ledger, hours) + manifest.retrainings)
     earlier_endings = sum(t.stage != "search" for t in ledger.trials[: _last_child(ledger)])
     return max(len(ledger.trials), sum(planned.values()) + earlier_endings)
+
+
+def _affordable(ledger: Ledger, hours: float) -> int:
+    """Children, at the pace so far."""
+    children = [trial for trial in ledger.trials if trial.stage == "search" and trial.strategy != RETRAIN]
+    seconds = [ledger.results[trial.id].train_seconds for trial in children if trial.id in ledger.results]
+    return max(len(children), ceil(3600 * hours * len(seconds) / sum(seconds)) if any(seconds) else 0)
 
 
 def _last_child(ledger: Ledger) -> int:
@@ -95,10 +107,19 @@ def _winner(journal: Journal, metric: Metric) -> dict[str, Any] | None:
         **scores,
         **({"bits_per_character": bits} if metric.by_character else {}),
         "params": result.params,
+        "train_seconds": result.train_seconds,
         "training": trial.training.model_dump(),
         "trial": trial.id,
         "model": f"{journal.store.location}/{result.model}",
     }
+
+
+def _baseline(ledger: Ledger) -> dict[str, Any] | None:
+    trial = next((trial for trial in reversed(ledger.trials) if trial.stage == "final"), None)
+    if not trial or trial.strategy != BASELINE or not (result := ledger.results.get(trial.id)):
+        return None
+    outcome = result.model_dump(include={"test", "params", "train_seconds", "error"})
+    return {"genotype": trial.genotype, "validation": result.score, **outcome}
 
 
 def _row(trial: Trial, ledger: Ledger, unfinished: str) -> dict[str, Any]:

@@ -1,0 +1,50 @@
+"""Asynchronous successive halving, in the form that stops children rather than pausing them (Li and others, 2020).
+
+A child's ticket carries the score that it must reach at each rung, so a worker needs no word from the controller.
+"""
+
+from bisect import insort
+from statistics import fmean, median
+
+from nasflow.budget import EarlyStopping
+from nasflow.metric import Metric
+from nasflow.trial import Result
+
+
+class Halving:
+    def __init__(self, settings: EarlyStopping, epochs: int, metric: Metric) -> None:
+        self.factor, self.metric = settings.factor, metric
+        self.scores: dict[int, list[float]] = {}  # by rung, the best first
+        rung = settings.first_epoch
+        while rung < epochs:
+            self.scores[rung] = []
+            rung *= settings.factor
+        self.finishers: list[tuple[float, dict[int, float]]] = []  # fitnesses: the final one, and that at each rung
+
+    def add(self, result: Result) -> None:
+        """Of a child that was trained."""
+        if result.score is None:
+            return
+        reached = {
+            at.epoch: at.validation for at in result.curve if at.epoch in self.scores and at.validation is not None
+        }
+        for rung, score in reached.items():
+            insort(self.scores[rung], score, key=lambda score: -self.metric.fitness(score))
+        if result.state == "succeeded":
+            fitnesses = {rung: self.metric.fitness(score) for rung, score in reached.items()}
+            self.finishers.append((self.metric.fitness(result.score), fitnesses))
+
+    def cutoffs(self) -> dict[int, float | None]:
+        """To go on, a child must be among the best 1 / factor of those that reached the rung, itself included."""
+        return {
+            rung: scores[place - 1] if (place := (len(scores) + 1) // self.factor) else None
+            for rung, scores in self.scores.items()
+        }
+
+    def expected_fitness(self, stopped: Result) -> float:
+        """What it would have reached, had it gained as the finishers did; but no more than the middling one of them."""
+        assert stopped.score is not None
+        rung = stopped.curve[-1].epoch
+        final, then = fmean(each for each, _ in self.finishers), fmean(at[rung] for _, at in self.finishers)
+        gain = final / then if then else 1
+        return min(gain * self.metric.fitness(stopped.score), median(each for each, _ in self.finishers))
