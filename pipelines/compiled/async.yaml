@@ -29,6 +29,20 @@ components:
           parameterType: STRING
         search:
           parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+        report:
+          artifactType:
+            schemaTitle: system.HTML
+            schemaVersion: 0.0.1
   comp-prepare:
     executorLabel: exec-prepare
     inputDefinitions:
@@ -67,6 +81,10 @@ deploymentSpec:
         args:
         - '{{$.inputs.parameters[''search'']}}'
         - '{{$.inputs.parameters[''claim'']}}'
+        - '{{$.outputs.artifacts[''report''].path}}'
+        - '{{$.outputs.artifacts[''metrics''].path}}'
+        - '{{$.outputs.artifacts[''model''].path}}'
+        - '{{$}}'
         command:
         - nasflow
         - container

@@ -225,6 +225,20 @@ components:
           parameterType: STRING
         search:
           parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+        report:
+          artifactType:
+            schemaTitle: system.HTML
+            schemaVersion: 0.0.1
   comp-for-loop-1:
     dag:
       tasks:
@@ -462,6 +476,10 @@ deploymentSpec:
         args:
         - '{{$.inputs.parameters[''search'']}}'
         - '{{$.inputs.parameters[''claim'']}}'
+        - '{{$.outputs.artifacts[''report''].path}}'
+        - '{{$.outputs.artifacts[''metrics''].path}}'
+        - '{{$.outputs.artifacts[''model''].path}}'
+        - '{{$}}'
         command:
         - nasflow
         - container

@@ -1,1 +1,18 @@
-"""Neural architecture search, on a laptop or as a Kubeflow pipeline."""
+"""Neural architecture search, on a laptop or on Kubernetes. docs/model.md describes these names."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from nasflow.errors import InputError, NasflowError
+
+if TYPE_CHECKING:
+    from nasflow.api import Search, predict, run
+
+__all__ = ["InputError", "NasflowError", "Search", "predict", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    """Lazily, since every worker imports this package and none needs these."""
+    if name not in __all__:
+        raise AttributeError(f"module 'nasflow' has no attribute {name!r}")
+    return getattr(import_module("nasflow.api"), name)

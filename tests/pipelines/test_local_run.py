@@ -1,8 +1,10 @@
 """The compiled pipeline under KFP's own runner, with its containers' commands run as subprocesses."""
 
+import json
+
 import pytest
 
-from tests.helpers import TINY, nasflow, nasflow_json, outcomes
+from tests.helpers import TINY, nasflow, outcomes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*have no effect in the current local runner")
 
@@ -15,7 +17,12 @@ def test_the_all_three_pipeline_on_s3_gives_the_trials_of_a_local_run(run_pipeli
     trials = outcomes(f"{bucket}/runs/tiny")
     assert trials == outcomes(tmp_path / "tiny")
     assert {trial["strategy"] for trial in trials} == {"rl", "ga", "random", "grid", "final"}
-    assert nasflow_json("status", f"{bucket}/runs/tiny")["state"] == "finished"
+
+    (finish,) = (tmp_path / "kfp").glob("*/finish")
+    published = json.loads((finish / "executor_output.json").read_text())["artifacts"]["metrics"]["artifacts"][0]
+    card = json.loads((finish / "model/model.json").read_text())
+    assert published["metadata"]["test_accuracy"] == card["scores"]["test"] == trials[-1]["test"]
+    assert "<h1>tiny" in (finish / "report").read_text()
 
     run_pipeline("all", spec=TINY, store=f"{bucket}/runs")
     assert outcomes(f"{bucket}/runs/tiny") == trials

@@ -2,11 +2,12 @@
 
 import sys
 
-from nasflow.cli import bench, cluster_containers, containers, remote
+from nasflow.cli import bench, cluster_containers, containers, remote, results
 from nasflow.cli.commands import app
 from nasflow.errors import NasflowError
 
 containers.app.add_typer(cluster_containers.app)
+app.add_typer(results.app)
 app.add_typer(remote.app)
 app.add_typer(bench.app)
 app.add_typer(containers.app, name="container", hidden=True)

@@ -20,15 +20,14 @@ from nasflow.cli.options import (
     SpecArgument,
     WaitOption,
 )
-from nasflow.cli.progress import progress_display
+from nasflow.cli.progress import run_with_progress
+from nasflow.cli.spreadsheet import write_csv
 from nasflow.data.prepared import dimensions_of
-from nasflow.engines.local import run_locally
 from nasflow.errors import InputError
 from nasflow.search.journal import Journal
-from nasflow.search.ledger import Owner
 from nasflow.search.records import read_manifest
 from nasflow.search.settle import settled
-from nasflow.search.start import plan_search, search_store, start_search
+from nasflow.search.start import plan_search
 from nasflow.search.status import search_status, trial_rows
 from nasflow.settings import unknown
 from nasflow.spaces import blueprint_of
@@ -103,13 +102,19 @@ def status(
 def trials(
     search: SearchArgument,
     as_json: JsonOption = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
 ) -> None:
     """List every trial of a search."""
+    if as_json and as_csv:
+        raise InputError("give either --json or --csv")
     store = open_store(search)
     manifest, rows = read_manifest(store), trial_rows(Journal(store))
-    print(json.dumps(rows) if as_json else views.trials(rows, list(manifest.spec.grid), manifest.metric))
+    if as_csv:
+        write_csv(rows, sys.stdout)
+    else:
+        print(json.dumps(rows) if as_json else views.trials(rows, list(manifest.spec.grid), manifest.metric))
 
 
 @app.command()
@@ -159,9 +164,7 @@ def _run(spec: Spec, location: str, genotype: str | None, dry_run: bool, as_json
         print(json.dumps(report, indent=2) if as_json else views.estimate(report))
         return
     try:
-        manifest, journal = start_search(search_store(location, spec.name), spec, genotype, Owner.this_process())
-        with progress_display(manifest, journal) as display:
-            run_locally(manifest, journal, display)
+        manifest, journal = run_with_progress(spec, location, genotype)
     except KeyboardInterrupt:
         print("\nStopped. Run the same command to resume.", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None

@@ -5,9 +5,11 @@ import os
 import re
 import signal
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
+import nasflow
 from nasflow.cli import views
 from nasflow.engines.jobs.orphan import end_when_orphaned
 from nasflow.engines.pipeline import rounds_with_spares, with_strategies
@@ -24,6 +26,7 @@ from nasflow.specfile import PRESETS, load_spec, parse_spec
 from nasflow.store import open_store
 
 AS_SPECIFIED = "any"
+MAX_ROUNDS_BY_HOURS = 150  # hours alone bound nothing in advance, and a workflow holds only so many pods
 GPU_DEVICE = Path("/dev/nvidiactl")
 
 app = typer.Typer()
@@ -46,6 +49,7 @@ def prepare(spec: str, store: str, strategies: str, search_out: Path, claim_out:
         loaded = loaded if strategies == AS_SPECIFIED else with_strategies(loaded, strategies.split(","))
         manifest, journal = start_search(search_store(store, loaded.name), loaded, None, Owner(engine="kfp"))
     rounds = rounds_with_spares(manifest, journal.ledger)
+    rounds = min(rounds, MAX_ROUNDS_BY_HOURS) if manifest.spec.budget.hours else rounds
     print(f"{views.heading(manifest, journal)}; at most {rounds} rounds")
     _write_output(search_out, journal.store.location)
     _write_output(claim_out, journal.head.run)
@@ -81,12 +85,33 @@ def train(search: str, ticket: str, orphaned_after: int | None = None) -> None:
 
 
 @app.command()
-def finish(search: str, claim: str) -> None:
-    """Take in the last results, and fail unless the search has finished."""
+def finish(search: str, claim: str, outputs: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+    """Take in the last results, and fail unless the search has finished. `outputs` are what `_publish` takes."""
     manifest, journal, tickets = _step(search, claim)
     if tickets:
         raise NasflowError(f"the pipeline ran out of rounds before {search} finished; resubmit to continue")
     views.print_ending(search_status(manifest, journal))
+    if outputs:
+        _publish(search, *outputs)
+
+
+def _publish(location: str, report: str, metrics: str, model: str, executor_input: str) -> None:
+    search = nasflow.Search(location)
+    search.report(report)
+    search.export(model)
+    status = search.status()
+    winner, name = status["winner"], status["metric"]
+    values = {f"{split}_{name}": winner[split] for split in ("validation", "test")}
+    values |= {
+        "params": winner["params"],
+        "trials": status["trials"]["done"],
+        "device_hours": status["train_seconds"] / 3600,
+    }
+    _write_output(Path(metrics), json.dumps(values))
+    outputs = json.loads(executor_input)["outputs"]
+    artifacts = outputs["artifacts"]
+    artifacts["metrics"]["artifacts"][0]["metadata"] = values
+    _write_output(Path(outputs["outputFile"]), json.dumps({"artifacts": artifacts}))
 
 
 def _refuse_an_unusable_gpu() -> None:

@@ -2,9 +2,7 @@
 
 from nasflow.cli.views import table
 from nasflow.spaces.blueprint import Blueprint, Layer
-from nasflow.spaces.equations import LAYERS, LanguageBlueprint
-
-FORMULAS = {"add": "{} + {}", "mul": "{} * {}", "max": "max({}, {})"}
+from nasflow.spaces.equations import FORMULAS, LAYERS, LanguageBlueprint
 
 
 def architecture(blueprint: Blueprint | LanguageBlueprint, canonical: str) -> str:

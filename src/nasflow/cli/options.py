@@ -22,7 +22,9 @@ def _use_context(name: str | None) -> str | None:
     return name
 
 
-SpecArgument = Annotated[str, typer.Argument(metavar="SPEC", help="A YAML file, or a preset's name such as demo.")]
+SpecArgument = Annotated[
+    str, typer.Argument(metavar="SPEC", help="A YAML file, a preset's name such as demo, or your data.")
+]
 SearchArgument = Annotated[str, typer.Argument(metavar="SEARCH", help="STORE/NAME, such as runs/demo.")]
 SetOption = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the spec.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON.")]

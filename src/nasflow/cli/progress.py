@@ -9,11 +9,13 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from nasflow.cli import views
+from nasflow.engines.local import run_locally
 from nasflow.search.journal import Journal
-from nasflow.search.ledger import Accepted
+from nasflow.search.ledger import Accepted, Owner
 from nasflow.search.records import Manifest
+from nasflow.search.start import search_store, start_search
 from nasflow.search.status import planned_trials
-from nasflow.spec import Training
+from nasflow.spec import Spec, Training
 from nasflow.trial import CurvePoint, Result, Trial
 
 
@@ -61,11 +63,11 @@ class Display:
         self.stage = ""
         self.done = len(self.ledger.results)
         self.metric = manifest.metric
-        self.best = self.metric.best(result.score for result in self.ledger.results.values())
+        self.best = self.metric.best(map(self.ledger.score, self.ledger.trials))
         self.say(views.heading(manifest, journal))
 
     def stepped(self) -> None:
-        if self.ledger.trials[-1].stage != self.stage or self.ledger.ending:
+        if self.ledger.trials[-1].stage != self.stage or self.ledger.ending or self.manifest.spec.budget.hours:
             self.stage = self.ledger.trials[-1].stage
             self.planned = planned_trials(self.manifest, self.ledger)
         for event in self.journal.last_committed:
@@ -76,11 +78,11 @@ class Display:
         self.time_left.epoch(trial)
         summary = self._refresh()
         if trial.stage == "final":
-            self.say(f"final training, {views.epoch(point, self.metric)}", summary)
+            self.say(f"{trial.strategy} training, {views.epoch(point, self.metric)}", summary)
 
     def _finished(self, trial: Trial, result: Result) -> None:
         self.done += 1
-        self.best = self.metric.best([self.best, result.score])
+        self.best = self.metric.best([self.best, self.ledger.score(trial)])
         outcome = views.outcome(result, self.metric) if trial.reuses is None else f"as trial {trial.reuses}"
         self.say(f"trial {trial.id} {trial.strategy} {trial.genotype}: {outcome}", self._refresh())
 
@@ -108,3 +110,10 @@ def progress_display(manifest: Manifest, journal: Journal) -> Iterator[Display]:
     live = sys.stderr.isatty() and console.is_interactive
     with Progress(*columns, console=console, transient=True, disable=not live, refresh_per_second=4) as bar:
         yield Display(manifest, journal, bar)
+
+
+def run_with_progress(spec: Spec, location: str, genotype: str | None) -> tuple[Manifest, Journal]:
+    manifest, journal = start_search(search_store(location, spec.name), spec, genotype, Owner.this_process())
+    with progress_display(manifest, journal) as display:
+        run_locally(manifest, journal, display)
+    return manifest, journal

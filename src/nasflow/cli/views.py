@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from nasflow.data.prepared import TextInfo
+from nasflow.data.prepared import ImageInfo, TextInfo
 from nasflow.errors import NasflowError
 from nasflow.metric import Metric
 from nasflow.search.journal import Journal
 from nasflow.search.records import Manifest
 from nasflow.trial import CurvePoint, Result
+
+CLASSES_LISTED = 20
 
 
 def heading(manifest: Manifest, journal: Journal) -> str:
@@ -20,7 +22,17 @@ def heading(manifest: Manifest, journal: Journal) -> str:
     resumed = f"; {done:,} trials already done" if done else ""
     if isinstance(data, TextInfo):
         return f"{journal.store.location}: text of {len(data.vocabulary):,} different {data.unit}s, {counts}{resumed}"
-    return f"{journal.store.location}: {data.shape} images in {len(data.classes)} classes, {counts}{resumed}"
+    lines = [f"{journal.store.location}: {data.shape} images in {len(data.classes)} classes, {counts}{resumed}"]
+    return "\n".join([*lines, *data_summary(data)])
+
+
+def data_summary(data: ImageInfo) -> list[str]:
+    classes = [f"{name} {count:,}" for name, count in zip(data.classes, data.class_counts, strict=False)]
+    if len(classes) > CLASSES_LISTED:
+        extremes = f"from {min(data.class_counts):,} to {max(data.class_counts):,}"
+        classes[CLASSES_LISTED:] = [f"and {len(classes) - CLASSES_LISTED:,} more classes; {extremes}"]
+    lines = [f"training images: {', '.join(classes)}"] if classes else []
+    return lines + [f"warning: {warning}" for warning in data.warnings]
 
 
 def epoch(point: CurvePoint, metric: Metric) -> str:
@@ -31,14 +43,15 @@ def epoch(point: CurvePoint, metric: Metric) -> str:
 def outcome(result: Result, metric: Metric) -> str:
     if result.score is None:
         return f"failed ({result.error})"
-    return f"{metric.show(result.score)} in {result.train_seconds:.1f} s"
+    stopped = "stopped early at " if result.state == "stopped" else ""
+    return f"{stopped}{metric.show(result.score)} in {result.train_seconds:.1f} s"
 
 
 def status(report: dict[str, Any]) -> str:
     counts, metric = report["trials"], _metric(report)
     stage = f" in the {report['stage']} stage" if report["state"] != "finished" and report["stage"] else ""
     lines = [
-        f"{report['name']}: {report['state']}{stage}, {counts['succeeded'] + counts['failed']:,} of "
+        f"{report['name']}: {report['state']}{stage}, {counts['done']:,} of "
         f"{counts['planned']:,} trials done, {counts['failed']:,} failed, {clock(report['train_seconds'])} of training"
     ]
     lines += _waiting(report)
@@ -65,6 +78,8 @@ def status(report: dict[str, Any]) -> str:
             f"test        {metric.show(winner['test'])}",
             f"weights     {winner['model']}",
         ]
+    if baseline := report["baseline"]:
+        lines += [f"baseline    {baseline['genotype']}: {baseline['error'] or 'test ' + metric.show(baseline['test'])}"]
     if report["error"]:
         lines += ["", report["error"]]
     if report["state"] in ("interrupted", "cancelled"):
@@ -74,7 +89,7 @@ def status(report: dict[str, Any]) -> str:
 
 def progress(report: dict[str, Any]) -> list[str]:
     counts, best = report["trials"], (report["best"] or {}).get("validation")
-    done = f"{counts['succeeded'] + counts['failed']:,} of {counts['planned']:,} trials done"
+    done = f"{counts['done']:,} of {counts['planned']:,} trials done"
     return [f"{done}, {counts['failed']:,} failed, best {_metric(report).show(best)}", *_waiting(report)]
 
 

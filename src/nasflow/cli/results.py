@@ -1,0 +1,57 @@
+"""The commands that take results away: export, predict and report."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import nasflow
+from nasflow.cli import views
+from nasflow.cli.options import ContextOption, JsonOption, KubeconfigOption, SearchArgument
+from nasflow.metric import Metric
+
+app = typer.Typer()
+
+FolderArgument = Annotated[Path, typer.Argument(metavar="DIR", help="The exported model's folder.")]
+
+
+@app.command()
+def export(
+    search: SearchArgument, folder: FolderArgument, kubeconfig: KubeconfigOption = None, context: ContextOption = None
+) -> None:
+    """Write the winner, or the best so far, as PyTorch code, weights and ONNX."""
+    card = nasflow.Search(search).export(folder)
+    scores, source = card["scores"], card["provenance"]
+    metric = Metric(scores["metric"], by_character=card["preprocessing"].get("unit") == "character")
+    if source["stage"] != "final":
+        print(f"there is no final model yet, so this is trial {source['trial']}, the best so far", file=sys.stderr)
+    shown = ", ".join(f"{split} {metric.show(scores[split])}" for split in ("validation", "test"))
+    print(f"{folder}: {card['params']:,} parameters, {shown}")
+    print("model.py and model.onnx give the trained model's outputs")
+
+
+@app.command()
+def predict(
+    folder: FolderArgument,
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Images, folders of them, or text files.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Label images, or score text, with an exported model."""
+    rows = nasflow.predict(folder, files)
+    cells = [[f"{value:.4f}" if isinstance(value, float) else value for value in row.values()] for row in rows]
+    print(json.dumps(rows, indent=2) if as_json else views.table(list(rows[0]), cells))
+
+
+@app.command()
+def report(
+    search: SearchArgument,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default NAME-report.html.")] = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Write one self-contained HTML page about a search."""
+    out = out or Path(f"{Path(search).resolve().name}-report.html")
+    nasflow.Search(search).report(out)
+    print(out)

@@ -1,0 +1,116 @@
+"""Labelling images or scoring text with an exported folder. It runs the ONNX file, and never the folder's code."""
+
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from pydantic import BaseModel, ValidationError
+from scipy.special import log_softmax
+
+from nasflow.cpus import thread_count
+from nasflow.data.decoding import UnreadableError, decode
+from nasflow.data.photo_folders import files_below, is_image
+from nasflow.data.text import END, SCORED_STREAMS, UNKNOWN, Unit, tokens_of
+from nasflow.data.text_files import read_lines
+from nasflow.errors import InputError
+from nasflow.export.card import FORMAT
+from nasflow.spaces.blueprint import Shape
+
+BATCH = 32
+SHORTEST_STREAM = 200  # tokens; a shorter text is read in one stream, with all of its context
+
+
+class Preprocessing(BaseModel):
+    channels: Literal[1, 2, 3, 4] = 3
+    height: int = 1
+    width: int = 1
+    unit: Unit = "word"
+
+
+class Card(BaseModel):
+    format: int
+    task: Literal["images", "text"]
+    classes: list[str]
+    preprocessing: Preprocessing
+
+
+def onnx_session(path: Path) -> Any:
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 3, thread_count()
+    return onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
+
+
+def predict(folder: Path, files: Sequence[str]) -> list[dict[str, Any]]:
+    card, session = _open(folder)
+    if card.task == "text":
+        return [{"file": file, **_score_text(card, session, Path(file))} for file in files]
+    own = card.preprocessing
+    shape, rows = Shape(own.channels, own.height, own.width), []
+    files = [each for file in files for each in _images_of(file)]
+    for start in range(0, len(files), BATCH):
+        batch = files[start : start + BATCH]
+        pixels = np.stack([_pixels(file, shape) for file in batch]).transpose(0, 3, 1, 2)
+        (logits,) = session.run(None, {"image": pixels.astype(np.float32) / 255})
+        for file, logs in zip(batch, log_softmax(logits, 1), strict=True):
+            rows.append({"file": file, "label": card.classes[logs.argmax()], "probability": math.exp(logs.max())})
+    return rows
+
+
+def _open(folder: Path) -> tuple[Card, Any]:
+    try:
+        content = json.loads((folder / "model.json").read_bytes())
+        if isinstance(content, dict) and isinstance(content.get("format"), int) and content["format"] > FORMAT:
+            raise InputError(f"{folder} was exported by a later nasflow; upgrade this one")
+        card, session = Card.model_validate(content), onnx_session(folder / "model.onnx")
+    except InputError:
+        raise
+    except Exception as error:  # onnxruntime's have no common base
+        reason = "model.json lacks a key" if isinstance(error, ValidationError) else " ".join(str(error).split())[:200]
+        raise InputError(f"{folder} is not a whole exported model ({reason}); make it with `nasflow export`") from error
+    if session.get_outputs()[0].shape[1:] != [len(card.classes)]:
+        raise InputError(f"the classes in {folder / 'model.json'} do not match model.onnx; export it again")
+    return card, session
+
+
+def _images_of(file: str) -> list[str]:
+    if not Path(file).is_dir():
+        return [file]
+    if found := [str(Path(file, *parts)) for parts in files_below(Path(file)) if is_image(parts[-1])]:
+        return found
+    raise InputError(f"there are no images in {file}")
+
+
+def _pixels(file: str, shape: Shape) -> NDArray[np.uint8]:
+    try:
+        return decode(Path(file), shape)
+    except UnreadableError as error:
+        raise InputError(f"cannot read the image {file}: {error}") from error
+
+
+def _score_text(card: Card, session: Any, path: Path) -> dict[str, Any]:
+    numbers = {token: number for number, token in enumerate(card.classes)}
+    try:
+        words = list(tokens_of(read_lines(path), card.preprocessing.unit))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    # With no token for the unknown, what the model has never seen is left out.
+    tokens = np.array(
+        [numbers.get(word, numbers.get(UNKNOWN)) for word in words if word in numbers or UNKNOWN in numbers]
+    )
+    streams = SCORED_STREAMS if len(tokens) >= SCORED_STREAMS * SHORTEST_STREAM else 1
+    spare = -len(tokens) % streams
+    inputs = np.pad(tokens[:-1], (1, spare), constant_values=numbers[END]).reshape(streams, -1).T
+    targets = np.pad(tokens, (0, spare), constant_values=-1).reshape(streams, -1).T
+    state, total = np.zeros((streams, *session.get_inputs()[1].shape[1:]), np.float32), 0.0
+    for token, target in zip(inputs, targets, strict=True):
+        logits, state = session.run(None, {"token": token.astype(np.int64), "state": state})
+        total -= float(log_softmax(logits, 1)[np.arange(streams), target][target >= 0].sum())
+    loss, unknown = total / len(tokens), sum(word not in numbers for word in words)
+    bits = {"bits_per_character": loss / math.log(2)} if card.preprocessing.unit == "character" else {}
+    return {"perplexity": math.exp(min(loss, 700)), **bits, "tokens": len(tokens), "unknown": unknown}

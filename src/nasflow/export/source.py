@@ -1,0 +1,85 @@
+"""The text of model.py. Nothing that a user wrote goes into it: only numbers, and a genotype that has been parsed."""
+
+from math import prod
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from nasflow.data.prepared import ImageInfo
+from nasflow.models.convnet import CONTRAST_WINDOW
+from nasflow.spaces.blueprint import Blueprint, Layer
+from nasflow.spaces.equations import FORMULAS, LAYERS, PREVIOUS_CELL, LanguageBlueprint
+from nasflow.training_spec import Training
+
+TEMPLATES = Environment(
+    loader=PackageLoader("nasflow.export"), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+)
+
+
+class Line(NamedTuple):
+    name: str
+    module: str | None
+    call: str
+
+
+def layer_name(layer: Layer) -> str:
+    return ("layer" if layer.name[0].isdigit() else "") + layer.name.replace(".", "_")
+
+
+def classifier_source(blueprint: Blueprint, genotype: str, data: ImageInfo, training: Training) -> str:
+    sizes = data.shape[1:]
+    enlarged = tuple(round(size * training.upsample) for size in sizes)
+    starts = [(large - size) // 2 for size, large in zip(sizes, enlarged, strict=True)]
+    return TEMPLATES.get_template("images.py.jinja").render(
+        genotype=genotype,
+        training=training,
+        shape=data.shape,
+        mean=[round(value / 255, 7) for value in data.mean],
+        std=[round(value / 255, 7) for value in data.std],
+        enlarged=enlarged,
+        crop=", ".join(f"{start}:{start + size}" for start, size in zip(starts, sizes, strict=True)),
+        layers=[_line(layer, blueprint) for layer in blueprint.layers[1:]],
+        has_contrast=any(layer.op == "contrast" for layer in blueprint.layers),
+        window=CONTRAST_WINDOW,
+    )
+
+
+def language_model_source(blueprint: LanguageBlueprint, genotype: str) -> str:
+    cell = blueprint.cell
+    terms = {f"{side}{leaf}": f"{side.lower()}[{leaf}]" for side in "WU" for leaf in range(cell.leaves)}
+    terms[PREVIOUS_CELL], formulas = "previous_c", FORMULAS | {"max": "torch.maximum({}, {})"}
+    equations = [
+        f"{name} = " + formulas.get(op, f"torch.{op}({{}})").format(*(terms.get(each, each) for each in inputs))
+        for name, op, inputs in cell.equations
+    ]
+    template = TEMPLATES.get_template("text.py.jinja")
+    return template.render(genotype=genotype, blueprint=blueprint, cell=cell, equations=equations, depth=LAYERS)
+
+
+def _line(layer: Layer, blueprint: Blueprint) -> Line:
+    name, reads = layer_name(layer), _merged(layer, [blueprint.layers[index] for index in layer.inputs])
+    inputs, outputs, size = layer.reads.channels, layer.writes.channels, layer.kernel[0]
+    if layer.op == "contrast":
+        return Line(name, None, f"contrast_norm({reads})")
+    if layer.op == "average":
+        return Line(name, None, f"{reads}.mean((2, 3))")
+    if layer.op == "pool":
+        return Line(name, None, f"functional.max_pool2d({reads}, {size}, 2, {'1' if size % 2 else 'ceil_mode=True'})")
+    if layer.op == "conv":
+        options = f", {layer.stride}" * (layer.stride != (1, 1)) + ", padded=False" * (not layer.padded)
+        module = f"conv({inputs}, {outputs}, {layer.kernel}{options}{', batch_norm=False' * (not layer.batch_norm)})"
+    else:
+        hidden = f", nn.ReLU(), nn.Dropout({layer.dropout})" * (layer.op == "dense")
+        module = f"nn.Sequential(nn.Flatten(), nn.Linear({prod(layer.reads)}, {outputs}){hidden})"
+    return Line(name, module, f"self.{name}({reads})")
+
+
+def _merged(layer: Layer, sources: list[Layer]) -> str:
+    if layer.merge == "sum" or len(sources) == 1:
+        return " + ".join(map(layer_name, sources))
+    terms = []
+    for source in sources:
+        rows, columns = layer.reads.height - source.writes.height, layer.reads.width - source.writes.width
+        padding = (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2)
+        terms.append(f"functional.pad({layer_name(source)}, {padding})" if any(padding) else layer_name(source))
+    return f"torch.cat([{', '.join(terms)}], 1)"

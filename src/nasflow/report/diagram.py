@@ -1,0 +1,88 @@
+"""A network or a cell as boxes and arrows, in SVG."""
+
+from collections import defaultdict
+from statistics import fmean
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from nasflow.report.chart import LETTER, svg, text
+from nasflow.spaces.blueprint import Blueprint
+from nasflow.spaces.equations import FORMULAS, PREVIOUS_CELL, Cell, LanguageBlueprint
+
+BOX_HEIGHT, GAP, PADDING, ARC = 22, 14, 8, 14
+FILLS = {"conv": "#dbeafe", "pool": "#fef3c7", "image": "#e5e7eb", "memory": "#fde2d4"}
+OTHER_FILL = "#dcfce7"
+
+
+class Box(NamedTuple):
+    label: str
+    kind: str
+    inputs: list[int]
+
+
+def diagram(blueprint: Blueprint | LanguageBlueprint) -> Markup:
+    boxes = _layers(blueprint) if isinstance(blueprint, Blueprint) else _cell(blueprint.cell)
+    widths = [LETTER * len(box.label) + 2 * PADDING for box in boxes]
+    depths: list[int] = []
+    rows: dict[int, list[int]] = defaultdict(list)
+    for number, box in enumerate(boxes):
+        depths.append(max((depths[source] + 1 for source in box.inputs), default=0))
+        rows[depths[-1]].append(number)
+    xs: dict[int, float] = {}
+    for _, row in sorted(rows.items()):
+        row.sort(key=lambda number: fmean([xs[source] for source in boxes[number].inputs] or [0]))
+        left = -(sum(widths[number] + PADDING for number in row) - PADDING) / 2
+        for number in row:
+            xs[number], left = left + widths[number] / 2, left + widths[number] + PADDING
+    pitch = BOX_HEIGHT + GAP * (1 if isinstance(blueprint, Blueprint) else 2)
+    ys = [PADDING + depth * pitch for depth in depths]
+    reach, marks = max(abs(xs[number]) + widths[number] / 2 for number in xs), []
+    for target, box in enumerate(boxes):
+        for source in box.inputs:
+            if (span := depths[target] - depths[source]) == 1:
+                path = f"M{xs[source]:g} {ys[source] + BOX_HEIGHT}L{xs[target]:g} {ys[target]}"
+            else:  # round the boxes between, on the nearer side
+                side = 1 if xs[source] + xs[target] > 0 or (xs[source] + xs[target] == 0 and source % 2) else -1
+                start, end = ((xs[n] + side * widths[n] / 2, ys[n] + BOX_HEIGHT / 2) for n in (source, target))
+                between = [n for depth in range(depths[source], depths[target] + 1) for n in rows[depth]]
+                out = max(side * xs[n] + widths[n] / 2 for n in between) + ARC * (1 + span**0.7)
+                path = "M{0:g} {1:g}C{4:g} {1:g} {4:g} {3:g} {2:g} {3:g}".format(*start, *end, side * out)
+                reach = max(reach, out)
+            marks.append(Markup(f'<path d="{path}" fill="none" stroke="#7b8794" stroke-opacity="0.7"/>'))
+    for number, box in enumerate(boxes):
+        place = (
+            f'x="{xs[number] - widths[number] / 2:g}" y="{ys[number]}" width="{widths[number]}" height="{BOX_HEIGHT}"'
+        )
+        marks.append(Markup(f'<rect {place} rx="5" fill="{FILLS.get(box.kind, OTHER_FILL)}" stroke="#9aa5b1"/>'))
+        marks.append(text(xs[number], ys[number] + 15, box.label))
+    centred = Markup(f'<g transform="translate({reach + PADDING:g})">{{}}</g>').format(Markup().join(marks))
+    return svg("The architecture", 2 * (reach + PADDING), max(ys) + BOX_HEIGHT + PADDING, [centred])
+
+
+def _layers(blueprint: Blueprint) -> list[Box]:
+    boxes = []
+    for layer in blueprint.layers:
+        label = f"{layer.op} {layer.writes if layer.writes.height * layer.writes.width > 1 else layer.writes.channels}"
+        if layer.op == "conv":
+            stride = "" if layer.stride == (1, 1) else f" /{layer.stride[0]}x{layer.stride[1]}"
+            label = f"{layer.kernel[0]}x{layer.kernel[1]}, {layer.writes.channels}{stride}"
+        boxes.append(Box(label, layer.op, list(layer.inputs)))
+    return boxes
+
+
+def _cell(cell: Cell) -> list[Box]:
+    """A combiner and its activation share a box, unless the value between them is c."""
+    boxes: list[Box] = []
+    numbers: dict[str, int] = {}
+    for name, op, inputs in cell.equations:
+        if op not in FORMULAS and inputs[0] != cell.memory:
+            numbers[name] = at = numbers[inputs[0]]
+            boxes[at] = boxes[at]._replace(label=f"{boxes[at].label} {op}")
+        else:
+            sources = [numbers[each] for each in inputs if each in numbers]
+            label = op + " c'" * (PREVIOUS_CELL in inputs)
+            numbers[name] = len(boxes)
+            boxes.append(Box(label, "memory" if PREVIOUS_CELL in inputs else "node" if sources else "conv", sources))
+    boxes[numbers[cell.memory]] = Box(f"{(own := boxes[numbers[cell.memory]]).label} → c", "memory", own.inputs)
+    return [*boxes, Box("h", "image", [numbers[cell.hidden]])]

@@ -1,0 +1,192 @@
+"""The report's charts."""
+
+from bisect import insort
+from collections.abc import Iterator
+from itertools import cycle
+from math import log2
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from markupsafe import Markup
+
+from nasflow.report.chart import COLOURS, Axis, Series, chart
+from nasflow.search.ledger import Ledger
+from nasflow.search.ranking import ranked_architectures
+from nasflow.search.records import Manifest
+from nasflow.search.standings import TOPS
+from nasflow.trial import BASELINE, Trial
+
+INK = "#1f2933"
+CURVES_SHOWN = 30
+MOST_POINTS = 400
+
+
+class Figure(NamedTuple):
+    title: str
+    caption: str
+    svg: Markup
+
+
+class Figures:
+    def __init__(self, manifest: Manifest, ledger: Ledger, status: dict[str, Any]) -> None:
+        self.ledger, self.metric, self.status = ledger, manifest.metric, status
+        self.colours = dict(zip((each.label for each in manifest.strategies), cycle(COLOURS), strict=False))
+        self.children = {
+            name: [t for t in ledger.trials if (t.stage, t.strategy) == ("search", name)] for name in self.colours
+        }
+        if self.metric.name != "perplexity":
+            self.scores = Axis(f"validation {self.metric.title}", lambda value: f"{100 * value:.4g}%")
+        elif self.metric.by_character:
+            self.scores = Axis(
+                "validation bits per character", lambda value: f"{log2(value):.2f}" if value > 0 else "", log=True
+            )
+        else:
+            self.scores = Axis("validation perplexity", log=True)
+
+    def of_search(self) -> list[Figure]:
+        figures = [self._top(count) for count in TOPS]
+        figures += [self._sizes(), *self._generations(), self._entropy(), self._children_curves()]
+        return [figure for figure in figures if figure.svg]
+
+    def of_training(self) -> list[Figure]:
+        finals = [t for t in self.ledger.trials if t.stage == "final" and t.id in self.ledger.results]
+        latest = {"baseline" if trial.strategy == BASELINE else "winner": trial for trial in finals}
+        figures = [
+            _figure(
+                title,
+                "",
+                [self._curve(t, key, name, c) for (name, t), c in zip(latest.items(), COLOURS, strict=False)],
+                Axis("epoch", whole=True),
+                axis,
+            )
+            for title, key, axis in [
+                ("Final training: score", "validation", self.scores),
+                ("Final training: loss", "loss", Axis("training loss")),
+            ]
+        ]
+        return [figure for figure in figures if figure.svg]
+
+    def _top(self, count: int) -> Figure:
+        series = [
+            Series(name, *self._top_so_far(own, count), self.colours[name], "steps")
+            for name, own in self.children.items()
+        ]
+        title = "Best so far" if count == 1 else f"Mean of the top {count} so far"
+        return _figure(
+            title, "Of distinct networks, by their first score.", series, Axis("children", whole=True), self.scores
+        )
+
+    def _top_so_far(self, trials: list[Trial], count: int) -> tuple[list[int], list[float]]:
+        seen, top, xs, ys = set[str](), list[float](), list[int](), list[float]()
+        for trial in trials:
+            if (score := self.ledger.score(trial)) is None or trial.canonical in seen:
+                continue
+            seen.add(trial.canonical)
+            insort(top, score, key=lambda each: -self.metric.fitness(each))
+            del top[count:]
+            if len(top) == count and fmean(top) not in ys[-1:]:
+                xs.append(trial.child + 1)
+                ys.append(fmean(top))
+        return ([*xs, len(trials)], [*ys, ys[-1]]) if xs else ([], [])
+
+    def _sizes(self) -> Figure:
+        ranked = ranked_architectures(self.ledger, self.metric)
+        points = [(self.ledger.results[trial.id].params or 0, score, trial.strategy) for trial, score in ranked]
+        front: list[tuple[int, float]] = []
+        for params, score, _ in points:
+            if not front or params < front[0][0]:
+                front.insert(0, (params, score))
+        if len({params for params, _, _ in points}) == 1:
+            children = [(trial.child + 1, score, trial.strategy) for trial, score in ranked]
+            return _figure(
+                "Every network",
+                "They all have the same size.",
+                self._dots(children),
+                Axis("child", whole=True),
+                self.scores,
+            )
+        series = [
+            *self._dots(points),
+            Series("Pareto front", [x for x, _ in front], [y for _, y in front], INK, "steps"),
+        ]
+        caption = "No network is both smaller and better than one on the front."
+        return _figure("Score against size", caption, series, Axis("parameters", _short, log=True), self.scores)
+
+    def _dots(self, points: list[tuple[int, float, str]]) -> list[Series]:
+        own = {name: [point for point in points if point[2] == name] for name in self.colours}
+        return [
+            Series(name, [p[0] for p in own[name]], [p[1] for p in own[name]], colour, "dots")
+            for name, colour in self.colours.items()
+        ]
+
+    def _generations(self) -> Iterator[Figure]:
+        for strategy in self.status["strategies"]:
+            rows, colour = [row for row in strategy["generations"] if row["best"]], self.colours[strategy["name"]]
+            xs, column = (
+                [row["generation"] for row in rows],
+                {key: [row[key] for row in rows] for key in ("max", "min", "mean")},
+            )
+            series = [
+                Series("", xs + xs[::-1], column["max"] + column["min"][::-1], colour, "band"),
+                Series("", xs, column["mean"], colour),
+            ]
+            yield _figure(
+                f"Generations of {strategy['name']}",
+                "The mean fitness, and its range.",
+                series,
+                Axis("generation", whole=True),
+                self.scores,
+            )
+
+    def _entropy(self) -> Figure:
+        series = []
+        for name, own in self.children.items():
+            values = [trial.notes["entropy"] for trial in own if "entropy" in trial.notes]
+            starts = range(0, len(values), len(values) // MOST_POINTS + 1)
+            series.append(
+                Series(
+                    name,
+                    [at + 1 for at in starts],
+                    [fmean(values[at : at + starts.step]) for at in starts],
+                    self.colours[name],
+                )
+            )
+        caption = "It falls as the policy settles, and rises when the space grows."
+        return _figure("The controller's entropy", caption, series, Axis("children", whole=True), Axis("nats a child"))
+
+    def _children_curves(self) -> Figure:
+        results = self.ledger.results
+        trained = [t for own in self.children.values() for t in own if t.id in results and len(results[t.id].curve) > 1]
+        series = [
+            self._curve(trial, "loss", "", self.colours[trial.strategy], faint=True)
+            for trial in trained[:: len(trained) // CURVES_SHOWN + 1]
+        ]
+        if best := max(
+            trained, key=lambda t: self.metric.fitness(self.ledger.score(t) or self.metric.worst), default=None
+        ):
+            series.append(self._curve(best, "loss", "the best score", INK))
+        return _figure(
+            "Children's learning curves",
+            f"Up to {CURVES_SHOWN}, spread over the search.",
+            series,
+            Axis("epoch", whole=True),
+            Axis("training loss", log=True),
+        )
+
+    def _curve(self, trial: Trial, key: str, label: str, colour: str, faint: bool = False) -> Series:
+        points = [point for point in self.ledger.results[trial.id].curve if getattr(point, key) is not None]
+        return Series(
+            label,
+            [at.epoch for at in points],
+            [getattr(at, key) for at in points],
+            colour,
+            "faint" if faint else "line",
+        )
+
+
+def _figure(title: str, caption: str, series: list[Series], x: Axis, y: Axis) -> Figure:
+    return Figure(title, caption, chart(title, series, x, y))
+
+
+def _short(count: float) -> str:
+    return f"{count / 1e6:g}M" if count >= 1e6 else f"{count / 1e3:g}k" if count >= 1e3 else f"{count:g}"

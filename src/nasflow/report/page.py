@@ -1,0 +1,106 @@
+"""Gathering what the page shows."""
+
+import re
+from collections import defaultdict
+from datetime import UTC, datetime
+from statistics import median
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from nasflow.data.prepared import ImageInfo
+from nasflow.report.diagram import diagram
+from nasflow.report.figures import Figures
+from nasflow.search.journal import Journal
+from nasflow.search.ledger import Ledger
+from nasflow.search.records import Manifest
+from nasflow.search.status import search_status, trial_rows
+from nasflow.spaces import blueprint_of
+from nasflow.trial import BASELINE
+
+TEMPLATES = Environment(
+    loader=PackageLoader("nasflow.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+)
+MOST_ROWS = 30  # in each table but that of the trials
+COLUMNS = ("id", "stage", "strategy", "state", "score", "params", "train_seconds", "genotype", "error")
+
+
+def report_page(manifest: Manifest, journal: Journal) -> str:
+    ledger, metric, status = journal.ledger, manifest.metric, search_status(manifest, journal)
+    figures, rows, leader = Figures(manifest, ledger, status), trial_rows(journal), status["winner"] or status["best"]
+    genotype = leader["genotype"] if leader else manifest.genotype
+    blueprint = blueprint_of(manifest.spec.space, genotype, manifest.data.dimensions) if genotype else None
+    scores = [row["score"] for row in rows if (row["stage"], row["state"]) == ("search", "succeeded")]
+    grid = [row for row in rows if row["stage"] == "grid"] if manifest.spec.grid else []
+    grid.sort(key=lambda row: -metric.fitness(row["score"]) if row["score"] is not None else 1)
+    return TEMPLATES.get_template("page.html.jinja").render(
+        status=status,
+        spec=manifest.spec,
+        data=manifest.data,
+        is_text=not isinstance(manifest.data, ImageInfo),
+        metric=metric,
+        made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        genotype=genotype,
+        size=blueprint and blueprint.size(),
+        diagram=blueprint and diagram(blueprint),
+        middling=median(scores) if scores else None,
+        spending=_spending(rows),
+        duration=_duration,
+        search_figures=figures.of_search(),
+        training_figures=figures.of_training(),
+        grid=grid,
+        classes=_class_rows(manifest, ledger),
+        failures=_failures(rows),
+        most=MOST_ROWS,
+        trials=[[*(row[key] for key in COLUMNS), metric.show(row["score"])] for row in rows],
+    )
+
+
+def _spending(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    parts = defaultdict(list)
+    for row in rows:
+        if row["train_seconds"]:
+            is_baseline = (row["stage"], row["strategy"]) == ("final", BASELINE)
+            parts[BASELINE if is_baseline else row["stage"]].append(row)
+    return [
+        {
+            "part": part,
+            "trainings": len(own),
+            "seconds": sum(row["train_seconds"] for row in own),
+            "devices": " and ".join(sorted({"GPU" if row["device"] == "cuda" else "CPU" for row in own})),
+        }
+        for part, own in parts.items()
+    ]
+
+
+def _class_rows(manifest: Manifest, ledger: Ledger) -> list[dict[str, Any]]:
+    """The worst first."""
+    if not ledger.ending or ledger.ending.final is None or not isinstance(manifest.data, ImageInfo):
+        return []
+    names = manifest.data.classes
+    rows: list[dict[str, Any]] = [
+        {
+            "name": name,
+            "count": errors.count,
+            "wrong": errors.wrong,
+            "share": errors.wrong / errors.count,
+            "mistaken_for": "" if errors.mistaken_for is None else names[errors.mistaken_for],
+        }
+        for name, errors in zip(names, ledger.results[ledger.ending.final].classes or [], strict=False)
+        if errors.count
+    ]
+    return sorted(rows, key=lambda row: -row["share"])
+
+
+def _failures(rows: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
+    """By cause, the commonest first. Reasons that differ only in their numbers are one cause."""
+    causes = defaultdict(list)
+    for row in rows:
+        if row["error"]:
+            causes[re.sub(r"\b(nan|inf|\d[\d.,e+-]*)", "", row["error"])].append(row)
+    return sorted(causes.values(), key=len, reverse=True)
+
+
+def _duration(seconds: float) -> str:
+    hours = seconds / 3600
+    return f"{hours:,.1f} h" if hours >= 1 else f"{seconds / 60:.1f} min" if seconds >= 60 else f"{seconds:.1f} s"
