@@ -1,5 +1,6 @@
 import csv
 import io
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -25,6 +26,13 @@ def test_a_notebook_runs_a_spec_and_loads_the_winner(tmp_path):
     assert search.load_model()(torch.zeros(3, 1, 8, 8)).shape == (3, 10)
     with pytest.raises(nasflow.InputError, match="did you mean 'budget'"):
         nasflow.run("demo", changes={"budgets": 1})
+
+
+def test_an_interrupted_notebook_lets_go_of_the_search(tmp_path, monkeypatch):
+    monkeypatch.setattr("nasflow.cli.progress.run_locally", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        nasflow.run("digits", store=tmp_path)
+    assert nasflow.Search(tmp_path / "digits").status()["state"] == "cancelled"
 
 
 @pytest.mark.parametrize(

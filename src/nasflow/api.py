@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -10,10 +11,13 @@ from typing import TYPE_CHECKING, Any
 from nasflow.cli.progress import run_with_progress
 from nasflow.errors import InputError, NasflowError
 from nasflow.search.journal import Journal
+from nasflow.search.ledger import CANCELLED, Owner
 from nasflow.search.records import read_manifest
+from nasflow.search.start import search_store
 from nasflow.search.status import search_status, trial_rows
 from nasflow.specfile import load_spec, parse_spec
 from nasflow.store import open_store
+from nasflow.store.base import Store
 
 if TYPE_CHECKING:
     from torch import nn
@@ -70,7 +74,12 @@ def run(
         loaded = parse_spec(_as_yaml(dict(spec)).encode(), assignments)
     else:
         loaded = load_spec(os.fspath(spec), assignments)
-    _, journal = run_with_progress(loaded, os.fspath(store), None)
+    try:
+        _, journal = run_with_progress(loaded, os.fspath(store), None)
+    except BaseException:
+        with suppress(NasflowError):
+            _release(search_store(os.fspath(store), loaded.name))
+        raise
     if journal.ledger.ending and journal.ledger.ending.error:
         raise NasflowError(journal.ledger.ending.error)
     return Search(journal.store.location)
@@ -81,6 +90,13 @@ def predict(folder: PathLike, files: PathLike | Sequence[PathLike]) -> list[dict
 
     listed = [files] if isinstance(files, str | os.PathLike) else files
     return predicting.predict(Path(folder), [os.fspath(file) for file in listed])
+
+
+def _release(store: Store) -> None:
+    """This process lives on, so it would still seem to be running the search, and `cancel` would end it."""
+    owner = (head := Journal(store).head).owner
+    if owner and owner.pid == os.getpid() and owner.is_alive() and not head.ledger.ending:
+        Journal.claim(store, Owner(engine=CANCELLED, pid=owner.pid))
 
 
 def _as_yaml(value: Any) -> str:

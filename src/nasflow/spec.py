@@ -121,6 +121,13 @@ class Spec(Settings):
         return self
 
     @model_validator(mode="after")
+    def _check_optimisers(self) -> Self:
+        for part, keys in {"grid": self.grid, "final": self.final}.items():
+            if "optimiser" in keys and "lr" not in keys:
+                raise ValueError(f"{part} sets optimiser, so it must set lr too: one's rate does not suit another")
+        return self
+
+    @model_validator(mode="after")
     def _suit_the_training(self) -> Self:
         vars(self)["training"] = self.training.with_defaults(for_text=isinstance(self.space, CellSpace))
         return self

@@ -59,6 +59,11 @@ class Result(BaseModel):
     model: str | None = None  # the key of the weights
     classes: list[ClassErrors] | None = None  # on the test split
 
+    @property
+    def budget_seconds(self) -> float:
+        """A failure or a reuse is not free, or `budget.hours` would never end a search that has nothing else."""
+        return max(self.train_seconds, 0 if self.curve and self.score is not None else 1)
+
     @model_validator(mode="after")
     def _check_score(self) -> Self:
         if (self.state == "failed") != (self.score is None):

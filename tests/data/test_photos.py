@@ -83,6 +83,7 @@ GREY = np.arange(48, dtype=np.uint8).reshape(6, 8) * 5
         (Image.fromarray(GREY.astype(np.uint16) * 257), "PNG", GREY),
         (Image.fromarray(GREY.astype(np.uint16) * 257), "PPM", GREY),
         (Image.fromarray(GREY.astype(np.float32) / 255), "TIFF", GREY),
+        (Image.fromarray(GREY.astype(np.int32)), "TIFF", GREY),
         (Image.fromarray(GREY).convert("P"), "GIF", GREY),
         (Image.fromarray(GREY > 99), "PNG", 255 * (GREY > 99)),
         (Image.fromarray(np.dstack([0 * GREY, GREY])), "PNG", 255 - GREY),
@@ -113,14 +114,20 @@ def test_any_source_can_be_resized():
 
 
 @pytest.mark.parametrize(
-    "folders", [("train", "val", "test"), ("Training", "VALIDATION", "Test"), ("TRAIN", "valid", "testing")]
+    "folders",
+    [
+        ("train", "val", "test"),
+        ("Training", "VALIDATION", "Test"),
+        ("seg_train/seg_train", "val2017", "seg_test/seg_test"),
+        ("TRAIN", "valid", "testing"),
+    ],
 )
 def test_classes_are_matched_by_name_across_splits(tmp_path, folders):
     def name(number, label):
         split = 0 if number < 24 else 1 if label == "dog 10" else 2
         return f"set/{folders[split]}/{label.upper() if split else label}/{number}.png"
 
-    classes, splits = contents(stored(tmp_path, laid_out(name)))
+    classes, splits = contents(stored(tmp_path, laid_out(name) | {"docs/figure.png": b""}))
     assert classes == CLASSES
     assert [sorted(labels) for _, labels in splits.values()] == [sorted(LABELS[:24]), [2, 2], [0, 0, 1, 1]]
 
@@ -187,6 +194,7 @@ def table(header="path,label", row="images/im {number}.png,{label}"):
         table().encode("utf-16"),
         table().replace("\n", "\r\n\r\n").encode("cp1252"),
         table("My photos;\n;\nLabel ; File Name", "{label}; images\\IM {number}.PNG").encode("utf-8-sig"),
+        table("Name,Pet photos\npath,label"),
         table("id\tclass", "im {number}\t{label}"),
         table("id,path,label", "{number},C:\\Users\\me\\images\\im {number}.png,{label}"),
     ],
@@ -194,6 +202,30 @@ def table(header="path,label", row="images/im {number}.png,{label}"):
 def test_a_table_gives_what_folders_do(tmp_path, clean, content):
     stored(tmp_path, FLAT | {"labels.csv": content})
     assert contents(tmp_path / "labels.csv") == contents(tmp_path) == clean
+
+
+@pytest.mark.parametrize("folders", [("train_images", "test_images"), ("part1", "part2")])
+def test_folders_that_are_not_classes_yield_to_a_table(tmp_path, clean, folders):
+    files = laid_out(lambda number, label: f"{folders[number % 2]}/{number}.png")
+    assert contents(stored(tmp_path, files | {"train.csv": table("id,label", "{number},{label}")})) == clean
+
+
+def test_a_missing_file_is_not_taken_from_another_class(tmp_path):
+    files = CLEAN | {"a.csv": table(row="{label}/{number}.png,{label}") + "café/1.png,café"}
+    (warning,) = read_source(stored(tmp_path, files) + "/a.csv").warnings
+    assert warning == "skipped café/1.png (there is no such file)"
+
+
+def test_a_class_may_be_called_train(tmp_path):
+    files = laid_out(lambda number, label: f"{['car', 'train', 'bus'][number % 3]}/{number}.png")
+    assert read_source(stored(tmp_path, files)).classes == ["bus", "car", "train"]
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "WEBP"])
+def test_a_sideways_image_has_its_upright_size(tmp_path, format):
+    (tags := Image.Exif())[0x0112] = 6
+    Image.fromarray(GREY).save(tmp_path / "file", format, exif=tags)
+    assert decoding.native_shape(tmp_path / "file")[1:] == (8, 6)
 
 
 def test_a_table_or_its_name_may_give_the_splits(tmp_path):
@@ -232,7 +264,15 @@ def saved(**arrays):
             },
             "123",
         ),
-        ({"X": PIXELS.transpose(0, 3, 1, 2), "y": np.eye(3)[LABELS], "classes": list("cba")}, "cba"),
+        (
+            {
+                "X": PIXELS.transpose(0, 3, 1, 2),
+                "y": np.eye(3)[LABELS],
+                "classes": [b"c", b"b", b"a"],
+                "x_test": PIXELS,
+            },
+            "cba",
+        ),
         ({"images": PIXELS.astype(np.uint16) * 257, "labels": np.array([b"a", b"b", b"c"])[LABELS]}, "abc"),
     ],
 )
@@ -246,6 +286,9 @@ def test_arrays_in_any_usual_layout(tmp_path, arrays, classes):
     ("files", "source", "cause"),
     [
         (FLAT, "", "no two classes"),
+        (FLAT | {"train.txt": table()}, "", "no two classes"),
+        (FLAT | {"a.csv": table().replace(",dog 2", ',"dog 2', 1)}, "", "quote that is never closed"),
+        ({"a.npz": saved(x_train=PIXELS, y_train=LABELS, x_test=PIXELS / 255, y_test=LABELS)}, "a.npz", "one scale"),
         (FLAT, "images/im 0.png", "a single image"),
         (CLEAN | {f"café/bad{n}.png": b"x" for n in range(4)}, "", r"over 10% of the 34 images.*café/bad0.png"),
         ({f"{n % 2}/{n}.png": encoded(Image.new("1", (99, 99))) for n in range(9)}, "", "limit of 5,000 pixels"),

@@ -106,3 +106,13 @@ def test_the_real_ptb_has_its_known_counts(real_data, unit, counts):
     info, _ = text_splits(corpus, Data(source="-", unit=unit))
     assert (list(info.counts.values()), info.dimensions) == (counts, dimensions_of(Data(source="ptb", unit=unit)))
     assert corpus == read_source(str(real_data / "ptb"))
+
+
+def test_windows_text_may_look_like_utf_8_here_and_there(tmp_path):
+    line = "„Das ist groß“, «\N{NO-BREAK SPACE}un café\N{NO-BREAK SPACE}»"
+    assert read_source(stored(tmp_path, {"train.txt": line.encode("cp1252")})).train == [line]
+
+
+def test_a_store_inside_the_datas_folder_is_not_data(tmp_path):
+    files = {"book.txt": TEXT, "runs/book/search.json": "{}", "runs/book/snapshots/a": "{}"}
+    assert read_source(stored(tmp_path, files)) == Corpus(LINES)

@@ -110,13 +110,26 @@ def test_every_child_of_every_strategy_is_within_the_limits(tmp_path, space, lim
     [
         ({"limits": {"params": 1000}}, "limits.params is 1,000, but the smallest network has 21,826"),
         ({"limits": {"params": 30_000}, "genotype": "genet-1"}, "but this genotype has"),
-        ({"limits": {"params": 2000}, "space": {"kind": "macro", "grow_every": 3}}, "that the space grows to"),
+        ({"final": {"optimiser": "adam"}}, "must set lr too"),
     ],
 )
 def test_an_impossible_limit_is_refused_at_once(tmp_path, keys, cause):
     with pytest.raises(InputError, match=cause):
         Simulation(tmp_path / "s", make_spec(**keys))
     assert not (tmp_path / "s").exists()
+
+
+def test_a_tight_limit_stops_the_growth_and_ends_the_search_when_nothing_new_fits(tmp_path):
+    space = {"kind": "macro", "depth": 2, "grow_by": 1, "grow_every": 1, "max_depth": 5}
+    ledger = Simulation(tmp_path, make_spec(space=space, limits={"params": 960})).finish()
+    assert max(trial.genotype.count("|") + 1 for trial in ledger.trials) == 3
+    assert ledger.ending.final < 24
+
+
+@pytest.mark.parametrize("train", [made_up_result, lambda trial: Result(state="failed", error="no room")])
+def test_hours_end_a_search_of_nothing_but_reuses_or_failures(tmp_path, train):
+    spec = make_spec(space={"nodes": [2]}, strategies=["random"], budget={"hours": 0.01})
+    assert 36 <= len(Simulation(tmp_path, spec).finish(train).trials) <= 60
 
 
 def test_hours_end_a_search_and_more_hours_extend_it(tmp_path):

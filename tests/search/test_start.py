@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from nasflow.errors import InputError
+from nasflow.search.records import MANIFEST, write_record
 from nasflow.search.status import search_status
 from nasflow.trial import Result
 from tests.helpers import Simulation, idx_bytes, made_up_result, make_spec
@@ -103,3 +104,13 @@ def test_a_newer_format_is_refused(finished):
     (finished / "search.json").write_text('{"format": 99}')
     with pytest.raises(InputError, match=r"format 99.*upgrade"):
         Simulation(finished, make_spec(**KEYS))
+
+
+def test_a_search_keeps_the_default_strategy_that_it_started_with(tmp_path):
+    search = Simulation(tmp_path, make_spec(strategies=["rl"]))
+    del search.manifest.given["strategies"]
+    write_record(search.store, MANIFEST, search.manifest)
+    with pytest.raises(InputError, match=r"were \[rl\] and are now \[surrogate\]"):
+        Simulation(tmp_path, make_spec(strategies=["surrogate"]))
+    for spec in (make_spec(), make_spec(strategies=["rl"])):
+        assert list(Simulation(tmp_path, spec).controller.strategies) == ["rl"]

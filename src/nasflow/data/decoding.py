@@ -27,7 +27,9 @@ def native_shape(path: Path) -> Shape:
     """From the header alone. A grey image has one channel, and any other three."""
     with _opened(path) as image:
         try:
-            is_sideways = image.format != "PNG" and image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS
+            # Pillow has turned a TIFF's size already, and would decode a whole PNG in search of late EXIF data.
+            has_tags = image.format != "TIFF" and "exif" in image.info
+            is_sideways = has_tags and image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS
         except Exception as error:
             raise UnreadableError(_reason(error)) from error
         width, height = image.size[::-1] if is_sideways else image.size
@@ -47,7 +49,8 @@ def fitted(image: Image.Image, shape: Shape) -> NDArray[np.uint8]:
     """As (height, width, channel): in 8 bits, on white where it is transparent, and stretched to the size."""
     if image.mode.startswith("I") or image.mode == "F":
         values = np.asarray(image, np.float32)
-        scale = 1 / 257 if image.mode != "F" else 255 if values.max() <= 1 else 1
+        is_16_bit = image.mode.startswith("I;16") or values.max() > 255
+        scale = 1 / 257 if is_16_bit else 255 if image.mode == "F" and values.max() <= 1 else 1
         image = Image.fromarray(np.rint(values * scale).clip(0, 255).astype(np.uint8))
     if image.has_transparency_data and shape.channels in (1, 3):
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

@@ -1,17 +1,19 @@
 """Telling the format of a local file or folder."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from nasflow.data import archives, cifar, idx, npz, photo_folders, photo_table, text_files
+from nasflow.data.files import split_in
 from nasflow.data.images import Dataset
 from nasflow.data.photos import Photos
 from nasflow.data.text import Corpus, Unit
 from nasflow.errors import InputError
 
 SEARCH_DEPTH = 2  # enough for torchvision's MNIST/raw
+ILLUSTRATIONS = 5  # beside more images than this, train.txt is a list of them and not the data
 
 Source = Dataset | Corpus | Photos
 
@@ -60,9 +62,10 @@ def _read_folder(root: Path, unit: Unit) -> Source:
         if cifar.holds(found) and idx.holds(found):
             raise InputError(f"{found} holds several data sets, in CIFAR's format and in IDX; keep them apart")
         return cifar.read(found) if cifar.holds(found) else idx.read(found)
-    if images and (photos := photo_folders.read(root, images) or _read_tables(root, others)):
+    if images and (photos := _read_photos(root, images, others)):
         return photos
-    if found := _nearest(root, [folder for folder in folders if text_files.holds(folder)]):
+    texts = [folder for folder in folders if text_files.holds(folder)]
+    if len(images) <= ILLUSTRATIONS and (found := _nearest(root, texts)):
         return text_files.read(found, unit)
     if any(path.name == "data_batch_1" for path in others):
         raise InputError(
@@ -90,10 +93,22 @@ def _nearest(root: Path, folders: list[Path]) -> Path | None:
     return nearest[0] if nearest else None
 
 
+def _read_photos(root: Path, images: list[photo_folders.Parts], others: list[Path]) -> Photos | None:
+    if not (by_folder := photo_folders.read(root, images)):
+        return _read_tables(root, others)
+    # Folders with no splits may be mere batches of images. A table that cannot be read is then some other table.
+    if all(photo.split == "train" for photo in by_folder.files):
+        with suppress(InputError):
+            if by_table := _read_tables(root, others):
+                by_table.warnings.append("the labels are from the table, not from the folders' names")
+                return by_table
+    return by_folder
+
+
 def _read_tables(root: Path, others: list[Path]) -> Photos | None:
     tables = [path for path in others if path.suffix.lower() in photo_table.SUFFIXES]
-    named = [table for table in tables if photo_table.table_split(table)]
-    if "train" in map(photo_table.table_split, named):
+    named = [table for table in tables if split_in(table.stem)]
+    if "train" in (split_in(table.stem) for table in named):
         return photo_table.read(named)
     if len(tables) > 1:
         raise InputError(f"{root} has several tables ({', '.join(path.name for path in tables[:5])}); give one's path")

@@ -5,6 +5,7 @@ import gzip
 import lzma
 import re
 import zlib
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -29,6 +30,12 @@ SPLIT_NAMES: dict[Split, str] = {
 def split_named(name: str) -> Split | None:
     word = name.strip().lower()
     return next((split for split, names in SPLIT_NAMES.items() if re.fullmatch(rf"({names})([-_ ]?set)?", word)), None)
+
+
+@lru_cache(maxsize=4096)
+def split_in(name: str) -> Split | None:
+    """From any word of the name, as in seg_train or val2017."""
+    return next(filter(None, map(split_named, re.findall("[a-z]+", name.lower()))), None)
 
 
 def matching(folder: Path, pattern: str, only_readable: bool = False) -> list[Path]:
@@ -70,7 +77,11 @@ def decode(content: bytes, path: Path) -> str:
     try:
         text = content.decode(marked or "utf-8-sig")
     except UnicodeDecodeError as error:
-        if marked or re.search(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}", content):
+        # In Windows-1252 a pair of bytes is sometimes UTF-8 by chance, but most are not.
+        lenient = content.decode(errors="replace")
+        if marked or 2 * lenient.count("\N{REPLACEMENT CHARACTER}") <= len(lenient) - len(
+            lenient.encode("ascii", "ignore")
+        ):
             raise InputError(f"{path} is damaged at byte {error.start:,}, or not text; save it as UTF-8") from None
         text = content.decode("cp1252", errors="replace")
     if "\0" in text:

@@ -3,6 +3,7 @@
 import re
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +26,14 @@ Array = NDArray[Any]
 def read(path: Path) -> Dataset:
     arrays = _load(path)
     pixels, labels = (_by_split(path, arrays, words) for words in (PIXELS, LABELS))
+    unlabelled = "test" not in labels and pixels.pop("test", None) is not None
     if "train" not in pixels or pixels.keys() != labels.keys():
         raise InputError(
             f"{path} has the arrays {', '.join(list(arrays)[:20])}; "
             "name them x and y, or x_train, y_train, x_test and y_test"
         )
     labels = {split: _flat_labels(path, own, len(pixels[split])) for split, own in labels.items()}
-    names = next((list(map(str, own.flat)) for key, own in arrays.items() if _word(key) in NAMES), None)
+    names = next((list(map(str, _as_text(own).flat)) for key, own in arrays.items() if _word(key) in NAMES), None)
     if not names or any(own.dtype.kind != "i" or own.min() < 0 for own in labels.values()):
         names, numbers = numbered_classes(str(label) for own in labels.values() for label in own)
         labels = {split: np.array([numbers[str(label)] for label in own]) for split, own in labels.items()}
@@ -39,7 +41,8 @@ def read(path: Path) -> Dataset:
     splits = {
         split: Images(_as_bytes(path, own, scale), labels[split].astype(np.int64)) for split, own in pixels.items()
     }
-    return make_dataset(splits["train"], splits.get("test"), names, False, splits.get("validation"))
+    dataset = make_dataset(splits["train"], splits.get("test"), names, False, splits.get("validation"))
+    return replace(dataset, warnings=("left out the test images, which have no labels",) * unlabelled)
 
 
 def _load(path: Path) -> dict[str, Array]:
@@ -85,13 +88,11 @@ def _flat_labels(path: Path, labels: Array, count: int) -> Array:
         raise InputError(
             f"{path} has {count:,} images but labels of {labels.dtype} {labels.shape}; give one class each"
         )
-    return (
-        labels.astype(np.int64)
-        if is_whole
-        else np.char.decode(labels, "utf-8", "replace")
-        if labels.dtype.kind == "S"
-        else labels
-    )
+    return labels.astype(np.int64) if is_whole else _as_text(labels)
+
+
+def _as_text(array: Array) -> Array:
+    return np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array
 
 
 def _scale(path: Path, arrays: list[Array]) -> float:
@@ -100,6 +101,8 @@ def _scale(path: Path, arrays: list[Array]) -> float:
     low, high = float(np.min([array.min() for array in arrays])), float(np.max([array.max() for array in arrays]))
     if not 0 <= low <= high <= (65535 if arrays[0].dtype == np.uint16 else 255):
         raise InputError(f"the pixels in {path} run from {low:g} to {high:g}; save them from 0 to 1 or from 0 to 255")
+    if high > 1 and any(array.max() <= 1 for array in arrays):
+        raise InputError(f"the pixels in {path} run to 1 in one split and to {high:g} in another; use one scale")
     return 255 if high <= 1 else 1 if high <= 255 else 1 / 257
 
 

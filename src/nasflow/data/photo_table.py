@@ -1,13 +1,11 @@
 """A CSV file of images' paths and labels."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from nasflow.data.files import split_named
-from nasflow.data.images import Split
+from nasflow.data.files import split_in, split_named
 from nasflow.data.photo_folders import Parts, files_below, is_image
 from nasflow.data.photos import Photo, Photos, class_key
 from nasflow.data.sheet import Sheet
@@ -27,17 +25,20 @@ def read(tables: list[Path]) -> Photos:
     """Several tables are the splits, by their names."""
     photos = Photos(tables[0].parent, [])
     for table in tables:
-        sheet = Sheet(table, *[name for names in PATH_COLUMNS for name in names])
+        sheet = Sheet(table, *[name for names in (*PATH_COLUMNS, *LABEL_COLUMNS) for name in names])
         paths, labels, splits = (_column(sheet, kinds) for kinds in (PATH_COLUMNS, LABEL_COLUMNS, SPLIT_COLUMNS))
-        own = table_split(table) if len(tables) > 1 else "train"
-        assert paths is not None and own
+        own = split_in(table.stem) if len(tables) > 1 else "train"
+        assert own
         if labels is None and own == "test":
             photos.warnings.append(f"left out {table.name}, which has no labels")
             continue
-        if labels is None:
-            raise InputError(f"{table} has no column named label; its columns are {', '.join(sheet.names[:20])}")
+        if paths is None or labels is None:
+            missing = "path" if paths is None else "label"
+            raise InputError(f"{table} has no column named {missing}; its columns are {', '.join(sheet.names[:20])}")
         finder, unlabelled = _Finder(table), 0
         for at, (row, path, label) in enumerate(zip(sheet.rows, paths, labels, strict=True)):
+            if "\n" in path + label:
+                raise InputError(f"{table} has a quote that is never closed, before line {row.line}")
             if not path or not label:
                 unlabelled += 1
             elif split := (split_named(splits[at]) if splits and splits[at] else own):
@@ -51,10 +52,6 @@ def read(tables: list[Path]) -> Photos:
     return photos
 
 
-def table_split(table: Path) -> Split | None:
-    return next(filter(None, map(split_named, re.split(r"[-_. ]", table.stem))), None)
-
-
 def _column(sheet: Sheet, kinds: Sequence[tuple[str, ...]]) -> list[str] | None:
     for names in kinds:
         found = [name for name in names if name in sheet.names]
@@ -66,7 +63,7 @@ def _column(sheet: Sheet, kinds: Sequence[tuple[str, ...]]) -> list[str] | None:
 
 
 class _Finder:
-    """A path as written; or else the one image below the table's folder whose path ends most like it."""
+    """A path as written; or else the one image below the table's folder whose path ends in the same way."""
 
     def __init__(self, table: Path) -> None:
         self.table, self.folder = table, table.parent
@@ -77,13 +74,12 @@ class _Finder:
             raise InputError(f"line {line} of {self.table} does not hold a path")
         if path.is_file():
             return path
-        parts = [class_key(part) for part in path.relative_to(path.anchor).parts[::-1]]
-        candidates = self._by_name.get(parts[0], []) if parts else []
-        for depth, part in enumerate(parts[1:], start=2):
-            closer = [each for each in candidates if len(each) >= depth and class_key(each[-depth]) == part]
-            if not closer:
-                break
-            candidates = closer
+        parts = [class_key(part) for part in PurePosixPath(written.replace("\\", "/")).parts[::-1] if part != ".."]
+        candidates = [
+            each
+            for each in self._by_name.get(parts[0] if parts else "", [])
+            if all(part == class_key(own) for part, own in zip(parts[1:], each[-2::-1], strict=False))
+        ]
         if len(candidates) > 1:
             places = " or ".join("/".join(each) for each in candidates[:2])
             raise InputError(f"line {line} of {self.table} names {written!r}, which may be {places}; give its folder")

@@ -19,6 +19,7 @@ from nasflow.spec import Data
 VALIDATION_SHARE = 0.2
 MAX_DEFAULT_VALIDATION = 5000
 IMBALANCE = 3
+NEARLY_BLACK = 32
 
 
 class ImageInfo(BaseModel):
@@ -125,6 +126,8 @@ def _warnings(splits: dict[Split, Images], classes: list[str]) -> Iterator[str]:
         yield f"no training image is of the class {', '.join(absent[:10])}{' and others' * (len(absent) > 10)}"
     if (ratio := counts.max() / counts[counts > 0].min()) >= IMBALANCE:
         yield f"the largest class is {ratio:.0f} times the smallest; consider metric: balanced_accuracy"
+    if (brightest := next(splits["train"].chunks()).max()) < NEARLY_BLACK:
+        yield f"the images use only {brightest + 1} of 256 levels, as 12 bits in a 16-bit file do; rescale them"
     digests = {
         split: {hash(each.tobytes()) for chunk in own.chunks() for each in chunk} for split, own in splits.items()
     }

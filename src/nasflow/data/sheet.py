@@ -32,7 +32,7 @@ class Row(NamedTuple):
 
 class Sheet:
     def __init__(self, path: Path, *known: str) -> None:
-        """The header is the first row that has a `known` column, which also settles the delimiter."""
+        """The header is the first row that has the most `known` columns, which also settles the delimiter."""
         self.path = path
         text = _read_text(path)
         delimiter, start = self._find_header(text, [folded(name) for name in known])
@@ -82,13 +82,16 @@ class Sheet:
 
     def _find_header(self, text: str, known: list[str]) -> tuple[str, int]:
         widest: list[str] = []
+        found: list[tuple[int, str, int]] = []
         for delimiter in DELIMITERS:
             with suppress(InputError):  # quotes may make no sense under the wrong delimiter
                 for position, row in enumerate(islice(self._rows(text, delimiter), HEADER_WITHIN)):
                     names = [folded(cell) for cell in row.cells if cell]
-                    if set(known) & set(names) and len(names) > 1:
-                        return delimiter, position
+                    if len(names) > 1 and (matches := len(set(known) & set(names))):
+                        found.append((matches, delimiter, position))
                     widest = max(widest, names, key=len)
+        if found:
+            return max(found, key=lambda each: each[0])[1:]
         if len(widest) < 2:
             raise InputError(f"{self.path} is not a table; give a CSV file with a header and a column {known[0]!r}")
         nearest = get_close_matches(known[0], widest, n=1)

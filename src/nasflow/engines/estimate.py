@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from nasflow.budget import MAX_CHILDREN
 from nasflow.cpus import thread_count
 from nasflow.data.images import Split
 from nasflow.data.split_files import Examples
@@ -76,6 +77,7 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples]) -> dict[str, 
 def _samples(manifest: Manifest) -> list[Sample]:
     """The smallest first."""
     space, children = manifest.limited_space or manifest.spec.space, manifest.spec.budget.children
+    children = 1 if children == MAX_CHILDREN else children  # bounded by hours alone, it may never grow
     rng = random_stream("estimate")
     drawn = (space.decode(draw(space.decisions(children * (2 * at + 1) // (2 * SIZED)), rng)) for at in range(SIZED))
     return sorted(

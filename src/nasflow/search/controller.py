@@ -113,6 +113,7 @@ class Controller:
                     continue
                 copied = self.ledger.results[trial.reuses].model_copy(update=NOT_COPIED)
                 self.journal.record(Accepted(id=id, result=copied))
+                self._note(trial, copied)
             if self._is_child(trial):
                 self.strategies[trial.strategy].tell(trial.child, self._fitness(trial))
             self.journal.record(Told(id=id))
@@ -155,9 +156,9 @@ class Controller:
         return trial.stage == "search" and trial.strategy in self.strategies
 
     def _note(self, trial: Trial, result: Result) -> None:
-        if trial.reuses is None and self._is_child(trial):
-            self.seconds += result.train_seconds
-            if self.halving:
+        if self._is_child(trial):
+            self.seconds += result.budget_seconds
+            if self.halving and trial.reuses is None:
                 self.halving.add(result)
 
     def _fitness(self, trial: Trial) -> float | None:

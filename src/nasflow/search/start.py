@@ -52,7 +52,7 @@ def _check_limits(manifest: Manifest) -> None:
     if (space := manifest.limited_space) and manifest.genotype:
         space.check(manifest.genotype, "this genotype")
     elif space:
-        space.check_possible(manifest.spec.budget.children)
+        space.check_possible()
 
 
 def take_up_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]:
@@ -75,7 +75,6 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
     manifest = stored.model_copy(update={"format": FORMAT, "spec": resumed, "given": _given(spec)})
     if ending and not ending.error and _extent(resumed) == _extent(stored.spec):
         return stored, journal
-    _check_limits(manifest)
     journal = Journal.claim(store, owner)
     if missing := missing_splits(store):
         _, splits = prepare(spec.data.model_copy(update={"validation": stored.data.counts["validation"]}))
@@ -96,7 +95,11 @@ def _given(spec: Spec) -> dict[str, Any]:
 
 
 def _changes(stored: Manifest, spec: Spec, genotype: str | None, free: tuple[str, ...]) -> list[str]:
-    earlier = validate_spec(stored.given)
+    # The default strategy of the release that stored it may not be today's.
+    kinds = (
+        {"strategies": [each.kind for each in stored.spec.strategies]} if "strategies" in spec.model_fields_set else {}
+    )
+    earlier = validate_spec(kinds | stored.given)
     were, are = (", ".join(strategy.label for strategy in each.strategies) for each in (earlier, spec))
     if were != are:
         return [f"strategies were [{were}] and are now [{are}]"]

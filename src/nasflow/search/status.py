@@ -66,7 +66,7 @@ def planned_trials(manifest: Manifest, ledger: Ledger) -> int:
 def _affordable(ledger: Ledger, hours: float) -> int:
     """Children, at the pace so far."""
     children = [trial for trial in ledger.trials if trial.stage == "search" and trial.strategy != RETRAIN]
-    seconds = [ledger.results[trial.id].train_seconds for trial in children if trial.id in ledger.results]
+    seconds = [ledger.results[trial.id].budget_seconds for trial in children if trial.id in ledger.results]
     return max(len(children), ceil(3600 * hours * len(seconds) / sum(seconds)) if any(seconds) else 0)
 
 

@@ -3,6 +3,7 @@
 import sys
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from nasflow.errors import InputError
 from nasflow.seeding import random_stream
@@ -16,8 +17,12 @@ class Limited:
     def __init__(self, space: AnySpace, data: Dimensions, limits: Mapping[str, int]) -> None:
         self.space, self.data, self.limits = space, data, limits
         self.smallest: dict[int, list[int]] = {}  # by the number of decisions
+        self._load_of = lru_cache(maxsize=10_000)(self._measure)
 
     def decisions(self, child: int) -> Sequence[Decision]:
+        """A space stops growing where nothing more would fit."""
+        if child and self._is_outgrown(child):
+            child = bisect_left(range(1, child), True, key=self._is_outgrown)
         return self.space.decisions(child)
 
     def canonical(self, genotype: str) -> str:
@@ -43,20 +48,25 @@ class Limited:
                     f"limits.{name} is {limit:,}, but {what} has {size[name]:,}; raise it or shrink the space"
                 )
 
-    def check_possible(self, children: int) -> None:
-        for child in {0, children - 1}:
-            smallest = self.space.decode(self._smallest(len(self.decisions(child))))
-            self.check(smallest, f"the smallest network{' that the space grows to' if child else ''}")
+    def check_possible(self) -> None:
+        self.check(self.space.decode(self._smallest(len(self.space.decisions(0)))), "the smallest network")
+
+    def _is_outgrown(self, child: int) -> bool:
+        return self._load(self._smallest(len(self.space.decisions(child)))) > 1
 
     def _load(self, values: Sequence[int]) -> float:
-        size = blueprint_of(self.space, self.space.decode(values), self.data).size()
+        return self._load_of(self.space.decode(values))
+
+    def _measure(self, genotype: str) -> float:
+        """The largest share of a limit that it takes."""
+        size = blueprint_of(self.space, genotype, self.data).size()
         return max(size[name] / limit for name, limit in self.limits.items())
 
     def _smallest(self, count: int) -> list[int]:
         """By changing one decision at a time, for as long as that helps."""
         if count not in self.smallest:
             values, before = [0] * count, None
-            decisions = self.decisions(sys.maxsize)[:count]
+            decisions = self.space.decisions(sys.maxsize)[:count]
             while values != before:
                 before = list(values)
                 for at, decision in enumerate(decisions):

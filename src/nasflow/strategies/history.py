@@ -18,6 +18,8 @@ Floats = NDArray[np.float64]
 ABSENT = -1  # the value of a decision that the space gained after the child was made
 FAILED = -np.inf  # as a score; that of a child in flight is NaN
 RANDOM_TRIES = 50
+MAX_SWEPT = 20_000  # spellings; a larger space is taken as spent once so many random ones in a row are not new:
+LAST_TRIES = 2000
 PART_BYTES = 8192  # the smallest part of the state, and so about the most of a column that each step writes again
 
 
@@ -42,7 +44,7 @@ class History:
         if self.swept == prod(options):
             return None
         drawn = (rng.integers(options, dtype=np.int16) for _ in range(RANDOM_TRIES))
-        for values in chain(wanted, drawn, self._sweep(options)):
+        for values in chain(wanted, drawn, self._sweep(options, rng)):
             genotype = self.space.decode(values.tolist())
             digest = int.from_bytes(hashlib.sha256(self.space.canonical(genotype).encode()).digest()[:7])
             if digest not in self.seen:
@@ -79,8 +81,11 @@ class History:
         self.seen = set(self.digests.tolist())
         self.swept, self.swept_width = state.values["swept"], state.values["swept_width"]
 
-    def _sweep(self, options: list[int]) -> Iterator[Values]:
+    def _sweep(self, options: list[int], rng: np.random.Generator) -> Iterator[Values]:
         """Every spelling in turn. Only a nearly spent space gets here, and a search passes each spelling once."""
+        if prod(options) > MAX_SWEPT:
+            yield from rng.integers(options, size=(LAST_TRIES, len(options)), dtype=np.int16)
+            self.swept = prod(options)
         while self.swept < prod(options):
             values, rest = [], self.swept
             for count in options:

@@ -1,5 +1,6 @@
 """One trial to one result."""
 
+import time
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -61,6 +62,7 @@ class Trainer:
     def run(self, trial: Trial, on_epoch: Callable[[CurvePoint], None]) -> tuple[Result, bytes | None]:
         """The result, and the weights if they are to be kept. A child's own faults become a failed result."""
         result = Result(state="failed", device=self.device.type, threads=torch.get_num_threads())
+        started = time.perf_counter()
         try:
             with reusing_memory():
                 return result, self._train(trial, result, on_epoch)
@@ -70,6 +72,7 @@ class Trainer:
             if self.device.type == "cuda":
                 # Some CUDA errors spoil the process for every later child. This raises then, and the attempt is lost.
                 torch.cuda.synchronize(self.device)
+            result.train_seconds = time.perf_counter() - started  # with its unfinished epoch
             result.diverged = isinstance(error, DivergedError)
             kind = "diverged" if result.diverged else type(error).__name__
             result.error = " ".join(f"{kind}: {error}".split())[:MAX_ERROR_LENGTH]
