@@ -1,26 +1,27 @@
 import os
-import shutil
 import socket
-import subprocess
 import sys
-import time
-import uuid
 from pathlib import Path
 from threading import Thread
 
 import pytest
 import torch
-import urllib3
 from hypothesis import settings
-from minio import Minio
 
 from tests.helpers import ROOT
+from tests.s3_server import S3Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+# For the commands that tests start: threads that spin on a core that another test has make a search ten times slower.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-ACCESS_KEY, SECRET_KEY = "nasflow-tests", "not-a-real-secret"
+
+def pytest_make_parametrize_id(val):
+    """Bytes may hold the time, as gzip's do, and every pytest process must collect the same names."""
+    return "bytes" if isinstance(val, bytes) else None
 
 
 @pytest.fixture(autouse=True)
@@ -40,47 +41,15 @@ def real_data():
     return Path(folder)
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 @pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
-    program = shutil.which("minio", path=f"{ROOT / '.tools/s3/bin'}{os.pathsep}{os.environ['PATH']}")
-    if not program:
-        stop = pytest.fail if os.environ.get("NASFLOW_REQUIRE_S3") else pytest.skip
-        stop("S3 IS NOT TESTED: put `minio` on the PATH, or micromamba or conda for `make test` to install it")
-    folder, address = tmp_path_factory.mktemp("minio"), f"127.0.0.1:{free_port()}"
-    environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
-    environment |= {"MINIO_ROOT_USER": ACCESS_KEY, "MINIO_ROOT_PASSWORD": SECRET_KEY}
-    with (folder / "log").open("w") as log:
-        command = [program, "server", str(folder / "data"), "--address", address]
-        server = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
-    try:
-        for _ in range(300):
-            try:
-                if urllib3.request("GET", f"http://{address}/minio/health/cluster", retries=False).status == 200:
-                    break
-            except urllib3.exceptions.HTTPError:
-                assert server.poll() is None, (folder / "log").read_text()
-            time.sleep(0.1)
-        yield address
-    finally:
-        server.kill()
-        server.wait()
+    with S3Server(tmp_path_factory.mktemp("minio")) as server:
+        yield server
 
 
 @pytest.fixture
 def bucket(s3_server, isolated, monkeypatch):
-    """The address of an empty bucket on a real server, with the AWS variables set for it."""
-    name = f"test-{uuid.uuid4().hex[:12]}"
-    Minio(s3_server, access_key=ACCESS_KEY, secret_key=SECRET_KEY, secure=False).make_bucket(name)
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{s3_server}")
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", ACCESS_KEY)
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET_KEY)
-    return f"s3://{name}"
+    return s3_server.new_bucket(monkeypatch)
 
 
 @pytest.fixture
@@ -99,9 +68,7 @@ def run_pipeline(monkeypatch, tmp_path):
     monkeypatch.setattr(SubprocessTaskHandler, "validate_not_container_component", lambda *_: None)
     monkeypatch.setattr(SubprocessTaskHandler, "validate_image", lambda *_: None)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    # Scores repeat only on the CPU, at an equal thread count.
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # scores repeat only on the CPU
     local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(tmp_path / "kfp"))
 
     def run(name, image="unused", **arguments):

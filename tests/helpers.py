@@ -3,6 +3,7 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 from typer.testing import CliRunner
@@ -10,8 +11,8 @@ from typer.testing import CliRunner
 from nasflow.cli import app
 from nasflow.engines.worker import Worker
 from nasflow.search.controller import Controller
-from nasflow.search.journal import Journal
-from nasflow.search.ledger import Owner
+from nasflow.search.journal import Journal, read_entry
+from nasflow.search.ledger import Accepted, Owner, Told
 from nasflow.search.start import start_search
 from nasflow.search.tickets import read_trial, write_result
 from nasflow.seeding import random_stream
@@ -69,6 +70,22 @@ def make_spec(**keys):
     return validate_spec({"name": "test", "data": {"source": "digits"}} | keys)
 
 
+def assert_counted_once(store, trials):
+    attempts = [key.removeprefix("journal/").removesuffix(".json") for key in store.keys("journal")]
+    events = [event for attempt in attempts for event in read_entry(store, attempt).events]
+    for kind in (Accepted, Told):
+        assert sorted(event.id for event in events if isinstance(event, kind)) == list(range(trials))
+
+
+def serve(server, request):
+    """Its port."""
+    server.daemon_threads = True
+    Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    request.addfinalizer(server.server_close)
+    request.addfinalizer(server.shutdown)
+    return server.server_address[1]
+
+
 def idx_bytes(array):
     array = np.asarray(array, np.uint8)
     return bytes([0, 0, 8, array.ndim]) + struct.pack(f">{array.ndim}I", *array.shape) + array.tobytes()
@@ -111,8 +128,8 @@ class Simulation:
 
 
 def trained(location, spec, genotype=None, steps=1000):
-    """A real search, in this process."""
-    search = Simulation(location, spec, genotype)
+    """A real search, in this process. `location` may be a store."""
+    search = Simulation(location, spec, genotype, location if hasattr(location, "put") else None)
     worker = Worker(search.store)
     for _ in range(steps):
         for ticket in search.controller.step():

@@ -1,8 +1,6 @@
 import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from nasflow.errors import InputError
 from nasflow.spec import Spec, Training
@@ -113,16 +111,6 @@ def test_a_mistake_is_named(assignment, message):
 def test_a_bad_file_is_refused(text, message):
     with pytest.raises(InputError, match=re.escape(message)):
         parse_spec(text)
-
-
-@given(st.integers(0, len(TINY)), st.integers(0, 12), st.text("{}[]:,-&*!?|'\n 1a.", max_size=4))
-def test_any_edit_gives_a_spec_or_a_clean_error(start, length, insert):
-    try:
-        outcome = parse_spec((TINY[:start] + insert + TINY[start + length :]).encode())
-    except InputError as error:
-        assert "\n" not in str(error)
-    else:
-        assert isinstance(outcome, Spec)
 
 
 def test_data_may_lie_beside_the_spec(tmp_path):

@@ -94,9 +94,9 @@ def predict(folder: PathLike, files: PathLike | Sequence[PathLike]) -> list[dict
 
 def _release(store: Store) -> None:
     """This process lives on, so it would still seem to be running the search, and `cancel` would end it."""
-    owner = (head := Journal(store).head).owner
-    if owner and owner.pid == os.getpid() and owner.is_alive() and not head.ledger.ending:
-        Journal.claim(store, Owner(engine=CANCELLED, pid=owner.pid))
+    owner = (journal := Journal(store)).head.owner
+    if owner and owner.pid == os.getpid() and owner.is_alive() and not journal.ledger.ending:
+        journal.claim(Owner(engine=CANCELLED, pid=owner.pid))
 
 
 def _as_yaml(value: Any) -> str:

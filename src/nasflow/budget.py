@@ -15,6 +15,8 @@ class Budget(Settings):
     parallel: int = Field(2, ge=1, le=10_000)
     mode: Literal["rounds", "async"] = "rounds"
     per_pod: int = Field(1, ge=1, le=64)
+    checkpoint_seconds: float = Field(60, gt=0)
+    hang_seconds: float = Field(300, ge=1)
 
     @model_validator(mode="after")
     def _hours_alone(self) -> Self:

@@ -13,3 +13,7 @@ class InputError(NasflowError):
 
 class StoreError(NasflowError):
     """The store failed or holds something unreadable."""
+
+
+class DamagedError(StoreError):
+    """An object is cut short, or is not what its key says."""

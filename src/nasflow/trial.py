@@ -1,5 +1,7 @@
 """The two records that the controller and the trainer exchange."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -13,6 +15,8 @@ Stage = Literal["search", "grid", "final"]
 RETRAIN = "retrain"
 BASELINE = "baseline"
 STANDARD_NETWORK = "resnet18"  # the genotype of an image search's baseline
+
+LOG_LINES, LOG_CHARACTERS = 40, 4000
 
 
 class Trial(BaseModel):
@@ -37,6 +41,9 @@ class CurvePoint:
     loss: float
     validation: float | None = None
 
+    def __str__(self) -> str:
+        return f"epoch {self.epoch}: loss {self.loss:.4f}"
+
 
 @dataclass(slots=True)
 class ClassErrors:
@@ -50,6 +57,7 @@ class Result(BaseModel):
     score: float | None = Field(None, allow_inf_nan=False)
     test: float | None = Field(None, allow_inf_nan=False)
     error: str | None = None
+    log: str | None = None  # its last lines, if it failed
     diverged: bool = False  # the one failure that is surely the trial's own and not the machine's
     train_seconds: float = 0.0
     params: int | None = None
@@ -69,3 +77,13 @@ class Result(BaseModel):
         if (self.state == "failed") != (self.score is None):
             raise ValueError("a result lacks a score if, and only if, it failed")
         return self
+
+
+def log_tail(lines: Iterable[str]) -> str | None:
+    kept = "\n".join(line.rstrip() for line in lines if line.strip()).splitlines()[-LOG_LINES:]
+    return "\n".join(line[:300] for line in kept)[-LOG_CHARACTERS:].encode(errors="replace").decode() or None
+
+
+def cause_of(error: str) -> str:
+    """Reasons that differ only in their numbers are one cause."""
+    return re.sub(r"\b(nan|inf|\d[\d.,e+-]*)", "", error)

@@ -49,7 +49,8 @@ def test_the_text_and_the_plot_name_every_strategy(bench, tmp_path):
     assert [line.split()[0] for line in text.splitlines()[2:]] == ["strategy", "random", "a<b"]
     drawing = ElementTree.parse(tmp_path / "regret.svg")
     assert {"random", "a<b"} < {text.text for text in drawing.findall(".//{*}text")}
-    assert [len(line.get("points").split()) for line in drawing.findall(".//{*}polyline")] == [3, 3]
+    bands = [path.get("d") for path in drawing.findall(".//{*}path") if path.get("opacity")]
+    assert [band.count("L") + 1 for band in bands] == [6, 6]
 
 
 @pytest.mark.parametrize(

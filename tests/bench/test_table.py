@@ -46,7 +46,7 @@ def test_the_columns_of_results_are_never_decisions(read):
 
 REFUSED = {
     "is not a table": ("", {}),
-    "not text": (gzip.compress(TIDY.encode(), mtime=0), {}),
+    "not plain text": (gzip.compress(TIDY.encode(), mtime=0), {}),
     "did you mean 'acc'": (TIDY, {"score": "accc"}),
     "matches no column .* op_a, op_b": (TIDY, {"decisions": "edge*"}),
     "no row with a value": ("op_a,acc\n", {}),

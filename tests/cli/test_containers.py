@@ -4,9 +4,10 @@ from contextlib import nullcontext
 import pytest
 import torch
 
-from nasflow.cli import containers
+from nasflow.engines import worker
+from nasflow.engines.pool_member import IN_POD
 from nasflow.errors import NasflowError
-from tests.helpers import TINY, nasflow
+from tests.helpers import TINY, Simulation, make_spec, nasflow
 
 
 def prepare(folder):
@@ -28,14 +29,11 @@ def test_finish_fails_if_work_remains_and_a_resubmission_takes_over(tmp_path):
 
 @pytest.mark.parametrize(("has_device", "is_refused"), [(True, True), (False, False)])
 def test_a_child_does_not_hold_a_gpu_that_it_cannot_use(tmp_path, monkeypatch, has_device, is_refused):
-    search, claim, _ = prepare(tmp_path)
-    containers.controller(search, claim, tmp_path / "tickets")
-    ticket = json.loads((tmp_path / "tickets").read_text())[0]
-    monkeypatch.setattr(containers, "GPU_DEVICE", tmp_path if has_device else tmp_path / "absent")
-    monkeypatch.setattr(containers, "thread_count", lambda: 1)
+    store = Simulation(tmp_path, make_spec()).store
+    monkeypatch.setenv(IN_POD, "1")
+    monkeypatch.setattr(worker, "GPU_DEVICE", tmp_path if has_device else tmp_path / "absent")
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     with pytest.raises(NasflowError, match="CUDA 13") if is_refused else nullcontext():
-        containers.train(search, ticket)
-    assert bool(list(tmp_path.glob("tiny/trials/*/*/result.json"))) != is_refused
+        assert worker.Worker(store).trainer.device.type == "cpu"

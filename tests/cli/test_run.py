@@ -170,6 +170,7 @@ def test_cancel_stops_a_local_run_and_its_workers(spec, tmp_path):
         with subprocess.Popen([*COMMAND, "cancel", tmp_path / "tiny"]) as cancel:
             time.sleep(3)
             process.send_signal(signal.SIGCONT)
+        assert "Run the same command to resume" in process.stderr.read()
         assert (cancel.returncode, process.wait()) == (0, -signal.SIGTERM)
         assert_ended(workers)
     assert nasflow_json("status", tmp_path / "tiny")["state"] == "cancelled"

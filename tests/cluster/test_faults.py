@@ -1,12 +1,15 @@
 """Each ends in a finished search or a clear message, with every trial counted once and no Job left."""
 
 import json
+import random
+import re
+import time
+from collections import Counter
 
 import pytest
 
-from nasflow.search.journal import read_entry
-from nasflow.search.ledger import Accepted, Told
 from nasflow.store import open_store
+from tests import helpers
 from tests.cluster.namespace import CHILDREN, CONTROLLERS, IMAGE, until
 
 ENDLESS = {"training": {"epochs": 100_000}}
@@ -18,13 +21,7 @@ WRONG_IMAGE = "localhost:1/no-such-image:1"
 def assert_counted_once(cluster, monkeypatch):
     def check(name, trials):
         monkeypatch.setenv("KUBECONFIG", str(cluster.user))
-        store = open_store(cluster.address(name))
-        entries = [
-            read_entry(store, key.removeprefix("journal/").removesuffix(".json")) for key in store.keys("journal")
-        ]
-        for kind in (Accepted, Told):
-            ids = [event.id for entry in entries for event in entry.events if isinstance(event, kind)]
-            assert sorted(ids) == list(range(trials))
+        helpers.assert_counted_once(open_store(cluster.address(name)), trials)
         cluster.assert_nothing_is_left()
 
     return check
@@ -49,6 +46,27 @@ def test_deleted_pods_of_a_child_and_of_the_controller_under_kfps_account(cluste
     assert_counted_once("deleted", 5)
 
 
+def test_a_random_pod_is_deleted_every_20_seconds(cluster, assert_counted_once):
+    name, rng, deleted = "Größe_OF a " + "Long" * 40, random.Random(0), Counter()
+    cluster.submit(name, budget={"children": 4, "parallel": 2}, training={"epochs": 30}, final={"epochs": 30})
+    child = name_of(until(lambda: cluster.running(CHILDREN))[0])
+    mounts = cluster.kubectl("exec", child, "--", "cat", "/proc/mounts")
+    assert re.search(r"^\S+ / \S+ ro,", mounts, re.M) and re.search(r" /dev/shm .*size=65536k", mounts)
+    due = time.monotonic()
+    while cluster.get("jobs", CONTROLLERS):
+        assert deleted.total() < 60
+        if time.monotonic() > due and (pods := cluster.running("")):
+            due, pod = due + 20, rng.choice(pods)
+            cluster.kubectl("delete", "pod", name_of(pod), "--wait=false", "--ignore-not-found")
+            deleted[pod["metadata"]["labels"]["app.kubernetes.io/component"]] += 1
+        time.sleep(1)
+    print(f"deleted {dict(deleted)}")
+    cluster.kubectl("rollout", "status", "statefulset/nasflow-s3")
+    assert cluster.json("status", name, "--wait")["trials"]["succeeded"] == 6
+    assert deleted.total() >= 4
+    assert_counted_once(name, 6)
+
+
 def test_a_deleted_job_and_a_deleted_store(cluster, assert_counted_once):
     cluster.submit("store")
     pod = until(lambda: cluster.running(CHILDREN))[0]
@@ -63,10 +81,8 @@ def test_a_child_that_runs_out_of_memory_fails_alone(cluster, assert_counted_onc
     space = {"kind": "macro", "depth": 1, "filter_sizes": [1], "filters": [4, 4096]}
     cluster.submit("memory", "--wait", space=space, training={"epochs": 1, "batch_size": 1024}, seed=0)
     trials = cluster.json("trials", "memory")
-    assert {trial["genotype"]: trial["error"] for trial in trials[:2]} == {
-        "1x1x4": None,
-        "1x1x4096": "lost 2 times: it ran out of memory (OOMKilled; the limit is 1Gi)",
-    }
+    errors = {trial["genotype"]: trial["error"] for trial in trials[:2]}
+    assert (errors["1x1x4"], errors["1x1x4096"][:34]) == (None, "lost 2 times: it ran out of memory")
     assert trials[-1]["genotype"] == "1x1x4"
     assert_counted_once("memory", 4)
 

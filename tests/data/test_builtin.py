@@ -132,3 +132,16 @@ def test_ptb_is_downloaded_once_and_checked(monkeypatch, serve, tmp_path):
 
 def test_the_checksums_are_those_of_the_real_ptb(real_data):
     assert {name: md5((real_data / "ptb" / name).read_bytes()) for name in builtin.PTB_MD5} == builtin.PTB_MD5
+
+
+def test_digits_are_scikit_learns():
+    from sklearn.datasets import load_digits
+
+    found, expected = read_source("digits"), load_digits()
+    pairs = {
+        (each.tobytes(), label)
+        for own in (found.train, found.test)
+        for each, label in zip(own.pixels, own.labels, strict=True)
+    }
+    pixels = np.rint(expected.images * 255 / 16).astype(np.uint8)
+    assert pairs == {(each.tobytes(), label) for each, label in zip(pixels, expected.target, strict=True)}

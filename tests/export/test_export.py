@@ -128,4 +128,4 @@ def test_an_unfinished_search_keeps_only_its_best_childs_weights_and_gives_that_
     images, model = read_split(search.store, "validation"), nasflow.Search(tmp_path).load_model()
     predicted = model(torch.tensor(images.pixels).permute(0, 3, 1, 2) / 255).argmax(1).numpy()
     assert np.mean(predicted == images.labels) == max(result.score for result in search.ledger.results.values())
-    assert len(list(tmp_path.rglob("model-*"))) == 1
+    assert len(list(tmp_path.rglob("*-model-*"))) == 1

@@ -7,11 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nasflow.search.controller import Loss
-from nasflow.search.journal import Journal, read_entry
-from nasflow.search.ledger import Accepted, Told
+from nasflow.search.journal import Journal
+from nasflow.search.losses import Loss
 from nasflow.search.tickets import read_trial, write_result
-from tests.helpers import Simulation, made_up_result, make_spec
+from tests.helpers import Simulation, assert_counted_once, made_up_result, make_spec
 
 GRID = {"lr": [0.01, 0.02, 0.03, 0.04, 0.05]}
 
@@ -60,9 +59,7 @@ def test_every_trial_is_counted_once_through_losses_and_restarts(tmp_path_factor
     assert Counter(trial.strategy for trial in ledger.trials[:21]) == {"rl": 7, "ga": 7, "random": 7}
     assert max(in_flight for in_flight, _ in steps) <= parallel
     store = Simulation(folder, spec).store
-    events = [event for path in (folder / "journal").iterdir() for event in read_entry(store, path.stem).events]
-    for kind in (Accepted, Told):
-        assert sorted(event.id for event in events if isinstance(event, kind)) == list(range(27))
+    assert_counted_once(store, 27)
     assert all(ledger.score(trial) == made_up_result(trial).score for trial in ledger.trials)
     assert Journal(store).ledger == ledger
 

@@ -126,7 +126,7 @@ def test_a_tight_limit_stops_the_growth_and_ends_the_search_when_nothing_new_fit
     assert ledger.ending.final < 24
 
 
-@pytest.mark.parametrize("train", [made_up_result, lambda trial: Result(state="failed", error="no room")])
+@pytest.mark.parametrize("train", [made_up_result, lambda t: Result(state="failed") if t.id else made_up_result(t)])
 def test_hours_end_a_search_of_nothing_but_reuses_or_failures(tmp_path, train):
     spec = make_spec(space={"nodes": [2]}, strategies=["random"], budget={"hours": 0.01})
     assert 36 <= len(Simulation(tmp_path, spec).finish(train).trials) <= 60

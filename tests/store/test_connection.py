@@ -8,7 +8,6 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from select import select
 from socketserver import BaseRequestHandler, ThreadingTCPServer
-from threading import Thread
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -16,14 +15,7 @@ from minio.credentials import AssumeRoleProvider
 
 from nasflow.errors import InputError, StoreError
 from nasflow.store import open_store
-
-
-def serve(server, request):
-    server.daemon_threads = True
-    Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-    request.addfinalizer(server.server_close)
-    request.addfinalizer(server.shutdown)
-    return server.server_address[1]
+from tests.helpers import serve
 
 
 @pytest.fixture
@@ -37,7 +29,7 @@ def certificate(bucket, s3_server, tmp_path, monkeypatch, request):
 
     class Tunnel(BaseRequestHandler):
         def handle(self):
-            host, port = s3_server.split(":")
+            host, port = s3_server.address.split(":")
             with suppress(OSError), socket.create_connection((host, int(port))) as plain:
                 secure = context.wrap_socket(self.request, server_side=True)
                 while True:
@@ -53,7 +45,7 @@ def certificate(bucket, s3_server, tmp_path, monkeypatch, request):
 
 @pytest.mark.parametrize("variable", ["AWS_CA_BUNDLE", "NASFLOW_S3_CA"])
 def test_a_private_authority_is_trusted_only_when_given(bucket, certificate, monkeypatch, variable):
-    with pytest.raises(StoreError, match="CERTIFICATE_VERIFY_FAILED"):
+    with pytest.raises(InputError, match="CERTIFICATE_VERIFY_FAILED"):
         open_store(bucket).get("key")
     monkeypatch.setenv(variable, "nonsense")
     with pytest.raises(InputError, match=variable):

@@ -28,7 +28,7 @@ def test_what_is_put_is_got(store, size):
 
 def test_a_large_object_passes_in_chunks_and_through_a_file(store, tmp_path):
     chunks = [os.urandom(size) for size in (3, 0, 6 * 2**20, 1)]
-    store.put_chunks("large", iter(chunks), sum(map(len, chunks)))
+    store.put_chunks("large", lambda: chunks, sum(map(len, chunks)))
     assert store.get_file("large", tmp_path / "new/copy")
     assert (tmp_path / "new/copy").read_bytes() == b"".join(chunks)
     assert not store.get_file("absent", tmp_path / "none")

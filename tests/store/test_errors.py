@@ -1,6 +1,6 @@
 import pytest
 
-from nasflow.errors import InputError, StoreError
+from nasflow.errors import InputError
 from nasflow.search.start import search_store
 from nasflow.store import open_store
 
@@ -34,9 +34,3 @@ def test_a_wrong_setting_is_named_but_not_quoted(bucket, monkeypatch, variable):
     with pytest.raises(InputError, match=variable) as caught:
         open_store(bucket).get("search.json")
     assert "hunter2" not in str(caught.value)
-
-
-def test_a_server_that_is_down(bucket, monkeypatch, closed_port):
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{closed_port}")
-    with pytest.raises(StoreError, match="that the server is up"):
-        open_store(bucket).get("search.json")

@@ -177,6 +177,6 @@ def test_accumulated_gradients_make_one_update_with_their_mean(monkeypatch):
         strategy.load_state(state)
         strategy.ask(child)
         strategy.tell(child, child / 4)
-    first_moments = parameters_to_vector(strategy.optimiser.state[w]["exp_avg"] for w in strategy.policy.parameters())
+    first_moments = parameters_to_vector(own["exp_avg"] for own in strategy.adam.values())
     assert torch.allclose(first_moments, -0.1 * sum(map(parameters_to_vector, gradients)) / 3, atol=1e-8)
     assert not torch.equal(parameters_to_vector(strategy.policy.parameters()), initial)

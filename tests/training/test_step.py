@@ -5,6 +5,7 @@ from nasflow.data.prepared import image_splits
 from nasflow.data.sources import read_source
 from nasflow.spaces import GeneticSpace
 from nasflow.spec import Training
+from nasflow.training.optimiser import Optimiser
 from nasflow.training.step import Step
 from nasflow.training.trainer import Trainer
 
@@ -51,3 +52,19 @@ def test_clipping_bounds_the_whole_gradient():
     step()
     moved = torch.cat([weights.flatten() for weights in step.weights]) - before
     assert moved.norm().item() == pytest.approx(0.02, rel=1e-3)
+
+
+@pytest.mark.parametrize(("kind", "momentum"), [("sgd", 0.9), ("sgd", 0), ("adam", 0.8)])
+def test_the_optimiser_is_torchs(kind, momentum):
+    ours, theirs = ([torch.nn.Parameter(torch.ones(5)) for _ in range(2)] for _ in range(2))
+    optimiser = Optimiser(ours, Training(optimiser=kind, momentum=momentum, weight_decay=0.1))
+    if kind == "adam":
+        plain = torch.optim.Adam(theirs, 0.1, (momentum, 0.999), weight_decay=0.1)
+    else:
+        plain = torch.optim.SGD(theirs, 0.1, momentum, weight_decay=0.1, nesterov=momentum > 0)
+    for gradient in torch.randn(4, 5):
+        ours[1].grad, theirs[1].grad = gradient.clone(), gradient.clone()
+        optimiser.step(torch.tensor(0.1, dtype=torch.double))
+        plain.step()
+    assert not torch.equal(*ours)
+    torch.testing.assert_close(ours, theirs)

@@ -1,7 +1,8 @@
 """A store that lasts as long as one simulated search."""
 
-from collections.abc import Iterable
 from pathlib import Path
+
+from nasflow.store.base import Chunks
 
 
 class MemoryStore:
@@ -17,10 +18,13 @@ class MemoryStore:
         self._beside(key)[key] = data
 
     def get_file(self, key: str, path: Path) -> bool:
-        raise NotImplementedError("a table has no data to prepare")
+        if (content := self.get(key)) is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+        return content is not None
 
-    def put_chunks(self, key: str, chunks: Iterable[bytes], size: int) -> None:
-        self.put(key, b"".join(chunks))
+    def put_chunks(self, key: str, chunks: Chunks, size: int) -> None:
+        self.put(key, b"".join(chunks()))
 
     def keys(self, folder: str) -> list[str]:
         if not folder:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from nasflow.bench.memory import MemoryStore
 from nasflow.bench.table import Table
+from nasflow.budget import MAX_CHILDREN
 from nasflow.metric import Metric
 from nasflow.search import checkpoint
 from nasflow.search.controller import Controller
@@ -30,6 +31,8 @@ class _TableManifest(Manifest):
 
 
 class _NeverResumed(Controller):
+    FAILURES_TO_STOP = MAX_CHILDREN + 1  # a table may hold few of its space's architectures
+
     def _commit(self) -> None:
         """Saving the strategy's state would take most of the time, and nothing would read it."""
         self.journal.commit(checkpoint.Checkpoint(b"", {}))
@@ -41,7 +44,7 @@ def simulate(table: Table, strategy: StrategySettings, budget: Budget, seed: int
     # Unvalidated, since a spec cannot name a table as its space, and there is no data to describe.
     spec = spec.model_copy(update={"space": table, "strategies": [strategy]})
     manifest = _TableManifest.model_construct(format=FORMAT, spec=spec, given={}, genotype=None)  # type: ignore[call-arg]
-    journal = Journal.claim(MemoryStore(), Owner(engine="bench"))
+    journal = Journal(MemoryStore()).claim(Owner(engine="bench"))
     controller, ledger = _NeverResumed(manifest, journal), journal.ledger
     running: list[tuple[float, Ticket]] = []  # a heap, by the time at which each ends
     ends: dict[int, float] = {}  # by trial, those that reuse a result included

@@ -1,5 +1,7 @@
 """The `nasflow` command."""
 
+import atexit
+import gc
 import sys
 
 from nasflow.cli import bench, cluster_containers, containers, remote, results
@@ -14,6 +16,9 @@ app.add_typer(containers.app, name="container", hidden=True)
 
 
 def main() -> None:
+    # Importing torch or reading a long search makes a million objects that stay, which the collector would walk often.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="nasflow")
     except NasflowError as error:

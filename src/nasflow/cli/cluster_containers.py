@@ -34,7 +34,7 @@ def drive(search: str, claim: str, release: str, pod_template: str) -> None:
     from nasflow.engines.jobs.run import claim_for_pod, clear_away, run_jobs
     from nasflow.engines.jobs.templates import parse_pod_template
 
-    store, changes = open_store(search), parse_pod_template(pod_template.encode())
+    store, changes = open_store(search, is_known=True), parse_pod_template(pod_template.encode())
     place = release_at(search) if search.startswith("k8s://") else (open_release(None, release), store.location)
     jobs, manifest = SearchJobs(*place), read_manifest(store)
     try:

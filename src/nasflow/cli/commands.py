@@ -23,6 +23,7 @@ from nasflow.cli.options import (
 from nasflow.cli.progress import run_with_progress
 from nasflow.cli.spreadsheet import write_csv
 from nasflow.data.prepared import dimensions_of
+from nasflow.engines.sigterm import sigterm_held
 from nasflow.errors import InputError
 from nasflow.search.journal import Journal
 from nasflow.search.records import read_manifest
@@ -163,9 +164,10 @@ def _run(spec: Spec, location: str, genotype: str | None, dry_run: bool, as_json
         report = estimate(*plan_search(spec, genotype))
         print(json.dumps(report, indent=2) if as_json else views.estimate(report))
         return
-    try:
-        manifest, journal = run_with_progress(spec, location, genotype)
-    except KeyboardInterrupt:
-        print("\nStopped. Run the same command to resume.", file=sys.stderr)
-        raise typer.Exit(INTERRUPTED) from None
+    with sigterm_held(interrupt=True):
+        try:
+            manifest, journal = run_with_progress(spec, location, genotype)
+        except KeyboardInterrupt:
+            print("\nStopped. Run the same command to resume.", file=sys.stderr, flush=True)
+            raise typer.Exit(INTERRUPTED) from None
     views.print_ending(search_status(manifest, journal), as_json)

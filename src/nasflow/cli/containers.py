@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -14,20 +15,25 @@ from nasflow.cli import views
 from nasflow.engines.jobs.orphan import end_when_orphaned
 from nasflow.engines.pipeline import rounds_with_spares, with_strategies
 from nasflow.engines.pod import train_bundle
+from nasflow.engines.pool_member import IN_POD
+from nasflow.engines.sigterm import sigterm_held
 from nasflow.errors import NasflowError
+from nasflow.metric import Metric
 from nasflow.search.controller import Controller
+from nasflow.search.heartbeat import beating
 from nasflow.search.journal import Journal
 from nasflow.search.ledger import Owner
+from nasflow.search.losses import Loss
 from nasflow.search.records import Manifest, read_manifest
 from nasflow.search.start import search_store, start_search, take_up_search
 from nasflow.search.status import search_status
-from nasflow.search.tickets import Bundle, Ticket, bundled, read_result
+from nasflow.search.tickets import Bundle, Ticket, bundled
 from nasflow.specfile import PRESETS, load_spec, parse_spec
 from nasflow.store import open_store
+from nasflow.trial import CurvePoint, Result
 
 AS_SPECIFIED = "any"
 MAX_ROUNDS_BY_HOURS = 150  # hours alone bound nothing in advance, and a workflow holds only so many pods
-GPU_DEVICE = Path("/dev/nvidiactl")
 
 app = typer.Typer()
 
@@ -70,18 +76,22 @@ def controller(search: str, claim: str, tickets_out: Path) -> None:
 
 @app.command()
 def train(search: str, ticket: str, orphaned_after: int | None = None) -> None:
-    """Train one trial, or a bundle of them. A failed child is a result like any other, so this still exits 0."""
+    """Train one trial, or a bundle of them. It exits 0 even if a child fails or crashes: the store has the reason."""
     store, bundle = open_store(search), Bundle.parse(ticket)
     if orphaned_after:
         end_when_orphaned(store, orphaned_after)
-    _refuse_an_unusable_gpu()
-    metric = read_manifest(store).metric
-    train_bundle(store, bundle, lambda own, at: print(f"trial {own.id}, {views.epoch(at, metric)}", flush=True))
-    results = {own.id: read_result(store, own) for own in bundle}
-    for id, result in results.items():
-        print(f"trial {id}: {views.outcome(result, metric) if result else 'its process ended with no result'}")
-    if not all(results.values()):
-        raise typer.Exit(1)
+    manifest = read_manifest(store)
+    os.environ[IN_POD] = "1"
+    # A pipeline has no controller between its steps, so its children show that it is alive.
+    with sigterm_held(interrupt=True), nullcontext() if orphaned_after else beating(store, bundle[0].epoch):
+        train_bundle(store, manifest, bundle, lambda own, event: print(_line(own, event, manifest.metric), flush=True))
+
+
+def _line(ticket: Ticket, event: CurvePoint | Result | Loss, metric: Metric) -> str:
+    if isinstance(event, CurvePoint):
+        return f"trial {ticket.id}, {views.epoch(event, metric)}"
+    outcome = event.reason if isinstance(event, Loss) else views.outcome(event, metric)
+    return "\n".join(filter(None, [event.log, f"trial {ticket.id}: {outcome}"]))
 
 
 @app.command()
@@ -114,20 +124,8 @@ def _publish(location: str, report: str, metrics: str, model: str, executor_inpu
     _write_output(Path(outputs["outputFile"]), json.dumps({"artifacts": artifacts}))
 
 
-def _refuse_an_unusable_gpu() -> None:
-    """Or the child would hold it for days while it trains on the CPU."""
-    import torch
-
-    was_given = GPU_DEVICE.exists() and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
-    if was_given and torch.version.cuda and not torch.cuda.is_available():
-        raise NasflowError(
-            f"this pod has a GPU that torch, built for CUDA {torch.version.cuda}, cannot use; "
-            "build the image with a TORCH_cuda that suits the node's driver"
-        )
-
-
 def _step(search: str, claim: str) -> tuple[Manifest, Journal, list[Ticket]]:
-    store = open_store(search)
+    store = open_store(search, is_known=True)
     manifest, journal = read_manifest(store), Journal(store)
     if journal.ledger.ending:  # a spare round: building the strategies would only cost time
         return manifest, journal, []

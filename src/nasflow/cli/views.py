@@ -37,7 +37,7 @@ def data_summary(data: ImageInfo) -> list[str]:
 
 def epoch(point: CurvePoint, metric: Metric) -> str:
     validation = "" if point.validation is None else f", validation {metric.show(point.validation)}"
-    return f"epoch {point.epoch}: loss {point.loss:.4f}{validation}"
+    return f"{point}{validation}"
 
 
 def outcome(result: Result, metric: Metric) -> str:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from http.client import HTTPException
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -86,11 +87,12 @@ def _read_python_docs() -> Corpus:
 
 
 def _read_digits() -> Dataset:
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
-    pixels = np.rint(digits.images * 255 / 16).astype(np.uint8)
-    return make_dataset(Images(pixels[..., None], digits.target.astype(np.int64)), None, None, flip=False)
+    """From scikit-learn's file, since importing it would take longer than a child."""
+    package = find_spec("sklearn")
+    assert package and package.origin
+    rows = np.loadtxt(Path(package.origin).with_name("datasets") / "data/digits.csv.gz", np.int64, delimiter=",")
+    pixels = np.rint(rows[:, :-1] * 255 / 16).astype(np.uint8).reshape(-1, 8, 8, 1)
+    return make_dataset(Images(pixels, rows[:, -1]), None, None, flip=False)
 
 
 def _read_torchvision(name: str, root: Path, train: bool) -> tuple[Images, list[str] | None]:

@@ -43,7 +43,7 @@ def write_split(store: Store, split: Split, examples: Examples) -> None:
     header = json.dumps(entries).encode()
     header += b" " * (-len(header) % 8)
     start = len(header).to_bytes(8, "little") + header + labels
-    store.put_chunks(split_key(split), chain([start], map(bytes, examples.chunks())), len(start) + prod(shape))
+    store.put_chunks(split_key(split), lambda: chain([start], map(bytes, examples.chunks())), len(start) + prod(shape))
 
 
 def read_split(store: Store, split: Split) -> Examples:

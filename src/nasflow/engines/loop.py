@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Protocol
 
-from nasflow.search.controller import Controller, Loss
+from nasflow.search.controller import Controller
+from nasflow.search.losses import Loss
 from nasflow.search.tickets import Ticket
 from nasflow.trial import CurvePoint, Trial
 
@@ -34,7 +35,7 @@ def drive(controller: Controller, workers: Workers, observer: Observer, adopted:
             workers.start(ticket)
             running.add(ticket.id)
         for id in ended.keys() & ledger.attempts.keys():
-            observer.lost(ledger.trials[id], ended[id].reason)
+            observer.lost(ledger.trials[id], controller.blame.latest.get(id, ended[id]).reason)
         observer.stepped()
         if ledger.ending:
             return

@@ -1,26 +1,25 @@
-"""The work of a child's pod."""
+"""The work of a child's pod. It trains in other processes, so that it can say why one crashed or hung."""
 
 from collections.abc import Callable
-from functools import partial
 
 from nasflow.cpus import thread_count
-from nasflow.engines.pool import Job, Pool
-from nasflow.search.tickets import Bundle, Ticket
+from nasflow.engines.pool import Pool
+from nasflow.search.losses import Loss, write_loss
+from nasflow.search.records import Manifest
+from nasflow.search.tickets import Bundle, Ticket, read_result
 from nasflow.store.base import Store
-from nasflow.trial import CurvePoint
+from nasflow.trial import CurvePoint, Result
 
 
-def train_bundle(store: Store, bundle: Bundle, on_epoch: Callable[[Ticket, CurvePoint], None]) -> None:
-    threads = thread_count(len(bundle))
-    if len(bundle) == 1:
-        from nasflow.engines.worker import Worker
-
-        Worker(store).work(bundle[0], threads, partial(on_epoch, bundle[0]))
-        return
-    with Pool(store.location, len(bundle)) as pool:
+def train_bundle(
+    store: Store, manifest: Manifest, bundle: Bundle, show: Callable[[Ticket, CurvePoint | Result | Loss], None]
+) -> None:
+    with Pool(store.location, len(bundle), manifest.spec.budget.hang_seconds) as pool:
         for ticket in bundle:
-            pool.add(Job(ticket=str(ticket), threads=threads))
-        while pool.waiting or pool.running:
-            job, message = pool.next_message()
-            if message.point:
-                on_epoch(Ticket.parse(job.ticket), message.point)
+            pool.add(ticket, thread_count(len(bundle)))
+        while pool.is_busy:
+            ticket, event = pool.next_event()
+            result = read_result(store, ticket) if isinstance(event, Loss) else None
+            if isinstance(event, Loss) and not result:
+                write_loss(store, ticket, event)
+            show(ticket, result or event)

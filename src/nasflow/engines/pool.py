@@ -1,113 +1,101 @@
-"""A pool of warm worker processes. One that dies is replaced, and takes only its own job with it."""
+"""A pool of warm worker processes. One that dies or hangs is replaced, and takes only its own job with it."""
 
 import subprocess
-import sys
+import time
 from collections import deque
 from contextlib import suppress
-from queue import SimpleQueue
-from threading import Thread
-from typing import Literal, Self
+from queue import Empty, SimpleQueue
+from typing import Self
 
-from pydantic import BaseModel
-
+from nasflow.engines.pool_member import MAX_KILLS, Job, Member, Message
+from nasflow.engines.sigterm import Terminated
 from nasflow.errors import NasflowError
+from nasflow.search.losses import Loss
+from nasflow.search.tickets import Ticket
 from nasflow.trial import CurvePoint
 
-MAX_FAILED_STARTS = 10  # in a row
-
-
-class Job(BaseModel):
-    ticket: str
-    threads: int
-
-
-class Message(BaseModel):
-    kind: Literal["ready", "epoch", "done", "error", "died"]
-    point: CurvePoint | None = None
-    error: str | None = None
+TICK_SECONDS = 0.5
+SAVING_SECONDS = 4
+SAVING_SECONDS_ON_SIGTERM = 25  # Kubernetes and most clouds give 30
+FINISHED = Loss("its process left no readable result")
 
 
 class Pool:
-    def __init__(self, location: str, size: int) -> None:
-        self.location = location
-        self.inbox: SimpleQueue[tuple[int, Message]] = SimpleQueue()
-        self.processes = [self._start(slot) for slot in range(size)]
-        self.idle: list[int] = []
+    def __init__(self, location: str, size: int, hang_seconds: float) -> None:
+        self.location, self.hang_seconds = location, hang_seconds
+        self.inbox: SimpleQueue[tuple[Member, Message]] = SimpleQueue()
+        self.members = [Member(location, slot, self.inbox) for slot in range(size)]
         self.waiting: deque[Job] = deque()
-        self.running: dict[int, Job] = {}
-        self.failed_starts = 0
+        self.failed_starts = 0  # in a row
+        self.ticked = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        for process in self.processes:
-            process.kill()
-        for process in self.processes:
-            _reap(process)
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        """Those that are training get a while to save a checkpoint."""
+        deadline = time.monotonic() + (SAVING_SECONDS_ON_SIGTERM if kind is Terminated else SAVING_SECONDS)
+        try:
+            for member in self.members:
+                member.process.terminate()
+            for member in self.members:
+                with suppress(subprocess.TimeoutExpired):
+                    member.process.wait(max(0, deadline - time.monotonic()))
+        finally:
+            for member in self.members:
+                member.reap()
 
-    def add(self, job: Job) -> None:
-        self.waiting.append(job)
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.waiting) or any(member.job for member in self.members)
 
-    def next_message(self) -> tuple[Job, Message]:
-        """Each job gives its epochs, and then `done` or `died`."""
+    def add(self, ticket: Ticket, threads: int) -> None:
+        self.waiting.append(Job(ticket=str(ticket), threads=threads))
+
+    def next_event(self) -> tuple[Ticket, CurvePoint | Loss]:
+        """Each job gives its epochs, and at its end what to say if it left no result."""
         while True:
-            while self.waiting and self.idle:
-                slot = self.idle.pop()
-                self.running[slot] = self.waiting.popleft()
-                self._send(slot, self.running[slot])
-            slot, message = self.inbox.get()
-            match message.kind:
-                case "error":
-                    raise NasflowError(message.error)
-                case "ready":
-                    self.failed_starts = 0
-                    self.idle.append(slot)
-                case "epoch":
-                    return self.running[slot], message
-                case "done":
-                    self.idle.append(slot)
-                    return self.running.pop(slot), message
-                case "died":
-                    self._replace(slot, was_ready=slot in self.running or slot in self.idle)
-                    if slot in self.running:
-                        return self.running.pop(slot), message
+            for member in self.members:
+                if self.waiting and member.is_ready and not member.job:
+                    member.begin(self.waiting.popleft())
+            self._end_the_hung()
+            try:
+                member, message = self.inbox.get(timeout=TICK_SECONDS)
+            except Empty:
+                continue
+            job = member.job
+            if (event := self._take_in(member, message)) and job:
+                return Ticket.parse(job.ticket), event
 
-    def _start(self, slot: int) -> "subprocess.Popen[str]":
-        # -P keeps the user's working directory off the import path. In a session of its own, a worker
-        # does not see Ctrl-C: the pool ends it.
-        command = [sys.executable, "-P", "-m", "nasflow.engines.pool_process", self.location, str(slot)]
-        process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8", start_new_session=True
-        )
-        Thread(target=self._listen, args=(slot, process), daemon=True).start()
-        return process
+    def _take_in(self, member: Member, message: Message) -> CurvePoint | Loss | None:
+        match message.kind:
+            case "error":
+                raise NasflowError(message.error)
+            case "ready":
+                member.is_ready, self.failed_starts = True, 0
+            case "computing" | "storing":
+                member.silence = 0 if message.kind == "computing" else None
+            case "done":
+                member.job = member.silence = None
+                return FINISHED
+            case "died":
+                return self._replace(member)
+        return message.point
 
-    def _listen(self, slot: int, process: "subprocess.Popen[str]") -> None:
-        assert process.stdout
-        with process.stdout:
-            for line in process.stdout:
-                with suppress(ValueError):  # a line cut short by its death
-                    self.inbox.put((slot, Message.model_validate_json(line)))
-        code = process.wait()
-        self.inbox.put((slot, Message(kind="died", error=f"signal {-code}" if code < 0 else f"exit code {code}")))
+    def _end_the_hung(self) -> None:
+        # A longer gap was this process's own: it was suspended, or waited for the store.
+        passed, self.ticked = min(time.monotonic() - self.ticked, TICK_SECONDS), time.monotonic()
+        for member in self.members:
+            if member.silence is not None:
+                member.silence += passed
+                if member.silence > self.hang_seconds:
+                    member.end_as_hung(self.hang_seconds)
 
-    def _send(self, slot: int, job: Job) -> None:
-        with suppress(OSError):  # its listener reports the death
-            print(job.model_dump_json(), file=self.processes[slot].stdin, flush=True)
-
-    def _replace(self, slot: int, was_ready: bool) -> None:
-        _reap(self.processes[slot])
-        self.failed_starts += not was_ready
-        if self.failed_starts >= MAX_FAILED_STARTS:
-            raise NasflowError("the workers keep dying as they start; if memory is short, lower budget.parallel")
-        if slot in self.idle:
-            self.idle.remove(slot)
-        self.processes[slot] = self._start(slot)
-
-
-def _reap(process: "subprocess.Popen[str]") -> None:
-    assert process.stdin
-    with suppress(OSError):
-        process.stdin.close()
-    process.wait()
+    def _replace(self, member: Member) -> Loss:
+        loss = member.loss()
+        member.reap()
+        self.failed_starts += not member.is_ready
+        if self.failed_starts >= (loss.attempts or MAX_KILLS) * len(self.members) and not member.is_ready:
+            raise NasflowError(f"the workers keep dying as they start: {loss.reason}; try a lower budget.parallel")
+        self.members[member.slot] = Member(self.location, member.slot, self.inbox)
+        return loss

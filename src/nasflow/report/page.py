@@ -1,6 +1,5 @@
 """Gathering what the page shows."""
 
-import re
 from collections import defaultdict
 from datetime import UTC, datetime
 from statistics import median
@@ -16,7 +15,7 @@ from nasflow.search.ledger import Ledger
 from nasflow.search.records import Manifest
 from nasflow.search.status import search_status, trial_rows
 from nasflow.spaces import blueprint_of
-from nasflow.trial import BASELINE
+from nasflow.trial import BASELINE, cause_of
 
 TEMPLATES = Environment(
     loader=PackageLoader("nasflow.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
@@ -93,11 +92,11 @@ def _class_rows(manifest: Manifest, ledger: Ledger) -> list[dict[str, Any]]:
 
 
 def _failures(rows: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
-    """By cause, the commonest first. Reasons that differ only in their numbers are one cause."""
+    """By cause, the commonest first."""
     causes = defaultdict(list)
     for row in rows:
         if row["error"]:
-            causes[re.sub(r"\b(nan|inf|\d[\d.,e+-]*)", "", row["error"])].append(row)
+            causes[cause_of(row["error"])].append(row)
     return sorted(causes.values(), key=len, reverse=True)
 
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nasflow.search.journal import Journal
-from nasflow.search.ledger import Ended, Told
+from nasflow.search.ledger import Ended, Ledger, Told
 from nasflow.search.ranking import best_architecture, best_grid_trial, ranked_architectures
 from nasflow.search.records import Manifest
 from nasflow.spaces import CellSpace, cell
 from nasflow.strategies.base import Proposal
 from nasflow.strategies.grid import Grid
 from nasflow.training_spec import Training
-from nasflow.trial import BASELINE, RETRAIN, STANDARD_NETWORK, Stage, Trial
+from nasflow.trial import BASELINE, RETRAIN, STANDARD_NETWORK, Stage, Trial, cause_of
 
 FIRST_RETRAINING = 1_000_000  # a repeat number that no strategy reaches
 
@@ -38,9 +38,7 @@ def conclusion(manifest: Manifest, journal: Journal) -> Iterator[Order | Ended]:
         if any(ledger.trials[id].stage == "search" for id in ledger.untold):
             return
         if not (best := best_architecture(ledger, manifest.metric)):
-            ((cause, _),) = Counter(result.error for result in ledger.results.values()).most_common(1)
-            cure = "mend the spec under a new name, or mend the machine and raise budget.children"
-            yield Ended(error=f"every child failed, most often with: {cause}; {cure}")
+            yield every_child_failed(ledger, has_budget=False)
             return
         genotype = best.trial.genotype
     canonical, grid = spec.space.canonical(genotype), Grid(genotype, spec.grid)
@@ -49,6 +47,15 @@ def conclusion(manifest: Manifest, journal: Journal) -> Iterator[Order | Ended]:
         yield Order("grid", "grid", child, grid.ask(child), spec.training_of(genotype))
     if not ledger.untold:
         yield _final_or_end(manifest, journal, genotype, [trial for trial in earlier if trial.strategy == "final"])
+
+
+def every_child_failed(ledger: Ledger, has_budget: bool) -> Ended:
+    causes = [result.error or "" for result in ledger.results.values()]
+    ((commonest, _),) = Counter(map(cause_of, causes)).most_common(1)
+    cause = next(each for each in causes if cause_of(each) == commonest)
+    again = "run the same command to go on" if has_budget else "raise budget.children"
+    cure = f"mend the spec under a new name, or mend the machine and {again}"
+    return Ended(error=f"every child failed, most often with: {cause}; {cure}")
 
 
 def _retrainings(manifest: Manifest, journal: Journal) -> Iterator[Order]:

@@ -2,35 +2,29 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from nasflow.search import checkpoint
-from nasflow.search.conclusion import Order, conclusion
+from nasflow.search.conclusion import Order, conclusion, every_child_failed
 from nasflow.search.halving import Halving
 from nasflow.search.journal import Journal
-from nasflow.search.kept_model import KeptModel
 from nasflow.search.ledger import Accepted, Ended, Issued, Told
+from nasflow.search.losses import Blame, Loss
 from nasflow.search.records import Manifest
 from nasflow.search.tickets import Ticket, read_result
+from nasflow.search.weights import KeptModel
 from nasflow.seeding import derive_seed
 from nasflow.trial import BASELINE, Result, Stage, Trial
 
-MAX_ATTEMPTS = 3
-NOT_COPIED: dict[str, Any] = {"train_seconds": 0.0, "curve": [], "model": None}  # into a trial that reuses a result
-
-
-class Loss(NamedTuple):
-    """Why an attempt ended, in case it left no result."""
-
-    reason: str
-    attempts: int | None = MAX_ATTEMPTS  # after this many the trial fails; None if the trial is not to blame
-
-
-UNEXPLAINED = Loss("its process ended with no result; it may have run out of memory")
+SWEEP_EVERY = 50  # steps
+# Into a trial that reuses a result.
+NOT_COPIED: dict[str, Any] = {"train_seconds": 0.0, "curve": [], "model": None, "log": None}
 
 
 class Controller:
     """It holds nothing that the store does not, so a new one may take any step."""
+
+    FAILURES_TO_STOP = 10
 
     def __init__(self, manifest: Manifest, journal: Journal) -> None:
         self.manifest = manifest
@@ -47,7 +41,8 @@ class Controller:
         if key := journal.head.strategies:
             checkpoint.restore(list(self.strategies.values()), journal.store, key, journal.head.part_keys)
         self.asked = Counter(trial.strategy for trial in self.ledger.trials)
-        self.excused: Counter[int] = Counter()  # like the attempts that it is set against, it lasts for one epoch
+        self.blame = Blame(journal)
+        self.has_scores = False
         self.trained = {
             (trial.canonical, trial.repeat, trial.training): trial.id
             for trial in self.ledger.trials
@@ -69,7 +64,11 @@ class Controller:
             self.journal.record(Issued(trial=self.ledger.trials[id]))
         # In rounds nothing is told until all is in, so neither timing nor a lost attempt can change the course.
         while (self.asynchronous or not self.ledger.attempts) and not self.ledger.ending:
+            told = self.ledger.told_in_a_row
             self._tell_results()
+            if self._is_hopeless(told):
+                self.journal.record(every_child_failed(self.ledger, has_budget=True))
+                break
             before = len(self.ledger.trials)
             self._issue_children()
             if self._has_room() and not any(self._is_child(self.ledger.trials[id]) for id in self.ledger.untold):
@@ -77,9 +76,12 @@ class Controller:
             if len(self.ledger.trials) == before:
                 break
         attempt = self.journal.next_attempt
+        if self.ledger.ending or self.journal.head.step % SWEEP_EVERY == SWEEP_EVERY - 1:
+            self.kept.sweep(self.journal.store)
         self._commit()
         self.kept.clear_away(self.journal.store)
-        return [Ticket(id, attempt) for id, attempts in self.ledger.attempts.items() if attempts[-1] == attempt]
+        awaited = {} if self.ledger.ending else self.ledger.attempts
+        return [Ticket(id, attempt) for id, attempts in awaited.items() if attempts[-1] == attempt]
 
     def give_up(self, error: str) -> None:
         """End the run for a cause that is no trial's. The unfinished ones wait for the next run."""
@@ -91,15 +93,8 @@ class Controller:
 
     def _accept_results(self, running: Collection[int], losses: Mapping[int, Loss]) -> None:
         for id in [id for id in self.ledger.attempts if id not in running]:
-            attempts, loss = self.ledger.attempts[id], losses.get(id, UNEXPLAINED)
-            results = (read_result(self.journal.store, Ticket(id, attempt)) for attempt in attempts)
-            result = next(filter(None, results), None)
-            # An attempt that ended because its run was stopped does not count.
-            self.excused[id] += loss.attempts is None and attempts[-1].startswith(self.journal.head.epoch)
-            made = sum(attempt.startswith(self.journal.head.epoch) for attempt in attempts) - self.excused[id]
-            if not result and loss.attempts is not None and made >= loss.attempts:
-                result = Result(state="failed", error=f"lost {made} times: {loss.reason}" if made > 1 else loss.reason)
-            if result:
+            results = (read_result(self.journal.store, Ticket(id, attempt)) for attempt in self.ledger.attempts[id])
+            if result := next(filter(None, results), None) or self.blame.failure(id, losses.get(id)):
                 self.journal.record(Accepted(id=id, result=result))
                 self._note(self.ledger.trials[id], result)
                 if self.ledger.trials[id].stage != "final":
@@ -146,16 +141,26 @@ class Controller:
             else:
                 return
 
+    def _is_hopeless(self, told_before: int) -> bool:
+        """By the first children issued, not the first to end: those that fail are the quickest."""
+        is_due = self.ledger.told_in_a_row // self.FAILURES_TO_STOP > told_before // self.FAILURES_TO_STOP
+        return is_due and not self.has_scores and self._has_budget()
+
+    def _has_budget(self) -> bool:
+        return self._has_time() and any(self.asked[label] < self.spec.budget.children for label in self.strategies)
+
     def _has_room(self) -> bool:
         return len(self.ledger.attempts) < self.spec.budget.parallel
 
     def _has_time(self) -> bool:
-        return self.spec.budget.hours is None or self.seconds < 3600 * self.spec.budget.hours
+        reuses = len(self.ledger.untold) - len(self.ledger.attempts)  # they take no slot, but will count a second each
+        return self.spec.budget.hours is None or self.seconds + reuses < 3600 * self.spec.budget.hours
 
     def _is_child(self, trial: Trial) -> bool:
         return trial.stage == "search" and trial.strategy in self.strategies
 
     def _note(self, trial: Trial, result: Result) -> None:
+        self.has_scores |= result.score is not None
         if self._is_child(trial):
             self.seconds += result.budget_seconds
             if self.halving and trial.reuses is None:

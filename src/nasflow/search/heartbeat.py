@@ -1,15 +1,22 @@
-"""A controller pod's sign of life: what `status` says it waits for, and what keeps its children from ending."""
+"""A run's sign of life. It turns a second run away, tells `status` what it waits for, and keeps its children going."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from threading import Event, Thread
 
 from pydantic import BaseModel
 
+from nasflow.errors import DamagedError, InputError, NasflowError
+from nasflow.search.journal import Journal, current_epoch
+from nasflow.search.ledger import CANCELLED
 from nasflow.search.records import read_record, write_record
 from nasflow.store.base import Store
 
 KEY = "heartbeat.json"
-BEAT_SECONDS = 30
-STALE_SECONDS = 300
+BEAT_SECONDS = 10
+LEASE_SECONDS = 45  # of silence, after which another run may take over
+STALE_SECONDS = 300  # and after which `status` takes the run for dead
 
 
 class Heartbeat(BaseModel):
@@ -34,4 +41,49 @@ def stop_heartbeat(store: Store) -> None:
 
 
 def read_heartbeat(store: Store) -> Heartbeat | None:
-    return read_record(store, KEY, Heartbeat)
+    try:
+        return read_record(store, KEY, Heartbeat)
+    except DamagedError:
+        return None
+
+
+@contextmanager
+def beating(store: Store, epoch: str) -> Iterator[None]:
+    """For as long as that epoch holds the search."""
+    ended = Event()
+
+    def beat() -> None:
+        while not ended.wait(BEAT_SECONDS):
+            with suppress(NasflowError):
+                if current_epoch(store) != epoch:
+                    return
+                write_heartbeat(store, epoch, [])
+
+    Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+
+
+def sign_of_life(journal: Journal) -> Heartbeat | None:
+    """The owner's latest. A local run's claim is its first."""
+    head, heartbeat = journal.head, read_heartbeat(journal.store)
+    if heartbeat and heartbeat.run in (head.epoch, head.run):
+        return heartbeat
+    return Heartbeat(run=head.epoch, time=head.owner.claimed) if head.owner and head.owner.claimed else None
+
+
+def refuse_if_held_elsewhere(journal: Journal) -> None:
+    """Watches for a beat, so that a run that is restarted on a new machine waits out its forerunner's lease."""
+    owner = journal.head.owner
+    if not owner or journal.ledger.ending or owner.engine == CANCELLED or owner.is_alive() is not None:
+        return
+    if not (first := sign_of_life(journal)):
+        return
+    deadline = time.monotonic() + min(LEASE_SECONDS, LEASE_SECONDS - first.age)
+    while time.monotonic() < deadline:
+        time.sleep(BEAT_SECONDS / 20)
+        if sign_of_life(journal) != first:
+            place = f"process {owner.pid} on {owner.host}" if owner.pid else "a cluster"
+            raise InputError(f"{journal.store.location} is being run by {place}; wait for it, or `nasflow cancel` it")

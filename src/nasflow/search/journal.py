@@ -4,11 +4,13 @@ Readers follow the highest epoch, so what an earlier owner still writes is never
 """
 
 import re
+import time
+from typing import Self
 from uuid import uuid4
 
 from pydantic import BaseModel
 
-from nasflow.errors import InputError, NasflowError, StoreError
+from nasflow.errors import DamagedError, InputError, NasflowError, StoreError
 from nasflow.search.checkpoint import Checkpoint
 from nasflow.search.ledger import Event, Ledger, Owner
 from nasflow.search.records import read_record, write_record
@@ -63,39 +65,55 @@ class Journal:
 
     def catch_up(self) -> None:
         """Read the steps that this epoch's owner has committed since."""
-        while self.head.epoch and (entry := read_entry(self.store, self.next_attempt)):
+        while self.head.epoch and (entry := self._next_entry()):
             for event in entry.events:
                 self.ledger.apply(event, self.next_attempt)
             self.head.step += 1
             self.head.strategies, self.head.parts = entry.strategies, entry.parts
 
-    @classmethod
-    def claim(cls, store: Store, owner: Owner) -> "Journal":
+    def _next_entry(self) -> Entry | None:
+        try:
+            return read_entry(self.store, self.next_attempt)
+        except DamagedError:
+            # The state before a step is deleted after its commit. While it is there, the step may be taken again.
+            is_last = self.store.get(_entry_key(f"{self.head.epoch}-{self.head.step + 2:08d}")) is None
+            if is_last and set(self.head.state_keys) <= set(self.store.keys("strategies")):
+                return None
+            raise
+
+    def refuse_if_held_here(self, owner: Owner) -> None:
+        held = self.head.owner
+        if held and held.pid != owner.pid and not self.ledger.ending and held.is_alive():
+            raise InputError(f"{self.store.location} is being run by process {held.pid}; wait for it or stop it")
+
+    def claim(self, owner: Owner) -> Self:
         """Take the search over under a new epoch, and open it again if it had ended."""
+        store = self.store
         state: dict[str, bytes | None] = {}
-        for _ in range(READ_TRIES):
-            journal = cls(store)
-            head = journal.head
-            if head.owner and head.owner.pid != owner.pid and not head.ledger.ending and head.owner.is_alive():
-                raise InputError(f"{store.location} is being run by process {head.owner.pid}; wait for it or stop it")
+        for tries in range(READ_TRIES):
+            if tries or current_epoch(store) != self.head.epoch:
+                self.head = _latest_snapshot(store)
+            self.catch_up()
+            self.refuse_if_held_here(owner)
             if owner.run:
-                journal.check_run(owner.run)
-            state = {key: state.get(key) or store.get(key) for key in head.state_keys}
+                self.check_run(owner.run)
+            state = {key: state.get(key) or store.get(key) for key in self.head.state_keys}
             if all(state.values()):
                 break
         else:
             raise StoreError(f"{store.location}/{next(key for key in state if not state[key])} is missing")
+        head = self.head
         # The random part keeps two runs that claim at the same instant apart.
         head.epoch = f"{int(head.epoch[:6] or 0) + 1:06d}-{uuid4().hex[:8]}"
-        head.owner, head.ledger.ending = owner, None
+        head.owner, head.ledger.ending = owner.model_copy(update={"claimed": owner.pid and time.time()}), None
         # A copy, since the earlier owner may yet delete its own.
         head.strategies = head.strategies and _state_key(f"{head.epoch}-{head.step:08d}")
         for key, content in zip(head.state_keys, state.values(), strict=True):
             store.put(key, content or b"")
-        journal._write_snapshot()
+        self._write_snapshot()
         for key in state:
             store.delete(key)
-        return journal
+        return self
 
     @property
     def ledger(self) -> Ledger:
@@ -122,8 +140,7 @@ class Journal:
         earlier = head.state_keys
         head.step, head.strategies, head.parts = head.step + 1, entry.strategies, entry.parts
         self.last_committed, self.uncommitted = self.uncommitted, []
-        interval = max(SNAPSHOT_EVERY, len(self.ledger.trials) // TRIALS_PER_STEP)
-        if head.step - self.snapshot_step >= interval or self.ledger.ending:
+        if head.step - self.snapshot_step >= snapshot_interval(len(self.ledger.trials)) or self.ledger.ending:
             self._write_snapshot()
         for key in sorted(set(earlier) - set(head.state_keys)):
             self.store.delete(key)
@@ -143,6 +160,10 @@ class Journal:
         for older in _snapshot_keys(self.store):
             if older < key:
                 self.store.delete(older)
+
+
+def snapshot_interval(trials: int) -> int:
+    return max(SNAPSHOT_EVERY, trials // TRIALS_PER_STEP)
 
 
 def read_entry(store: Store, attempt: str) -> Entry | None:
@@ -178,6 +199,31 @@ def _latest_snapshot(store: Store) -> Snapshot:
     for _ in range(READ_TRIES):
         if not (keys := _snapshot_keys(store)):
             return Snapshot()
-        if snapshot := read_record(store, keys[-1], Snapshot):
-            return snapshot
+        try:
+            if snapshot := read_record(store, keys[-1], Snapshot):
+                return snapshot
+        except DamagedError:
+            return _rebuilt(store, keys[-1].removeprefix("snapshots/").removesuffix(".json"))
     raise StoreError(f"{store.location}/{keys[-1]} is listed but cannot be read")
+
+
+def _rebuilt(store: Store, name: str) -> Snapshot:
+    """A damaged snapshot, but for its owner, from the entries that led to it."""
+    epoch, _, step = name.rpartition("-")
+    attempts: list[str] = []  # from the last; a superseded owner's entry yields to its successor's
+    names = (key.removeprefix("journal/").removesuffix(".json") for key in reversed(store.keys("journal")))
+    for attempt in names:
+        if attempt <= name and attempt.endswith(f"-{int(step) - len(attempts):08d}"):
+            attempts.append(attempt)
+    if len(attempts) < int(step):
+        raise DamagedError(f"{store.location}/snapshots/{name}.json is damaged, and the journal is not whole")
+    snapshot = Snapshot(epoch=epoch, step=int(step), strategies=_state_key(name) if attempts else None)
+    for attempt in reversed(attempts):
+        entry = read_entry(store, attempt)
+        assert entry
+        for event in entry.events:
+            snapshot.ledger.apply(event, attempt)
+        snapshot.parts = entry.parts
+        if attempt != name:  # a later claim opened it again
+            snapshot.ledger.ending = None
+    return snapshot

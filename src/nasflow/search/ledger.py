@@ -2,6 +2,8 @@
 
 import os
 import socket
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Literal
 
 import psutil
@@ -22,20 +24,31 @@ class Owner(BaseModel):
     host: str | None = None
     pid: int | None = None
     started: float | None = None  # seconds after boot; tells the process from a later one with its pid
+    pid_space: int | None = None  # containers may share a host name, but not their processes
+    claimed: float | None = None  # the time, if it is a process
 
     @classmethod
     def this_process(cls) -> "Owner":
-        return cls(engine="local", host=socket.gethostname(), pid=os.getpid(), started=_started(psutil.Process()))
+        host, pid, started = socket.gethostname(), os.getpid(), _started(psutil.Process())
+        return cls(engine="local", host=host, pid=pid, started=started, pid_space=_pid_space())
 
     def is_alive(self) -> bool | None:
         """None where this machine cannot tell."""
         if self.pid is None or self.started is None or self.host != socket.gethostname():
+            return None
+        if self.pid_space not in (None, _pid_space()):
             return None
         try:
             process = psutil.Process(self.pid)
             return abs(_started(process) - self.started) < 2 and process.status() != psutil.STATUS_ZOMBIE
         except psutil.Error:
             return False
+
+
+def _pid_space() -> int | None:
+    with suppress(OSError):
+        return Path("/proc/self/ns/pid").stat().st_ino
+    return None
 
 
 def _started(process: psutil.Process) -> float:
@@ -91,6 +104,11 @@ class Ledger(BaseModel):
                 self.untold.remove(event.id)
             case Ended():
                 self.ending = event
+
+    @property
+    def told_in_a_row(self) -> int:
+        """From the first trial on."""
+        return self.untold[0] if self.untold else len(self.trials)
 
     def score(self, trial: Trial) -> float | None:
         """Of a whole training."""

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from nasflow.data.prepared import DataInfo, TextInfo
-from nasflow.errors import InputError, StoreError
+from nasflow.errors import DamagedError, InputError
 from nasflow.metric import Metric
 from nasflow.settings import STORED
 from nasflow.spaces import CellSpace
@@ -71,7 +71,7 @@ def _parse(content: bytes, kind: type[Record], address: str) -> Record:
     try:
         return kind.model_validate_json(content, context=STORED)
     except ValidationError as error:
-        raise StoreError(f"{address} is damaged: {error.errors()[0]['msg']}") from error
+        raise DamagedError(f"{address} is damaged: {error.errors()[0]['msg']}") from error
 
 
 def write_record(store: Store, key: str, record: BaseModel) -> None:

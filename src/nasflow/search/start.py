@@ -4,16 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from nasflow.data.images import Split
-from nasflow.data.prepared import TextInfo, prepare
+from nasflow.data.prepared import DataInfo, TextInfo, prepare
 from nasflow.data.sources import source_fingerprint
 from nasflow.data.split_files import Examples, missing_splits, write_split
-from nasflow.errors import InputError
+from nasflow.errors import DamagedError, InputError
+from nasflow.search.heartbeat import beating, refuse_if_held_elsewhere
 from nasflow.search.journal import Journal
 from nasflow.search.ledger import Owner
 from nasflow.search.records import FORMAT, MANIFEST, Manifest, find_manifest, read_manifest, write_record
 from nasflow.search.settle import settled
 from nasflow.spaces import blueprint_of
-from nasflow.spec import Spec
+from nasflow.spec import Data, Spec
 from nasflow.specfile import validate_spec
 from nasflow.store import open_store
 from nasflow.store.base import Store
@@ -28,13 +29,34 @@ def search_store(location: str, name: str) -> Store:
 
 def start_search(store: Store, spec: Spec, genotype: str | None, owner: Owner) -> tuple[Manifest, Journal]:
     """Nothing is written until the spec, the genotype and the data have all been found good."""
-    if stored := find_manifest(store):
-        return _resume(store, stored, *settled(spec, genotype, isinstance(stored.data, TextInfo)), owner)
-    manifest, splits = plan_search(spec, genotype)
-    for split, examples in splits.items():
-        write_split(store, split, examples)
-    write_record(store, MANIFEST, manifest)
-    return manifest, Journal.claim(store, owner)
+    if not (stored := _stored_manifest(store)):
+        Journal(store).refuse_if_held_here(owner)
+        manifest, splits = plan_search(spec, genotype)
+        journal = Journal(store)
+        refuse_if_held_elsewhere(journal)
+        if not (stored := _stored_manifest(store)):  # another run may have begun it while the data was read
+            _write_search(journal.claim(owner), manifest, splits)
+            return manifest, journal
+    return _resume(store, stored, *settled(spec, genotype, isinstance(stored.data, TextInfo)), owner)
+
+
+def _stored_manifest(store: Store) -> Manifest | None:
+    try:
+        return find_manifest(store)
+    except DamagedError as error:
+        if store.keys("journal"):
+            raise DamagedError(f"{error}; delete it, and run the command that began the search") from error
+        return None
+
+
+def _write_search(journal: Journal, manifest: Manifest, splits: Mapping[Split, Examples]) -> None:
+    """Under the claim, so that two runs that start together cannot mix their data."""
+    with beating(journal.store, journal.head.epoch):
+        for split, examples in splits.items():
+            journal.check_claim(journal.head.epoch)
+            write_split(journal.store, split, examples)
+        journal.check_claim(journal.head.epoch)
+        write_record(journal.store, MANIFEST, manifest)
 
 
 def plan_search(spec: Spec, genotype: str | None) -> tuple[Manifest, Mapping[Split, Examples]]:
@@ -59,7 +81,11 @@ def take_up_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]:
     """As it stands in the store, with no look at its data's source."""
     manifest, journal = read_manifest(store), Journal(store)
     ending = journal.ledger.ending
-    return manifest, journal if ending and not ending.error else Journal.claim(store, owner)
+    if ending and not ending.error:
+        return manifest, journal
+    if not owner.run:
+        refuse_if_held_elsewhere(journal)
+    return manifest, journal.claim(owner)
 
 
 def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, owner: Owner) -> tuple[Manifest, Journal]:
@@ -70,19 +96,36 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
     if changes := _changes(stored, spec, genotype, free):
         raise _different_search(store, changes)
     if source_fingerprint(spec.data.source, spec.data.unit) != stored.data.fingerprint:
-        raise _different_search(store, [f"{spec.data.source} is not the data that it was started on"])
+        difference = _data_changes(stored.data, spec.data)
+        raise _different_search(store, [f"{spec.data.source} is not the data that it was started on ({difference})"])
     resumed = stored.spec.model_copy(update={"budget": spec.budget, "final": spec.final, "baseline": spec.baseline})
     manifest = stored.model_copy(update={"format": FORMAT, "spec": resumed, "given": _given(spec)})
     if ending and not ending.error and _extent(resumed) == _extent(stored.spec):
         return stored, journal
-    journal = Journal.claim(store, owner)
+    refuse_if_held_elsewhere(journal)
+    journal.claim(owner)
+    splits: Mapping[Split, Examples] = {}
     if missing := missing_splits(store):
         _, splits = prepare(spec.data.model_copy(update={"validation": stored.data.counts["validation"]}))
-        for split in missing:
-            write_split(store, split, splits[split])
-    if manifest != stored:
-        write_record(store, MANIFEST, manifest)
+    if missing or manifest != stored:
+        _write_search(journal, manifest, {split: splits[split] for split in missing})
     return manifest, journal
+
+
+def _data_changes(before: DataInfo, settings: Data) -> str:
+    try:
+        after, _ = prepare(settings)
+    except InputError as error:
+        return str(error)
+    changes = [
+        f"the {split} split had {count:,} examples and now has {after.counts[split]:,}"
+        for split, count in before.counts.items()
+        if count != after.counts[split]
+    ]
+    were, are = (set(each.vocabulary if isinstance(each, TextInfo) else each.classes) for each in (before, after))
+    for word, names in {"new": are - were, "gone": were - are}.items():
+        changes += [f"{word}: {', '.join(map(repr, sorted(names)[:5]))}"] if names else []
+    return ", ".join(changes) or "it has the same size and labels, but other contents"
 
 
 def _extent(spec: Spec) -> tuple[object, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from nasflow.data.prepared import DataInfo, TextInfo
 from nasflow.metric import Metric
-from nasflow.search.heartbeat import STALE_SECONDS, read_heartbeat
+from nasflow.search.heartbeat import STALE_SECONDS, sign_of_life
 from nasflow.search.journal import Journal
 from nasflow.search.ledger import CANCELLED, SUBMITTED, Ledger
 from nasflow.search.ranking import best_architecture
@@ -83,8 +83,9 @@ def _state(journal: Journal) -> tuple[str, list[str]]:
         return "interrupted", []
     if owner.engine == CANCELLED:
         return "cancelled", []
-    heartbeat = read_heartbeat(journal.store) if owner.run else None
-    if heartbeat and heartbeat.run == owner.run:
+    heartbeat = None if owner.is_alive() else sign_of_life(journal)
+    # Only these two beat all the time. A pipeline's rounds are silent while their pods wait for a node.
+    if heartbeat and (owner.pid or heartbeat.run == owner.run):
         return ("running", heartbeat.waiting) if heartbeat.age < STALE_SECONDS else ("interrupted", [])
     return "running", ["the controller has not started yet"] if owner.engine == SUBMITTED else []
 
@@ -123,7 +124,7 @@ def _baseline(ledger: Ledger) -> dict[str, Any] | None:
 
 
 def _row(trial: Trial, ledger: Ledger, unfinished: str) -> dict[str, Any]:
-    fields = ("score", "test", "train_seconds", "params", "error", "device", "threads", "curve")
+    fields = ("score", "test", "train_seconds", "params", "error", "log", "device", "threads", "curve")
     result = ledger.results.get(trial.id)
     outcome = result.model_dump(include={"state", *fields}) if result else {"state": unfinished} | dict.fromkeys(fields)
     return trial.model_dump() | outcome

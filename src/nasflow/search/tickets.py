@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
-from uuid import uuid4
 
 from pydantic import ValidationError
 
@@ -11,6 +10,7 @@ from nasflow.errors import InputError, StoreError
 from nasflow.search.journal import read_entry
 from nasflow.search.ledger import Issued, Ledger
 from nasflow.search.records import write_record
+from nasflow.search.weights import new_model_key
 from nasflow.store.base import Store
 from nasflow.trial import Result, Trial
 
@@ -29,6 +29,10 @@ class Ticket(NamedTuple):
         if not (match := re.fullmatch(r"trial-([0-9]{1,9})@([0-9a-f-]+)", text)):
             raise InputError(f"{text!r} is not a ticket from a controller step")
         return cls(int(match[1]), match[2])
+
+    @property
+    def epoch(self) -> str:
+        return self.attempt.rpartition("-")[0]
 
     @property
     def folder(self) -> str:
@@ -67,8 +71,7 @@ def read_trial(store: Store, ticket: Ticket) -> Trial:
 
 def write_result(store: Store, ticket: Ticket, result: Result, weights: bytes | None = None) -> None:
     if weights is not None:
-        # A retried pod repeats a ticket. A name of their own keeps these weights with this result.
-        key = f"{ticket.folder}/model-{uuid4().hex[:8]}.safetensors"
+        key = new_model_key(*ticket)
         store.put(key, weights)
         result = result.model_copy(update={"model": key})
     write_record(store, f"{ticket.folder}/result.json", result)

@@ -8,15 +8,16 @@ from nasflow.store.base import Store
 from nasflow.store.folder import FolderStore
 
 
-def open_store(location: str) -> Store:
+def open_store(location: str, is_known: bool = False) -> Store:
+    """`is_known` says that another process has reached it, so that silence is an outage and not a wrong setting."""
     if re.match(r"s3://[^/]", location):
         from nasflow.store.s3 import S3Store
 
-        return S3Store(location)
+        return S3Store(location, is_known=is_known)
     if location.startswith("k8s://"):
         from nasflow.store.in_cluster import open_release_store
 
-        return open_release_store(location)
+        return open_release_store(location, is_known)
     # An address with a typo, or an unset variable in it, must not become a folder.
     if not location.strip() or re.match(r"\w{2,}:(/|$)", location):
         raise InputError(f"cannot use {location!r}: give a folder, s3://BUCKET/PREFIX or k8s://NAMESPACE/RELEASE")

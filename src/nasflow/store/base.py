@@ -1,8 +1,10 @@
 """What nasflow needs of storage. There is no conditional put, since many S3 servers and clients lack one."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Protocol
+
+Chunks = Callable[[], Iterable[bytes]]  # called anew for each try
 
 
 class Store(Protocol):
@@ -17,7 +19,7 @@ class Store(Protocol):
     def get_file(self, key: str, path: Path) -> bool:
         """Copy an object of any size into a file, and make its folder. False if there is no such object."""
 
-    def put_chunks(self, key: str, chunks: Iterable[bytes], size: int) -> None:
+    def put_chunks(self, key: str, chunks: Chunks, size: int) -> None:
         """Like `put`, for an object that need not fit in memory."""
 
     def keys(self, folder: str) -> list[str]:

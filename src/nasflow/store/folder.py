@@ -1,15 +1,18 @@
 """A store in a folder."""
 
+import errno
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
 from nasflow.errors import InputError, StoreError
+from nasflow.store.base import Chunks
 
 PARTIAL = ".partial-"
+FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class FolderStore:
@@ -31,16 +34,16 @@ class FolderStore:
         return is_there
 
     def put(self, key: str, data: bytes) -> None:
-        self.put_chunks(key, [data], len(data))
+        self.put_chunks(key, lambda: [data], len(data))
 
-    def put_chunks(self, key: str, chunks: Iterable[bytes], size: int) -> None:
+    def put_chunks(self, key: str, chunks: Chunks, size: int) -> None:
         path = self.root / key
         partial = path.with_name(PARTIAL + uuid4().hex)
         with self._explained("write", key):
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
                 with partial.open("wb") as file:
-                    file.writelines(chunks)
+                    file.writelines(chunks())
                     file.flush()
                     os.fsync(file.fileno())
                 partial.replace(path)
@@ -68,4 +71,5 @@ class FolderStore:
             message = f"cannot {action} {self.root / key}: {error.strerror}"
             if isinstance(error, PermissionError | NotADirectoryError | FileExistsError | FileNotFoundError):
                 raise InputError(f"{message}; the store must be a folder that you can write to") from error
-            raise StoreError(message) from error
+            cure = "; make room and run the same command" if error.errno in FULL else ""
+            raise StoreError(message + cure) from error

@@ -9,11 +9,11 @@ from nasflow.store.s3 import S3Store
 OWN_CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 
 
-def open_release_store(location: str) -> S3Store:
+def open_release_store(location: str, is_known: bool) -> S3Store:
     release, address = release_at(location)
     settings = release.s3_settings()
     if "AWS_ACCESS_KEY_ID" not in settings:  # workload identity is for pods alone
         settings |= {key: os.environ[key] for key in OWN_CREDENTIALS if key in os.environ}
-    store = S3Store(address, settings, None if release.cluster.is_inside else forward_services)
+    store = S3Store(address, settings, None if release.cluster.is_inside else forward_services, is_known)
     store.location = location.rstrip("/")
     return store

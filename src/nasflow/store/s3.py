@@ -1,16 +1,17 @@
 """A store in an S3 bucket."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from io import BufferedReader, BytesIO, RawIOBase
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, TypeVar
 
 import urllib3
 from minio.error import MinioException, S3Error
 
 from nasflow.errors import InputError, StoreError
+from nasflow.store.base import Chunks
+from nasflow.store.patience import NoAnswerError, Patience
 from nasflow.store.s3_client import connect
 
 CREDENTIALS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what they may do in this bucket"
@@ -19,7 +20,16 @@ CURES = {
     "AccessDenied": CREDENTIALS,
     "InvalidAccessKeyId": CREDENTIALS,
     "SignatureDoesNotMatch": CREDENTIALS,
+    "ExpiredToken": "renew AWS_SESSION_TOKEN",
+    "InvalidToken": "check AWS_SESSION_TOKEN",
+    "InvalidTokenId": "check AWS_SESSION_TOKEN",
+    "AuthorizationHeaderMalformed": "check AWS_REGION and AWS_ACCESS_KEY_ID",
+    "PermanentRedirect": "check AWS_REGION",
 }
+SECRETS = ("AWS_SESSION_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_ACCESS_KEY_ID")
+SHORTEST_SECRET = 6  # a shorter one would be found in ordinary words
+
+T = TypeVar("T")
 
 
 class S3Store:
@@ -28,74 +38,90 @@ class S3Store:
         location: str,
         settings: Mapping[str, str] = os.environ,
         adapt: Callable[[urllib3.PoolManager], None] | None = None,
+        is_known: bool = False,
     ) -> None:
         self.location = location.rstrip("/")
         self.bucket, *folders = location.removeprefix("s3://").split("/")
         self.prefix = "".join(f"{folder}/" for folder in folders if folder)
-        self.endpoint, self.client = connect(settings, adapt)
+        self.patience = Patience(os.environ, is_known)
+        self.endpoint, self.client = connect(settings, adapt, lambda: self.patience.has_answered)
+        self.secrets = [secret for name in SECRETS if len(secret := settings.get(name, "").strip()) >= SHORTEST_SECRET]
 
     def get(self, key: str) -> bytes | None:
-        with self._reading(key) as response:
-            return None if response is None else response.read()
+        return self._read(key, lambda response: response.read())
 
     def get_file(self, key: str, path: Path) -> bool:
-        with self._reading(key) as response:
-            if response is not None:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with path.open("wb") as file:
-                    file.writelines(response.stream(2**20))
-            return response is not None
+        def copy(response: urllib3.BaseHTTPResponse) -> bool:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                file.writelines(response.stream(2**20))
+            return True
+
+        return bool(self._read(key, copy))
 
     def put(self, key: str, data: bytes) -> None:
-        self._write(key, BytesIO(data), len(data))
+        self.put_chunks(key, lambda: [data], len(data))
 
-    def put_chunks(self, key: str, chunks: Iterable[bytes], size: int) -> None:
-        self._write(key, BufferedReader(_Chained(chunks)), size)
+    def put_chunks(self, key: str, chunks: Chunks, size: int) -> None:
+        def write() -> None:
+            self.client.put_object(data=BufferedReader(_Chained(chunks())), length=size, **self._named(key))
+
+        self._request("write", key, write)
 
     def keys(self, folder: str) -> list[str]:
-        prefix = f"{self.prefix}{folder}/" if folder else self.prefix
-        with self._explained("list", folder):
+        def names() -> list[str]:
+            prefix = f"{self.prefix}{folder}/" if folder else self.prefix
             objects = self.client.list_objects(bucket_name=self.bucket, prefix=prefix, recursive=True)
             return sorted(str(item.object_name).removeprefix(self.prefix) for item in objects if not item.is_dir)
 
+        return self._request("list", folder, names)
+
     def delete(self, key: str) -> None:
-        with self._explained("delete", key):
-            self.client.remove_object(bucket_name=self.bucket, object_name=self.prefix + key)
+        self._request("delete", key, lambda: self.client.remove_object(**self._named(key)))
 
-    def _write(self, key: str, data: BinaryIO, size: int) -> None:
-        with self._explained("write", key):
-            self.client.put_object(bucket_name=self.bucket, object_name=self.prefix + key, data=data, length=size)
+    def _named(self, key: str) -> dict[str, Any]:
+        return {"bucket_name": self.bucket, "object_name": self.prefix + key}
 
-    @contextmanager
-    def _reading(self, key: str) -> Iterator[urllib3.BaseHTTPResponse | None]:
-        with self._explained("read", key):
+    def _read(self, key: str, consume: Callable[[urllib3.BaseHTTPResponse], T]) -> T | None:
+        def read() -> T | None:
             try:
-                response = self.client.get_object(bucket_name=self.bucket, object_name=self.prefix + key)
+                response = self.client.get_object(**self._named(key))
             except S3Error as error:
                 if error.code != "NoSuchKey":
                     raise
-                yield None
-                return
+                return None
             try:
-                yield response
+                return consume(response)
             finally:
                 response.close()
                 response.release_conn()
 
-    @contextmanager
-    def _explained(self, action: str, key: str) -> Iterator[None]:
+        return self._request("read", key, read)
+
+    def _request(self, action: str, key: str, request: Callable[[], T]) -> T:
         failure = f"cannot {action} {self.location}/{key} at {self.endpoint}"
-        try:
-            yield
-        except S3Error as error:
-            if error.code in CURES:
-                raise InputError(f"{failure}: {error.code}; {CURES[error.code]}") from error
-            raise StoreError(f"{failure}: {error.code}: {error.message}") from error
-        except (MinioException, urllib3.exceptions.HTTPError, SyntaxError) as error:  # SyntaxError: it is not XML
-            reason = str(getattr(error, "reason", None) or error).splitlines()[0][:200]
-            raise StoreError(f"{failure}: {reason}; check AWS_ENDPOINT_URL and that the server is up") from error
-        except ValueError as error:  # the client's own check of a name
-            raise InputError(f"{failure}: {error}") from error
+
+        def explained() -> T:
+            try:
+                return request()
+            except S3Error as error:
+                if error.code in CURES:
+                    raise InputError(f"{failure}: {error.code}; {CURES[error.code]}") from error
+                raise StoreError(f"{failure}: {error.code}: {self._quoted(error.message)}") from error
+            except (MinioException, urllib3.exceptions.HTTPError, SyntaxError) as error:  # SyntaxError: it is not XML
+                cure = "check AWS_ENDPOINT_URL and that the server is up"
+                raise NoAnswerError(f"{failure}: {self._quoted(error)}; {cure}") from error
+            except ValueError as error:  # the client's own check of a name or a header
+                raise InputError(f"{failure}: {self._quoted(error)}") from None
+
+        return self.patience.retried(action, explained)
+
+    def _quoted(self, words: object) -> str:
+        """A server or a library may repeat the request."""
+        text = str(words)
+        for secret in self.secrets:
+            text = text.replace(secret, "***")
+        return " ".join(text.split())[:200]
 
 
 class _Chained(RawIOBase):

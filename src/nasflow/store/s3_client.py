@@ -3,6 +3,7 @@
 import ssl
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import certifi
@@ -49,16 +50,24 @@ class WorkloadIdentity(Provider):
             ) from None
 
 
-def connect(settings: Mapping[str, str], adapt: Callable[[urllib3.PoolManager], None] | None) -> tuple[str, Minio]:
+class _Http(urllib3.PoolManager):
+    """The client's own timeouts are 300 s, and its retries would multiply the store's."""
+
+    def __init__(self, has_answered: Callable[[], bool], trust: ssl.SSLContext | None) -> None:
+        super().__init__(maxsize=4, retries=False, ssl_context=trust)  # it sends three parts of a large object at once
+        self.has_answered = has_answered
+
+    def urlopen(self, method: str, url: str, redirect: bool = True, **options: Any) -> urllib3.BaseHTTPResponse:  # type: ignore[override]
+        timeout = urllib3.Timeout(connect=10, read=60) if self.has_answered() else urllib3.Timeout(connect=5, read=8)
+        return super().urlopen(method, url, redirect, timeout=timeout, **options)
+
+
+def connect(
+    settings: Mapping[str, str], adapt: Callable[[urllib3.PoolManager], None] | None, has_answered: Callable[[], bool]
+) -> tuple[str, Minio]:
     settings = {key: value.strip() for key, value in settings.items()}
     endpoint = settings.get("AWS_ENDPOINT_URL") or "https://s3.amazonaws.com"
-    # The client's own timeouts are 300 s.
-    http = urllib3.PoolManager(
-        maxsize=4,  # it sends three parts of a large object at once
-        timeout=urllib3.Timeout(connect=5, read=60),
-        retries=urllib3.Retry(total=4, backoff_factor=0.25, status_forcelist=[500, 502, 503, 504]),
-        ssl_context=_trust(settings) if endpoint.startswith("https") or settings.get(IDENTITY) else None,
-    )
+    http = _Http(has_answered, _trust(settings) if endpoint.startswith("https") or settings.get(IDENTITY) else None)
     if adapt:
         adapt(http)
     credentials = _credentials(settings, http)
@@ -67,7 +76,7 @@ def connect(settings: Mapping[str, str], adapt: Callable[[urllib3.PoolManager], 
         if url.scheme not in ("http", "https") or not url.hostname or url.path.strip("/"):
             raise ValueError("not an endpoint")
         secure = url.scheme == "https"
-        return endpoint, Minio(
+        return f"{url.scheme}://{url.netloc}", Minio(
             endpoint=url.netloc, credentials=credentials, secure=secure, region=_region(settings), http_client=http
         )
     except ValueError:
@@ -80,6 +89,9 @@ def connect(settings: Mapping[str, str], adapt: Callable[[urllib3.PoolManager], 
 def _credentials(settings: Mapping[str, str], http: urllib3.PoolManager) -> Provider:
     access_key, secret_key = settings.get("AWS_ACCESS_KEY_ID"), settings.get("AWS_SECRET_ACCESS_KEY")
     if access_key and secret_key:
+        keys = f"{access_key}{secret_key}{settings.get('AWS_SESSION_TOKEN', '')}"
+        if not keys.isprintable():
+            raise InputError("AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN must each be one line")
         return StaticProvider(access_key, secret_key, settings.get("AWS_SESSION_TOKEN") or None)
     if settings.get(IDENTITY) == "workload":
         return WorkloadIdentity(settings, http)

@@ -4,10 +4,12 @@ import sys
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from statistics import fmean
+from typing import Any
 
 import torch
 from pydantic import BaseModel
 from torch import Tensor
+from torch.optim.adam import adam
 
 from nasflow.seeding import random_stream
 from nasflow.spaces.base import Decision, Space
@@ -15,6 +17,14 @@ from nasflow.strategies.base import Arrays, Proposal, State, Strategy
 from nasflow.strategies.policy import Policy
 from nasflow.strategies.rl import RlSettings
 
+ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+}
 RANK_WINDOW = 50  # a rank is among this many latest scores, so that it stays informative as the policy improves
 
 
@@ -36,7 +46,7 @@ class Reinforce(Strategy):
         self.window = window
         self.policy = Policy(space.decisions(sys.maxsize), random_stream(seed, "weights"))
         self.sampler = deepcopy(self.policy)  # takes on each batch's weights in turn
-        self.optimiser = torch.optim.Adam(self.policy.parameters(), settings.lr)
+        self.adam: dict[str, dict[str, Tensor]] = {}  # by the weights' name
         self.memory = Memory()
         self.batches: dict[int, Arrays] = {}  # by first child: `values`, `entropies` and the sampler's weights
 
@@ -63,7 +73,7 @@ class Reinforce(Strategy):
     def state(self) -> State:
         arrays = _arrays("policy", self.policy.state_dict())
         for name, weights in self.policy.named_parameters():
-            arrays |= _arrays(f"adam.{name}", self.optimiser.state.get(weights, {}))
+            arrays |= _arrays(f"adam.{name}", self.adam.get(name, {}))
             if weights.grad is not None:
                 arrays |= _arrays("gradient", {name: weights.grad})
         parts = {f"batch{first}": batch for first, batch in self.batches.items()}
@@ -77,7 +87,7 @@ class Reinforce(Strategy):
         self.policy.load_state_dict(_tensors("policy", state.arrays))
         gradients = _tensors("gradient", state.arrays)
         for name, weights in self.policy.named_parameters():
-            self.optimiser.state[weights] = _tensors(f"adam.{name}", state.arrays)
+            self.adam[name] = _tensors(f"adam.{name}", state.arrays)
             weights.grad = gradients.get(name)
 
     def _batch_of(self, child: int) -> int | None:
@@ -107,8 +117,18 @@ class Reinforce(Strategy):
             weights.grad = share if weights.grad is None else weights.grad + share
         memory.accumulated = (memory.accumulated + 1) % settings.accumulate
         if not memory.accumulated:
-            self.optimiser.step()
-            self.optimiser.zero_grad()
+            self._update()
+
+    @torch.no_grad()
+    def _update(self) -> None:
+        """With Adam's function, since its class imports torch's compiler, which takes each step's pod seconds."""
+        for name, weights in self.policy.named_parameters():
+            zeros = {"exp_avg": torch.zeros_like(weights), "exp_avg_sq": torch.zeros_like(weights)}
+            own = self.adam[name] = self.adam.get(name) or zeros | {"step": torch.zeros(())}
+            assert weights.grad is not None
+            tensors: Any = [weights], [weights.grad], [own["exp_avg"]], [own["exp_avg_sq"]], [], [own["step"]]
+            adam(*tensors, lr=self.settings.lr, **ADAM)
+            weights.grad = None
 
     def _rewards(self, scores: list[float | None]) -> list[float]:
         """From 0 to 1. A failure earns 0."""

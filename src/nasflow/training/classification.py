@@ -34,6 +34,10 @@ class Classification:
         self.order = torch.zeros(self.per_epoch, self.per_step, dtype=torch.long, device=self.images.pixels.device)
         self.window = self.images.window(self.per_step) if self.images.is_streamed else None
 
+    @property
+    def carried(self) -> Tensor:
+        return self.order
+
     def begin_epoch(self) -> None:
         self.order.copy_(self.images.shuffled(self.count, self.per_step))
 

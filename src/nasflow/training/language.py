@@ -38,6 +38,10 @@ class LanguageModelling:
         self.loss_weight = float(steps)  # the papers' rate and clipping are for a loss summed over the steps
         self.exploded = math.log(blueprint.vocabulary) + EXPLOSION
 
+    @property
+    def carried(self) -> Tensor:
+        return self.state
+
     def begin_epoch(self) -> None:
         self.state.zero_()
 

@@ -1,10 +1,12 @@
 """One step of training. It never waits for the device and keeps its state there, so a CUDA graph can replay it."""
 
+from typing import Any
+
 import torch
 from torch import nn
 
+from nasflow.training.optimiser import Optimiser
 from nasflow.training.task import Task
-from nasflow.training_spec import Training
 
 
 class Step:
@@ -18,7 +20,7 @@ class Step:
             task.per_epoch, dtype=torch.float if self.position.is_cuda else torch.double, device=device
         )
         self.total_loss = torch.zeros((), device=device)
-        self.optimiser = _optimiser(self.weights, task.settings)
+        self.optimiser: Any = Optimiser(self.weights, task.settings)
         self.scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
 
     def begin_epoch(self, rates: list[float]) -> None:
@@ -35,8 +37,7 @@ class Step:
         if clip := self.task.settings.clip:
             self.scaler.unscale_(self.optimiser)
             nn.utils.clip_grad_norm_(self.weights, clip)
-        self.optimiser.param_groups[0]["lr"] = self.rates.index_select(0, self.position)[0]
-        self.scaler.step(self.optimiser)
+        self.scaler.step(self.optimiser, self.rates.index_select(0, self.position)[0])
         self.scaler.update()
         self.optimiser.zero_grad()
         self.total_loss += loss.detach()
@@ -50,15 +51,3 @@ class Step:
         state = self.scaler.state_dict()
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.scaler.is_enabled())
         self.scaler.load_state_dict(state)
-
-
-def _optimiser(weights: list[nn.Parameter], settings: Training) -> torch.optim.Optimizer:
-    momentum, decay = settings.momentum, settings.weight_decay
-    if settings.optimiser == "adam":
-        betas, on_gpu = (momentum, 0.999), weights[0].is_cuda
-        return torch.optim.Adam(weights, settings.lr, betas, weight_decay=decay, fused=True, capturable=on_gpu)
-    optimiser = torch.optim.SGD(weights, settings.lr, momentum, weight_decay=decay, nesterov=momentum > 0, fused=True)
-    # Fused SGD fills these in its first step, and leaves garbage in them if the scaler skips that step.
-    for each in weights if momentum else []:
-        optimiser.state[each]["momentum_buffer"] = torch.zeros_like(each)
-    return optimiser

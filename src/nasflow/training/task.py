@@ -24,6 +24,10 @@ class Task(Protocol):
     @property
     def model(self) -> nn.Module: ...
 
+    @property
+    def carried(self) -> Tensor:
+        """What it holds from one step of an epoch to the next, besides the model."""
+
     def begin_epoch(self) -> None: ...
 
     def feed(self, position: int) -> None:

@@ -1,6 +1,8 @@
 """One trial to one result."""
 
+import gc
 import time
+import traceback
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -18,16 +20,18 @@ from nasflow.spaces import AnySpace, blueprint_of
 from nasflow.spaces.blueprint import Blueprint
 from nasflow.training.allocator import reusing_memory
 from nasflow.training.batches import DeviceImages
+from nasflow.training.checkpoints import Checkpoints, Keeper
 from nasflow.training.classification import Classification
 from nasflow.training.language import LanguageModelling
 from nasflow.training.loop import train
 from nasflow.training.scores import class_errors, classification_score
 from nasflow.training.task import DivergedError, Task
 from nasflow.training_spec import Training
-from nasflow.trial import BASELINE, STANDARD_NETWORK, CurvePoint, Result, Trial
+from nasflow.trial import BASELINE, STANDARD_NETWORK, CurvePoint, Result, Trial, log_tail
 
 MAX_ERROR_LENGTH = 500
 ACCURACY = Metric()
+NOBODY = Keeper()
 
 
 def pick_device(slot: int) -> torch.device:
@@ -59,24 +63,28 @@ class Trainer:
         for split in ("train", "validation"):  # now, so that a fault in them is no child's
             self.on_device(split)
 
-    def run(self, trial: Trial, on_epoch: Callable[[CurvePoint], None]) -> tuple[Result, bytes | None]:
+    def run(
+        self, trial: Trial, on_epoch: Callable[[CurvePoint], None], keeper: Keeper = NOBODY
+    ) -> tuple[Result, bytes | None]:
         """The result, and the weights if they are to be kept. A child's own faults become a failed result."""
         result = Result(state="failed", device=self.device.type, threads=torch.get_num_threads())
+        if trial.stage == "final":
+            self.on_device("test")  # now, so that a slow download is not taken for a hang
         started = time.perf_counter()
-        try:
-            with reusing_memory():
-                return result, self._train(trial, result, on_epoch)
-        except NasflowError:
-            raise
-        except Exception as error:
-            if self.device.type == "cuda":
-                # Some CUDA errors spoil the process for every later child. This raises then, and the attempt is lost.
-                torch.cuda.synchronize(self.device)
-            result.train_seconds = time.perf_counter() - started  # with its unfinished epoch
-            result.diverged = isinstance(error, DivergedError)
-            kind = "diverged" if result.diverged else type(error).__name__
-            result.error = " ".join(f"{kind}: {error}".split())[:MAX_ERROR_LENGTH]
-            return result, None
+        with reusing_memory():
+            try:
+                return result, self._train(trial, result, on_epoch, keeper)
+            except NasflowError:
+                raise
+            except Exception as error:
+                result.train_seconds = max(result.train_seconds, time.perf_counter() - started)  # its last epoch too
+                _note_failure(result, error)
+            gc.collect()  # the traceback may hold the network in a cycle
+        if self.device.type == "cuda":
+            # Some CUDA errors spoil the process for every later child. This raises then, and the attempt is lost.
+            torch.cuda.synchronize(self.device)
+            torch.cuda.empty_cache()
+        return result, None
 
     def task(self, genotype: str, settings: Training) -> Task:
         if genotype == STANDARD_NETWORK and isinstance(self.info, ImageInfo):
@@ -89,12 +97,16 @@ class Trainer:
             return LanguageModelling(blueprint, self.on_device, settings)
         return Classification(model, self.on_device, settings, self.metric.name)
 
-    def _train(self, trial: Trial, result: Result, on_epoch: Callable[[CurvePoint], None]) -> bytes | None:
+    def _train(
+        self, trial: Trial, result: Result, on_epoch: Callable[[CurvePoint], None], keeper: Keeper
+    ) -> bytes | None:
         settings, is_final = trial.training, trial.stage == "final"
         torch.manual_seed(trial.seed)
+        keeper.pulse()
         task = self.task(trial.canonical, settings)
+        task.model.register_forward_pre_hook(lambda *_: keeper.pulse())  # for the batches that it is scored on
         result.params = sum(weights.numel() for weights in task.model.parameters())
-        for epoch in train(task):
+        for epoch in train(task, Checkpoints(keeper, trial, result)):
             result.train_seconds += epoch.seconds
             point = CurvePoint(epoch=epoch.number, loss=epoch.loss)
             if is_final or epoch.number > settings.epochs - settings.best_of_last or epoch.number in trial.cutoffs:
@@ -129,3 +141,11 @@ class Trainer:
             assert isinstance(self.info, ImageInfo)
             return DeviceImages(examples, self.info, self.device)
         return torch.from_numpy(examples).to(self.device)
+
+
+def _note_failure(result: Result, error: Exception) -> None:
+    result.diverged = isinstance(error, DivergedError)
+    reason = f"{'diverged' if result.diverged else type(error).__name__}: {error}"
+    result.error = " ".join(reason.split())[:MAX_ERROR_LENGTH]
+    stack = [] if result.diverged else traceback.format_tb(error.__traceback__)
+    result.log = log_tail([*map(str, result.curve), *stack, reason])

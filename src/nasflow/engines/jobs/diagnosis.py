@@ -8,7 +8,8 @@ from typing import NamedTuple
 from nasflow.cluster.api import Cluster, Object
 from nasflow.engines.jobs.orphan import ORPHANED
 from nasflow.engines.jobs.templates import CONTAINER
-from nasflow.search.controller import Loss
+from nasflow.search.losses import Loss
+from nasflow.trial import log_tail
 
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 STARTING = ("ContainerCreating", "PodInitializing")
@@ -77,7 +78,7 @@ def failure(cluster: Cluster, job: str) -> Failure:
         return Failure(Loss("its pod was deleted or evicted", None))
     status = pod["status"]
     if status.get("reason") == "DeadlineExceeded":
-        return Failure(Loss(f"it passed its deadline of {pod['spec']['activeDeadlineSeconds']:,} s", 1))
+        return Failure(Loss(f"it passed its deadline of {pod['spec']['activeDeadlineSeconds']:,} s", 1, _log(pod)))
     failed = [each for each in _containers(pod) if each["state"].get("terminated", {}).get("exitCode")]
     if status.get("reason") or not failed:
         return Failure(Loss(f"its node refused or ended it: {_short(status.get('message', 'no reason'))}", None), True)
@@ -85,7 +86,7 @@ def failure(cluster: Cluster, job: str) -> Failure:
     if end["reason"] == "OOMKilled":
         limit = pod["spec"]["containers"][0]["resources"].get("limits", {}).get("memory", "none")
         # Twice, since it may have been the node that ran out.
-        return Failure(Loss(f"it ran out of memory (OOMKilled; the limit is {limit})", 2))
+        return Failure(Loss(f"it ran out of memory (OOMKilled; the limit is {limit})", 2, _log(pod)))
     if end["exitCode"] in (TERMINATED, ORPHANED) or end["reason"] == "ContainerStatusUnknown":
         return Failure(Loss("its pod was stopped", None))
     lines = end.get("message", "").strip().splitlines() or [end["reason"]]
@@ -93,7 +94,7 @@ def failure(cluster: Cluster, job: str) -> Failure:
         return Failure(Loss(_short(lines[-1].removeprefix("error: ")), None), True)
     reason = f"its container exited with code {end['exitCode']}: {' '.join(lines[-3:])[-MAX_MESSAGE_LENGTH:]}"
     never_trained = name != CONTAINER or end["exitCode"] in (2, 126, 127, 128) or "exec format error" in reason
-    return Failure(Loss(reason, None), True) if never_trained else Failure(Loss(reason))
+    return Failure(Loss(reason, None), True) if never_trained else Failure(Loss(reason, log=_log(pod)))
 
 
 def _pod_obstacle(pod: Object) -> Obstacle | None:
@@ -114,6 +115,11 @@ def _latest_warning(cluster: Cluster, about: Object) -> list[str]:
     events = cluster.find("event", field_selector=f"involvedObject.uid={about['metadata']['uid']},type=Warning")
     events = [event for event in events if event["reason"] != "FailedScheduling"]
     return [event["message"] for event in sorted(events, key=lambda event: event["lastTimestamp"] or "")[-1:]]
+
+
+def _log(pod: Object) -> str | None:
+    """Kubernetes keeps the end of a failed container's as its message."""
+    return log_tail(each["state"].get("terminated", {}).get("message", "") for each in _containers(pod))
 
 
 def _containers(pod: Object) -> list[Object]:

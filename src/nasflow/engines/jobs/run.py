@@ -17,10 +17,8 @@ ENGINE = "kubernetes"
 
 def claim_for_pod(store: Store, claim: str) -> Journal:
     """A new epoch each time that the pod starts, since its forerunner may live on behind a broken network."""
-    if (journal := Journal(store)).ledger.ending:
-        return journal
-    del journal  # two ledgers at once would double the pod's memory
-    return Journal.claim(store, Owner(engine=ENGINE, run=claim))
+    journal = Journal(store)
+    return journal if journal.ledger.ending else journal.claim(Owner(engine=ENGINE, run=claim))
 
 
 def run_jobs(manifest: Manifest, journal: Journal, jobs: SearchJobs, changes: Object, observer: Observer) -> None:

@@ -15,8 +15,8 @@ from nasflow.engines.jobs.faults import Faults
 from nasflow.engines.jobs.manifests import TICKET_ANNOTATION, SearchJobs
 from nasflow.engines.jobs.watch import Changed, Listed, Update, watch_jobs
 from nasflow.errors import InputError
-from nasflow.search.controller import Loss
 from nasflow.search.journal import Journal
+from nasflow.search.losses import Loss
 from nasflow.search.tickets import Bundle, Ticket, bundled
 
 CHECK_SECONDS = 5

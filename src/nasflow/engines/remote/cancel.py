@@ -27,7 +27,7 @@ def cancel_search(store: Store, kfp: Kfp | None) -> bool:
     if not has_ended:
         if owner and owner.pid and owner.is_alive():
             _stop_process(owner)
-        Journal.claim(store, Owner(engine=CANCELLED))
+        journal.claim(Owner(engine=CANCELLED))
         if read_heartbeat(store):
             stop_heartbeat(store)
     was_local = owner and owner.engine == "local"

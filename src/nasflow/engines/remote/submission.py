@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from nasflow.errors import DamagedError
 from nasflow.search.records import read_record, write_record
 from nasflow.store.base import Store
 
@@ -22,4 +23,7 @@ def write_submission(store: Store, submission: Submission) -> None:
 
 
 def read_submission(store: Store) -> Submission | None:
-    return read_record(store, KEY, Submission)
+    try:
+        return read_record(store, KEY, Submission)
+    except DamagedError:
+        return None

@@ -112,7 +112,7 @@ def _cancelled_on_error(target: Target) -> Iterator[None]:
         yield
     except NasflowError:
         with suppress(NasflowError):
-            Journal.claim(target.store, Owner(engine=CANCELLED))
+            Journal(target.store).claim(Owner(engine=CANCELLED))
         raise
 
 

@@ -1,0 +1,60 @@
+"""The weights in the store. Those of finished children are deleted, apart from the best, so that it stays small."""
+
+from uuid import uuid4
+
+from nasflow.metric import Metric
+from nasflow.search.ledger import Ledger
+from nasflow.search.ranking import best_kept_child
+from nasflow.store.base import Store
+from nasflow.trial import Result
+
+FOLDER = "weights"
+CHECKPOINT = "-checkpoint.safetensors"
+
+
+def checkpoint_key(id: int, attempt: str) -> str:
+    return f"{FOLDER}/{id:06d}/{attempt}{CHECKPOINT}"
+
+
+def checkpoint_keys(store: Store, id: int) -> list[str]:
+    """The earliest attempt's first."""
+    return [key for key in store.keys(f"{FOLDER}/{id:06d}") if key.endswith(CHECKPOINT)]
+
+
+def new_model_key(id: int, attempt: str) -> str:
+    """A retried pod repeats an attempt. A name of their own keeps the weights with their result."""
+    return f"{FOLDER}/{id:06d}/{attempt}-model-{uuid4().hex[:8]}.safetensors"
+
+
+class KeptModel:
+    def __init__(self, ledger: Ledger, metric: Metric) -> None:
+        best = best_kept_child(ledger, metric)
+        self.ledger, self.metric, self.best = ledger, metric, best and ledger.results[best.id]
+        self.outdone: list[str] = []
+
+    @property
+    def score(self) -> float | None:
+        return self.best.score if self.best else None
+
+    def offer(self, result: Result) -> None:
+        if not result.model or result.score is None:
+            return
+        loser: Result | None = result
+        if self.metric.beats(result.score, self.score):
+            self.best, loser = result, self.best
+        self.outdone += [loser.model] if loser and loser.model else []
+
+    def clear_away(self, store: Store) -> None:
+        """Only after the commit, since until then readers take an outdone model for the best."""
+        while self.outdone:
+            store.delete(self.outdone.pop())
+
+    def sweep(self, store: Store) -> None:
+        """What killed processes left behind. It is safe before a commit, since nothing runs after the last."""
+        wanted = {*self.outdone, self.best and self.best.model}
+        for key in store.keys(FOLDER):
+            name = key.split("/")[1]
+            if name.isdecimal() and (result := self.ledger.results.get(int(name))):
+                is_final = self.ledger.trials[int(name)].stage == "final" and key == result.model
+                if not is_final and key not in wanted:
+                    store.delete(key)

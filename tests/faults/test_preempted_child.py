@@ -1,0 +1,113 @@
+"""A child is preempted."""
+
+import signal
+import subprocess
+
+import pytest
+import torch
+
+from nasflow.engines.worker import Worker
+from nasflow.errors import StoreError
+from nasflow.search.losses import Loss
+from nasflow.search.tickets import read_result, read_trial
+from nasflow.search.weights import checkpoint_key
+from nasflow.training import loop
+from nasflow.training.checkpoints import Keeper
+from tests.helpers import COMMAND, Simulation, make_spec
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+IMAGES = {"training": {"epochs": 2, "limit": 192, "shift": 1, "best_of_last": 2}}
+DROPOUT = dict.fromkeys(["embedding_dropout", "recurrent_dropout", "layer_dropout"], 0.2)
+TEXT = {"data": {"source": "python-docs", "limit": 2100, "validation": 200, "vocabulary": 50}}
+TEXT |= {"space": {"kind": "cell", "hidden": 8}, "training": {"epochs": 2, **DROPOUT}}
+
+
+class Hoarder(Keeper):
+    def __init__(self, *earlier):
+        self.given, self.kept = earlier, []
+
+    def earlier(self):
+        return self.given
+
+    def is_due(self):
+        return True
+
+    def keep(self, checkpoint):
+        self.kept.append(checkpoint)
+
+
+def first_child(folder, **keys):
+    search = Simulation(folder, make_spec(**{"strategies": ["random"], "budget": {"parallel": 1}} | keys))
+    (ticket,) = search.controller.step()
+    return search, ticket
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("keys", "precision"),
+    [
+        (IMAGES, None),
+        (IMAGES, torch.float16),
+        ({"training": IMAGES["training"] | {"optimiser": "adam"}}, None),
+        (TEXT, None),
+    ],
+)
+def test_it_goes_on_from_any_step_as_if_undisturbed(tmp_path, monkeypatch, device, keys, precision):
+    monkeypatch.setattr("nasflow.engines.worker.pick_device", lambda slot: torch.device(device))
+    if precision:
+        monkeypatch.setattr(loop, "mixed_precision", lambda device: precision)
+        keys = keys | {"space": {"kind": "macro", "depth": 1, "filters": [2]}}
+    search, ticket = first_child(tmp_path, **keys)
+    trainer, trial = Worker(search.store).trainer, read_trial(search.store, ticket)
+    expected, weights = trainer.run(trial, lambda point: None)
+    trainer.run(trial, lambda point: None, hoarder := Hoarder())
+    assert (expected.state, len(hoarder.kept)) == ("succeeded", 6)
+    for done, checkpoint in enumerate(hoarder.kept, 1):
+        result, own = trainer.run(trial, lambda point: None, resumed := Hoarder(checkpoint[:-1], b"", checkpoint))
+        assert len(resumed.kept) == 6 - done
+        if device == "cpu":
+            assert (result.curve, result.score, own) == (expected.curve, expected.score, weights)
+        assert [at.loss for at in result.curve] == pytest.approx([at.loss for at in expected.curve], rel=0.05)
+    trainer.run(trial.model_copy(update={"seed": 1}), lambda point: None, another := Hoarder(hoarder.kept[2]))
+    assert len(another.kept) == 6
+
+
+def test_sigterm_saves_a_checkpoint_and_the_next_attempt_takes_it_up(tmp_path):
+    search, ticket = first_child(tmp_path, training={"epochs": 12, "limit": 512})
+    command = [*COMMAND, "container", "train", tmp_path, str(ticket)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as pod:
+        assert any("epoch 2" in line for line in pod.stdout)
+        pod.terminate()
+        pod.stdout.read()
+    assert (pod.returncode, read_result(search.store, ticket)) == (128 + signal.SIGTERM, None)
+    assert search.store.keys("weights") == [checkpoint_key(*ticket)]
+
+    worker, points, (again,) = Worker(search.store), [], search.controller.step()
+    result = worker.work(again, 1, points.append)
+    assert (points[0].epoch > 1, len(result.curve)) == (True, 12)
+    if result.device == "cpu":
+        assert result.curve == worker.trainer.run(read_trial(search.store, again), lambda point: None)[0].curve
+    assert [key for key in search.store.keys("weights") if "checkpoint" in key] == []
+
+
+@pytest.mark.parametrize("loss", [None, Loss("evicted", None), Loss("crashed")], ids=["silent", "evicted", "crashed"])
+def test_a_lost_machine_is_never_a_bad_architecture(tmp_path, loss):
+    search, ticket = first_child(tmp_path)
+    for _ in range(10):
+        if not loss or loss.attempts:
+            search.store.put(checkpoint_key(*ticket), b"it got further")
+        (ticket,) = search.controller.step(losses={0: loss} if loss else {})
+    assert (ticket.id, search.ledger.results) == (0, {})
+
+
+def test_a_checkpoint_that_cannot_be_stored_does_not_end_the_training(tmp_path, monkeypatch, capsys):
+    def put(key, data):
+        if "checkpoint" in key:
+            raise StoreError("it is full")
+        real(key, data)
+
+    search, ticket = first_child(tmp_path, budget={"parallel": 1, "checkpoint_seconds": 1e-6}, **IMAGES)
+    real = search.store.put
+    monkeypatch.setattr(search.store, "put", put)
+    assert Worker(search.store).work(ticket, 1, lambda point: None).state == "succeeded"
+    assert "without a checkpoint: it is full" in capsys.readouterr().err
