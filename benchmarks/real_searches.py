@@ -30,9 +30,9 @@ def main() -> None:
     parser.add_argument("--store", default="runs", help="the searches are kept here, so the benchmark resumes")
     options = parser.parse_args()
     shared = {
-        "data": {"source": options.source, "size": 16, "limit": 6000, "validation": 2000},
+        "data": {"source": options.source, "size": 16, "limit": 6000, "validation": 1000},
         "budget": {"children": 30, "parallel": 1},
-        "training": {"epochs": EPOCHS, "limit": 2000},
+        "training": {"epochs": EPOCHS, "limit": 1200},
         "final": {"epochs": EPOCHS},
     }
     found: dict[str, list[list[float]]] = {name: [] for name in SIDES}

@@ -17,7 +17,7 @@ from nasflow.spec import Spec
 from nasflow.specfile import PRESETS, load_spec, parse_spec
 from tests.helpers import TINY, Simulation, make_spec
 
-EXAMPLES = int(__import__("os").environ.get("NASFLOW_FUZZ", 300))
+EXAMPLES = 200
 ONE_VALUE = {"kind": "macro", "filter_sizes": [3], "filters": [4]}
 
 

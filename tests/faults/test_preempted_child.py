@@ -2,13 +2,15 @@
 
 import signal
 import subprocess
+from threading import Event
+from unittest.mock import Mock
 
 import pytest
 import torch
 
-from nasflow.engines.worker import Worker
+from nasflow.engines.worker import StoreKeeper, Worker
 from nasflow.errors import StoreError
-from nasflow.search.losses import Loss
+from nasflow.search.losses import Loss, write_loss
 from nasflow.search.tickets import read_result, read_trial
 from nasflow.search.weights import checkpoint_key
 from nasflow.training import loop
@@ -111,3 +113,19 @@ def test_a_checkpoint_that_cannot_be_stored_does_not_end_the_training(tmp_path, 
     monkeypatch.setattr(search.store, "put", put)
     assert Worker(search.store).work(ticket, 1, lambda point: None).state == "succeeded"
     assert "without a checkpoint: it is full" in capsys.readouterr().err
+
+
+def test_losses_of_another_kind_do_not_count_even_to_a_new_controller(tmp_path):
+    search, ticket = first_child(tmp_path)
+    for loss in [Loss("stopped", None), Loss("crashed"), Loss("out of memory", 2), Loss("crashed"), Loss("crashed")]:
+        assert ticket.id == 0
+        write_loss(search.store, ticket, loss)
+        (ticket,) = search.round(lambda trial: None, fresh=True)
+    assert search.ledger.results[0].error == "lost 3 times: crashed"
+
+
+def test_an_outage_during_a_save_does_not_put_the_next_off_for_long(tmp_path, monkeypatch):
+    search, ticket = first_child(tmp_path)
+    monkeypatch.setattr("nasflow.engines.worker.time", Mock(monotonic=Mock(side_effect=[0, 0, 100, 100])))
+    (keeper := StoreKeeper(search.store, ticket, 60, Event(), Mock())).keep(b"")
+    assert keeper.due == 700

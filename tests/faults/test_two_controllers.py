@@ -1,19 +1,24 @@
 """Two controllers start on one search."""
 
 import time
+from contextlib import ExitStack
+from unittest.mock import Mock
 
 import pytest
 
+from nasflow.engines.local import run_locally
 from nasflow.errors import InputError
 from nasflow.search import heartbeat, start
 from nasflow.search.heartbeat import beating
-from nasflow.search.journal import SupersededError
-from nasflow.search.ledger import Owner
+from nasflow.search.journal import Journal, SupersededError
+from nasflow.search.ledger import CANCELLED, Owner
 from nasflow.search.records import read_manifest
 from nasflow.search.start import start_search, take_up_search
 from nasflow.search.status import search_status
+from nasflow.search.tickets import write_result
 from nasflow.store import open_store
-from tests.helpers import Simulation, make_spec
+from nasflow.trial import Result
+from tests.helpers import Simulation, made_up_result, make_spec
 
 SPEC = make_spec(strategies=["random"], budget={"children": 4})
 HERE = Owner.this_process()
@@ -67,9 +72,46 @@ def test_one_that_starts_while_another_prepares_cannot_mix_their_data(store, mon
         written.update({key: store.get(key) for key in ["search.json", *store.keys("data")]})
         return outcome
 
+    monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 600)  # the first is silent, so the second takes over
     real, written = getattr(start, moment), {}
     monkeypatch.setattr(start, moment, interrupted)
     with pytest.raises(error):
         Simulation(store.location, SPEC)
     assert {key: store.get(key) for key in written} == written
     assert read_manifest(store).data.counts["train"] == 99
+
+
+def test_one_that_claims_while_the_second_checks_its_data_turns_it_away(store, monkeypatch):
+    def fingerprint(*source):
+        epoch = Journal(store).claim(ELSEWHERE["another machine"]).head.epoch
+        stack.enter_context(beating(store, epoch))
+        return read_manifest(store).data.fingerprint
+
+    Simulation(store.location, SPEC)
+    monkeypatch.setattr(start, "source_fingerprint", fingerprint)
+    with ExitStack() as stack, pytest.raises(InputError, match="is being run by"):
+        start_search(store, SPEC, None, HERE)
+
+
+def test_a_superseded_one_deletes_none_of_its_successors_weights(store):
+    def train_final(search):
+        while (tickets := search.round(lambda t: None if t.stage == "final" else made_up_result(t)))[0].id < 5:
+            pass
+        return tickets[0]
+
+    first = Simulation(store.location, SPEC)
+    late = train_final(first)
+    second, result = Simulation(store.location, SPEC), Result(state="succeeded", score=1)
+    write_result(store, train_final(second), result, b"the winner")
+    second.finish()
+    write_result(store, late, result, b"late")
+    with pytest.raises(SupersededError):
+        first.round()
+    assert store.get(Journal(store).ledger.results[5].model) == b"the winner"
+
+
+def test_a_cancel_from_elsewhere_stops_a_local_run_without_waiting_for_a_child(store):
+    search = Simulation(store.location, make_spec(strategies=["random"], training={"epochs": 10**6}))
+    observer = Mock(stepped=lambda: Journal(store).claim(Owner(engine=CANCELLED)))
+    with pytest.raises(SupersededError):
+        run_locally(search.manifest, search.journal, observer)

@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 from nasflow.errors import InputError
+from nasflow.search.journal import Journal
+from nasflow.search.ledger import Owner
 from nasflow.search.records import MANIFEST, write_record
 from nasflow.search.status import search_status
+from nasflow.store import open_store
 from nasflow.trial import Result
 from tests.helpers import Simulation, idx_bytes, made_up_result, make_spec
 
@@ -84,6 +87,7 @@ def test_the_final_settings_may_change_after_they_failed(tmp_path):
 
     assert Simulation(tmp_path, make_spec(**KEYS, final={"lr": 9})).finish(train).ending.error
     mended = make_spec(**KEYS, final={"lr": 0.5})
+    Journal(open_store(str(tmp_path))).claim(Owner(engine="killed before it stored the change"))
     assert Simulation(tmp_path, mended).finish(train).ending.final == 6
     assert Simulation(tmp_path, mended).round() == []
 

@@ -6,6 +6,7 @@ from safetensors.torch import load
 
 from nasflow.data.prepared import text_splits
 from nasflow.data.text import Corpus
+from nasflow.metric import Metric
 from nasflow.models.language import LanguageModel
 from nasflow.spaces import CellSpace
 from nasflow.spaces.named import NAMED
@@ -22,13 +23,14 @@ LINES = [
 ]
 INFO, SPLITS = text_splits(Corpus(LINES), Data(source="-", validation=413))
 SPACE = CellSpace(hidden=16)
+METRIC = Metric("perplexity", len(INFO.vocabulary))
 
 
 def run(genotype="lstm", stage="search", **training):
     settings = Training(**{"epochs": 1, "unroll": 8} | training).with_defaults(for_text=True)
     names = {"genotype": genotype, "canonical": genotype, "strategy": "test", "stage": stage}
     trial = Trial(id=0, child=0, repeat=0, seed=0, training=settings, **names)
-    return Trainer(SPACE, INFO, SPLITS.get, torch.device("cpu")).run(trial, lambda point: None)
+    return Trainer(SPACE, INFO, SPLITS.get, torch.device("cpu"), METRIC).run(trial, lambda point: None)
 
 
 @pytest.mark.parametrize("name", ["nascell", "nascell-max", "lstm"])

@@ -77,7 +77,8 @@ def controller(search: str, claim: str, tickets_out: Path) -> None:
 @app.command()
 def train(search: str, ticket: str, orphaned_after: int | None = None) -> None:
     """Train one trial, or a bundle of them. It exits 0 even if a child fails or crashes: the store has the reason."""
-    store, bundle = open_store(search), Bundle.parse(ticket)
+    # A Job's controller tries a pod again as often as need be, and should soon hear of a store that pods cannot reach.
+    store, bundle = open_store(search, is_known=not orphaned_after), Bundle.parse(ticket)
     if orphaned_after:
         end_when_orphaned(store, orphaned_after)
     manifest = read_manifest(store)
@@ -99,7 +100,9 @@ def finish(search: str, claim: str, outputs: Annotated[list[str] | None, typer.A
     """Take in the last results, and fail unless the search has finished. `outputs` are what `_publish` takes."""
     manifest, journal, tickets = _step(search, claim)
     if tickets:
-        raise NasflowError(f"the pipeline ran out of rounds before {search} finished; resubmit to continue")
+        errors = [result.error for result in journal.ledger.results.values() if result.error]
+        failures = f" ({len(errors):,} trials failed, the last with: {errors[-1]})" if errors else ""
+        raise NasflowError(f"the pipeline ran out of rounds before {search} finished{failures}; resubmit to continue")
     views.print_ending(search_status(manifest, journal))
     if outputs:
         _publish(search, *outputs)

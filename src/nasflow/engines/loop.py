@@ -35,7 +35,7 @@ def drive(controller: Controller, workers: Workers, observer: Observer, adopted:
             workers.start(ticket)
             running.add(ticket.id)
         for id in ended.keys() & ledger.attempts.keys():
-            observer.lost(ledger.trials[id], controller.blame.latest.get(id, ended[id]).reason)
+            observer.lost(ledger.trials[id], (controller.blame.latest(id) or ended[id]).reason)
         observer.stepped()
         if ledger.ending:
             return

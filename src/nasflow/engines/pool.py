@@ -3,6 +3,7 @@
 import subprocess
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Self
@@ -52,9 +53,10 @@ class Pool:
     def add(self, ticket: Ticket, threads: int) -> None:
         self.waiting.append(Job(ticket=str(ticket), threads=threads))
 
-    def next_event(self) -> tuple[Ticket, CurvePoint | Loss]:
-        """Each job gives its epochs, and at its end what to say if it left no result."""
+    def next_event(self, check: Callable[[], None] = lambda: None) -> tuple[Ticket, CurvePoint | Loss]:
+        """Each job gives its epochs, and at its end what to say if it left no result. `check` may raise."""
         while True:
+            check()
             for member in self.members:
                 if self.waiting and member.is_ready and not member.job:
                     member.begin(self.waiting.popleft())

@@ -54,12 +54,12 @@ def serve(location: str, slot: int) -> None:
 
         gc.freeze()
         gc.enable()
-        worker = Worker(open_store(location, is_known=True), slot)
+        worker = Worker(open_store(location, is_known=True), slot, channel.pulse)
         channel.send(Message(kind="ready"))
         while True:
             job = jobs.get()
             ticket = Ticket.parse(job.ticket)
-            worker.work(ticket, job.threads, lambda at: channel.send(Message(kind="epoch", point=at)), channel.pulse)
+            worker.work(ticket, job.threads, lambda at: channel.send(Message(kind="epoch", point=at)))
             channel.send(Message(kind="done"))
     except NasflowError as error:
         channel.send(Message(kind="error", error=str(error)))
@@ -78,6 +78,8 @@ def _listen(jobs: SimpleQueue[Job]) -> None:
         with suppress(ValueError):  # a line cut short by the pool's death
             jobs.put(Job.model_validate_json(line))
     # The pool has been killed. Save a checkpoint, but never outlive it for long.
+    for pipe in (1, 2):  # or a warning would raise, as if the child had
+        os.dup2(os.open(os.devnull, os.O_WRONLY), pipe)
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(SAVING_SECONDS)
     os._exit(0)

@@ -25,6 +25,7 @@ from nasflow.trial import CurvePoint, Result
 
 GPU_DEVICE = Path("/dev/nvidiactl")
 TRAINING_PER_SAVING = 50  # so that a large network or a slow store costs at most 2%
+MAX_STRETCH = 10  # of the interval, since the time may have gone on an outage
 
 Pulse = Callable[[bool], None]  # whether it is computing; waiting for the store is no hang
 
@@ -53,10 +54,10 @@ class StoreKeeper(Keeper):
             self.store.put(self.key, checkpoint)
             self.clear([key for key in self.stored if key < self.key])
             self.stored = [self.key]
-            self.due = time.monotonic() + max(self.seconds, TRAINING_PER_SAVING * (time.monotonic() - started))
         except NasflowError as error:
             print(f"warning: training on without a checkpoint: {error}", file=sys.stderr, flush=True)
-            self.due = time.monotonic() + max(self.seconds, time.monotonic() - started)
+        affordable = TRAINING_PER_SAVING * (time.monotonic() - started)
+        self.due = time.monotonic() + min(max(self.seconds, affordable), MAX_STRETCH * self.seconds)
         if self.terminated.is_set():
             raise Terminated
 
@@ -67,25 +68,26 @@ class StoreKeeper(Keeper):
 
 
 class Worker:
-    def __init__(self, store: Store, slot: int = 0) -> None:
+    def __init__(self, store: Store, slot: int = 0, on_pulse: Pulse = lambda _: None) -> None:
+        on_pulse(True)  # a GPU that hung the last worker may hang this one's start
         _refuse_an_unusable_gpu()
-        self.store = store
+        device = pick_device(slot)
+        on_pulse(False)
+        self.store, self.on_pulse = store, on_pulse
         manifest = read_manifest(store)
         self.checkpoint_seconds = manifest.spec.budget.checkpoint_seconds
         read = partial(read_through_cache, store, manifest.data)
-        self.trainer = Trainer(manifest.spec.space, manifest.data, read, pick_device(slot), manifest.metric)
+        self.trainer = Trainer(manifest.spec.space, manifest.data, read, device, manifest.metric)
 
-    def work(
-        self, ticket: Ticket, threads: int, on_epoch: Callable[[CurvePoint], None], on_pulse: Pulse = lambda _: None
-    ) -> Result:
+    def work(self, ticket: Ticket, threads: int, on_epoch: Callable[[CurvePoint], None]) -> Result:
         if result := read_result(self.store, ticket):  # a retried pod
             return result
         torch.set_num_threads(threads)
         trial = read_trial(self.store, ticket)
         with sigterm_held(interrupt=False) as terminated:
-            keeper = StoreKeeper(self.store, ticket, self.checkpoint_seconds, terminated, on_pulse)
+            keeper = StoreKeeper(self.store, ticket, self.checkpoint_seconds, terminated, self.on_pulse)
             result, weights = self.trainer.run(trial, on_epoch, keeper)
-            on_pulse(False)
+            self.on_pulse(False)
             write_result(self.store, ticket, result, weights)
             keeper.clear(keeper.stored)
         return result

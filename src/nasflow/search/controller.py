@@ -12,7 +12,7 @@ from nasflow.search.ledger import Accepted, Ended, Issued, Told
 from nasflow.search.losses import Blame, Loss
 from nasflow.search.records import Manifest
 from nasflow.search.tickets import Ticket, read_result
-from nasflow.search.weights import KeptModel
+from nasflow.search.weights import KeptModel, checkpoint_keys
 from nasflow.seeding import derive_seed
 from nasflow.trial import BASELINE, Result, Stage, Trial
 
@@ -77,7 +77,7 @@ class Controller:
                 break
         attempt = self.journal.next_attempt
         if self.ledger.ending or self.journal.head.step % SWEEP_EVERY == SWEEP_EVERY - 1:
-            self.kept.sweep(self.journal.store)
+            self.kept.sweep(self.journal)
         self._commit()
         self.kept.clear_away(self.journal.store)
         awaited = {} if self.ledger.ending else self.ledger.attempts
@@ -94,7 +94,10 @@ class Controller:
     def _accept_results(self, running: Collection[int], losses: Mapping[int, Loss]) -> None:
         for id in [id for id in self.ledger.attempts if id not in running]:
             results = (read_result(self.journal.store, Ticket(id, attempt)) for attempt in self.ledger.attempts[id])
-            if result := next(filter(None, results), None) or self.blame.failure(id, losses.get(id)):
+            result = next(filter(None, results), None)
+            if not result and (result := self.blame.failure(id, losses.get(id))):
+                self.kept.outdone += checkpoint_keys(self.journal.store, id)
+            if result:
                 self.journal.record(Accepted(id=id, result=result))
                 self._note(self.ledger.trials[id], result)
                 if self.ledger.trials[id].stage != "final":

@@ -48,20 +48,21 @@ def read_heartbeat(store: Store) -> Heartbeat | None:
 
 
 @contextmanager
-def beating(store: Store, epoch: str) -> Iterator[None]:
-    """For as long as that epoch holds the search."""
+def beating(store: Store, epoch: str) -> Iterator[Event]:
+    """For as long as that epoch holds the search. The event is set when it no longer does."""
     ended = Event()
 
     def beat() -> None:
         while not ended.wait(BEAT_SECONDS):
             with suppress(NasflowError):
-                if current_epoch(store) != epoch:
-                    return
-                write_heartbeat(store, epoch, [])
+                if current_epoch(store) == epoch:
+                    write_heartbeat(store, epoch, [])
+                else:
+                    ended.set()
 
     Thread(target=beat, daemon=True).start()
     try:
-        yield
+        yield ended
     finally:
         ended.set()
 
@@ -76,6 +77,7 @@ def sign_of_life(journal: Journal) -> Heartbeat | None:
 
 def refuse_if_held_elsewhere(journal: Journal) -> None:
     """Watches for a beat, so that a run that is restarted on a new machine waits out its forerunner's lease."""
+    journal.refresh()
     owner = journal.head.owner
     if not owner or journal.ledger.ending or owner.engine == CANCELLED or owner.is_alive() is not None:
         return
@@ -87,3 +89,5 @@ def refuse_if_held_elsewhere(journal: Journal) -> None:
         if sign_of_life(journal) != first:
             place = f"process {owner.pid} on {owner.host}" if owner.pid else "a cluster"
             raise InputError(f"{journal.store.location} is being run by {place}; wait for it, or `nasflow cancel` it")
+    if current_epoch(journal.store) != journal.head.epoch:
+        refuse_if_held_elsewhere(journal)

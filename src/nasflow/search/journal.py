@@ -71,6 +71,13 @@ class Journal:
             self.head.step += 1
             self.head.strategies, self.head.parts = entry.strategies, entry.parts
 
+    def refresh(self) -> None:
+        """Catch up, with a later owner if there is one."""
+        if current_epoch(self.store) != self.head.epoch:
+            self.head = _latest_snapshot(self.store)
+            self.snapshot_step = self.head.step
+        self.catch_up()
+
     def _next_entry(self) -> Entry | None:
         try:
             return read_entry(self.store, self.next_attempt)
@@ -90,10 +97,8 @@ class Journal:
         """Take the search over under a new epoch, and open it again if it had ended."""
         store = self.store
         state: dict[str, bytes | None] = {}
-        for tries in range(READ_TRIES):
-            if tries or current_epoch(store) != self.head.epoch:
-                self.head = _latest_snapshot(store)
-            self.catch_up()
+        for _ in range(READ_TRIES):
+            self.refresh()
             self.refuse_if_held_here(owner)
             if owner.run:
                 self.check_run(owner.run)

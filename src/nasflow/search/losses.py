@@ -1,5 +1,6 @@
 """Attempts that ended with no result, and when the trial itself is to blame."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter, ValidationError
@@ -39,24 +40,26 @@ def read_loss(store: Store, ticket: Ticket) -> Loss | None:
 
 
 class Blame:
-    """Only losses in a row count, in one run, with no checkpoint saved between them."""
+    """Only losses of one kind count, in one run, with no checkpoint saved between them."""
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
-        self.excused: set[Ticket] = set()
-        self.latest: dict[int, Loss] = {}
+        self.losses: dict[int, dict[Ticket, Loss]] = defaultdict(dict)
+
+    def latest(self, id: int) -> Loss | None:
+        return next(reversed(self.losses[id].values()), None)
 
     def failure(self, id: int, seen: Loss | None) -> Result | None:
         """For a trial whose latest attempt left no result. None if it is to be tried again."""
-        store, tickets = self.journal.store, [Ticket(id, attempt) for attempt in self.journal.ledger.attempts[id]]
-        if not (tickets := [ticket for ticket in tickets if ticket.epoch == self.journal.head.epoch]):
-            return None
-        self.latest[id] = loss = read_loss(store, tickets[-1]) or seen or UNEXPLAINED
-        if loss.attempts is None:
-            self.excused.add(tickets[-1])
+        store, losses = self.journal.store, self.losses[id]
+        tickets = [Ticket(id, attempt) for attempt in self.journal.ledger.attempts[id]]
+        for ticket in tickets:
+            if ticket.epoch == self.journal.head.epoch and ticket not in losses:
+                losses[ticket] = read_loss(store, ticket) or seen or UNEXPLAINED
+        if not (loss := self.latest(id)) or loss.attempts is None:
             return None
         saved = max(checkpoint_keys(store, id), default="") if loss.attempts > 1 else ""
-        in_vain = sum(ticket not in self.excused and checkpoint_key(*ticket) > saved for ticket in tickets)
+        in_vain = sum(own.attempts == loss.attempts and checkpoint_key(*each) > saved for each, own in losses.items())
         if in_vain < loss.attempts:
             return None
         error = f"lost {in_vain} times: {loss.reason}" if in_vain > 1 else loss.reason

@@ -10,7 +10,7 @@ from nasflow.data.split_files import Examples, missing_splits, write_split
 from nasflow.errors import DamagedError, InputError
 from nasflow.search.heartbeat import beating, refuse_if_held_elsewhere
 from nasflow.search.journal import Journal
-from nasflow.search.ledger import Owner
+from nasflow.search.ledger import Ledger, Owner
 from nasflow.search.records import FORMAT, MANIFEST, Manifest, find_manifest, read_manifest, write_record
 from nasflow.search.settle import settled
 from nasflow.spaces import blueprint_of
@@ -30,9 +30,8 @@ def search_store(location: str, name: str) -> Store:
 def start_search(store: Store, spec: Spec, genotype: str | None, owner: Owner) -> tuple[Manifest, Journal]:
     """Nothing is written until the spec, the genotype and the data have all been found good."""
     if not (stored := _stored_manifest(store)):
-        Journal(store).refuse_if_held_here(owner)
+        (journal := Journal(store)).refuse_if_held_here(owner)
         manifest, splits = plan_search(spec, genotype)
-        journal = Journal(store)
         refuse_if_held_elsewhere(journal)
         if not (stored := _stored_manifest(store)):  # another run may have begun it while the data was read
             _write_search(journal.claim(owner), manifest, splits)
@@ -92,7 +91,7 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
     journal = Journal(store)
     ending = journal.ledger.ending
     # Otherwise a final training that diverges would strand the whole search.
-    free = (*FREE_TO_CHANGE, "final.") if ending and ending.error else FREE_TO_CHANGE
+    free = (*FREE_TO_CHANGE, "final.") if _is_stranded(journal.ledger) else FREE_TO_CHANGE
     if changes := _changes(stored, spec, genotype, free):
         raise _different_search(store, changes)
     if source_fingerprint(spec.data.source, spec.data.unit) != stored.data.fingerprint:
@@ -110,6 +109,12 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
     if missing or manifest != stored:
         _write_search(journal, manifest, {split: splits[split] for split in missing})
     return manifest, journal
+
+
+def _is_stranded(ledger: Ledger) -> bool:
+    final = next((trial for trial in reversed(ledger.trials) if trial.strategy == "final"), None)
+    result = final and ledger.results.get(final.id)
+    return bool((ledger.ending and ledger.ending.error) or (result and result.state == "failed"))
 
 
 def _data_changes(before: DataInfo, settings: Data) -> str:

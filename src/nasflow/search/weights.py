@@ -3,6 +3,7 @@
 from uuid import uuid4
 
 from nasflow.metric import Metric
+from nasflow.search.journal import Journal
 from nasflow.search.ledger import Ledger
 from nasflow.search.ranking import best_kept_child
 from nasflow.store.base import Store
@@ -49,12 +50,13 @@ class KeptModel:
         while self.outdone:
             store.delete(self.outdone.pop())
 
-    def sweep(self, store: Store) -> None:
+    def sweep(self, journal: Journal) -> None:
         """What killed processes left behind. It is safe before a commit, since nothing runs after the last."""
-        wanted = {*self.outdone, self.best and self.best.model}
-        for key in store.keys(FOLDER):
+        keys, wanted = journal.store.keys(FOLDER), {*self.outdone, self.best and self.best.model}
+        journal.check_claim(journal.head.epoch)  # after the listing, so that none of them is a later owner's
+        for key in keys:
             name = key.split("/")[1]
             if name.isdecimal() and (result := self.ledger.results.get(int(name))):
                 is_final = self.ledger.trials[int(name)].stage == "final" and key == result.model
                 if not is_final and key not in wanted:
-                    store.delete(key)
+                    journal.store.delete(key)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nasflow.cluster.api import Cluster, Object
-from nasflow.engines.jobs.orphan import ORPHANED
 from nasflow.engines.jobs.templates import CONTAINER
 from nasflow.search.losses import Loss
 from nasflow.trial import log_tail
@@ -87,7 +86,7 @@ def failure(cluster: Cluster, job: str) -> Failure:
         limit = pod["spec"]["containers"][0]["resources"].get("limits", {}).get("memory", "none")
         # Twice, since it may have been the node that ran out.
         return Failure(Loss(f"it ran out of memory (OOMKilled; the limit is {limit})", 2, _log(pod)))
-    if end["exitCode"] in (TERMINATED, ORPHANED) or end["reason"] == "ContainerStatusUnknown":
+    if end["exitCode"] == TERMINATED or end["reason"] in ("ContainerStatusUnknown", "Unknown"):
         return Failure(Loss("its pod was stopped", None))
     lines = end.get("message", "").strip().splitlines() or [end["reason"]]
     if lines[-1].startswith("error: "):

@@ -1,6 +1,7 @@
 """A child ends itself when its controller is long gone: ending a pipeline's run leaves its Jobs running."""
 
 import os
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -10,7 +11,6 @@ from nasflow.errors import NasflowError
 from nasflow.search.heartbeat import read_heartbeat
 from nasflow.store.base import Store
 
-ORPHANED = 75
 CHECK_SECONDS = 60
 
 
@@ -23,7 +23,8 @@ def end_when_orphaned(store: Store, seconds: int) -> None:
                     latest = heartbeat.time
             if time.time() - latest > seconds:
                 print(f"the search is cancelled, or its controller has been silent for {seconds} s", file=sys.stderr)
-                os._exit(ORPHANED)
+                os.kill(os.getpid(), signal.SIGTERM)
+                return
             time.sleep(min(CHECK_SECONDS, seconds / 4))
 
     Thread(target=watch, daemon=True).start()
