@@ -14,6 +14,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from nasflow.bench.memory import MemoryStore
+from nasflow.curve import Curve, CurvePoint
 from nasflow.search import journal as journals
 from nasflow.search.controller import Controller
 from nasflow.search.journal import current_epoch
@@ -23,7 +24,7 @@ from nasflow.search.tickets import write_result
 from nasflow.seeding import random_stream
 from nasflow.specfile import validate_spec
 from nasflow.store.base import Store
-from nasflow.trial import CurvePoint, Result
+from nasflow.trial import Result
 
 NASFLOW = [sys.executable, "-m", "nasflow"]
 CHILDREN, EPOCHS, RUNS = 12_800, 50, 5
@@ -43,7 +44,9 @@ def simulated(spec: dict[str, object]) -> MemoryStore:
             journal.snapshot_step = -sys.maxsize
         for ticket in running[:count]:
             curve = [CurvePoint(n + 1, rng.random(), rng.random() if n >= EPOCHS - 5 else None) for n in range(EPOCHS)]
-            result = Result(state="succeeded", score=rng.random(), train_seconds=3600, params=10**6, curve=curve)
+            result = Result(
+                state="succeeded", score=rng.random(), train_seconds=3600, params=10**6, curve=Curve().extended(*curve)
+            )
             write_result(store, ticket, result)
         running = running[count:] + controller.step({ticket.id for ticket in running[count:]})
     print(f"{len(ledger.trials):,} trials, {journal.head.step - journal.snapshot_step} steps after the snapshot")

@@ -9,12 +9,13 @@ from queue import Empty, SimpleQueue
 from threading import Event, Thread
 
 from nasflow.cluster.api import Cluster
+from nasflow.curve import CurvePoint
 from nasflow.search.journal import read_entry
 from nasflow.search.ledger import Issued
 from nasflow.search.tickets import Ticket, write_result
 from nasflow.seeding import random_stream
 from nasflow.store.base import Store
-from nasflow.trial import CurvePoint, Result, Trial
+from nasflow.trial import Result, Trial
 
 SPREAD = 0.3  # of the logarithm of a training's length
 

@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from nasflow.curve import Curve, CurveField
 from nasflow.spec import Training
 
 Stage = Literal["search", "grid", "final"]
@@ -35,16 +36,6 @@ class Trial(BaseModel):
     to_beat: float | None = None  # or else its weights are not kept
 
 
-@dataclass(slots=True)  # not a model, since a long search holds a million of them
-class CurvePoint:
-    epoch: int
-    loss: float
-    validation: float | None = None
-
-    def __str__(self) -> str:
-        return f"epoch {self.epoch}: loss {self.loss:.4f}"
-
-
 @dataclass(slots=True)
 class ClassErrors:
     count: int
@@ -63,7 +54,7 @@ class Result(BaseModel):
     params: int | None = None
     device: str | None = None
     threads: int | None = None
-    curve: list[CurvePoint] = []
+    curve: CurveField = Curve()
     model: str | None = None  # the key of the weights
     classes: list[ClassErrors] | None = None  # on the test split
 

@@ -6,8 +6,9 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from nasflow.curve import CurvePoint
 from nasflow.seeding import random_stream
-from nasflow.trial import ClassErrors, CurvePoint, Result
+from nasflow.trial import ClassErrors, Result
 from tests.helpers import Simulation, command, make_spec, stored
 
 HOSTILE = "<img src=x onerror=alert(1)><!--"

@@ -42,6 +42,7 @@ def test_it_resumes_to_the_end(released):
     rows = trial_rows(resumed.journal)
     done = [row for row in before if row["state"] != "running"]
     assert part_of([rows[row["id"]] for row in done], done) == done
-    assert [row["state"] for row in rows if row["stage"] == "search"] == ["succeeded"] * 21
+    children = 7 * len(resumed.manifest.strategies)
+    assert [row["state"] for row in rows if row["stage"] == "search"] == ["succeeded"] * children
     assert resumed.ledger.ending.final is not None
     assert read_manifest(resumed.store).format == FORMAT

@@ -3,13 +3,14 @@
 import pytest
 
 from nasflow.budget import EarlyStopping
+from nasflow.curve import CurvePoint
 from nasflow.errors import InputError
 from nasflow.metric import Metric
 from nasflow.search.halving import Halving
 from nasflow.search.status import search_status
 from nasflow.seeding import random_stream
 from nasflow.spaces import blueprint_of
-from nasflow.trial import CurvePoint, Result
+from nasflow.trial import Result
 from tests.helpers import Simulation, made_up_result, make_spec, trained
 
 KINDS = ["surrogate", "evolution", "rl", "ga", "random"]

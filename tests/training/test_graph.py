@@ -1,4 +1,5 @@
 import warnings
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from nasflow.spaces import CellSpace
 from nasflow.spaces.named import NAMED
 from nasflow.spec import Data, Training
 from nasflow.training import loop
+from nasflow.training.checkpoints import Keeper, Place
 from nasflow.training.trainer import Trainer
 
 pytestmark = [
@@ -36,7 +38,8 @@ def trained(kind="genetic", number=0, **settings):
     torch.manual_seed(0)
     settings = Training(epochs=3, limit=400, flip=True, shift=1, **settings)
     task = own.task(random_genotype(own.space, number), settings)
-    curve = [(epoch.loss, task.score("validation")) for epoch in loop.train(task)]
+    unsaved = Mock(restore=lambda step: Place(), keeper=Keeper())
+    curve = [(epoch.loss, task.score("validation")) for epoch in loop.train(task, unsaved)]
     return curve, {name: tensor.tolist() for name, tensor in task.model.state_dict().items()}
 
 

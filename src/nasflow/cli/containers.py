@@ -12,6 +12,7 @@ import typer
 
 import nasflow
 from nasflow.cli import views
+from nasflow.curve import CurvePoint
 from nasflow.engines.jobs.orphan import end_when_orphaned
 from nasflow.engines.pipeline import rounds_with_spares, with_strategies
 from nasflow.engines.pod import train_bundle
@@ -30,7 +31,7 @@ from nasflow.search.status import search_status
 from nasflow.search.tickets import Bundle, Ticket, bundled
 from nasflow.specfile import PRESETS, load_spec, parse_spec
 from nasflow.store import open_store
-from nasflow.trial import CurvePoint, Result
+from nasflow.trial import Result
 
 AS_SPECIFIED = "any"
 MAX_ROUNDS_BY_HOURS = 150  # hours alone bound nothing in advance, and a workflow holds only so many pods

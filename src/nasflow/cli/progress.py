@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from nasflow.cli import views
+from nasflow.curve import CurvePoint
 from nasflow.engines.local import run_locally
 from nasflow.search.journal import Journal
 from nasflow.search.ledger import Accepted, Owner
@@ -16,7 +17,7 @@ from nasflow.search.records import Manifest
 from nasflow.search.start import search_store, start_search
 from nasflow.search.status import planned_trials
 from nasflow.spec import Spec, Training
-from nasflow.trial import CurvePoint, Result, Trial
+from nasflow.trial import Result, Trial
 
 
 class TimeLeft:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
+from nasflow.curve import CurvePoint
 from nasflow.data.prepared import ImageInfo, TextInfo
 from nasflow.errors import NasflowError
 from nasflow.metric import Metric
 from nasflow.search.journal import Journal
 from nasflow.search.records import Manifest
-from nasflow.trial import CurvePoint, Result
+from nasflow.trial import Result
 
 CLASSES_LISTED = 20
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
@@ -17,9 +16,9 @@ from nasflow.data.photos import Photos
 from nasflow.data.text import Corpus, Unit
 from nasflow.errors import InputError
 from nasflow.store import open_store
+from nasflow.store.base import together
 
 VOLUMES = Path("/mnt/nasflow")
-DOWNLOADS_AT_ONCE = 8
 
 
 class VolumeMount(NamedTuple):
@@ -86,6 +85,5 @@ def _download(source: str, folder: Path) -> Path:
         store, path = open_store(parent), folder / name
         keys = store.keys("") if path.suffix.lower() in photo_table.SUFFIXES else []  # a table's images lie beside it
     keys = [key for key in keys if not {"/", ".."} & set(PurePosixPath(key.replace("\\", "/")).parts)]
-    with ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as pool:
-        list(pool.map(lambda key: store.get_file(key, folder / key), keys))
+    together(lambda key: store.get_file(key, folder / key), keys)
     return path

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import Protocol
 
+from nasflow.curve import CurvePoint
 from nasflow.search.controller import Controller
 from nasflow.search.losses import Loss
 from nasflow.search.tickets import Ticket
-from nasflow.trial import CurvePoint, Trial
+from nasflow.trial import Trial
 
 
 class Workers(Protocol):

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from nasflow.cpus import thread_count
+from nasflow.curve import CurvePoint
 from nasflow.engines.pool import Pool
 from nasflow.search.losses import MAX_ATTEMPTS, Loss, write_loss
 from nasflow.search.records import Manifest
 from nasflow.search.tickets import Bundle, Ticket, read_result
 from nasflow.store.base import Store
-from nasflow.trial import CurvePoint, Result
+from nasflow.trial import Result
 
 
 def train_bundle(

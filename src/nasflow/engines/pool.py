@@ -8,12 +8,12 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Self
 
+from nasflow.curve import CurvePoint
 from nasflow.engines.pool_member import MAX_KILLS, Job, Member, Message
 from nasflow.engines.sigterm import Terminated
 from nasflow.errors import NasflowError
 from nasflow.search.losses import Loss
 from nasflow.search.tickets import Ticket
-from nasflow.trial import CurvePoint
 
 TICK_SECONDS = 0.5
 SAVING_SECONDS = 4

@@ -13,8 +13,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from nasflow.curve import CurvePoint
 from nasflow.search.losses import Loss
-from nasflow.trial import LOG_LINES, CurvePoint, log_tail
+from nasflow.trial import LOG_LINES, log_tail
 
 MAX_KILLS = 20  # nothing tells an administrator's from those of a daemon that watches memory
 IN_POD = "NASFLOW_IN_POD"

@@ -11,6 +11,7 @@ from threading import Event
 
 import torch
 
+from nasflow.curve import CurvePoint
 from nasflow.data.node_cache import read_through_cache
 from nasflow.engines.pool_member import IN_POD
 from nasflow.engines.sigterm import Terminated, sigterm_held
@@ -21,7 +22,7 @@ from nasflow.search.weights import checkpoint_key, checkpoint_keys
 from nasflow.store.base import Store
 from nasflow.training.checkpoints import Keeper
 from nasflow.training.trainer import Trainer, pick_device
-from nasflow.trial import CurvePoint, Result
+from nasflow.trial import Result
 
 GPU_DEVICE = Path("/dev/nvidiactl")
 TRAINING_PER_SAVING = 50  # so that a large network or a slow store costs at most 2%

@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from nasflow.errors import StoreError
-from nasflow.store.base import Store
+from nasflow.store.base import Store, together
 from nasflow.strategies.base import Arrays, State, Strategy
 
 VALUES = "values.json"
@@ -42,9 +42,10 @@ def restore(strategies: list[Strategy], store: Store, key: str, part_keys: Mappi
     for name, array in arrays.items():
         index, _, name = name.partition("/")
         states[int(index)].arrays[name] = array
+    parts = together(partial(_load, store), part_keys.values())
     for name, part_key in part_keys.items():
         index, _, name = name.partition(".")
-        states[int(index)].parts[name] = _load(store, part_key)
+        states[int(index)].parts[name] = parts[part_key]
     for strategy, state in zip(strategies, states, strict=True):
         strategy.load_state(state)
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from nasflow.curve import Curve
 from nasflow.search import checkpoint
 from nasflow.search.conclusion import Order, conclusion, every_child_failed
 from nasflow.search.halving import Halving
@@ -18,7 +19,7 @@ from nasflow.trial import BASELINE, Result, Stage, Trial
 
 SWEEP_EVERY = 50  # steps
 # Into a trial that reuses a result.
-NOT_COPIED: dict[str, Any] = {"train_seconds": 0.0, "curve": [], "model": None, "log": None}
+NOT_COPIED: dict[str, Any] = {"train_seconds": 0.0, "curve": Curve(), "model": None, "log": None}
 
 
 class Controller:

@@ -25,9 +25,8 @@ class Halving:
         """Of a child that was trained."""
         if result.score is None:
             return
-        reached = {
-            at.epoch: at.validation for at in result.curve if at.epoch in self.scores and at.validation is not None
-        }
+        points = (result.curve[rung - 1] for rung in self.scores if rung <= len(result.curve))
+        reached = {at.epoch: at.validation for at in points if at.validation is not None}
         for rung, score in reached.items():
             insort(self.scores[rung], score, key=lambda score: -self.metric.fitness(score))
         if result.state == "succeeded":

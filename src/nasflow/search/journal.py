@@ -13,11 +13,12 @@ from pydantic import BaseModel
 from nasflow.errors import DamagedError, InputError, NasflowError, StoreError
 from nasflow.search.checkpoint import Checkpoint
 from nasflow.search.ledger import Event, Ledger, Owner
-from nasflow.search.records import read_record, write_record
-from nasflow.store.base import Store
+from nasflow.search.records import parse_record, read_record, write_record
+from nasflow.store.base import Store, together
 
 SNAPSHOT_EVERY = 50  # steps
-TRIALS_PER_STEP = 50  # a longer ledger gets a step more between snapshots for this many, so a step's cost stays level
+TRIALS_PER_STEP = 100  # a longer ledger gets a step more between snapshots for this many, so a step's cost stays level
+MOST_AHEAD = 16  # entries that are asked for at once
 READ_TRIES = 5  # a running controller may delete an object between our learning of it and reading it
 SNAPSHOT_KEY = re.compile(r"snapshots/\d{6}-[0-9a-f]{8}-\d{8}\.json")
 
@@ -65,11 +66,17 @@ class Journal:
 
     def catch_up(self) -> None:
         """Read the steps that this epoch's owner has committed since."""
-        while self.head.epoch and (entry := self._next_entry()):
-            for event in entry.events:
-                self.ledger.apply(event, self.next_attempt)
-            self.head.step += 1
-            self.head.strategies, self.head.parts = entry.strategies, entry.parts
+        ahead = 1
+        while self.head.epoch:
+            steps = range(self.head.step + 1, self.head.step + 1 + ahead)
+            for key, content in together(self.store.get, [self._entry_key(step) for step in steps]).items():
+                if content is None or not (entry := self._whole_entry(key, content)):
+                    return
+                for event in entry.events:
+                    self.ledger.apply(event, self.next_attempt)
+                self.head.step += 1
+                self.head.strategies, self.head.parts = entry.strategies, entry.parts
+            ahead = min(2 * ahead, MOST_AHEAD)
 
     def refresh(self) -> None:
         """Catch up, with a later owner if there is one."""
@@ -78,12 +85,15 @@ class Journal:
             self.snapshot_step = self.head.step
         self.catch_up()
 
-    def _next_entry(self) -> Entry | None:
+    def _entry_key(self, step: int) -> str:
+        return _entry_key(f"{self.head.epoch}-{step:08d}")
+
+    def _whole_entry(self, key: str, content: bytes) -> Entry | None:
         try:
-            return read_entry(self.store, self.next_attempt)
+            return parse_record(content, Entry, f"{self.store.location}/{key}")
         except DamagedError:
             # The state before a step is deleted after its commit. While it is there, the step may be taken again.
-            is_last = self.store.get(_entry_key(f"{self.head.epoch}-{self.head.step + 2:08d}")) is None
+            is_last = self.store.get(self._entry_key(self.head.step + 2)) is None
             if is_last and set(self.head.state_keys) <= set(self.store.keys("strategies")):
                 return None
             raise
@@ -102,7 +112,8 @@ class Journal:
             self.refuse_if_held_here(owner)
             if owner.run:
                 self.check_run(owner.run)
-            state = {key: state.get(key) or store.get(key) for key in self.head.state_keys}
+            state |= together(store.get, [key for key in self.head.state_keys if not state.get(key)])
+            state = {key: state[key] for key in self.head.state_keys}
             if all(state.values()):
                 break
         else:
@@ -113,11 +124,10 @@ class Journal:
         head.owner, head.ledger.ending = owner.model_copy(update={"claimed": owner.pid and time.time()}), None
         # A copy, since the earlier owner may yet delete its own.
         head.strategies = head.strategies and _state_key(f"{head.epoch}-{head.step:08d}")
-        for key, content in zip(head.state_keys, state.values(), strict=True):
-            store.put(key, content or b"")
+        copies = dict(zip(head.state_keys, state.values(), strict=True))
+        together(lambda key: store.put(key, copies[key] or b""), copies)
         self._write_snapshot()
-        for key in state:
-            store.delete(key)
+        together(store.delete, state)
         return self
 
     @property

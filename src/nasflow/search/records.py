@@ -64,10 +64,10 @@ class Manifest(Versioned):
 
 def read_record(store: Store, key: str, kind: type[Record]) -> Record | None:
     content = store.get(key)
-    return None if content is None else _parse(content, kind, f"{store.location}/{key}")
+    return None if content is None else parse_record(content, kind, f"{store.location}/{key}")
 
 
-def _parse(content: bytes, kind: type[Record], address: str) -> Record:
+def parse_record(content: bytes, kind: type[Record], address: str) -> Record:
     try:
         return kind.model_validate_json(content, context=STORED)
     except ValidationError as error:
@@ -82,9 +82,9 @@ def find_manifest(store: Store) -> Manifest | None:
     if (content := store.get(MANIFEST)) is None:
         return None
     address = f"{store.location}/{MANIFEST}"
-    if (version := _parse(content, Versioned, address).format) > FORMAT:
+    if (version := parse_record(content, Versioned, address).format) > FORMAT:
         raise InputError(f"{store.location} has format {version}, but this nasflow reads {FORMAT}; upgrade it")
-    return _parse(content, Manifest, address)
+    return parse_record(content, Manifest, address)
 
 
 def read_manifest(store: Store) -> Manifest:

@@ -1,9 +1,13 @@
 """What nasflow needs of storage. There is no conditional put, since many S3 servers and clients lack one."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
+AT_ONCE = 8
+
+T = TypeVar("T")
 Chunks = Callable[[], Iterable[bytes]]  # called anew for each try
 
 
@@ -27,3 +31,11 @@ class Store(Protocol):
 
     def delete(self, key: str) -> None:
         """Remove an object, if there is one."""
+
+
+def together(request: Callable[[str], T], keys: Collection[str]) -> dict[str, T]:
+    """Many requests side by side, since each may take S3 tens of milliseconds."""
+    if len(keys) < AT_ONCE:
+        return {key: request(key) for key in keys}
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        return dict(zip(keys, pool.map(request, keys), strict=True))

@@ -12,6 +12,7 @@ from minio import Minio
 from minio.credentials import Credentials, IamAwsProvider, Provider, StaticProvider, WebIdentityProvider
 
 from nasflow.errors import InputError, StoreError
+from nasflow.store.base import AT_ONCE
 
 CA_TEXT = "NASFLOW_S3_CA"
 IDENTITY = "NASFLOW_S3_IDENTITY"
@@ -54,7 +55,7 @@ class _Http(urllib3.PoolManager):
     """The client's own timeouts are 300 s, and its retries would multiply the store's."""
 
     def __init__(self, has_answered: Callable[[], bool], trust: ssl.SSLContext | None) -> None:
-        super().__init__(maxsize=4, retries=False, ssl_context=trust)  # it sends three parts of a large object at once
+        super().__init__(maxsize=2 * AT_ONCE, retries=False, ssl_context=trust)
         self.has_answered = has_answered
 
     def urlopen(self, method: str, url: str, redirect: bool = True, **options: Any) -> urllib3.BaseHTTPResponse:  # type: ignore[override]

@@ -9,9 +9,10 @@ from safetensors import SafetensorError
 from safetensors import torch as safetensors
 from torch import Tensor
 
+from nasflow.curve import CurveField
 from nasflow.seeding import derive_seed
 from nasflow.training.step import Step
-from nasflow.trial import CurvePoint, Result, Trial
+from nasflow.trial import Result, Trial
 
 PROGRESS = "progress.json"
 CUDA_RANDOM = "random/cuda"
@@ -43,7 +44,7 @@ class Place(NamedTuple):
 class Progress(BaseModel):
     identity: int  # a run that was superseded may have issued another trial under this one's id
     place: Place
-    curve: list[CurvePoint]
+    curve: CurveField
     train_seconds: float
     scaler: dict[str, Any]
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from safetensors import torch as safetensors
 
+from nasflow.curve import CurvePoint
 from nasflow.data.images import Images, Split
 from nasflow.data.prepared import DataInfo, ImageInfo
 from nasflow.data.split_files import Examples
@@ -27,7 +28,7 @@ from nasflow.training.loop import train
 from nasflow.training.scores import class_errors, classification_score
 from nasflow.training.task import DivergedError, Task
 from nasflow.training_spec import Training
-from nasflow.trial import BASELINE, STANDARD_NETWORK, CurvePoint, Result, Trial, log_tail
+from nasflow.trial import BASELINE, STANDARD_NETWORK, Result, Trial, log_tail
 
 MAX_ERROR_LENGTH = 500
 ACCURACY = Metric()
@@ -111,13 +112,15 @@ class Trainer:
             point = CurvePoint(epoch=epoch.number, loss=epoch.loss)
             if is_final or epoch.number > settings.epochs - settings.best_of_last or epoch.number in trial.cutoffs:
                 point.validation = task.score("validation")
-            result.curve.append(point)
+            result.curve = result.curve.extended(point)
             on_epoch(point)
             if (cutoff := trial.cutoffs.get(epoch.number)) is not None and self.metric.beats(cutoff, point.validation):
                 result.state, result.score = "stopped", point.validation
                 return None
         # The final model is the one that its last epoch leaves, so that epoch alone gives its score.
-        score = self.metric.best(at.validation for at in result.curve[-1 if is_final else -settings.best_of_last :])
+        score = self.metric.best(
+            at.validation for at in list(result.curve)[-1 if is_final else -settings.best_of_last :]
+        )
         assert score is not None
         if is_final:
             self._test(task, result)
