@@ -11,7 +11,7 @@ BASE ?= python:3.12-slim
 TORCH_cpu ?= torch torchvision --torch-backend cpu
 TORCH_cuda ?= torch torchvision
 
-.PHONY: demo test lint format pipelines install s3-server images push kind local-cluster
+.PHONY: demo test lint format pipelines install s3-server images push kind local-cluster local-images
 
 demo: $(INSTALLED)
 	$(BIN)/nasflow run demo
@@ -47,6 +47,9 @@ kind: $(INSTALLED)
 
 local-cluster: $(INSTALLED)
 	VERSION=$(VERSION) tools/test-on-local-cluster $(ARGS)
+
+local-images:
+	VERSION=$(VERSION) PREPARE_ONLY=1 tools/test-on-local-cluster
 
 install: $(INSTALLED)
 

@@ -1,16 +1,19 @@
 """Setting two implementations side by side, fairly."""
 
+import os
 import resource
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from multiprocessing import get_context, set_start_method
+from unittest.mock import patch
 
 import torch
 
-from nasflow.cpus import thread_count
+from nasflow.cpus import SPINNING, thread_count
 from nasflow.training.loop import mixed_precision
 from nasflow.training.trainer import pick_device
 
@@ -20,10 +23,12 @@ def own_processes(names: Iterable[str]) -> Iterator[dict[str, Executor]]:
     """One for each side, since nasflow tunes its process's allocator, and so that each has a peak of its own."""
     with ExitStack() as stack:
         # A spawned process would spawn its DataLoader's workers too, which is slower than the usual fork.
-        yield {
-            name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"), set_start_method, ("fork", True)))
-            for name in names
-        }
+        start = partial(ProcessPoolExecutor, 1, get_context("spawn"), set_start_method, ("fork", True))
+        processes: dict[str, Executor] = {name: stack.enter_context(start()) for name in names}
+        for name, process in processes.items():
+            with patch.dict(os.environ, SPINNING if name == "nasflow" else {}):  # as in a worker
+                process.submit(os.getpid).result()
+        yield processes
 
 
 def in_turn(names: Iterable[str], turn: int) -> list[str]:

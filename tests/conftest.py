@@ -14,7 +14,7 @@ from tests.s3_server import S3Server
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
-# For the commands that tests start: threads that spin on a core that another test has make a search ten times slower.
+# For the commands that tests start. Scores repeat only at an equal thread count.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 

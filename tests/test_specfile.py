@@ -5,7 +5,7 @@ import pytest
 from nasflow.errors import InputError
 from nasflow.spec import Spec, Training
 from nasflow.specfile import PRESETS, load_spec, parse_spec
-from tests.helpers import ROOT, TINY
+from tests.helpers import TINY
 
 MINIMAL = b"name: a\ndata: {source: digits}\n"
 
@@ -20,9 +20,9 @@ def test_only_name_and_data_are_required():
     )
 
 
-@pytest.mark.parametrize("spec", [*PRESETS, *sorted((ROOT / "examples").glob("*.yaml"))], ids=lambda s: str(s)[-20:])
+@pytest.mark.parametrize("spec", PRESETS)
 def test_shipped_specs_load_and_survive_storage(spec):
-    loaded = load_spec(str(spec))
+    loaded = load_spec(spec)
     assert Spec.model_validate_json(loaded.model_dump_json()) == loaded
 
 

@@ -3,6 +3,10 @@
 import os
 from pathlib import Path
 
+# Torch's threads wait for each other by spinning. At the default of 300,000 turns, one busy core makes a child 25 times
+# slower. It is read when torch is imported.
+SPINNING = {"GOMP_SPINCOUNT": "3000"}
+
 
 def usable_cores() -> int:
     affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

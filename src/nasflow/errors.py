@@ -11,6 +11,14 @@ class InputError(NasflowError):
     exit_code = 2
 
 
+class RefusedError(InputError):
+    """By the API of Kubernetes or of KFP."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class StoreError(NasflowError):
     """The store failed or holds something unreadable."""
 

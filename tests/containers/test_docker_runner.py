@@ -4,6 +4,7 @@ import os
 import re
 
 import pytest
+from docker.models.containers import ContainerCollection
 
 from tests.helpers import ROOT, nasflow_json
 
@@ -27,6 +28,15 @@ def test_the_all_three_pipeline_in_containers(request, monkeypatch, tmp_path):
 
     bucket = request.getfixturevalue("bucket")
     monkeypatch.setenv("DOCKER_HOST", host)
+
+    def run(self, **options):
+        """The runner would have each removed as it exits, and then fail now and then to ask how it ended."""
+        container = removing(self, **options | {"auto_remove": False})
+        request.addfinalizer(lambda: container.remove(force=True))
+        return container
+
+    removing = ContainerCollection.run
+    monkeypatch.setattr(ContainerCollection, "run", run)
     # The runner ignores secrets, and makes the folders for outputs as the user who runs it.
     secret = {key: value for key, value in os.environ.items() if key.startswith("AWS_")}
     runner = local.DockerRunner(environment=secret, network_mode="host", user=str(os.getuid()))
@@ -37,7 +47,6 @@ def test_the_all_three_pipeline_in_containers(request, monkeypatch, tmp_path):
     assert count == 4
     components.load_component_from_text(text)(spec=SPEC, store=bucket, image=image)
 
-    # The runner may report a container that exits at once as a success, so only the store tells.
     trials = nasflow_json("trials", f"{bucket}/contained")
     assert [trial["strategy"] for trial in trials] == ["rl", "ga", "random", "grid", "final"]
     assert {trial["state"] for trial in trials} == {"succeeded"}

@@ -7,11 +7,14 @@ import pytest
 from tests.helpers import TINY, nasflow, outcomes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*have no effect in the current local runner")
+# Each round and each pod takes seconds to start.
+SPEC = TINY.replace("children: 3, parallel: 2", "children: 2, parallel: 6").replace("lr: [0.03, 0.06]", "lr: [0.06]")
+SPEC = SPEC.replace("batch: 2", "batch: 1")
 
 
 def test_the_all_three_pipeline_on_s3_gives_the_trials_of_a_local_run(run_pipeline, bucket, tmp_path):
-    run_pipeline("all", spec=TINY, store=f"{bucket}/runs")
-    (tmp_path / "spec.yaml").write_text(TINY)
+    run_pipeline("all", spec=SPEC, store=f"{bucket}/runs")
+    (tmp_path / "spec.yaml").write_text(SPEC)
     nasflow("run", tmp_path / "spec.yaml", "--store", tmp_path)
 
     trials = outcomes(f"{bucket}/runs/tiny")
@@ -24,7 +27,7 @@ def test_the_all_three_pipeline_on_s3_gives_the_trials_of_a_local_run(run_pipeli
     assert published["metadata"]["test_accuracy"] == card["scores"]["test"] == trials[-1]["test"]
     assert "<h1>tiny" in (finish / "report").read_text()
 
-    run_pipeline("all", spec=TINY, store=f"{bucket}/runs")
+    run_pipeline("all", spec=SPEC, store=f"{bucket}/runs")
     assert outcomes(f"{bucket}/runs/tiny") == trials
 
 

@@ -13,7 +13,7 @@ import yaml
 from kubernetes import client, config
 
 from nasflow.cluster import CONTEXT_VARIABLE
-from nasflow.errors import InputError, NasflowError
+from nasflow.errors import InputError, NasflowError, RefusedError
 
 Object = dict[str, Any]
 
@@ -26,12 +26,6 @@ logging.getLogger("urllib3").setLevel(logging.ERROR)  # the client turns on a wa
 
 class ClusterError(NasflowError):
     """The API server cannot be reached just now."""
-
-
-class RefusedError(InputError):
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class Cluster:

@@ -7,8 +7,8 @@ from functools import cache
 
 from pydantic import BaseModel, ValidationError
 
-from nasflow.cluster.api import Cluster, Object, RefusedError
-from nasflow.errors import InputError
+from nasflow.cluster.api import Cluster, Object
+from nasflow.errors import InputError, RefusedError
 
 SELECTOR = "app.kubernetes.io/name=nasflow,app.kubernetes.io/component=settings"
 INSTALL = "install the chart, or give --namespace and --release"

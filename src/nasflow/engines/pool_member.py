@@ -1,5 +1,6 @@
 """The pool's hold on one worker process: its messages, the end of its log, and why it died."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from nasflow.cpus import SPINNING
 from nasflow.curve import CurvePoint
 from nasflow.search.losses import Loss
 from nasflow.trial import LOG_LINES, log_tail
@@ -52,6 +54,7 @@ class Member:
             encoding="utf-8",
             errors="replace",
             start_new_session=True,
+            env={**({} if "OMP_WAIT_POLICY" in os.environ else SPINNING), **os.environ},
         )
         Thread(target=self._listen, daemon=True).start()
 

@@ -3,11 +3,11 @@
 import hashlib
 import re
 
-from nasflow.cluster.api import Object, RefusedError
+from nasflow.cluster.api import Object
 from nasflow.cluster.release import Release
 from nasflow.data.sources import volume_mount
 from nasflow.engines.jobs.templates import in_container, merged, pod_template
-from nasflow.errors import InputError
+from nasflow.errors import InputError, RefusedError
 from nasflow.search.tickets import Bundle, Ticket
 
 SEARCH_LABEL = "nasflow/search"

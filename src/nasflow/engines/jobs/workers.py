@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from queue import Empty
 from typing import TypeVar
 
-from nasflow.cluster.api import ClusterError, Object, RefusedError
+from nasflow.cluster.api import ClusterError, Object
 from nasflow.engines.jobs import diagnosis
 from nasflow.engines.jobs.diagnosis import Failure, Obstacle
 from nasflow.engines.jobs.faults import Faults
 from nasflow.engines.jobs.manifests import TICKET_ANNOTATION, SearchJobs
 from nasflow.engines.jobs.watch import Changed, Listed, Update, watch_jobs
-from nasflow.errors import InputError
+from nasflow.errors import InputError, RefusedError
 from nasflow.search.journal import Journal
 from nasflow.search.losses import Loss
 from nasflow.search.tickets import Bundle, Ticket, bundled

@@ -7,9 +7,9 @@ import psutil
 
 from nasflow.cluster.release import open_release, release_at
 from nasflow.engines.jobs.manifests import SearchJobs
-from nasflow.engines.remote.kfp import Kfp, KfpRefusedError
+from nasflow.engines.remote.kfp import Kfp
 from nasflow.engines.remote.submission import Submission, read_submission
-from nasflow.errors import InputError, NasflowError
+from nasflow.errors import InputError, NasflowError, RefusedError
 from nasflow.search.heartbeat import read_heartbeat, stop_heartbeat
 from nasflow.search.journal import Journal
 from nasflow.search.ledger import CANCELLED, Owner
@@ -54,7 +54,7 @@ def _stop_submission(store: Store, submission: Submission, kfp: Kfp | None) -> N
         try:
             # Credentials go only to a host that the user names, never to one read from the store.
             (kfp or Kfp(submission.host)).terminate(submission.run)
-        except KfpRefusedError as error:
+        except RefusedError as error:
             raise InputError(str(error) if kfp else f"{error}, and repeat with --host {submission.host}") from None
     if submission.release and not store.location.startswith("k8s://"):
         _delete_jobs(SearchJobs(open_release(submission.namespace, submission.release), submission.address))

@@ -14,17 +14,11 @@ import urllib3
 import yaml
 
 import nasflow
-from nasflow.errors import InputError, NasflowError
+from nasflow.errors import InputError, NasflowError, RefusedError
 
 TIMEOUT = (10, 120)
 ENDED_STATES = ("SUCCEEDED", "SKIPPED", "FAILED", "CANCELING", "CANCELED")
 CREDENTIALS = "check --namespace, and set KFP_TOKEN or KFP_COOKIE"
-
-
-class KfpRefusedError(InputError):
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 def compiled_pipelines() -> dict[str, Path]:
@@ -77,7 +71,7 @@ class Kfp:
         """None while the run goes on."""
         try:
             state = self._call("read the run", self.runs.run_service_get_run, run).state
-        except KfpRefusedError as error:
+        except RefusedError as error:
             if error.status == 404:
                 return "DELETED"
             raise
@@ -112,9 +106,9 @@ class Kfp:
             with suppress(ValueError, TypeError, KeyError):
                 reason = " ".join(json.loads(error.body)["message"].split())[:500]
             if 300 <= error.status < 400 or error.status in (401, 403):
-                raise KfpRefusedError(f"{failure}: {reason}; {CREDENTIALS}", error.status) from None
+                raise RefusedError(f"{failure}: {reason}; {CREDENTIALS}", error.status) from None
             if 400 <= error.status < 500:
-                raise KfpRefusedError(f"{failure}: {reason}", error.status) from None
+                raise RefusedError(f"{failure}: {reason}", error.status) from None
             raise NasflowError(f"{failure}: {reason}") from None
         except urllib3.exceptions.HTTPError as error:
             reason = str(getattr(error, "reason", None) or error).splitlines()[0][:200]
