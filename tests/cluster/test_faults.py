@@ -54,7 +54,7 @@ def test_a_random_pod_is_deleted_every_20_seconds(cluster, assert_counted_once):
     assert re.search(r"^\S+ / \S+ ro,", mounts, re.M) and re.search(r" /dev/shm .*size=65536k", mounts)
     due = time.monotonic()
     while cluster.get("jobs", CONTROLLERS):
-        assert deleted.total() < 60
+        assert deleted.total() < 40
         if time.monotonic() > due and (pods := cluster.running("")):
             due, pod = due + 20, rng.choice(pods)
             cluster.kubectl("delete", "pod", name_of(pod), "--wait=false", "--ignore-not-found")

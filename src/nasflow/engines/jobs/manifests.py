@@ -13,7 +13,7 @@ from nasflow.search.tickets import Bundle, Ticket
 SEARCH_LABEL = "nasflow/search"
 COMPONENT_LABEL = "app.kubernetes.io/component"
 TICKET_ANNOTATION = "nasflow/ticket"
-CONTROLLER_RESTARTS = 100
+CONTROLLER_RESTARTS = 300
 NO_SIDECARS = {
     "labels": {"sidecar.istio.io/inject": "false"},
     "annotations": {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"},
@@ -60,6 +60,10 @@ class SearchJobs:
         job = self._job(self.controller_name(claim), "controller", pod, command)
         # No pod failure policy: with one, a pod on a dead node is not replaced until the node is removed.
         job["spec"]["backoffLimit"] = CONTROLLER_RESTARTS
+        # A Job's pause before a new pod doubles with each that it has lost, up to minutes, but each index starts
+        # afresh. No index follows a success, since the controller deletes its Job.
+        indexes = {"completionMode": "Indexed", "completions": CONTROLLER_RESTARTS // 2, "backoffLimitPerIndex": 1}
+        job["spec"] |= {"parallelism": 1, **indexes}
         return job
 
     def preparation(self, spec: str, source: str, unique: str, changes: Object) -> Object:
