@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.helpers import COMMAND, TINY, nasflow, nasflow_json, outcomes
+from tests.helpers import COMMAND, TINY, Simulation, make_spec, nasflow, nasflow_json, outcomes
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -175,3 +175,8 @@ def test_cancel_stops_a_local_run_and_its_workers(spec, tmp_path):
         assert_ended(workers)
     assert nasflow_json("status", tmp_path / "tiny")["state"] == "cancelled"
     assert "is cancelled" in nasflow("status", tmp_path / "tiny", "--wait", code=1).stderr
+
+
+def test_a_name_beyond_the_terminals_encoding_is_escaped(tmp_path):
+    Simulation(tmp_path, make_spec(name="café"))
+    assert "caf\\xe9" in nasflow("status", tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout

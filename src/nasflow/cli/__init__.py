@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 
 from nasflow.cli import bench, cluster_containers, containers, remote, results
@@ -19,6 +20,8 @@ def main() -> None:
     # Importing torch or reading a long search makes a million objects that stay, which the collector would walk often.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class's name may be beyond the terminal's encoding
     try:
         app(prog_name="nasflow")
     except NasflowError as error:
