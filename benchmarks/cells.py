@@ -11,8 +11,9 @@ from statistics import fmean
 import torch
 
 from benchmarks.children import random_genotype
+from benchmarks.peak import peak_resident_bytes
 from benchmarks.plain_cell import PlainLayer
-from benchmarks.sides import in_turn, matrix_rate, own_processes, peak_resident_bytes
+from benchmarks.sides import in_turn, matrix_rate, own_processes
 from nasflow.cpus import thread_count
 from nasflow.models.recurrent import RecurrentLayer
 from nasflow.spaces import CellSpace

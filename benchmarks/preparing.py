@@ -7,12 +7,12 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from resource import RUSAGE_SELF, getrusage
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from PIL import Image
 
+from benchmarks.peak import peak_resident_bytes
 from nasflow.search.ledger import Owner
 from nasflow.search.start import search_store, start_search
 from nasflow.seeding import random_stream
@@ -22,10 +22,10 @@ COUNTS, SIDE, CLASSES = (10_000, 100_000), 64, 10
 
 
 def prepare(photos: str, store: str) -> tuple[float, int]:
-    """Seconds, and the peak resident KiB on Linux."""
+    """Seconds, and the peak resident bytes."""
     started = time.perf_counter()
     start_search(search_store(store, "x"), load_spec(photos), None, Owner(engine="benchmark"))
-    return time.perf_counter() - started, getrusage(RUSAGE_SELF).ru_maxrss
+    return time.perf_counter() - started, peak_resident_bytes()
 
 
 def main() -> None:
@@ -40,7 +40,7 @@ def main() -> None:
             with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
                 seconds, peak = fresh.submit(prepare, f"{root}/photos", f"{root}/{count}").result()
             pixels = count * SIDE**2 * 3 / 2**20
-            print(f"| {count:,} | {pixels:,.0f} MiB | {seconds:.1f} | {peak / 1024:.0f} MiB |", flush=True)
+            print(f"| {count:,} | {pixels:,.0f} MiB | {seconds:.1f} | {peak / 2**20:.0f} MiB |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """Setting two implementations side by side, fairly."""
 
 import os
-import resource
-import sys
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
@@ -33,10 +31,6 @@ def own_processes(names: Iterable[str]) -> Iterator[dict[str, Executor]]:
 
 def in_turn(names: Iterable[str], turn: int) -> list[str]:
     return list(names)[:: -1 if turn % 2 else 1]
-
-
-def peak_resident_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def matrix_rate() -> float:

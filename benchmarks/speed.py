@@ -14,7 +14,8 @@ import torch
 
 from benchmarks.baseline import train_plainly
 from benchmarks.children import SPACES, command_line, random_genotype, train_child, trainers
-from benchmarks.sides import in_turn, matrix_rate, own_processes, peak_resident_bytes
+from benchmarks.peak import peak_resident_bytes
+from benchmarks.sides import in_turn, matrix_rate, own_processes
 from nasflow.spaces import blueprint_of
 from nasflow.spec import Training
 from nasflow.training.trainer import Trainer
