@@ -8,10 +8,13 @@ SECRET_KEYS = [
     "AWS_ENDPOINT_URL",
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
     "AWS_REGION",
+    "AWS_DEFAULT_REGION",
     "AWS_ENDPOINT_URL_STS",
     "NASFLOW_S3_CA",
     "NASFLOW_S3_IDENTITY",
+    "NASFLOW_S3_PATIENCE",
 ]
 POD_PARAMETERS = ["image", "secret", "gpus", "gpu_resource", "cpu", "memory", "node_selector", "tolerations"]
 

@@ -660,14 +660,20 @@ platforms:
               secretKey: AWS_ACCESS_KEY_ID
             - envVar: AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
             - envVar: AWS_REGION
               secretKey: AWS_REGION
+            - envVar: AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
             - envVar: AWS_ENDPOINT_URL_STS
               secretKey: AWS_ENDPOINT_URL_STS
             - envVar: NASFLOW_S3_CA
               secretKey: NASFLOW_S3_CA
             - envVar: NASFLOW_S3_IDENTITY
               secretKey: NASFLOW_S3_IDENTITY
+            - envVar: NASFLOW_S3_PATIENCE
+              secretKey: NASFLOW_S3_PATIENCE
             optional: true
             secretNameParameter:
               componentInputParameter: secret
@@ -680,14 +686,20 @@ platforms:
               secretKey: AWS_ACCESS_KEY_ID
             - envVar: AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
             - envVar: AWS_REGION
               secretKey: AWS_REGION
+            - envVar: AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
             - envVar: AWS_ENDPOINT_URL_STS
               secretKey: AWS_ENDPOINT_URL_STS
             - envVar: NASFLOW_S3_CA
               secretKey: NASFLOW_S3_CA
             - envVar: NASFLOW_S3_IDENTITY
               secretKey: NASFLOW_S3_IDENTITY
+            - envVar: NASFLOW_S3_PATIENCE
+              secretKey: NASFLOW_S3_PATIENCE
             optional: true
             secretNameParameter:
               componentInputParameter: secret
@@ -700,14 +712,20 @@ platforms:
               secretKey: AWS_ACCESS_KEY_ID
             - envVar: AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
             - envVar: AWS_REGION
               secretKey: AWS_REGION
+            - envVar: AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
             - envVar: AWS_ENDPOINT_URL_STS
               secretKey: AWS_ENDPOINT_URL_STS
             - envVar: NASFLOW_S3_CA
               secretKey: NASFLOW_S3_CA
             - envVar: NASFLOW_S3_IDENTITY
               secretKey: NASFLOW_S3_IDENTITY
+            - envVar: NASFLOW_S3_PATIENCE
+              secretKey: NASFLOW_S3_PATIENCE
             optional: true
             secretNameParameter:
               componentInputParameter: secret
@@ -723,14 +741,20 @@ platforms:
               secretKey: AWS_ACCESS_KEY_ID
             - envVar: AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
             - envVar: AWS_REGION
               secretKey: AWS_REGION
+            - envVar: AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
             - envVar: AWS_ENDPOINT_URL_STS
               secretKey: AWS_ENDPOINT_URL_STS
             - envVar: NASFLOW_S3_CA
               secretKey: NASFLOW_S3_CA
             - envVar: NASFLOW_S3_IDENTITY
               secretKey: NASFLOW_S3_IDENTITY
+            - envVar: NASFLOW_S3_PATIENCE
+              secretKey: NASFLOW_S3_PATIENCE
             optional: true
             secretNameParameter:
               componentInputParameter: secret

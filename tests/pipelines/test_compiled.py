@@ -87,7 +87,7 @@ def test_every_container_gets_the_image_and_the_secret_and_only_a_child_a_gpu(co
     for name, pod in compiled.pods.items():
         (secret,) = pod["secretAsEnv"]
         assert (pod["image"], secret["secretNameParameter"]) == ("<image>", "<secret>")
-        assert {"AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} <= {
+        assert {"AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"} <= {
             key["envVar"] for key in secret["keyToEnv"] if key["envVar"] == key["secretKey"]
         }
         assert ("accelerator" in pod.get("resources", {})) == (name == "train")
