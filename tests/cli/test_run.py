@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -37,7 +38,9 @@ def finished(spec, on_the_cpu):
 @contextmanager
 def running(spec, store):
     """A search that has just finished a trial, and its workers."""
-    with subprocess.Popen([*COMMAND, "run", spec, "--store", store], stderr=subprocess.PIPE, text=True) as process:
+    command = [*COMMAND, "run", spec, "--store", store]
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as process:
         try:
             assert any(line.startswith("trial") for line in process.stderr)
             yield process, psutil.Process(process.pid).children()

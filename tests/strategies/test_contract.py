@@ -6,12 +6,13 @@ import typing
 import pytest
 
 from nasflow.seeding import random_stream
-from nasflow.spaces import GeneticSpace, MacroSpace
+from nasflow.spaces import CellSpace, GeneticSpace, MacroSpace
 from nasflow.strategies import AnyStrategy
 from nasflow.strategies.base import State
 
 SPACES = {
     "genetic": GeneticSpace(),
+    "cell": CellSpace(),
     "one bit": GeneticSpace(nodes=[2]),
     "growing macro": MacroSpace(depth=1, grow_by=1, grow_every=7, max_depth=4),
     "one network": MacroSpace(depth=1, grow_by=0, filter_sizes=[3], filters=[8]),
@@ -51,7 +52,8 @@ def test_a_restart_from_its_state_changes_nothing(settings, space):
 
 def test_every_child_has_the_depth_that_its_number_calls_for_even_if_all_fail(settings, space):
     for child, proposal in enumerate(drive(settings, space, failing=1)):
-        assert space.canonical(proposal.genotype).count("|") == space.decisions(child)[-1].group
+        plainest = space.decode([0] * len(space.decisions(child)))
+        assert space.canonical(proposal.genotype).count("|") == plainest.count("|")
 
 
 def test_the_seed_matters_where_there_is_a_choice(settings, space):
