@@ -1,1 +1,1 @@
-"""Measurements. docs/results.md has their commands and figures."""
+"""Measurements. The docs have their commands and figures."""

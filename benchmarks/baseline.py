@@ -15,9 +15,9 @@ from nasflow.data.prepared import ImageInfo
 from nasflow.models.convnet import ConvNet
 from nasflow.spaces import blueprint_of
 from nasflow.spaces.blueprint import Blueprint
-from nasflow.spec import Training
 from nasflow.training.schedule import rate_factor
 from nasflow.training.trainer import Trainer
+from nasflow.training_spec import Training
 
 MAX_LOADER_WORKERS = 12
 

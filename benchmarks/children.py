@@ -9,8 +9,9 @@ from nasflow.data.prepared import prepare
 from nasflow.seeding import random_stream
 from nasflow.spaces import AnySpace, GeneticSpace, MacroSpace
 from nasflow.spaces.base import draw
-from nasflow.spec import Data, Training
+from nasflow.spec import Data
 from nasflow.training.trainer import Trainer, pick_device
+from nasflow.training_spec import Training
 from nasflow.trial import Result, Trial
 
 SPACES: dict[str, AnySpace] = {"genetic": GeneticSpace(), "macro": MacroSpace()}

@@ -9,7 +9,7 @@ import psutil
 import torch
 
 from benchmarks.children import command_line, random_genotype, train_child, trainers
-from nasflow.spec import Training
+from nasflow.training_spec import Training
 
 ROWS = 5
 

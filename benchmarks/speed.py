@@ -17,8 +17,8 @@ from benchmarks.children import SPACES, command_line, random_genotype, train_chi
 from benchmarks.peak import peak_resident_bytes
 from benchmarks.sides import in_turn, matrix_rate, own_processes
 from nasflow.spaces import blueprint_of
-from nasflow.spec import Training
 from nasflow.training.trainer import Trainer
+from nasflow.training_spec import Training
 
 Side = Callable[[Trainer, str, Training], float | None]
 SIDES: dict[str, Side] = {"nasflow": lambda *child: train_child(*child).score, "baseline": train_plainly}

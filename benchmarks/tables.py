@@ -13,7 +13,7 @@ from benchmarks.synthetic import synthetic_tables
 from benchmarks.tpe import TpeSettings
 from nasflow.bench.regret import measure
 from nasflow.bench.table import Table, read_table
-from nasflow.spec import Budget
+from nasflow.budget import Budget
 from nasflow.strategies import EvolutionSettings, GaSettings, RandomSettings, RlSettings, SurrogateSettings
 from nasflow.strategies.base import StrategySettings
 

@@ -17,7 +17,7 @@ from benchmarks.baseline import train_plainly
 from benchmarks.children import SPACES, command_line, trainers
 from benchmarks.sides import own_processes
 from nasflow.cpus import usable_cores
-from nasflow.spec import Training
+from nasflow.training_spec import Training
 
 NASFLOW = [sys.executable, "-m", "nasflow"]
 

@@ -8,7 +8,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from nasflow.curve import Curve, CurveField
-from nasflow.spec import Training
+from nasflow.training_spec import Training
 
 Stage = Literal["search", "grid", "final"]
 

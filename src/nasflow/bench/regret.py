@@ -9,7 +9,7 @@ import numpy as np
 
 from nasflow.bench.simulation import Finished, simulate
 from nasflow.bench.table import Table
-from nasflow.spec import Budget
+from nasflow.budget import Budget
 from nasflow.strategies.base import StrategySettings
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nasflow.bench.memory import MemoryStore
 from nasflow.bench.table import Table
-from nasflow.budget import MAX_CHILDREN
+from nasflow.budget import MAX_CHILDREN, Budget
 from nasflow.metric import Metric
 from nasflow.search import checkpoint
 from nasflow.search.controller import Controller
@@ -13,7 +13,7 @@ from nasflow.search.journal import Journal
 from nasflow.search.ledger import Owner
 from nasflow.search.records import FORMAT, Manifest
 from nasflow.search.tickets import Ticket, write_result
-from nasflow.spec import Budget, Data, Spec
+from nasflow.spec import Data, Spec
 from nasflow.strategies.base import StrategySettings
 from nasflow.trial import Result, Trial
 

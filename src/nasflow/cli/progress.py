@@ -16,7 +16,8 @@ from nasflow.search.ledger import Accepted, Owner
 from nasflow.search.records import Manifest
 from nasflow.search.start import search_store, start_search
 from nasflow.search.status import planned_trials
-from nasflow.spec import Spec, Training
+from nasflow.spec import Spec
+from nasflow.training_spec import Training
 from nasflow.trial import Result, Trial
 
 

@@ -1,4 +1,4 @@
-# All three strategies on scikit-learn's digits, with no download.
+# The papers' two strategies and random search on scikit-learn's digits, with no download.
 name: demo
 data: {source: digits}
 space: {kind: genetic}

@@ -1,4 +1,4 @@
-# Genetic CNN's CIFAR-10 space with all three strategies, sized for two CPU cores.
+# Genetic CNN's CIFAR-10 space with rl, ga and random, sized for two CPU cores.
 name: laptop-genetic
 data: {source: cifar10, validation: 5000}
 space: {kind: genetic, nodes: [3, 4, 5]}

@@ -40,7 +40,7 @@ def read_loss(store: Store, ticket: Ticket) -> Loss | None:
 
 
 class Blame:
-    """Only losses of one kind count, in one run, with no checkpoint saved between them."""
+    """Only losses with the same limit count together, in one run, with no checkpoint saved between them."""
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
