@@ -82,6 +82,8 @@ def loaders(trainer: Trainer, settings: Training) -> list[DataLoader[tuple[Tenso
             drop_last=pictures is training,
             num_workers=workers,
             persistent_workers=workers > 0,
+            # Each side runs in a spawned process, whose workers would be spawned too and load torch again.
+            multiprocessing_context="fork" if workers else None,
             pin_memory=on_gpu,
         )
         for pictures in (training, Pictures(held_out, scale))

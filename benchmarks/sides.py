@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from multiprocessing import get_context, set_start_method
+from multiprocessing import get_context
 from unittest.mock import patch
 
 import torch
@@ -20,8 +20,7 @@ from nasflow.training.trainer import pick_device
 def own_processes(names: Iterable[str]) -> Iterator[dict[str, Executor]]:
     """One for each side, since nasflow tunes its process's allocator, and so that each has a peak of its own."""
     with ExitStack() as stack:
-        # A spawned process would spawn its DataLoader's workers too, which is slower than the usual fork.
-        start = partial(ProcessPoolExecutor, 1, get_context("spawn"), set_start_method, ("fork", True))
+        start = partial(ProcessPoolExecutor, 1, get_context("spawn"))
         processes: dict[str, Executor] = {name: stack.enter_context(start()) for name in names}
         for name, process in processes.items():
             with patch.dict(os.environ, SPINNING if name == "nasflow" else {}):  # as in a worker

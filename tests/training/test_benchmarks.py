@@ -31,6 +31,12 @@ def test_the_baseline_sees_the_same_images_and_learns_as_well():
     assert train_child(trainer, "1", settings).score == pytest.approx(plain, abs=0.02)
 
 
+def test_the_baseline_forks_its_loaders_workers(monkeypatch):
+    monkeypatch.setattr("benchmarks.baseline.usable_cores", lambda: 2)
+    for loader in loaders(trainers("digits")["genetic"], Training()):
+        assert loader.multiprocessing_context.get_start_method() == "fork"
+
+
 def test_speed_reports_both_sides_of_both_spaces(capsys):
     speed.main(["digits", "--children=1", "--epochs=1", "--limit=128"])
     rows = re.findall(r"^\| (\w+) \| (\w+) \| [\d.]+ \| [\d.]+x", capsys.readouterr().out, re.MULTILINE)
