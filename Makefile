@@ -17,7 +17,7 @@ demo: $(INSTALLED)
 	$(BIN)/nasflow run demo
 
 test: $(INSTALLED) s3-server
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not slow' $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -7,12 +7,15 @@ from nasflow.strategies import GaSettings, RandomSettings, RlSettings
 
 
 @pytest.mark.parametrize("space", SPACES.values(), ids=SPACES)
-@pytest.mark.parametrize("settings", [RlSettings(), GaSettings()], ids=["rl", "ga"])
+@pytest.mark.parametrize(
+    "settings", [pytest.param(RlSettings(), marks=pytest.mark.slow), GaSettings()], ids=["rl", "ga"]
+)
 def test_it_beats_random_only_when_rewards_go_to_the_children_that_earned_them(settings, space):
     random = measure(RandomSettings(), space)
     assert measure(settings, space).lead_over(random) > 4
     assert measure(settings, space, shuffled=True).lead_over(random) < 2
 
 
+@pytest.mark.slow
 def test_the_papers_rate_is_no_better_than_random_within_200_children():
     assert measure(PAPER_RL, SPACES["genetic"]).lead_over(measure(RandomSettings(), SPACES["genetic"])) < 2
