@@ -24,11 +24,15 @@ def pytest_make_parametrize_id(val):
     return "bytes" if isinstance(val, bytes) else None
 
 
+def is_proxy(variable):
+    return variable.lower() in ("http_proxy", "https_proxy", "no_proxy")
+
+
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path):
-    """No test sees the developer's cloud settings, cluster or download cache."""
+    """No test sees the developer's cloud settings, proxy, cluster or download cache."""
     for name in list(os.environ):
-        if name.startswith(("AWS_", "KFP_", "NASFLOW_S3_", "NASFLOW_KUBE_")):
+        if name.startswith(("AWS_", "KFP_", "NASFLOW_AWS_", "NASFLOW_S3_", "NASFLOW_KUBE_")) or is_proxy(name):
             monkeypatch.delenv(name)
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
     monkeypatch.setenv("NASFLOW_CACHE", str(tmp_path / "cache"))

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from kubernetes import client, config
 
 from nasflow.cluster import CONTEXT_VARIABLE
 from nasflow.errors import InputError, NasflowError, RefusedError
+from nasflow.network import Http, Proxy, environment_proxy, tls_context
 
 Object = dict[str, Any]
 
@@ -33,10 +35,12 @@ class Cluster:
         """From KUBECONFIG; without it, from the pod's service account or ~/.kube/config."""
         self.configuration = client.Configuration()
         self.is_inside = "KUBECONFIG" not in os.environ and "KUBERNETES_SERVICE_HOST" in os.environ
-        default = _load_account(self.configuration) if self.is_inside else _load_kubeconfig(self.configuration)
+        load = _load_account if self.is_inside else _load_kubeconfig
+        default, self.proxy = load(self.configuration)
         self.namespace = namespace or default
+        self.tls = _tls_context(self.configuration)
         # Every write here can be repeated, since objects have fixed names.
-        self.configuration.retries = urllib3.Retry(
+        retries = urllib3.Retry(
             total=3,
             backoff_factor=0.3,
             status_forcelist=[429, 500, 502, 503, 504],
@@ -44,6 +48,13 @@ class Cluster:
             raise_on_status=False,
         )
         api = client.ApiClient(self.configuration)
+        api.rest_client.pool_manager = Http(
+            lambda _: self.proxy,
+            maxsize=self.configuration.connection_pool_maxsize,
+            retries=retries,
+            ssl_context=self.tls,
+            server_hostname=self.configuration.tls_server_name,
+        )
         self.core, self.batch = client.CoreV1Api(api), client.BatchV1Api(api)
 
     def read(self, kind: str, name: str) -> Object | None:
@@ -121,17 +132,31 @@ def _ignoring(status: int, words: str = "") -> Iterator[None]:
             raise
 
 
-def _load_account(configuration: Any) -> str:
+def _tls_context(configuration: Any) -> ssl.SSLContext:
+    try:
+        context = tls_context(configuration.ssl_ca_cert)
+        if configuration.cert_file:
+            context.load_cert_chain(configuration.cert_file, configuration.key_file)
+    except OSError as error:
+        raise InputError(f"cannot use the certificates given for {configuration.host}: {error}") from None
+    if not configuration.verify_ssl:  # the kubeconfig says insecure-skip-tls-verify
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
+
+
+def _load_account(configuration: Any) -> tuple[str, None]:
+    """Return the pod's namespace, and no proxy: a pod reaches its own API server directly."""
     try:
         config.load_incluster_config(configuration)
-        return POD_NAMESPACE.read_text().strip()
+        return POD_NAMESPACE.read_text().strip(), None
     except (config.ConfigException, OSError) as error:
         raise InputError(
             f"cannot use this pod's service account: {error}; mount its token, or set KUBECONFIG"
         ) from None
 
 
-def _load_kubeconfig(configuration: Any) -> str:
+def _load_kubeconfig(configuration: Any) -> tuple[str, Proxy | None]:
+    """Return the context's namespace and its cluster's proxy."""
     paths, context = os.environ.get("KUBECONFIG") or "~/.kube/config", os.environ.get(CONTEXT_VARIABLE) or None
     try:
         merged = config.kube_config.KubeConfigMerger(paths).config
@@ -139,7 +164,10 @@ def _load_kubeconfig(configuration: Any) -> str:
             raise InputError(f"there is no kubeconfig at {paths}; give --kubeconfig or set KUBECONFIG")
         loader = config.kube_config.KubeConfigLoader(merged, context, config_base_path=None)
         loader.load_and_set(configuration)
-        return str(loader.current_context["context"].get("namespace") or "default")
+        chosen = loader.current_context["context"]
+        url = merged["clusters"].get_with_name(chosen["cluster"])["cluster"].safe_get("proxy-url")
+        proxy = Proxy.parse(url, f"proxy-url in {paths}") if url else environment_proxy(configuration.host)
+        return str(chosen.get("namespace") or "default"), proxy
     except (config.ConfigException, OSError) as error:
         raise InputError(f"cannot use the kubeconfig {paths}: {error}") from None
     except (yaml.YAMLError, ValueError, TypeError, AttributeError, LookupError):

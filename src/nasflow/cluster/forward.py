@@ -8,12 +8,12 @@ from functools import cache
 from select import select
 from threading import Thread
 from typing import Any
+from urllib.parse import urlsplit
 
 import urllib3
-from kubernetes.stream import ws_client
-from websocket import ABNF, WebSocketException
+from websocket import ABNF, WebSocket, WebSocketException
 
-from nasflow.cluster.api import Cluster, ClusterError
+from nasflow.cluster.api import TIMEOUT, Cluster, ClusterError
 
 SERVICE_HOST = re.compile(r"(?P<name>[a-z0-9-]+)\.(?P<namespace>[a-z0-9-]+)\.svc(\..+)?")
 DATA, ERRORS = b"\0", b"\1"
@@ -42,23 +42,33 @@ def _forwarding(pool: Any) -> type:
 
 def _connect(cluster: Cluster, service: str, port: int) -> socket.socket:
     pod, target = _ready_pod(cluster, service, port)
-    configuration = cluster.configuration
-    url = f"{configuration.host.rstrip('/')}/api/v1/namespaces/{cluster.namespace}/pods/{pod}/portforward"
-    token = configuration.get_api_key_with_prefix("authorization")
     try:
-        tunnel = ws_client.create_websocket(
-            configuration,
-            ws_client.get_websocket_url(url, [("ports", target)]),
-            {"authorization": token} if token else {},
-        )
+        tunnel = _websocket(cluster, f"/api/v1/namespaces/{cluster.namespace}/pods/{pod}/portforward?ports={target}")
         for _ in (DATA, ERRORS):  # each channel opens with its port's number
             tunnel.recv()
+        tunnel.settimeout(None)
     except (WebSocketException, OSError) as error:
         cause = str(error).partition(" -+-+- ")[0]
         raise ClusterError(f"cannot port-forward to {pod}: {cause}; that needs the role RELEASE-user") from error
     near, far = socket.socketpair()
     Thread(target=_relay, args=(tunnel, far), daemon=True).start()
     return near
+
+
+def _websocket(cluster: Cluster, path: str) -> WebSocket:
+    """Open a WebSocket to the API server, with the proxy and the TLS settings of its other requests."""
+    configuration, url = cluster.configuration, urlsplit(cluster.configuration.host)
+    address = str(url.hostname), url.port or (443 if url.scheme == "https" else 80)
+    connection = (cluster.proxy.tunnel if cluster.proxy else socket.create_connection)(address, TIMEOUT[1])
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if url.scheme == "https":
+        connection = cluster.tls.wrap_socket(connection, server_hostname=configuration.tls_server_name or url.hostname)
+    headers = {"sec-websocket-protocol": "v4.channel.k8s.io"}
+    if token := configuration.get_api_key_with_prefix("authorization"):
+        headers["authorization"] = token
+    tunnel = WebSocket()
+    tunnel.connect(f"ws{configuration.host.rstrip('/').removeprefix('http')}{path}", socket=connection, header=headers)
+    return tunnel
 
 
 def _relay(tunnel: Any, local: socket.socket) -> None:

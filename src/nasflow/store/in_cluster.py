@@ -5,15 +5,14 @@ import os
 from nasflow.cluster.forward import forward_services
 from nasflow.cluster.release import release_at
 from nasflow.store.s3 import S3Store
-
-OWN_CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+from nasflow.store.s3_settings import KEYS, resolved
 
 
 def open_release_store(location: str, is_known: bool) -> S3Store:
     release, address = release_at(location)
     settings = release.s3_settings()
     if "AWS_ACCESS_KEY_ID" not in settings:  # workload identity is for pods alone
-        settings |= {key: os.environ[key] for key in OWN_CREDENTIALS if key in os.environ}
+        settings |= {name: value for name, value in resolved(os.environ).items() if name in KEYS}
     store = S3Store(address, settings, None if release.cluster.is_inside else forward_services, is_known)
     store.location = location.rstrip("/")
     return store

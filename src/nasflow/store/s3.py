@@ -1,7 +1,8 @@
 """A store in an S3 bucket."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from io import BufferedReader, BytesIO, RawIOBase
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from nasflow.errors import InputError, StoreError
 from nasflow.store.base import Chunks
 from nasflow.store.patience import NoAnswerError, Patience
 from nasflow.store.s3_client import connect
+from nasflow.store.s3_settings import KEYS, endpoint_variable, resolved
 
 CREDENTIALS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what they may do in this bucket"
 CURES = {
@@ -26,7 +28,6 @@ CURES = {
     "AuthorizationHeaderMalformed": "check AWS_REGION and AWS_ACCESS_KEY_ID",
     "PermanentRedirect": "check AWS_REGION",
 }
-SECRETS = ("AWS_SESSION_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_ACCESS_KEY_ID")
 SHORTEST_SECRET = 6  # a shorter one would be found in ordinary words
 
 T = TypeVar("T")
@@ -44,8 +45,10 @@ class S3Store:
         self.bucket, *folders = location.removeprefix("s3://").split("/")
         self.prefix = "".join(f"{folder}/" for folder in folders if folder)
         self.patience = Patience(os.environ, is_known)
+        settings = resolved(settings)
+        self.endpoint_variable = endpoint_variable(settings)
         self.endpoint, self.client = connect(settings, adapt, lambda: self.patience.has_answered)
-        self.secrets = [secret for name in SECRETS if len(secret := settings.get(name, "").strip()) >= SHORTEST_SECRET]
+        self.secrets = [secret for name in reversed(KEYS) if len(secret := settings.get(name, "")) >= SHORTEST_SECRET]
 
     def get(self, key: str) -> bytes | None:
         return self._read(key, lambda response: response.read())
@@ -77,24 +80,25 @@ class S3Store:
         return self._request("list", folder, names)
 
     def delete(self, key: str) -> None:
-        self._request("delete", key, lambda: self.client.remove_object(**self._named(key)))
+        def remove() -> None:
+            with _missing_key_ignored():  # Google Cloud Storage answers 404 where AWS answers 204
+                self.client.remove_object(**self._named(key))
+
+        self._request("delete", key, remove)
 
     def _named(self, key: str) -> dict[str, Any]:
         return {"bucket_name": self.bucket, "object_name": self.prefix + key}
 
     def _read(self, key: str, consume: Callable[[urllib3.BaseHTTPResponse], T]) -> T | None:
         def read() -> T | None:
-            try:
+            with _missing_key_ignored():
                 response = self.client.get_object(**self._named(key))
-            except S3Error as error:
-                if error.code != "NoSuchKey":
-                    raise
-                return None
-            try:
-                return consume(response)
-            finally:
-                response.close()
-                response.release_conn()
+                try:
+                    return consume(response)
+                finally:
+                    response.close()
+                    response.release_conn()
+            return None
 
         return self._request("read", key, read)
 
@@ -109,7 +113,7 @@ class S3Store:
                     raise InputError(f"{failure}: {error.code}; {CURES[error.code]}") from error
                 raise StoreError(f"{failure}: {error.code}: {self._quoted(error.message)}") from error
             except (MinioException, urllib3.exceptions.HTTPError, SyntaxError) as error:  # SyntaxError: it is not XML
-                cure = "check AWS_ENDPOINT_URL and that the server is up"
+                cure = f"check {self.endpoint_variable} and that the server is up"
                 raise NoAnswerError(f"{failure}: {self._quoted(error)}; {cure}") from error
             except ValueError as error:  # the client's own check of a name or a header
                 raise InputError(f"{failure}: {self._quoted(error)}") from None
@@ -122,6 +126,15 @@ class S3Store:
         for secret in self.secrets:
             text = text.replace(secret, "***")
         return " ".join(text.split())[:200]
+
+
+@contextmanager
+def _missing_key_ignored() -> Iterator[None]:
+    try:
+        yield
+    except S3Error as error:
+        if error.code != "NoSuchKey":
+            raise
 
 
 class _Chained(RawIOBase):

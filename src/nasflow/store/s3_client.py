@@ -6,16 +6,19 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import certifi
 import urllib3
 from minio import Minio
 from minio.credentials import Credentials, IamAwsProvider, Provider, StaticProvider, WebIdentityProvider
+from minio.error import S3Error
 
 from nasflow.errors import InputError, StoreError
+from nasflow.network import Http, tls_context
 from nasflow.store.base import AT_ONCE
+from nasflow.store.s3_settings import ENDPOINTS, REGIONS, endpoint_variable, first_set
 
 CA_TEXT = "NASFLOW_S3_CA"
 IDENTITY = "NASFLOW_S3_IDENTITY"
+DEFAULT_REGION = "us-east-1"
 
 
 class WorkloadIdentity(Provider):
@@ -24,11 +27,11 @@ class WorkloadIdentity(Provider):
     def __init__(self, settings: Mapping[str, str], http: urllib3.PoolManager) -> None:
         self.provider: Provider
         if token_file := settings.get("AWS_WEB_IDENTITY_TOKEN_FILE"):
-            region = _region(settings)
+            region = first_set(settings, REGIONS)
             self.provider = WebIdentityProvider(
                 jwt_provider_func=lambda: {"access_token": Path(token_file).read_text().strip()},
                 sts_endpoint=settings.get("AWS_ENDPOINT_URL_STS")
-                or f"https://sts.{region or 'us-east-1'}.amazonaws.com",
+                or f"https://sts.{region or DEFAULT_REGION}.amazonaws.com",
                 role_arn=settings.get("AWS_ROLE_ARN"),
                 role_session_name="nasflow",
                 http_client=http,
@@ -51,7 +54,7 @@ class WorkloadIdentity(Provider):
             ) from None
 
 
-class _Http(urllib3.PoolManager):
+class _Http(Http):
     """The client's own timeouts are 300 s, and its retries would multiply the store's."""
 
     def __init__(self, has_answered: Callable[[], bool], trust: ssl.SSLContext | None) -> None:
@@ -63,11 +66,27 @@ class _Http(urllib3.PoolManager):
         return super().urlopen(method, url, redirect, timeout=timeout, **options)
 
 
+class _Client(Minio):
+    """A client that finds its bucket's region even if it may not call GetBucketLocation."""
+
+    def _get_region(self, bucket_name: str | None = None) -> str:
+        try:
+            return super()._get_region(bucket_name)
+        except S3Error as error:
+            if error.code != "AccessDenied" or not bucket_name:
+                raise
+        try:
+            answer = self._url_open("HEAD", DEFAULT_REGION, bucket_name)
+        except S3Error as error:  # a refusal or a redirect names the region too
+            answer = error.response
+        self._region_map[bucket_name] = region = answer.headers.get("x-amz-bucket-region") or DEFAULT_REGION
+        return region
+
+
 def connect(
     settings: Mapping[str, str], adapt: Callable[[urllib3.PoolManager], None] | None, has_answered: Callable[[], bool]
 ) -> tuple[str, Minio]:
-    settings = {key: value.strip() for key, value in settings.items()}
-    endpoint = settings.get("AWS_ENDPOINT_URL") or "https://s3.amazonaws.com"
+    endpoint = first_set(settings, ENDPOINTS) or "https://s3.amazonaws.com"
     http = _Http(has_answered, _trust(settings) if endpoint.startswith("https") or settings.get(IDENTITY) else None)
     if adapt:
         adapt(http)
@@ -76,14 +95,15 @@ def connect(
         url = urlsplit(endpoint)
         if url.scheme not in ("http", "https") or not url.hostname or url.path.strip("/"):
             raise ValueError("not an endpoint")
-        secure = url.scheme == "https"
-        return f"{url.scheme}://{url.netloc}", Minio(
-            endpoint=url.netloc, credentials=credentials, secure=secure, region=_region(settings), http_client=http
+        secure, region = url.scheme == "https", first_set(settings, REGIONS)
+        return f"{url.scheme}://{url.netloc}", _Client(
+            endpoint=url.netloc, credentials=credentials, secure=secure, region=region, http_client=http
         )
     except ValueError:
         # The value is not quoted: it may hold a password.
         raise InputError(
-            "AWS_ENDPOINT_URL must look like https://host or http://host:port, and AWS_REGION, if set, like us-east-1"
+            f"{endpoint_variable(settings)} must look like https://host or http://host:port, "
+            "and AWS_REGION, if set, like us-east-1"
         ) from None
 
 
@@ -99,16 +119,8 @@ def _credentials(settings: Mapping[str, str], http: urllib3.PoolManager) -> Prov
     raise InputError("S3 needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and AWS_ENDPOINT_URL unless it is AWS")
 
 
-def _region(settings: Mapping[str, str]) -> str | None:
-    return settings.get("AWS_REGION") or settings.get("AWS_DEFAULT_REGION") or None
-
-
 def _trust(settings: Mapping[str, str]) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        context.load_verify_locations(
-            settings.get("AWS_CA_BUNDLE") or certifi.where(), None, settings.get(CA_TEXT) or None
-        )
+        return tls_context(settings.get("AWS_CA_BUNDLE"), settings.get(CA_TEXT))
     except (OSError, TypeError) as error:
         raise InputError(f"AWS_CA_BUNDLE must name a PEM file, and {CA_TEXT} hold PEM text: {error}") from None
-    return context

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ import yaml
 
 import nasflow
 from nasflow.errors import InputError, NasflowError, RefusedError
+from nasflow.network import Http, tls_context
 
 TIMEOUT = (10, 120)
 ENDED_STATES = ("SUCCEEDED", "SKIPPED", "FAILED", "CANCELING", "CANCELED")
@@ -31,13 +33,14 @@ class Kfp:
     def __init__(self, host: str, token: str | None = None, cookie: str | None = None) -> None:
         self.host = _checked_host(host)
         configuration = api.Configuration(host=self.host)
-        # A redirect leads to a login page, which must not be given the cookie.
-        configuration.retries = urllib3.Retry(total=2, backoff_factor=0.3, redirect=False)
-        configuration.ssl_ca_cert = os.environ.get("SSL_CERT_FILE")
         if token:
             configuration.api_key = {"authorization": _secret(token, "token").removeprefix("Bearer ")}
             configuration.api_key_prefix = {"authorization": "Bearer"}
         self.client = api.ApiClient(configuration, cookie=_secret(cookie, "cookie") if cookie else None)
+        # A redirect leads to a login page, which must not be given the cookie.
+        retries = urllib3.Retry(total=2, backoff_factor=0.3, redirect=False)
+        trust = _trust() if self.host.startswith("https") else None
+        self.client.rest_client.pool_manager = Http(retries=retries, ssl_context=trust)
         self.runs = api.RunServiceApi(self.client)
 
     def is_multi_user(self) -> bool:
@@ -103,8 +106,9 @@ class Kfp:
             answer = method(*arguments, _request_timeout=TIMEOUT, **options)
         except api.ApiException as error:
             reason = f"{error.status} {error.reason}".splitlines()[0]
-            with suppress(ValueError, TypeError, KeyError):
-                reason = " ".join(json.loads(error.body)["message"].split())[:500]
+            with suppress(ValueError, TypeError, KeyError, AttributeError):
+                body = json.loads(error.body)  # the upload endpoints have a form of their own
+                reason = " ".join((body.get("message") or body["error_message"]).split())[:500]
             if 300 <= error.status < 400 or error.status in (401, 403):
                 raise RefusedError(f"{failure}: {reason}; {CREDENTIALS}", error.status) from None
             if 400 <= error.status < 500:
@@ -116,6 +120,13 @@ class Kfp:
         if "html" in (self.client.last_response.getheader("Content-Type") or ""):
             raise InputError(f"{failure}: it answers with a web page; --host may lack /pipeline, or {CREDENTIALS}")
         return answer
+
+
+def _trust() -> ssl.SSLContext:
+    try:
+        return tls_context(os.environ.get("SSL_CERT_FILE"))
+    except OSError as error:
+        raise InputError(f"SSL_CERT_FILE must name a PEM file: {error}") from None
 
 
 def _equals(key: str, value: str) -> str:
