@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+OLDEST_KFP := 2.15.0
 CONDA := $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
 
 # For `make images`. docs/kubernetes.md explains them.
@@ -11,18 +12,23 @@ BASE ?= python:3.12-slim
 TORCH_cpu ?= torch torchvision --torch-backend cpu
 TORCH_cuda ?= torch torchvision
 
-.PHONY: demo test lint format pipelines install s3-server images push kind local-cluster local-images
+.PHONY: demo test lint lint-workflows format pipelines install s3-server images push kind local-cluster local-images
 
 demo: $(INSTALLED)
 	$(BIN)/nasflow run demo
 
-test: $(INSTALLED) s3-server
+test: $(INSTALLED) s3-server .tools/kfp-$(OLDEST_KFP)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not slow' $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+lint-workflows:
+	@test -x .tools/actionlint/bin/actionlint || $(or $(CONDA),conda) create --yes --quiet \
+	  --prefix "$(CURDIR)/.tools/actionlint" --override-channels -c conda-forge actionlint shellcheck
+	PATH="$(CURDIR)/.tools/actionlint/bin:$$PATH" actionlint .github/workflows/*.yaml
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only
@@ -58,6 +64,10 @@ $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable '.[dev]'
 	touch $@
+
+# The schemas of the oldest server that must accept the pipelines. They cannot share .venv with the SDK's.
+.tools/kfp-%: | $(INSTALLED)
+	$(BIN)/pip install --quiet --no-deps --target $@ kfp-pipeline-spec==$* kfp-kubernetes==$*
 
 # The real server that the S3 tests start. Without one they skip, and say so.
 s3-server:

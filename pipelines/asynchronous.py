@@ -3,11 +3,25 @@
 from kfp import dsl
 
 from components.drive import drive
-from components.finish import finish
 from components.prepare import prepare
-from pipelines.tasks import configured, retried
+from pipelines.ending import conclude
+from pipelines.tasks import configured, retried, uncached
 
-CONTROLLER_RETRIES = 20
+TURNS = ["turn-1", "turn-2", "turn-3", "turn-4"]
+RETRIES_PER_TURN = 5
+
+
+@dsl.pipeline
+def all_turns(search: str, claim: str, release: str, pod_template: str, image: str, secret: str) -> None:
+    # KFP 2.17 does not retry an evicted pod, and earlier versions a deleted one, but a loop goes on after either.
+    with dsl.ParallelFor(TURNS, parallelism=1):
+        task = drive(search=search, claim=claim, release=release, pod_template=pod_template)
+        retried(configured(task, image, secret), RETRIES_PER_TURN)
+
+
+@dsl.pipeline
+def search_as_jobs(search: str, claim: str, release: str, pod_template: str, image: str, secret: str) -> None:
+    conclude(uncached(all_turns(**locals())), search, claim, image, secret)
 
 
 @dsl.pipeline(name="nasflow-async", description="Search as Kubernetes Jobs, then the grid and a final training.")
@@ -16,7 +30,7 @@ def asynchronous_pipeline(
 ) -> None:
     """
     Args:
-        spec: The spec as YAML text, a preset's name, or the address of a stored search.
+        spec: A preset's name, a stored search's address, or YAML on one line: {name: a, data: {source: digits}}
         store: Where searches are kept, as s3://bucket/prefix.
         image: The controller's image. The children's is the chart's.
         secret: The Secret with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL.
@@ -25,5 +39,4 @@ def asynchronous_pipeline(
     """
     prepared = configured(prepare(spec=spec, store=store, strategies="any"), image, secret).outputs
     held = {"search": prepared["search"], "claim": prepared["claim"]}
-    controller = configured(drive(**held, release=release, pod_template=pod_template), image, secret)
-    configured(finish(**held), image, secret).after(retried(controller, CONTROLLER_RETRIES))
+    uncached(search_as_jobs(**held, release=release, pod_template=pod_template, image=image, secret=secret))

@@ -8,6 +8,7 @@ from kfp import dsl, kubernetes
 
 from components.controller import controller
 from components.train import train
+from pipelines.ending import conclude
 from pipelines.tasks import configured, pod_parameters, retried, uncached
 
 
@@ -86,3 +87,21 @@ def all_rounds(
     # KFP has no while loop, but with a parallelism of 1 it runs the iterations in order.
     with dsl.ParallelFor(rounds, parallelism=1):
         uncached(one_round(search=search, claim=claim, **pod))
+
+
+@dsl.pipeline
+def search_in_rounds(
+    search: str,
+    claim: str,
+    rounds: list[str],
+    image: str,
+    secret: str,
+    gpus: str,
+    gpu_resource: str,
+    cpu: str,
+    memory: str,
+    node_selector: dict,
+    tolerations: list,
+) -> None:
+    pod = pod_parameters(locals())
+    conclude(uncached(all_rounds(search=search, claim=claim, rounds=rounds, **pod)), search, claim, image, secret)

@@ -4,9 +4,8 @@ from typing import Any
 
 from kfp import dsl
 
-from components.finish import finish
 from components.prepare import prepare
-from pipelines.rounds import all_rounds
+from pipelines.rounds import search_in_rounds
 from pipelines.tasks import configured, pod_parameters, uncached
 
 STRATEGIES = {"rl": "rl", "ga": "ga", "random": "random", "surrogate": "surrogate", "all": "rl,ga,random"}
@@ -30,12 +29,12 @@ def search_pipeline(name: str) -> Any:
     ) -> None:
         """
         Args:
-            spec: The spec as YAML text, a preset's name, or the address of a stored search.
+            spec: A preset's name, a stored search's address, or YAML on one line: {name: a, data: {source: digits}}
             store: Where searches are kept, as s3://bucket/prefix.
             image: An image with the nasflow command on its PATH.
             secret: The Secret with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL.
             gpus: GPUs for each child; 0 trains on the CPU.
-            gpu_resource: The Kubernetes name of the GPU resource.
+            gpu_resource: The Kubernetes name of the GPU resource. If it is empty, children do not name one.
             cpu: Each child's CPU request and limit.
             memory: Each child's memory request and limit.
             node_selector: Labels of the nodes that children run on.
@@ -43,8 +42,6 @@ def search_pipeline(name: str) -> Any:
         """
         pod = pod_parameters(locals())
         prepared = configured(prepare(spec=spec, store=store, strategies=strategies), image, secret).outputs
-        held = {"search": prepared["search"], "claim": prepared["claim"]}
-        loop = uncached(all_rounds(rounds=prepared["rounds"], **held, **pod))
-        configured(finish(**held), image, secret).after(loop)
+        uncached(search_in_rounds(search=prepared["search"], claim=prepared["claim"], rounds=prepared["rounds"], **pod))
 
     return pipeline

@@ -4,18 +4,8 @@ from typing import Any
 
 from kfp import dsl, kubernetes
 
-SECRET_KEYS = [
-    "AWS_ENDPOINT_URL",
-    "AWS_ACCESS_KEY_ID",
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_SESSION_TOKEN",
-    "AWS_REGION",
-    "AWS_DEFAULT_REGION",
-    "AWS_ENDPOINT_URL_STS",
-    "NASFLOW_S3_CA",
-    "NASFLOW_S3_IDENTITY",
-    "NASFLOW_S3_PATIENCE",
-]
+from nasflow.store.s3_settings import SECRET_VARIABLES
+
 POD_PARAMETERS = ["image", "secret", "gpus", "gpu_resource", "cpu", "memory", "node_selector", "tolerations"]
 
 
@@ -30,15 +20,16 @@ def uncached(task: dsl.PipelineTask) -> dsl.PipelineTask:
 
 
 def configured(task: dsl.PipelineTask, image: str, secret: str) -> dsl.PipelineTask:
+    """Give a task its image, the store's Secret and resource requests, and turn its cache off."""
     task.set_container_image(image)
+    # A node that is short of memory first evicts the pods that use more than they requested.
+    task.set_cpu_request("100m").set_memory_request("1Gi")
     # Optional, because AWS itself needs no endpoint and most servers no region.
-    kubernetes.use_secret_as_env(task, secret, {key: key for key in SECRET_KEYS}, optional=True)
+    kubernetes.use_secret_as_env(task, secret, SECRET_VARIABLES, optional=True)
     return uncached(task)
 
 
 def retried(task: dsl.PipelineTask, times: int = 2) -> dsl.PipelineTask:
-    """Not for `prepare` and `finish`, whose failures are answers: a bad spec, or work left."""
+    """Have KFP retry a task. Servers before 2.18 refuse a `policy`, so the server chooses which failures count."""
     # By default KFP stops retrying an hour after the first attempt began.
-    return task.set_retry(
-        times, backoff_duration="30s", backoff_factor=1, backoff_max_duration="2592000s", policy="Always"
-    )
+    return task.set_retry(times, backoff_duration="10s", backoff_factor=1, backoff_max_duration="2592000s")

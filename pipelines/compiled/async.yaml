@@ -9,6 +9,56 @@
 #    spec: str
 #    store: str
 components:
+  comp-all-turns:
+    dag:
+      tasks:
+        for-loop-2:
+          componentRef:
+            name: comp-for-loop-2
+          inputs:
+            parameters:
+              pipelinechannel--claim:
+                componentInputParameter: claim
+              pipelinechannel--image:
+                componentInputParameter: image
+              pipelinechannel--pod_template:
+                componentInputParameter: pod_template
+              pipelinechannel--release:
+                componentInputParameter: release
+              pipelinechannel--search:
+                componentInputParameter: search
+              pipelinechannel--secret:
+                componentInputParameter: secret
+          iteratorPolicy:
+            parallelismLimit: 1
+          parameterIterator:
+            itemInput: pipelinechannel--loop-item-param-1
+            items:
+              raw: '["turn-1", "turn-2", "turn-3", "turn-4"]'
+          taskInfo:
+            name: for-loop-2
+    inputDefinitions:
+      parameters:
+        claim:
+          parameterType: STRING
+        image:
+          parameterType: STRING
+        pod_template:
+          parameterType: STRING
+        release:
+          parameterType: STRING
+        search:
+          parameterType: STRING
+        secret:
+          parameterType: STRING
+  comp-confirm:
+    executorLabel: exec-confirm
+    inputDefinitions:
+      parameters:
+        claim:
+          parameterType: STRING
+        search:
+          parameterType: STRING
   comp-drive:
     executorLabel: exec-drive
     inputDefinitions:
@@ -43,6 +93,51 @@ components:
           artifactType:
             schemaTitle: system.HTML
             schemaVersion: 0.0.1
+  comp-for-loop-2:
+    dag:
+      tasks:
+        drive:
+          cachingOptions: {}
+          componentRef:
+            name: comp-drive
+          inputs:
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              claim:
+                componentInputParameter: pipelinechannel--claim
+              pipelinechannel--image:
+                componentInputParameter: pipelinechannel--image
+              pod_template:
+                componentInputParameter: pipelinechannel--pod_template
+              release:
+                componentInputParameter: pipelinechannel--release
+              search:
+                componentInputParameter: pipelinechannel--search
+          retryPolicy:
+            backoffDuration: 10s
+            backoffFactor: 1.0
+            backoffMaxDuration: 2592000s
+            maxRetryCount: 5
+          taskInfo:
+            name: drive
+    inputDefinitions:
+      parameters:
+        pipelinechannel--claim:
+          parameterType: STRING
+        pipelinechannel--image:
+          parameterType: STRING
+        pipelinechannel--loop-item-param-1:
+          parameterType: STRING
+        pipelinechannel--pod_template:
+          parameterType: STRING
+        pipelinechannel--release:
+          parameterType: STRING
+        pipelinechannel--search:
+          parameterType: STRING
+        pipelinechannel--secret:
+          parameterType: STRING
   comp-prepare:
     executorLabel: exec-prepare
     inputDefinitions:
@@ -61,8 +156,101 @@ components:
           parameterType: LIST
         search:
           parameterType: STRING
+  comp-search-as-jobs:
+    dag:
+      tasks:
+        all-turns:
+          cachingOptions: {}
+          componentRef:
+            name: comp-all-turns
+          inputs:
+            parameters:
+              claim:
+                componentInputParameter: claim
+              image:
+                componentInputParameter: image
+              pod_template:
+                componentInputParameter: pod_template
+              release:
+                componentInputParameter: release
+              search:
+                componentInputParameter: search
+              secret:
+                componentInputParameter: secret
+          taskInfo:
+            name: all-turns
+        confirm:
+          cachingOptions: {}
+          componentRef:
+            name: comp-confirm
+          dependentTasks:
+          - all-turns
+          inputs:
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              claim:
+                componentInputParameter: claim
+              pipelinechannel--image:
+                componentInputParameter: image
+              search:
+                componentInputParameter: search
+          taskInfo:
+            name: confirm
+        finish:
+          cachingOptions: {}
+          componentRef:
+            name: comp-finish
+          dependentTasks:
+          - all-turns
+          inputs:
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              claim:
+                componentInputParameter: claim
+              pipelinechannel--image:
+                componentInputParameter: image
+              search:
+                componentInputParameter: search
+          taskInfo:
+            name: finish
+          triggerPolicy:
+            strategy: ALL_UPSTREAM_TASKS_COMPLETED
+    inputDefinitions:
+      parameters:
+        claim:
+          parameterType: STRING
+        image:
+          parameterType: STRING
+        pod_template:
+          parameterType: STRING
+        release:
+          parameterType: STRING
+        search:
+          parameterType: STRING
+        secret:
+          parameterType: STRING
 deploymentSpec:
   executors:
+    exec-confirm:
+      container:
+        args:
+        - '{{$.inputs.parameters[''search'']}}'
+        - '{{$.inputs.parameters[''claim'']}}'
+        command:
+        - nasflow
+        - container
+        - finish
+        - --
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.1
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 100m
+          resourceMemoryRequest: 1Gi
     exec-drive:
       container:
         args:
@@ -76,6 +264,11 @@ deploymentSpec:
         - drive
         - --
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.1
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 100m
+          resourceMemoryRequest: 1Gi
     exec-finish:
       container:
         args:
@@ -91,6 +284,11 @@ deploymentSpec:
         - finish
         - --
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.1
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 100m
+          resourceMemoryRequest: 1Gi
     exec-prepare:
       container:
         args:
@@ -106,69 +304,17 @@ deploymentSpec:
         - prepare
         - --
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.1
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 100m
+          resourceMemoryRequest: 1Gi
 pipelineInfo:
   description: Search as Kubernetes Jobs, then the grid and a final training.
   name: nasflow-async
 root:
   dag:
     tasks:
-      drive:
-        cachingOptions: {}
-        componentRef:
-          name: comp-drive
-        dependentTasks:
-        - prepare
-        inputs:
-          parameters:
-            base_image:
-              runtimeValue:
-                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-            claim:
-              taskOutputParameter:
-                outputParameterKey: claim
-                producerTask: prepare
-            pipelinechannel--image:
-              componentInputParameter: image
-            pod_template:
-              componentInputParameter: pod_template
-            release:
-              componentInputParameter: release
-            search:
-              taskOutputParameter:
-                outputParameterKey: search
-                producerTask: prepare
-        retryPolicy:
-          backoffDuration: 30s
-          backoffFactor: 1.0
-          backoffMaxDuration: 2592000s
-          maxRetryCount: 20
-          policy: POLICY_ALWAYS
-        taskInfo:
-          name: drive
-      finish:
-        cachingOptions: {}
-        componentRef:
-          name: comp-finish
-        dependentTasks:
-        - drive
-        - prepare
-        inputs:
-          parameters:
-            base_image:
-              runtimeValue:
-                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-            claim:
-              taskOutputParameter:
-                outputParameterKey: claim
-                producerTask: prepare
-            pipelinechannel--image:
-              componentInputParameter: image
-            search:
-              taskOutputParameter:
-                outputParameterKey: search
-                producerTask: prepare
-        taskInfo:
-          name: finish
       prepare:
         cachingOptions: {}
         componentRef:
@@ -189,6 +335,32 @@ root:
                 constant: any
         taskInfo:
           name: prepare
+      search-as-jobs:
+        cachingOptions: {}
+        componentRef:
+          name: comp-search-as-jobs
+        dependentTasks:
+        - prepare
+        inputs:
+          parameters:
+            claim:
+              taskOutputParameter:
+                outputParameterKey: claim
+                producerTask: prepare
+            image:
+              componentInputParameter: image
+            pod_template:
+              componentInputParameter: pod_template
+            release:
+              componentInputParameter: release
+            search:
+              taskOutputParameter:
+                outputParameterKey: search
+                producerTask: prepare
+            secret:
+              componentInputParameter: secret
+        taskInfo:
+          name: search-as-jobs
   inputDefinitions:
     parameters:
       image:
@@ -216,22 +388,24 @@ platforms:
   kubernetes:
     deploymentSpec:
       executors:
-        exec-drive:
+        exec-confirm:
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ENDPOINT_URL
-              secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: NASFLOW_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: NASFLOW_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: NASFLOW_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_REGION
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_S3
+              secretKey: AWS_ENDPOINT_URL_S3
+            - envVar: NASFLOW_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: NASFLOW_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: NASFLOW_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
-            - envVar: AWS_ENDPOINT_URL_STS
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_STS
               secretKey: AWS_ENDPOINT_URL_STS
             - envVar: NASFLOW_S3_CA
               secretKey: NASFLOW_S3_CA
@@ -242,22 +416,52 @@ platforms:
             optional: true
             secretNameParameter:
               componentInputParameter: secret
+        exec-drive:
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: NASFLOW_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: NASFLOW_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: NASFLOW_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_S3
+              secretKey: AWS_ENDPOINT_URL_S3
+            - envVar: NASFLOW_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: NASFLOW_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: NASFLOW_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_STS
+              secretKey: AWS_ENDPOINT_URL_STS
+            - envVar: NASFLOW_S3_CA
+              secretKey: NASFLOW_S3_CA
+            - envVar: NASFLOW_S3_IDENTITY
+              secretKey: NASFLOW_S3_IDENTITY
+            - envVar: NASFLOW_S3_PATIENCE
+              secretKey: NASFLOW_S3_PATIENCE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: pipelinechannel--secret
         exec-finish:
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ENDPOINT_URL
-              secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: NASFLOW_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: NASFLOW_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: NASFLOW_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_REGION
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_S3
+              secretKey: AWS_ENDPOINT_URL_S3
+            - envVar: NASFLOW_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: NASFLOW_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: NASFLOW_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
-            - envVar: AWS_ENDPOINT_URL_STS
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_STS
               secretKey: AWS_ENDPOINT_URL_STS
             - envVar: NASFLOW_S3_CA
               secretKey: NASFLOW_S3_CA
@@ -271,19 +475,21 @@ platforms:
         exec-prepare:
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ENDPOINT_URL
-              secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: NASFLOW_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: NASFLOW_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: NASFLOW_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_REGION
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_S3
+              secretKey: AWS_ENDPOINT_URL_S3
+            - envVar: NASFLOW_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: NASFLOW_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: NASFLOW_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
-            - envVar: AWS_ENDPOINT_URL_STS
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_STS
               secretKey: AWS_ENDPOINT_URL_STS
             - envVar: NASFLOW_S3_CA
               secretKey: NASFLOW_S3_CA

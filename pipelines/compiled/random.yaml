@@ -120,11 +120,10 @@ components:
               ticket:
                 componentInputParameter: ticket
           retryPolicy:
-            backoffDuration: 30s
+            backoffDuration: 10s
             backoffFactor: 1.0
             backoffMaxDuration: 2592000s
             maxRetryCount: 2
-            policy: POLICY_ALWAYS
           taskInfo:
             name: train
     inputDefinitions:
@@ -205,6 +204,14 @@ components:
           parameterType: LIST
         tolerations:
           parameterType: LIST
+  comp-confirm:
+    executorLabel: exec-confirm
+    inputDefinitions:
+      parameters:
+        claim:
+          parameterType: STRING
+        search:
+          parameterType: STRING
   comp-controller:
     executorLabel: exec-controller
     inputDefinitions:
@@ -402,11 +409,10 @@ components:
               search:
                 componentInputParameter: search
           retryPolicy:
-            backoffDuration: 30s
+            backoffDuration: 10s
             backoffFactor: 1.0
             backoffMaxDuration: 2592000s
             maxRetryCount: 2
-            policy: POLICY_ALWAYS
           taskInfo:
             name: controller
     inputDefinitions:
@@ -449,6 +455,103 @@ components:
           parameterType: LIST
         search:
           parameterType: STRING
+  comp-search-in-rounds:
+    dag:
+      tasks:
+        all-rounds:
+          cachingOptions: {}
+          componentRef:
+            name: comp-all-rounds
+          inputs:
+            parameters:
+              claim:
+                componentInputParameter: claim
+              cpu:
+                componentInputParameter: cpu
+              gpu_resource:
+                componentInputParameter: gpu_resource
+              gpus:
+                componentInputParameter: gpus
+              image:
+                componentInputParameter: image
+              memory:
+                componentInputParameter: memory
+              node_selector:
+                componentInputParameter: node_selector
+              rounds:
+                componentInputParameter: rounds
+              search:
+                componentInputParameter: search
+              secret:
+                componentInputParameter: secret
+              tolerations:
+                componentInputParameter: tolerations
+          taskInfo:
+            name: all-rounds
+        confirm:
+          cachingOptions: {}
+          componentRef:
+            name: comp-confirm
+          dependentTasks:
+          - all-rounds
+          inputs:
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              claim:
+                componentInputParameter: claim
+              pipelinechannel--image:
+                componentInputParameter: image
+              search:
+                componentInputParameter: search
+          taskInfo:
+            name: confirm
+        finish:
+          cachingOptions: {}
+          componentRef:
+            name: comp-finish
+          dependentTasks:
+          - all-rounds
+          inputs:
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              claim:
+                componentInputParameter: claim
+              pipelinechannel--image:
+                componentInputParameter: image
+              search:
+                componentInputParameter: search
+          taskInfo:
+            name: finish
+          triggerPolicy:
+            strategy: ALL_UPSTREAM_TASKS_COMPLETED
+    inputDefinitions:
+      parameters:
+        claim:
+          parameterType: STRING
+        cpu:
+          parameterType: STRING
+        gpu_resource:
+          parameterType: STRING
+        gpus:
+          parameterType: STRING
+        image:
+          parameterType: STRING
+        memory:
+          parameterType: STRING
+        node_selector:
+          parameterType: STRUCT
+        rounds:
+          parameterType: LIST
+        search:
+          parameterType: STRING
+        secret:
+          parameterType: STRING
+        tolerations:
+          parameterType: LIST
   comp-train:
     executorLabel: exec-train
     inputDefinitions:
@@ -459,6 +562,22 @@ components:
           parameterType: STRING
 deploymentSpec:
   executors:
+    exec-confirm:
+      container:
+        args:
+        - '{{$.inputs.parameters[''search'']}}'
+        - '{{$.inputs.parameters[''claim'']}}'
+        command:
+        - nasflow
+        - container
+        - finish
+        - --
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.1
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 100m
+          resourceMemoryRequest: 1Gi
     exec-controller:
       container:
         args:
@@ -471,6 +590,11 @@ deploymentSpec:
         - controller
         - --
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.1
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 100m
+          resourceMemoryRequest: 1Gi
     exec-finish:
       container:
         args:
@@ -486,6 +610,11 @@ deploymentSpec:
         - finish
         - --
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.1
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 100m
+          resourceMemoryRequest: 1Gi
     exec-prepare:
       container:
         args:
@@ -501,6 +630,11 @@ deploymentSpec:
         - prepare
         - --
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.1
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 100m
+          resourceMemoryRequest: 1Gi
     exec-train:
       container:
         args:
@@ -526,10 +660,30 @@ pipelineInfo:
 root:
   dag:
     tasks:
-      all-rounds:
+      prepare:
         cachingOptions: {}
         componentRef:
-          name: comp-all-rounds
+          name: comp-prepare
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            spec:
+              componentInputParameter: spec
+            store:
+              componentInputParameter: store
+            strategies:
+              runtimeValue:
+                constant: random
+        taskInfo:
+          name: prepare
+      search-in-rounds:
+        cachingOptions: {}
+        componentRef:
+          name: comp-search-in-rounds
         dependentTasks:
         - prepare
         inputs:
@@ -563,51 +717,7 @@ root:
             tolerations:
               componentInputParameter: tolerations
         taskInfo:
-          name: all-rounds
-      finish:
-        cachingOptions: {}
-        componentRef:
-          name: comp-finish
-        dependentTasks:
-        - all-rounds
-        - prepare
-        inputs:
-          parameters:
-            base_image:
-              runtimeValue:
-                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-            claim:
-              taskOutputParameter:
-                outputParameterKey: claim
-                producerTask: prepare
-            pipelinechannel--image:
-              componentInputParameter: image
-            search:
-              taskOutputParameter:
-                outputParameterKey: search
-                producerTask: prepare
-        taskInfo:
-          name: finish
-      prepare:
-        cachingOptions: {}
-        componentRef:
-          name: comp-prepare
-        inputs:
-          parameters:
-            base_image:
-              runtimeValue:
-                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-            pipelinechannel--image:
-              componentInputParameter: image
-            spec:
-              componentInputParameter: spec
-            store:
-              componentInputParameter: store
-            strategies:
-              runtimeValue:
-                constant: random
-        taskInfo:
-          name: prepare
+          name: search-in-rounds
   inputDefinitions:
     parameters:
       cpu:
@@ -651,22 +761,52 @@ platforms:
   kubernetes:
     deploymentSpec:
       executors:
+        exec-confirm:
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: NASFLOW_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: NASFLOW_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: NASFLOW_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_S3
+              secretKey: AWS_ENDPOINT_URL_S3
+            - envVar: NASFLOW_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: NASFLOW_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: NASFLOW_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_STS
+              secretKey: AWS_ENDPOINT_URL_STS
+            - envVar: NASFLOW_S3_CA
+              secretKey: NASFLOW_S3_CA
+            - envVar: NASFLOW_S3_IDENTITY
+              secretKey: NASFLOW_S3_IDENTITY
+            - envVar: NASFLOW_S3_PATIENCE
+              secretKey: NASFLOW_S3_PATIENCE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
         exec-controller:
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ENDPOINT_URL
-              secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: NASFLOW_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: NASFLOW_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: NASFLOW_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_REGION
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_S3
+              secretKey: AWS_ENDPOINT_URL_S3
+            - envVar: NASFLOW_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: NASFLOW_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: NASFLOW_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
-            - envVar: AWS_ENDPOINT_URL_STS
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_STS
               secretKey: AWS_ENDPOINT_URL_STS
             - envVar: NASFLOW_S3_CA
               secretKey: NASFLOW_S3_CA
@@ -680,19 +820,21 @@ platforms:
         exec-finish:
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ENDPOINT_URL
-              secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: NASFLOW_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: NASFLOW_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: NASFLOW_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_REGION
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_S3
+              secretKey: AWS_ENDPOINT_URL_S3
+            - envVar: NASFLOW_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: NASFLOW_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: NASFLOW_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
-            - envVar: AWS_ENDPOINT_URL_STS
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_STS
               secretKey: AWS_ENDPOINT_URL_STS
             - envVar: NASFLOW_S3_CA
               secretKey: NASFLOW_S3_CA
@@ -706,19 +848,21 @@ platforms:
         exec-prepare:
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ENDPOINT_URL
-              secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: NASFLOW_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: NASFLOW_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: NASFLOW_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_REGION
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_S3
+              secretKey: AWS_ENDPOINT_URL_S3
+            - envVar: NASFLOW_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: NASFLOW_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: NASFLOW_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
-            - envVar: AWS_ENDPOINT_URL_STS
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_STS
               secretKey: AWS_ENDPOINT_URL_STS
             - envVar: NASFLOW_S3_CA
               secretKey: NASFLOW_S3_CA
@@ -735,19 +879,21 @@ platforms:
               componentInputParameter: node_selector
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ENDPOINT_URL
-              secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: NASFLOW_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: NASFLOW_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: NASFLOW_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_REGION
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_S3
+              secretKey: AWS_ENDPOINT_URL_S3
+            - envVar: NASFLOW_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: NASFLOW_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: NASFLOW_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
-            - envVar: AWS_ENDPOINT_URL_STS
+            - envVar: NASFLOW_AWS_ENDPOINT_URL_STS
               secretKey: AWS_ENDPOINT_URL_STS
             - envVar: NASFLOW_S3_CA
               secretKey: NASFLOW_S3_CA

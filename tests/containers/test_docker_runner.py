@@ -38,13 +38,13 @@ def test_the_all_three_pipeline_in_containers(request, monkeypatch, tmp_path):
     removing = ContainerCollection.run
     monkeypatch.setattr(ContainerCollection, "run", run)
     # The runner ignores secrets, and makes the folders for outputs as the user who runs it.
-    secret = {key: value for key, value in os.environ.items() if key.startswith("AWS_")}
+    secret = {f"NASFLOW_{key}": value for key, value in os.environ.items() if key.startswith("AWS_")}
     runner = local.DockerRunner(environment=secret, network_mode="host", user=str(os.getuid()))
     local.init(runner, pipeline_root=str(tmp_path))
     # KFP's backend fills in an image that is a parameter, but this runner does not.
     image, text = os.environ["NASFLOW_TEST_IMAGE"], (ROOT / "pipelines/compiled/all.yaml").read_text()
     text, count = re.subn(r"image: '\{\{.+\}\}'", f"image: {image}", text)
-    assert count == 4
+    assert count == 5
     components.load_component_from_text(text)(spec=SPEC, store=bucket, image=image)
 
     trials = nasflow_json("trials", f"{bucket}/contained")

@@ -29,7 +29,7 @@ class Compiled:
             self.tasks[(*path, name)] = task
             inputs = {key: self.resolve(source, scope) for key, source in task["inputs"]["parameters"].items()}
             if iterator := task.get("parameterIterator"):
-                inputs[iterator["itemInput"]] = f"each of {inputs[iterator['items']['inputParameter']]}"
+                inputs[iterator["itemInput"]] = f"each of {inputs.get(iterator['items'].get('inputParameter'))}"
             inner = self.spec["components"][task["componentRef"]["name"]]
             if "dag" in inner:
                 self.walk(inner, inputs, (*path, name))
@@ -83,13 +83,15 @@ def test_a_child_gets_its_resources_and_placement_from_the_run(compiled):
 
 
 def test_every_container_gets_the_image_and_the_secret_and_only_a_child_a_gpu(compiled):
-    assert set(compiled.pods) == {"prepare", "controller", "train", "finish"}
+    assert set(compiled.pods) == {"prepare", "controller", "train", "finish", "confirm"}
     for name, pod in compiled.pods.items():
         (secret,) = pod["secretAsEnv"]
         assert (pod["image"], secret["secretNameParameter"]) == ("<image>", "<secret>")
-        assert {"AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"} <= {
-            key["envVar"] for key in secret["keyToEnv"] if key["envVar"] == key["secretKey"]
-        }
+        variables = {key["secretKey"]: key["envVar"] for key in secret["keyToEnv"]}
+        for key in ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
+            assert variables[key] == f"NASFLOW_{key}"
+        assert all(variable.startswith("NASFLOW_") for variable in variables.values()), "KFP's launcher reads AWS_*"
+        assert {"resourceCpuRequest", "resourceMemoryRequest"} <= pod["resources"].keys()
         assert ("accelerator" in pod.get("resources", {})) == (name == "train")
 
 
@@ -98,7 +100,7 @@ def test_each_pipeline_fixes_its_strategies(compiled):
 
 
 def test_nothing_is_cached(compiled):
-    assert len(compiled.tasks) == 10
+    assert len(compiled.tasks) == 12
     assert [path for path, task in compiled.tasks.items() if task.get("cachingOptions", {}).get("enableCache")] == []
 
 
@@ -106,20 +108,27 @@ def test_only_the_tasks_of_a_round_are_retried(compiled):
     assert {path[-1] for path, task in compiled.tasks.items() if "retryPolicy" in task} == {"controller", "train"}
 
 
-def test_rounds_run_in_order_children_at_once_and_finish_last(compiled):
+def test_rounds_run_in_order_and_children_at_once(compiled):
     loops = {path[-2]: task for path, task in compiled.tasks.items() if "parameterIterator" in task}
     assert loops["all-rounds"]["iteratorPolicy"] == {"parallelismLimit": 1}
     assert "iteratorPolicy" not in loops["children"]
-    assert "all-rounds" in compiled.tasks[("finish",)]["dependentTasks"]
 
 
-def test_the_asynchronous_pipeline_is_three_plain_pods_and_only_the_controller_is_retried():
+@pytest.mark.parametrize(("name", "loop"), [("all", "all-rounds"), ("async", "all-turns")])
+def test_finish_alone_runs_after_a_failure_and_only_after_the_loop(name, loop):
+    tasks = {path[-1]: task for path, task in Compiled(name).tasks.items()}
+    policies = {name: task["triggerPolicy"] for name, task in tasks.items() if "triggerPolicy" in task}
+    assert policies == {"finish": {"strategy": "ALL_UPSTREAM_TASKS_COMPLETED"}}
+    assert tasks["finish"]["dependentTasks"] == tasks["confirm"]["dependentTasks"] == [loop]
+
+
+def test_the_asynchronous_pipeline_gives_drive_several_turns_and_no_task_a_gpu():
     compiled = Compiled("async")
     assert compiled.pods["drive"]["args"] == ["prepare.search", "prepare.claim", "<release>", "<pod_template>"]
     for pod in compiled.pods.values():
         assert (pod["image"], pod["secretAsEnv"][0]["secretNameParameter"]) == ("<image>", "<secret>")
-        assert "resources" not in pod
-    retried = {name: "retryPolicy" in task for (name,), task in compiled.tasks.items()}
-    assert retried == {"prepare": False, "drive": True, "finish": False}
-    assert "drive" in compiled.tasks[("finish",)]["dependentTasks"]
+        assert (pod["resources"]["resourceMemoryRequest"], "accelerator" in pod["resources"]) == ("1Gi", False)
+    assert [path[-1] for path, task in compiled.tasks.items() if "retryPolicy" in task] == ["drive"]
+    (loop,) = (task for task in compiled.tasks.values() if "parameterIterator" in task)
+    assert loop["iteratorPolicy"] == {"parallelismLimit": 1}
     assert not any(task.get("cachingOptions", {}).get("enableCache") for task in compiled.tasks.values())

@@ -21,7 +21,7 @@ def test_the_all_three_pipeline_on_s3_gives_the_trials_of_a_local_run(run_pipeli
     assert trials == outcomes(tmp_path / "tiny")
     assert {trial["strategy"] for trial in trials} == {"rl", "ga", "random", "grid", "final"}
 
-    (finish,) = (tmp_path / "kfp").glob("*/finish")
+    (finish,) = (tmp_path / "kfp").rglob("finish")
     published = json.loads((finish / "executor_output.json").read_text())["artifacts"]["metrics"]["artifacts"][0]
     card = json.loads((finish / "model/model.json").read_text())
     assert published["metadata"]["test_accuracy"] == card["scores"]["test"] == trials[-1]["test"]
