@@ -21,8 +21,8 @@ store:
   bundled:
     # Run SeaweedFS on a volume. Turn it off to use an existing S3 or MinIO server.
     enabled: true
-    # SeaweedFS's image.
-    image: chrislusf/seaweedfs:4.18
+    # SeaweedFS's image. CRI-O needs the registry in the name.
+    image: docker.io/chrislusf/seaweedfs:4.18
     # The volume, which `helm uninstall` keeps. An empty class is the cluster's default.
     size: 20Gi
     storageClass: ""
@@ -86,6 +86,7 @@ serviceAccount:
   annotations: {}
 
 # Of every pod. With each container's fixed settings it meets the restricted Pod Security level.
+# OpenShift assigns its own ids, so set runAsUser and runAsGroup to null there.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import pytest
@@ -48,6 +49,15 @@ def test_the_api_server_accepts_it_at_the_restricted_level(cluster, settings):
     arguments = ["apply", "--server-side", "--force-conflicts", "--dry-run=server", "--filename=-"]
     accepted = cluster.kubectl(*arguments, input=rendered.replace("nasflow-check", "other-check"))
     assert ("job.batch/nasflow-upload" in accepted) == ("kfp.upload.enabled=true" in settings)
+
+
+@pytest.mark.quick
+def test_the_chart_suits_kueue_cri_o_and_openshift(kubeconfig):
+    usual = template().stdout
+    assert 'image: "docker.io/chrislusf/seaweedfs:' in usual
+    assert '"nvidia.com/gpu": "1"' in usual and '"nvidia.com/gpu":' not in template("worker.gpus=0").stdout
+    openshift = template("podSecurityContext.runAsUser=null", "podSecurityContext.runAsGroup=null").stdout
+    assert "runAsNonRoot" in openshift and not re.search('65532|fsGroup"', openshift)
 
 
 @pytest.mark.quick

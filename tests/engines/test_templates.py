@@ -58,6 +58,26 @@ spec:
     assert wanted.items() <= job["metadata"]["labels"].items() == pod["metadata"]["labels"].items()
 
 
+def every_job(changes):
+    jobs = SearchJobs(RELEASE, "s3://bucket/demo")
+    return (
+        jobs.child(Bundle([TICKET]), changes),
+        jobs.controller("1", "", changes),
+        jobs.preparation("", "", "", changes),
+    )
+
+
+def test_no_job_has_the_label_by_which_argo_cd_would_prune_it():
+    for job in every_job({"metadata": {"labels": {"app.kubernetes.io/instance": "nasflow"}}}):
+        assert "app.kubernetes.io/instance" not in job["metadata"]["labels"]
+
+
+def test_no_gpus_means_that_the_resource_is_not_named():
+    template = in_container(resources={"requests": {"amd.com/gpu": 0, "cpu": "0"}})
+    for job in every_job(changes_from_flags(template, None, 0, RELEASE)):
+        assert job["spec"]["template"]["spec"]["containers"][0]["resources"] == {"requests": {"cpu": "0"}, "limits": {}}
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

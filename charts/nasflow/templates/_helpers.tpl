@@ -89,7 +89,8 @@ spec:
 
 {{- define "nasflow.workerPod" -}}
 {{- $worker := .Values.worker }}
-{{- $limits := dict "cpu" (toString $worker.cpu) "memory" $worker.memory $worker.gpuResource (toString $worker.gpus) }}
+{{- $limits := dict "cpu" (toString $worker.cpu) "memory" $worker.memory }}
+{{- if $worker.gpus }}{{ $_ := set $limits $worker.gpuResource (toString $worker.gpus) }}{{ end }}
 {{- $account := printf "%s-worker" .Release.Name }}
 {{- $image := include "nasflow.workerImage" . }}
 {{- $pod := include "nasflow.pod" (dict "root" . "account" $account "image" $image "resources" (dict "limits" $limits)) | fromYaml }}

@@ -12,8 +12,11 @@ from nasflow.search.tickets import Bundle, Ticket
 
 SEARCH_LABEL = "nasflow/search"
 COMPONENT_LABEL = "app.kubernetes.io/component"
+INSTANCE_LABEL = "app.kubernetes.io/instance"
 TICKET_ANNOTATION = "nasflow/ticket"
 CONTROLLER_RESTARTS = 300
+LOST_NODE_TAINTS = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
+LOST_NODE_SECONDS = 15
 NO_SIDECARS = {
     "labels": {"sidecar.istio.io/inject": "false"},
     "annotations": {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"},
@@ -57,6 +60,12 @@ class SearchJobs:
     def controller(self, claim: str, worker_changes: str, changes: Object) -> Object:
         command = ["drive", "--", self.address, claim, self.release.name, worker_changes]
         pod = pod_template(self.release.settings.controller, changes)
+        # GPUs would idle through the default of 5 minutes, and replacing a controller that lives on is safe.
+        tolerations = [
+            {"key": taint, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": LOST_NODE_SECONDS}
+            for taint in LOST_NODE_TAINTS
+        ]
+        pod = merged(pod, {"spec": {"tolerations": tolerations}})
         job = self._job(self.controller_name(claim), "controller", pod, command)
         # No pod failure policy: with one, a pod on a dead node is not replaced until the node is removed.
         job["spec"]["backoffLimit"] = CONTROLLER_RESTARTS
@@ -94,11 +103,12 @@ class SearchJobs:
         pod = merged(pod, in_container(command=["nasflow", "container"], args=arguments))
         pod = merged({"metadata": NO_SIDECARS}, merged(pod, {"metadata": {"labels": labels}}))
         pod["spec"] = pod["spec"] | {"restartPolicy": "Never"}
+        # A queue such as Kueue looks for its label on the Job. Argo CD would prune a Job with the instance label.
+        job_labels = {key: value for key, value in pod["metadata"]["labels"].items() if key != INSTANCE_LABEL}
         return {
             "apiVersion": "batch/v1",
             "kind": "Job",
-            # A queue such as Kueue looks for its label on the Job.
-            "metadata": {"name": name, "labels": pod["metadata"]["labels"]},
+            "metadata": {"name": name, "labels": job_labels},
             "spec": {"backoffLimit": 0, "ttlSecondsAfterFinished": self.seconds.kept, "template": pod},
         }
 

@@ -45,7 +45,16 @@ def in_container(**fields: Any) -> Object:
 
 
 def pod_template(role: Role, changes: Object) -> Object:
-    return dict(merged(merged(role.pod, role.changes), changes))
+    """Merge the user's changes into the chart's pod, and drop each device of which it asks for none."""
+    pod = merged(merged(role.pod, role.changes), changes)
+    resources = pod["spec"]["containers"][0].get("resources")
+    # Kueue does not admit a pod that names a resource which its queue lacks, even with an amount of 0.
+    unused = {
+        kind: {name: None for name, amount in amounts.items() if "/" in name and str(amount) == "0"}
+        for kind, amounts in (resources.items() if isinstance(resources, dict) else ())
+        if isinstance(amounts, dict)
+    }
+    return dict(merged(pod, in_container(resources=unused)) if unused else pod)
 
 
 def changes_from_flags(template: Object, image: str | None, gpus: int | None, release: Release | None) -> Object:
