@@ -15,7 +15,8 @@ PARAMETER_TYPES = {"STRING": str, "STRUCT": dict, "LIST": list}
 
 
 class RefusalError(Exception):
-    pass
+    def __init__(self, code, message, key="message"):
+        self.code, self.body = code, {key: message}
 
 
 def check_model(body, model):
@@ -50,7 +51,7 @@ class KfpServer(ThreadingHTTPServer):
         self.host = f"http://127.0.0.1:{self.server_port}/pipeline"
         self.credential = None  # (header, value); with it the server is in multi-user mode
         self.experiments, self.runs, self.pipelines, self.versions = [], [], [], []
-        self.refuses_runs = False
+        self.refuses_runs = self.refuses_uploads = False
 
     def answer(self, method, path, query, body):
         match method, path:
@@ -73,6 +74,8 @@ class KfpServer(ThreadingHTTPServer):
             case "POST", ["runs", id] if id.endswith(":terminate"):
                 self.runs[int(id.partition(":")[0])]["state"] = "CANCELED"
                 return {}
+            case "POST", ["pipelines", "upload" | "upload_version"] if self.refuses_uploads:
+                raise RefusalError(400, "unknown template format", "error_message")
             case "POST", ["pipelines", "upload"]:
                 check_pipeline(*body)
                 return added(self.pipelines, query, "pipeline_id")
@@ -116,7 +119,7 @@ class Handler(BaseHTTPRequestHandler):
                 self.server.answer(self.command, url.path.split("/")[4:], dict(parse_qsl(url.query)), body),
             )
         except RefusalError as error:
-            code, answer = error.args[0], {"message": error.args[1]}
+            code, answer = error.code, error.body
         except Exception as error:
             code, answer = 400, {"message": f"not a valid request: {error!r}"}
         self.send(code, json.dumps(answer).encode(), "application/json")

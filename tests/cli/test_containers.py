@@ -27,6 +27,19 @@ def test_finish_fails_if_work_remains_and_a_resubmission_takes_over(tmp_path):
     assert json.loads(tickets.read_text())[0].startswith(f"trial-0@{second_claim}")
 
 
+def test_a_search_too_large_for_rounds_is_refused_before_anything_is_stored(tmp_path):
+    spec, outputs = "{name: a, data: {source: digits}, budget: {children: 400, parallel: 8}}", [tmp_path / "out"] * 3
+    refused = nasflow("container", "prepare", spec, tmp_path, "random", *outputs, code=2).stderr
+    assert "too many for one workflow; use the pipeline nasflow-async" in refused
+    assert list(tmp_path.iterdir()) == []
+    nasflow("container", "prepare", spec, tmp_path, "any", *outputs)
+
+
+def test_a_spec_that_lost_its_line_breaks_is_told_what_to_paste(tmp_path):
+    spec = " ".join(TINY.removeprefix("---").split())
+    assert "drops line breaks" in nasflow("container", "prepare", spec, tmp_path, "rl", *[tmp_path] * 3, code=2).stderr
+
+
 @pytest.mark.parametrize(("has_device", "is_refused"), [(True, True), (False, False)])
 def test_a_child_does_not_hold_a_gpu_that_it_cannot_use(tmp_path, monkeypatch, has_device, is_refused):
     store = Simulation(tmp_path, make_spec()).store

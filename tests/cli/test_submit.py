@@ -1,12 +1,17 @@
 """`submit` and `cancel` with a real S3 server and a stand-in for KFP's. tests/cluster/ has the rest."""
 
 import json
+import re
 import shutil
 
 import numpy as np
 import pytest
+import yaml
 
-from nasflow.engines.remote.submit import round_pipeline
+from nasflow.engines.remote.parameters import round_pipeline
+from nasflow.search.controller import Controller
+from nasflow.search.journal import Journal
+from nasflow.search.records import read_manifest
 from nasflow.store import open_store
 from tests.helpers import idx_bytes, make_spec, nasflow, nasflow_json
 
@@ -41,13 +46,14 @@ def test_local_data_is_uploaded_and_the_submitted_run_finishes_without_it(
     (run,) = kfp_server.runs
     parameters = run["runtime_config"]["parameters"]
     assert (pipeline_of(run), parameters["image"], parameters["gpus"]) == ("random", "registry/nasflow:1", "0")
+    assert parameters["gpu_resource"] == "", "so that the children do not name it"
     run_pipeline("random", **parameters)
     assert nasflow_json("status", f"{bucket}/mine", "--wait")["state"] == "finished"
 
 
 @pytest.mark.parametrize(
     ("change", "pipeline"),
-    [("budget.children=100", "all"), ("budget.children=4000", "async"), ("budget.mode=async", "async")],
+    [("budget.children=40", "all"), ("budget.children=100", "async"), ("budget.mode=async", "async")],
 )
 def test_a_search_too_large_for_one_workflow_gets_the_asynchronous_pipeline(submit, kfp_server, change, pipeline):
     assert ("asynchronous" in submit("--set=budget.parallel=8", "--set", change).stderr) == (pipeline == "async")
@@ -111,6 +117,38 @@ def test_a_run_that_was_cancelled_before_it_began_stays_cancelled(submit, kfp_se
     assert nasflow_json("status", f"{bucket}/demo")["state"] == "cancelled"
     nasflow("container", "prepare", f"{bucket}/demo", bucket, "any", *outputs)
     assert nasflow_json("status", f"{bucket}/demo")["state"] == "running"
+
+
+def test_a_failed_search_is_submitted_again_while_its_run_winds_down(submit, kfp_server, bucket):
+    submit()
+    store = open_store(f"{bucket}/demo")
+    Controller(read_manifest(store), Journal(store)).give_up("no child can run")
+    submit()
+    assert [run["state"] for run in kfp_server.runs] == ["PENDING"] * 2
+
+
+def test_a_dry_run_prints_the_request_with_no_secret_and_creates_nothing(submit, kfp_server, bucket, tmp_path):
+    (template := tmp_path / "pod.yaml").write_text(
+        "spec: {containers: [{name: nasflow, env: [{name: A, value: hunter2}]}]}"
+    )
+    done = submit("--dry-run", "--pod-template", template, "--token=hunter2")
+    assert yaml.safe_load(done.stdout)["run"]["pipeline"] == "nasflow-async"
+    assert ("(hidden)" in done.stdout, re.search("hunter2|not-a-real-secret", done.stdout + done.stderr)) == (
+        True,
+        None,
+    )
+    planned = json.loads(submit("--dry-run", "--json").stdout)
+    assert (kfp_server.experiments, kfp_server.runs, open_store(bucket).keys("")) == ([], [], [])
+
+    submit()
+    (run,) = kfp_server.runs
+    sent = run["runtime_config"]["parameters"] | {"spec": f"{bucket}/demo@000001-00000000"}
+    assert (planned["run"]["pipeline"], planned["run"]["parameters"]) == (f"nasflow-{pipeline_of(run)}", sent)
+
+
+def test_a_refused_upload_says_why(kfp_server):
+    kfp_server.refuses_uploads = True
+    assert "unknown template format" in nasflow("container", "upload", kfp_server.host, code=2).stderr
 
 
 def test_a_refused_run_is_not_left_running(submit, kfp_server, bucket):

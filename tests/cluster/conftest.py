@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from tests.cluster.namespace import GPU, IMAGE, Namespace
+from tests.cluster.namespace import GPU, IMAGE, Namespace, is_spare
 
 
 @pytest.fixture(scope="session")
@@ -21,7 +21,7 @@ def kubeconfig():
 def gpus(kubeconfig, tmp_path_factory):
     """How many the cluster has. One with none gets two stand-ins: the scheduler counts them, but no device exists."""
     admin = Namespace(kubeconfig, "default", tmp_path_factory.mktemp("admin"))
-    nodes = admin.get("nodes")
+    nodes = [node for node in admin.get("nodes") if not is_spare(node)]
     if count := sum(int(node["status"]["capacity"].get(GPU, 0)) for node in nodes):
         yield count
         return

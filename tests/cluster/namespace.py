@@ -12,15 +12,18 @@ from tests.helpers import ROOT, nasflow
 
 GPU = "nvidia.com/gpu"
 IMAGE = os.environ.get("NASFLOW_TEST_IMAGE", "")
+# On the node's own loopback, so that no registry is asked.
+WRONG_IMAGE = "localhost:1/no-such-image:1"
+ENDLESS = {"training": {"epochs": 100_000}}
 CHILDREN = "app.kubernetes.io/component=worker"
 CONTROLLERS = "app.kubernetes.io/component=controller"
 
 
-def until(condition, seconds=120):
+def until(condition, seconds=120, pause=0.5):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"waited {seconds} s in vain"
-        time.sleep(0.5)
+        time.sleep(pause)
     return value
 
 
@@ -145,3 +148,7 @@ def most_at_once(events, counts):
         present[event["object"]["metadata"]["name"]] = event["type"] != "DELETED" and counts(event["object"])
         most = max(most, sum(present.values()))
     return most
+
+
+def is_spare(node):
+    return any(taint["key"] == "spare" for taint in node["spec"].get("taints", []))

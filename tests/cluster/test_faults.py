@@ -10,11 +10,7 @@ import pytest
 
 from nasflow.store import open_store
 from tests import helpers
-from tests.cluster.namespace import CHILDREN, CONTROLLERS, IMAGE, until
-
-ENDLESS = {"training": {"epochs": 100_000}}
-# On the node's own loopback, so that no registry is asked.
-WRONG_IMAGE = "localhost:1/no-such-image:1"
+from tests.cluster.namespace import CHILDREN, CONTROLLERS, ENDLESS, IMAGE, WRONG_IMAGE, until
 
 
 @pytest.fixture

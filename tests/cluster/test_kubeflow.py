@@ -1,29 +1,202 @@
-"""Against a live KFP backend in the namespace `kubeflow`, as `make kind KFP=1` installs it."""
+"""Against the live KFP backend that NASFLOW_TEST_KFP_HOST names, as `make kind KFP=1` installs it."""
 
 import json
 import os
+from collections import Counter
+from pathlib import Path
 
 import pytest
+import yaml
+from PIL import Image
 
-from tests.cluster.namespace import Namespace
+from nasflow.engines.remote.kfp import Kfp
+from nasflow.errors import NasflowError
+from nasflow.store import open_store
+from tests import helpers
+from tests.cluster.kubeflow import Kubeflow, task_container, unique
+from tests.cluster.namespace import CHILDREN, ENDLESS, GPU, WRONG_IMAGE, until
+
+CIFAR_RECORD_BYTES = 3073
+ASYNC = {"budget": {"children": 2, "mode": "async"}}
+THREE_STRATEGIES = {
+    "strategies": [{"kind": "rl", "batch": 2}, {"kind": "ga", "population": 2}, "random"],
+    "budget": {"children": 2, "parallel": 6},
+    "training": {"epochs": 1},
+    "grid": {"lr": [0.02, 0.04]},
+    "final": {"epochs": 3},
+}
 
 
 @pytest.fixture(scope="module")
-def kubeflow(kubeconfig, gpus, tmp_path_factory):
+def installed(kubeconfig, gpus, tmp_path_factory):
     if not (host := os.environ.get("NASFLOW_TEST_KFP_HOST")):
-        pytest.skip("NO KFP BACKEND IS TESTED: run `make kind KFP=1`")
-    namespace = Namespace(kubeconfig, "kubeflow", tmp_path_factory.mktemp("kubeflow"))
-    namespace.user = kubeconfig
+        pytest.skip("NO KFP BACKEND IS TESTED: run `make kind KFP=1`, or set NASFLOW_TEST_KFP_HOST")
+    kubeflow = Kubeflow(kubeconfig, tmp_path_factory.mktemp("kubeflow"), host)
     # With no pod template, or `submit` would never choose rounds.
-    namespace.install("--set=kfp.upload.enabled=true,worker.cpu=0.5", "--set-json=worker.podTemplate={}")
-    yield namespace, host
-    namespace.run("helm", "uninstall", "nasflow")
+    kubeflow.install("--set=kfp.upload.enabled=true,worker.cpu=0.5", "--set-json=worker.podTemplate={}")
+    kubeflow.add_user()
+    yield kubeflow
+    kubeflow.run("helm", "uninstall", "nasflow")
+    kubeflow.kubectl("delete", "serviceaccount,rolebinding", "someone")
+
+
+@pytest.fixture
+def kubeflow(installed, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(installed.user))
+    return installed
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A tenth of CIFAR-10's first batch and of its test set, or the digits where there is no real data."""
+    if not (data := os.environ.get("NASFLOW_TEST_DATA")):
+        return "digits"
+    folder = tmp_path_factory.mktemp("cifar")
+    for name in ("data_batch_1.bin", "test_batch.bin"):
+        (folder / name).write_bytes(Path(data, "cifar-10-batches-bin", name).read_bytes()[: 1000 * CIFAR_RECORD_BYTES])
+    return str(folder)
+
+
+def of_search(name, objects):
+    return [each for each in objects if each["metadata"]["name"].startswith(name)]
+
+
+def assert_green_with_artifacts(kubeflow, run, name):
+    assert kubeflow.outcome(run) == "SUCCEEDED"
+    status, artifacts, folder = kubeflow.json("status", name), kubeflow.artifacts(run), kubeflow.folder / run
+    helpers.assert_counted_once(open_store(kubeflow.address(name)), status["trials"]["planned"])
+    assert (status["state"], status["trials"]["failed"]) == ("finished", 0)
+    assert f"<h1>{name}" in artifacts["report"].decode()
+    assert json.loads(artifacts["metrics"])["test_accuracy"] == status["winner"]["test"]
+    helpers.stored(folder, artifacts)
+    Image.new("RGB", (32, 32)).save(folder / "black.png")
+    (answer,) = helpers.nasflow_json("predict", folder / "model", folder / "black.png")
+    assert answer["label"] in status["data"]["classes"]
+
+
+def assert_three_strategies_on_gpus(kubeflow, name, children):
+    trials = kubeflow.json("trials", name)
+    assert Counter(trial["strategy"] for trial in trials) == {"rl": 2, "ga": 2, "random": 2, "grid": 2, "final": 1}
+    assert trials[-1]["test"] > 0.12
+    assert [child["resources"]["requests"][GPU] for child in children] == ["1"] * sum(
+        trial["reuses"] is None for trial in trials
+    )
+
+
+def test_the_hook_has_uploaded_each_pipeline_once(kubeflow):
+    def versions():
+        listed = kubeflow.api("pipelines?page_size=100")["pipelines"]
+        ours = {each["name"]: each["pipeline_id"] for each in listed if each["name"].startswith("nasflow-")}
+        return {name: kubeflow.api(f"pipelines/{id}/versions")["total_size"] for name, id in ours.items()}
+
+    before = versions()
+    assert before.keys() == {f"nasflow-{name}" for name in ("all", "async", "ga", "random", "rl", "surrogate")}
+    kubeflow.run("helm", "upgrade", "nasflow", helpers.ROOT / "charts/nasflow", "--reuse-values", "--wait")
+    assert versions() == before
+
+
+def test_a_refused_upload_says_why(kubeflow, tmp_path):
+    text = (helpers.ROOT / "pipelines/compiled/all.yaml").read_text()
+    (tmp_path / "later.yaml").write_text(text.replace("backoffFactor: 1.0", "policy: NO_SUCH_POLICY"))
+    with pytest.raises(NasflowError, match="unknown template format"):
+        Kfp(kubeflow.host).upload(unique("refused"), tmp_path / "later.yaml", None)
+
+
+def test_a_search_in_rounds(kubeflow, source):
+    name = unique("rounds")
+    run = kubeflow.start(name, data={"source": source}, **THREE_STRATEGIES)
+    assert_green_with_artifacts(kubeflow, run, name)
+    assert_three_strategies_on_gpus(kubeflow, name, map(task_container, kubeflow.tasks(run, "train")))
+
+
+def test_an_asynchronous_search(kubeflow, source):
+    name, keys = unique("async"), THREE_STRATEGIES | ASYNC
+    with kubeflow.recording("pods", CHILDREN) as events:
+        run = kubeflow.start(name, data={"source": source}, **keys)
+        assert_green_with_artifacts(kubeflow, run, name)
+    pods = [event["object"] for event in events if event["type"] == "ADDED"]
+    ours = [pod["spec"]["containers"][0] for pod in of_search(name, pods)]
+    assert_three_strategies_on_gpus(kubeflow, name, ours)
+
+
+def test_a_search_from_kfps_own_command_and_its_second_run_is_not_cached(kubeflow, source):
+    name = unique("all")
+    if source != "digits":
+        helpers.stored(kubeflow.address("cifar"), {path.name: path.read_bytes() for path in Path(source).iterdir()})
+        source = "s3://nasflow/runs/cifar"
+    # On one line, as the UI needs it.
+    spec = {"name": name, "data": {"source": source}, **THREE_STRATEGIES}
+    spec = yaml.safe_dump(spec, default_flow_style=True, width=10_000).strip()
+    run = kubeflow.start_with_kfp("all", spec)
+    assert_green_with_artifacts(kubeflow, run, name)
+    assert_three_strategies_on_gpus(kubeflow, name, map(task_container, kubeflow.tasks(run, "train")))
+
+    again = kubeflow.start_with_kfp("all", spec)
+    assert_green_with_artifacts(kubeflow, again, name)
+    assert [len(kubeflow.tasks(again, command)) for command in ("prepare", "train", "finish")] == [1, 0, 2]
+
+
+def test_a_deleted_child_and_a_killed_one(kubeflow):
+    name = unique("children")
+    run = kubeflow.start(name, training={"epochs": 20})
+    kubeflow.kubectl("delete", "pod", kubeflow.await_task(run, "train"))
+    kubeflow.kill(kubeflow.await_task(run, "train"))
+    assert_green_with_artifacts(kubeflow, run, name)
+    assert kubeflow.tasks(run, "train", "Failed")
+
+
+def test_a_deleted_drive_pod_and_a_killed_one(kubeflow):
+    name = unique("drive")
+    run = kubeflow.start(name, training={"epochs": 40}, **ASYNC)
+    until(lambda: of_search(name, kubeflow.running(CHILDREN)), 600, pause=2)
+    kubeflow.kubectl("delete", "pod", kubeflow.await_task(run, "drive"))
+    kubeflow.kill(kubeflow.await_task(run, "drive"))
+    assert_green_with_artifacts(kubeflow, run, name)
+    assert kubeflow.tasks(run, "drive", "Failed")
+
+
+def assert_no_pod_runs(kubeflow, run):
+    phases = {pod["status"]["phase"] for pod in kubeflow.get("pods", f"pipeline/runid={run}")}
+    assert phases <= {"Succeeded", "Failed"}
+
+
+def test_a_wrong_image_in_rounds_is_named_and_leaves_no_pod(kubeflow):
+    name = unique("image")
+    refused = kubeflow.submit(name, "--image", WRONG_IMAGE, code=2).stderr
+    assert f"cannot start: the image {WRONG_IMAGE} cannot be pulled" in refused
+    assert kubeflow.json("status", name)["state"] == "cancelled"
+    run = refused.partition("/runs/details/")[2].split()[0]
+    assert kubeflow.outcome(run) != "SUCCEEDED"
+    assert_no_pod_runs(kubeflow, run)
+
+
+def test_a_wrong_image_for_jobs_is_named_and_the_run_is_red(kubeflow):
+    name = unique("image")
+    run = kubeflow.start(name, "--image", WRONG_IMAGE, **ASYNC)
+    failed = kubeflow.nasflow("status", kubeflow.address(name), "--wait", code=1).stderr
+    assert f"error: no child can run: the image {WRONG_IMAGE} cannot be pulled" in failed
+    assert kubeflow.outcome(run) == "FAILED"
 
 
 @pytest.mark.parametrize("mode", ["rounds", "async"])
-def test_a_submitted_run_finishes(kubeflow, mode):
-    namespace, host = kubeflow
-    arguments = ["--host", host, "--namespace", "kubeflow", "--wait", "--json"]
-    done = namespace.submit(f"{mode}-{os.getpid()}", *arguments, budget={"children": 2, "mode": mode})
-    assert json.loads(done.stdout)["state"] == "finished"
-    assert ("asynchronous pipeline" in done.stderr) == (mode == "async")
+def test_cancel_frees_every_pod(kubeflow, mode):
+    name = unique("cancel")
+    run = kubeflow.start(name, budget={"children": 4, "parallel": 3, "mode": mode}, **ENDLESS)
+    until(lambda: of_search(name, kubeflow.running(CHILDREN)) or kubeflow.tasks(run, "train", "Running"), 600, pause=2)
+    kubeflow.nasflow("cancel", kubeflow.address(name), "--host", kubeflow.host)
+    assert of_search(name, kubeflow.get("jobs,pods", "nasflow/search")) == []
+    assert all(
+        pod["status"]["phase"] == "Failed" for pod in kubeflow.tasks(run, "train") + kubeflow.tasks(run, "drive")
+    )
+    assert kubeflow.outcome(run) != "SUCCEEDED"
+    assert_no_pod_runs(kubeflow, run)
+    assert kubeflow.json("status", name)["state"] == "cancelled"
+
+
+def test_terminating_a_run_stops_its_children_and_is_not_green(kubeflow):
+    run = kubeflow.start(unique("terminated"), "--gpus=0", **ENDLESS)
+    kubeflow.await_task(run, "train")
+    assert GPU not in task_container(kubeflow.tasks(run, "train")[0])["resources"]["limits"]
+    kubeflow.api(f"runs/{run}:terminate", "POST")
+    assert kubeflow.outcome(run) != "SUCCEEDED"
+    assert_no_pod_runs(kubeflow, run)

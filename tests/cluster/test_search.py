@@ -4,11 +4,15 @@ import json
 import os
 from base64 import b64decode
 from collections import Counter
+from urllib.parse import urlsplit
 
 import pytest
+import yaml
 
 from nasflow.store import open_store
 from tests.cluster.namespace import CHILDREN, CONTROLLERS, GPU, IMAGE, most_at_once, until
+from tests.helpers import nasflow, serve
+from tests.proxy_server import ProxyServer
 
 
 @pytest.mark.quick
@@ -54,6 +58,34 @@ def test_three_strategies_and_the_grid_with_more_children_than_gpus(cluster, gpu
     secret = json.loads(cluster.kubectl("get", "secret", "nasflow-s3", "--output=json"))["data"]
     for key in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         assert b64decode(secret[key]).decode() not in seen + json.dumps([pods, trials, status])
+
+
+@pytest.mark.quick
+def test_a_dry_run_prints_jobs_that_the_cluster_accepts_and_creates_nothing(cluster):
+    template = cluster.folder / "template.yaml"
+    template.write_text("spec: {containers: [{name: nasflow, env: [{name: TOKEN, value: hunter2}]}]}")
+    arguments = ["--dry-run", "--json", "--pod-template", template]
+    printed = cluster.submit("dry", *arguments, data={"source": "pvc://photos/set"}).stdout
+    jobs = json.loads(printed)["jobs"]
+    components = [job["metadata"]["labels"]["app.kubernetes.io/component"] for job in jobs]
+    assert (components, "hunter2" in printed) == (["prepare", "controller", "worker"], False)
+    cluster.kubectl("create", "--dry-run=server", "--filename=-", input="\n".join(map(json.dumps, jobs)))
+    assert cluster.get("jobs") == []
+    assert "there is no search" in cluster.nasflow("status", cluster.address("dry"), code=2).stderr
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+def test_the_api_and_the_port_forward_use_the_kubeconfigs_proxy(cluster, tmp_path, request, scheme):
+    config = yaml.safe_load(cluster.user.read_text())
+    settings = config["clusters"][0]["cluster"]
+    host = urlsplit(settings["server"]).hostname
+    serve(proxy := ProxyServer({"cluster.test": host}), request)
+    settings |= {"proxy-url": proxy.url(scheme), "tls-server-name": host}
+    settings["server"] = settings["server"].replace(host, "cluster.test")
+    (tmp_path / "config").write_text(yaml.safe_dump(config))
+    refused = nasflow("status", cluster.address("absent"), "--kubeconfig", tmp_path / "config", code=2).stderr
+    assert "there is no search" in refused
 
 
 def test_data_on_a_volume_is_prepared_in_the_cluster(cluster):

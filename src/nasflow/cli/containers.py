@@ -14,27 +14,28 @@ import nasflow
 from nasflow.cli import views
 from nasflow.curve import CurvePoint
 from nasflow.engines.jobs.orphan import end_when_orphaned
-from nasflow.engines.pipeline import rounds_with_spares, with_strategies
+from nasflow.engines.pipeline import rounds_to_list, why_too_large, with_strategies
 from nasflow.engines.pod import train_bundle
 from nasflow.engines.pool_member import IN_POD
 from nasflow.engines.sigterm import sigterm_held
-from nasflow.errors import NasflowError
+from nasflow.errors import InputError, NasflowError
 from nasflow.metric import Metric
 from nasflow.search.controller import Controller
 from nasflow.search.heartbeat import beating
 from nasflow.search.journal import Journal
 from nasflow.search.ledger import Owner
 from nasflow.search.losses import Loss
-from nasflow.search.records import Manifest, read_manifest
+from nasflow.search.records import Manifest, Plan, read_manifest
 from nasflow.search.start import search_store, start_search, take_up_search
 from nasflow.search.status import search_status
 from nasflow.search.tickets import Bundle, Ticket, bundled
+from nasflow.spec import Spec
 from nasflow.specfile import PRESETS, load_spec, parse_spec
 from nasflow.store import open_store
+from nasflow.store.base import Store
 from nasflow.trial import Result
 
 AS_SPECIFIED = "any"
-MAX_ROUNDS_BY_HOURS = 150  # hours alone bound nothing in advance, and a workflow holds only so many pods
 
 app = typer.Typer()
 
@@ -48,20 +49,43 @@ def _end_on_sigterm() -> None:
 @app.command()
 def prepare(spec: str, store: str, strategies: str, search_out: Path, claim_out: Path, rounds_out: Path) -> None:
     """Check the spec (YAML text, a preset's name or a stored search), prepare the data and claim the search."""
+    in_rounds = strategies != AS_SPECIFIED
     # `submit` adds its claim to the address, so that a run that was cancelled before it began stays cancelled.
-    if stored := re.fullmatch(r"((?:s3|k8s)://.+?)(?:@(\d{6}-[0-9a-f]{8}))?", spec):
-        manifest, journal = take_up_search(open_store(stored[1]), Owner(engine="kfp", run=stored[2]))
+    if stored := re.fullmatch(r"((?:s3|k8s)://.+?)(?:@(\d{6}-[0-9a-f]{8}))?", spec.strip()):
+        search = open_store(stored[1])
+        if in_rounds:
+            _refuse_if_too_large(read_manifest(search), search)
+        manifest, journal = take_up_search(search, Owner(engine="kfp", run=stored[2]))
     else:
-        loaded = load_spec(spec) if spec in PRESETS else parse_spec(spec.encode())
-        loaded = loaded if strategies == AS_SPECIFIED else with_strategies(loaded, strategies.split(","))
-        manifest, journal = start_search(search_store(store, loaded.name), loaded, None, Owner(engine="kfp"))
-    rounds = rounds_with_spares(manifest, journal.ledger)
-    rounds = min(rounds, MAX_ROUNDS_BY_HOURS) if manifest.spec.budget.hours else rounds
-    print(f"{views.heading(manifest, journal)}; at most {rounds} rounds")
+        loaded = load_spec(spec.strip()) if spec.strip() in PRESETS else _pasted_spec(spec)
+        search = search_store(store, loaded.name)
+        if in_rounds:
+            loaded = with_strategies(loaded, strategies.split(","))
+            _refuse_if_too_large(Plan(spec=loaded, genotype=loaded.genotype), search)
+        manifest, journal = start_search(search, loaded, None, Owner(engine="kfp"))
+    rounds = rounds_to_list(manifest, journal.ledger)
+    print(views.heading(manifest, journal) + (f"; at most {rounds} rounds" if in_rounds else ""))
     _write_output(search_out, journal.store.location)
     _write_output(claim_out, journal.head.run)
     # Strings, because KFP turns the integers in a list into floats.
     _write_output(rounds_out, json.dumps([f"round-{number + 1}" for number in range(rounds)]))
+
+
+def _pasted_spec(text: str) -> Spec:
+    try:
+        return parse_spec(text.encode())
+    except InputError as error:
+        if "\n" in text.strip() or text.lstrip().startswith("{"):
+            raise
+        advice = "The UI's field drops line breaks, so give a preset's name or write {name: a, data: {source: digits}}"
+        raise InputError(f"{error}. {advice}") from None
+
+
+def _refuse_if_too_large(plan: Plan, search: Store) -> None:
+    ledger = Journal(search).ledger
+    ledger.ending = None  # a failure or a larger budget opens an ended search again
+    if reason := why_too_large(plan, ledger, rounds_to_list(plan, ledger)):
+        raise InputError(f"{reason}; use the pipeline nasflow-async, which has no such limit")
 
 
 @app.command()
@@ -103,7 +127,8 @@ def finish(search: str, claim: str, outputs: Annotated[list[str] | None, typer.A
     if tickets:
         errors = [result.error for result in journal.ledger.results.values() if result.error]
         failures = f" ({len(errors):,} trials failed, the last with: {errors[-1]})" if errors else ""
-        raise NasflowError(f"the pipeline ran out of rounds before {search} finished{failures}; resubmit to continue")
+        cause = "ran out of rounds or lost its pods"
+        raise NasflowError(f"the pipeline {cause} before {search} finished{failures}; resubmit to continue")
     views.print_ending(search_status(manifest, journal))
     if outputs:
         _publish(search, *outputs)

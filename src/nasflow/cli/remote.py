@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+import yaml
 
 from nasflow.cli.following import show_status
 from nasflow.cli.options import (
@@ -55,12 +56,14 @@ def submit(
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
     wait: WaitOption = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print what would be created, and stop.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Run or resume a search on a cluster."""
     from nasflow.cluster.release import find_release, release_at
     from nasflow.engines.jobs.templates import changes_from_flags, read_pod_template
     from nasflow.engines.remote.kfp import Kfp
+    from nasflow.engines.remote.preview import preview
     from nasflow.engines.remote.submit import KfpRun, submit_job, submit_run
     from nasflow.engines.remote.target import Target
 
@@ -86,10 +89,12 @@ def submit(
         controller_changes={"spec": {"serviceAccountName": service_account}} if service_account else {},
         say=lambda line: print(line, file=sys.stderr, flush=True),
     )
-    if kfp:
-        submission = submit_run(loaded, target, KfpRun(kfp, namespace, experiment, service_account))
-    else:
-        submission = submit_job(loaded, target)
+    run = KfpRun(kfp, namespace, experiment, service_account) if kfp else None
+    if dry_run:
+        planned = preview(loaded, target, run)
+        print(json.dumps(planned, indent=2) if as_json else yaml.safe_dump(planned, sort_keys=False).rstrip())
+        return
+    submission = submit_run(loaded, target, run) if run else submit_job(loaded, target)
     places: dict[str, Any] = {"search": target.store.location, "page": None, "job": None}
     if submission and kfp and submission.run:
         places["page"] = kfp.page(submission.run)

@@ -75,6 +75,11 @@ class Cluster:
         with self._explained(f"list {kind}s"):
             return list(_json(getattr(self.core, f"list_{kind}_for_all_namespaces"), **filters)["items"] or [])
 
+    def log(self, pod: str, container: str, lines: int) -> str:
+        options = {"container": container, "tail_lines": lines, "_preload_content": False, "_request_timeout": TIMEOUT}
+        with self._explained(f"read the log of {pod}"):
+            return str(self.core.read_namespaced_pod_log(pod, self.namespace, **options).data.decode(errors="replace"))
+
     def create_job(self, job: Object, **options: Any) -> None:
         with _ignoring(409, "already exists"):
             self._call("create", "job", body=job, field_validation="Strict", **options)

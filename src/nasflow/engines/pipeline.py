@@ -1,15 +1,19 @@
-"""What a compiled pipeline needs in advance: its strategies, and how many rounds to loop over."""
+"""What a compiled pipeline needs in advance: its strategies, its number of rounds, and whether they fit."""
 
 from collections import Counter
 from math import ceil
 
 from nasflow.search.ledger import Ledger
-from nasflow.search.records import Manifest
+from nasflow.search.records import Plan
 from nasflow.spec import Spec
 from nasflow.specfile import validate_spec
 
 MIN_SPARE_ROUNDS = 2
 SPARE_SHARE = 0.1
+# Argo fails a workflow whose compressed record passes 1 MiB. docs/kubeflow.md says how the costs were measured.
+RECORD_BYTES_FOR_ROUNDS = 800_000
+BYTES_PER_ROUND = 6000
+BYTES_PER_CHILD_POD = 3500
 
 
 def with_strategies(spec: Spec, kinds: list[str]) -> Spec:
@@ -20,24 +24,41 @@ def with_strategies(spec: Spec, kinds: list[str]) -> Spec:
     return validate_spec(spec.model_dump(exclude_unset=True) | {"strategies": kept + added})
 
 
-def rounds_needed(manifest: Manifest, ledger: Ledger) -> int:
+def rounds_needed(plan: Plan, ledger: Ledger) -> int:
     """An upper bound, if no attempt is lost."""
     if ledger.ending:
         return 0
-    budget = manifest.spec.budget
+    budget = plan.spec.budget
     asked = Counter(trial.strategy for trial in ledger.trials)
     children = short_rounds = 0
-    for strategy in manifest.strategies:
+    for strategy in plan.strategies:
         left = budget.children - asked[strategy.label]
         children += left
         # A round is short only if every strategy is spent or waiting, and then each completes a batch.
         batches = ceil(left / (strategy.waits_every(budget.parallel) or budget.children))
         short_rounds = max(short_rounds, batches + (0 < left < budget.children))
     search = short_rounds + ceil((children - short_rounds) / budget.parallel)
-    unfinished, grid = (ceil(count / budget.parallel) for count in (len(ledger.attempts), manifest.planned["grid"]))
-    return unfinished + search + ceil(manifest.retrainings / budget.parallel) + grid + manifest.planned["final"]
+    unfinished, grid = (ceil(count / budget.parallel) for count in (len(ledger.attempts), plan.planned["grid"]))
+    return unfinished + search + ceil(plan.retrainings / budget.parallel) + grid + plan.planned["final"]
 
 
-def rounds_with_spares(manifest: Manifest, ledger: Ledger) -> int:
-    needed = rounds_needed(manifest, ledger)
+def rounds_with_spares(plan: Plan, ledger: Ledger) -> int:
+    needed = rounds_needed(plan, ledger)
     return needed + max(MIN_SPARE_ROUNDS, ceil(SPARE_SHARE * needed)) if needed else 0
+
+
+def rounds_to_list(plan: Plan, ledger: Ledger) -> int:
+    """Return the length of the pipeline's loop. A budget of hours gets at most the full rounds that fit the record."""
+    budget, rounds = plan.spec.budget, rounds_with_spares(plan, ledger)
+    full_round = BYTES_PER_ROUND + BYTES_PER_CHILD_POD * ceil(budget.parallel / budget.per_pod)
+    return min(rounds, max(1, RECORD_BYTES_FOR_ROUNDS // full_round)) if budget.hours else rounds
+
+
+def why_too_large(plan: Plan, ledger: Ledger, rounds: int) -> str | None:
+    """Say why that many rounds of the search would overflow one workflow's record, if they would."""
+    budget = plan.spec.budget
+    trials = min(sum(plan.planned.values()) - len(ledger.results), rounds * budget.parallel)
+    pods = min(trials, rounds + trials // budget.per_pod, rounds * ceil(budget.parallel / budget.per_pod))
+    if BYTES_PER_ROUND * rounds + BYTES_PER_CHILD_POD * pods <= RECORD_BYTES_FOR_ROUNDS:
+        return None
+    return f"{trials:,} trials in up to {rounds:,} rounds are too many for one workflow"

@@ -25,23 +25,16 @@ class Versioned(BaseModel):
     format: int
 
 
-class Manifest(Versioned):
+class Plan(BaseModel):
+    """The trials that a search is to run, which are known before its data is read."""
+
     spec: Spec  # with every default filled in
-    given: dict[str, Any]  # only what the user wrote, so that a later release's new default is no change of spec
     genotype: str | None  # set when there is no search stage
-    data: DataInfo
 
     @property
     def strategies(self) -> list[AnyStrategy]:
         """Those that run: none when the genotype is given."""
         return self.spec.strategies if self.genotype is None else []
-
-    @property
-    def metric(self) -> Metric:
-        if isinstance(self.data, TextInfo) and isinstance(self.spec.space, CellSpace):
-            blind_guess, by_character = len(self.data.vocabulary), self.data.unit == "character"
-            return Metric("perplexity", blind_guess, self.spec.space.reward_scale, by_character)
-        return Metric(self.spec.metric or "accuracy")
 
     @property
     def planned(self) -> dict[str, int]:
@@ -55,6 +48,18 @@ class Manifest(Versioned):
     @property
     def retrainings(self) -> int:
         return self.spec.retrain.top * self.spec.retrain.times if self.spec.retrain and self.strategies else 0
+
+
+class Manifest(Plan, Versioned):
+    given: dict[str, Any]  # only what the user wrote, so that a later release's new default is no change of spec
+    data: DataInfo
+
+    @property
+    def metric(self) -> Metric:
+        if isinstance(self.data, TextInfo) and isinstance(self.spec.space, CellSpace):
+            blind_guess, by_character = len(self.data.vocabulary), self.data.unit == "character"
+            return Metric("perplexity", blind_guess, self.spec.space.reward_scale, by_character)
+        return Metric(self.spec.metric or "accuracy")
 
     @property
     def limited_space(self) -> Limited | None:

@@ -8,6 +8,7 @@ import psutil
 from nasflow.cluster.release import open_release, release_at
 from nasflow.engines.jobs.manifests import SearchJobs
 from nasflow.engines.remote.kfp import Kfp
+from nasflow.engines.remote.run_pods import RunPods
 from nasflow.engines.remote.submission import Submission, read_submission
 from nasflow.errors import InputError, NasflowError, RefusedError
 from nasflow.search.heartbeat import read_heartbeat, stop_heartbeat
@@ -56,8 +57,20 @@ def _stop_submission(store: Store, submission: Submission, kfp: Kfp | None) -> N
             (kfp or Kfp(submission.host)).terminate(submission.run)
         except RefusedError as error:
             raise InputError(str(error) if kfp else f"{error}, and repeat with --host {submission.host}") from None
-    if submission.release and not store.location.startswith("k8s://"):
-        _delete_jobs(SearchJobs(open_release(submission.namespace, submission.release), submission.address))
+    if submission.release:
+        release = open_release(submission.namespace, submission.release)
+        if not store.location.startswith("k8s://"):
+            _delete_jobs(SearchJobs(release, submission.address))
+        if submission.run:
+            _await_end(RunPods(release.cluster, submission.run))
+
+
+def _await_end(pods: RunPods) -> None:
+    deadline = time.monotonic() + STOP_SECONDS
+    while pods.are_active():
+        if time.monotonic() > deadline:
+            raise NasflowError(f"KFP has not yet stopped every pod labelled {pods.selector}")
+        time.sleep(1)
 
 
 def _delete_jobs(jobs: SearchJobs) -> None:

@@ -50,17 +50,22 @@ def statuses(store: Store, kfp: "Kfp | None" = None) -> Iterator[dict[str, Any]]
 
 def _controller(store: Store, submission: Submission, kfp: "Kfp | None") -> tuple[str | None, list[str]]:
     """Why it is dead, or else what it waits for, as far as can be told from here."""
+    death = None
     if submission.run and kfp and (ending := kfp.ending(submission.run)):
-        return f"the pipeline's run ended as {ending}: {kfp.page(submission.run)}", []
+        death = f"the pipeline's run ended as {ending}: {kfp.page(submission.run)}"
     if not store.location.startswith("k8s://"):
-        return None, []
+        return death, []
     from nasflow.cluster.release import release_at
     from nasflow.engines.jobs import diagnosis
     from nasflow.engines.jobs.manifests import SearchJobs
+    from nasflow.engines.remote.run_pods import RunPods
 
     jobs = SearchJobs(*release_at(store.location))
     if submission.run:
-        return None, [each.reason for each in diagnosis.pod_obstacles(jobs.cluster, f"pipeline/runid={submission.run}")]
+        pods = RunPods(jobs.cluster, submission.run)
+        if death:
+            return death + "".join(f" (a task said: {error})" for error in pods.errors()), []
+        return None, [each.reason for each in pods.obstacles()]
     name = jobs.controller_name(submission.claim)
     if not (job := jobs.cluster.read("job", name)):
         return "the controller's Job is gone", []

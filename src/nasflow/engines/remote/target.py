@@ -19,6 +19,7 @@ from nasflow.search.records import Manifest, read_manifest
 from nasflow.search.start import start_search
 from nasflow.spec import Spec
 from nasflow.store.base import Store
+from nasflow.store.s3_settings import resolved
 
 POLL_SECONDS = 1
 PULL_GRACE_SECONDS = 20  # enough for the kubelet's second try
@@ -42,6 +43,21 @@ class Target:
             raise InputError("this needs the nasflow chart; install it, and give --release or --kubeconfig")
         return SearchJobs(self.release, self.address)
 
+    @property
+    def worker_changes_text(self) -> str:
+        return json.dumps(self.worker_changes, ensure_ascii=False)
+
+    def controller_job(self, claim: str) -> Object:
+        return self.jobs.controller(claim, self.worker_changes_text, self.controller_changes)
+
+    def preparation_job(self, spec: Spec) -> Object | None:
+        """Return the Job that prepares the data, or None if this machine can read the data itself."""
+        source, has_keys = spec.data.source, resolved(os.environ).get("AWS_ACCESS_KEY_ID")
+        if not volume_mount(source) and (has_keys or not source.startswith("s3://")):
+            return None
+        text = json.dumps(spec.model_dump(mode="json", exclude_unset=True), ensure_ascii=False)
+        return self.jobs.preparation(text, source, uuid4().hex, self.controller_changes)
+
 
 def pod_address(store: Store) -> str:
     return release_at(store.location)[1] if store.location.startswith("k8s://") else store.location
@@ -50,13 +66,11 @@ def pod_address(store: Store) -> str:
 def prepare(spec: Spec, target: Target) -> tuple[Manifest, Journal]:
     """Here and then uploaded, unless only the cluster can read the data."""
     source = spec.data.source
-    if not volume_mount(source) and not (source.startswith("s3://") and "AWS_ACCESS_KEY_ID" not in os.environ):
+    if not (job := target.preparation_job(spec)):
         target.say(f"preparing {source} for {target.store.location}")
         return start_search(target.store, spec, None, Owner(engine=SUBMITTED))
     target.say(f"preparing {source} in the cluster")
-    jobs, text = target.jobs, json.dumps(spec.model_dump(mode="json", exclude_unset=True), ensure_ascii=False)
-    job = jobs.preparation(text, source, uuid4().hex, target.controller_changes)
-    name = job["metadata"]["name"]
+    jobs, name = target.jobs, job["metadata"]["name"]
     jobs.cluster.create_job(job)
     try:
         if await_job(target, name, lambda job: False, None) == "failed":
