@@ -24,6 +24,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 lint-workflows:
 	@test -x .tools/actionlint/bin/actionlint || $(or $(CONDA),conda) create --yes --quiet \

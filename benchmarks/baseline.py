@@ -9,15 +9,14 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from nasflow.cpus import usable_cores
+from nasflow.common.cpus import usable_cores
 from nasflow.data.images import Images
-from nasflow.data.prepared import ImageInfo
-from nasflow.models.convnet import ConvNet
-from nasflow.spaces import blueprint_of
-from nasflow.spaces.blueprint import Blueprint
+from nasflow.spaces.convolutional.blueprint import Blueprint
+from nasflow.spaces.convolutional.network import ConvNet
+from nasflow.tasks.images.settings import ImageTraining
+from nasflow.tasks.images.task import ImageTask
 from nasflow.training.schedule import rate_factor
-from nasflow.training.trainer import Trainer
-from nasflow.training_spec import Training
+from nasflow.worker.trainer import Trainer
 
 MAX_LOADER_WORKERS = 12
 
@@ -34,11 +33,11 @@ class Pictures(Dataset[tuple[Tensor, int]]):
         return self.transform(self.pixels[index]), int(self.images.labels[index])
 
 
-def train_plainly(trainer: Trainer, genotype: str, settings: Training) -> float:
+def train_plainly(trainer: Trainer, genotype: str, settings: ImageTraining) -> float:
     """The validation accuracy. `trainer` only says which space, data and device."""
-    info, device = trainer.info, trainer.device
+    info, device = trainer.task, trainer.device
     training, validation = loaders(trainer, settings)
-    blueprint = blueprint_of(trainer.space, genotype, info.dimensions)
+    blueprint = trainer.space.blueprint(genotype, info.dimensions)
     assert isinstance(blueprint, Blueprint)
     torch.manual_seed(0)
     model = ConvNet(blueprint).to(device)
@@ -61,12 +60,12 @@ def train_plainly(trainer: Trainer, genotype: str, settings: Training) -> float:
     return int(correct) / info.counts["validation"]
 
 
-def loaders(trainer: Trainer, settings: Training) -> list[DataLoader[tuple[Tensor, int]]]:
-    info, on_gpu = trainer.info, trainer.device.type == "cuda"
+def loaders(trainer: Trainer, settings: ImageTraining) -> list[DataLoader[tuple[Tensor, int]]]:
+    info, on_gpu = trainer.task, trainer.device.type == "cuda"
     images, held_out = trainer.read("train"), trainer.read("validation")
-    assert isinstance(info, ImageInfo) and isinstance(images, Images) and isinstance(held_out, Images)
+    assert isinstance(info, ImageTask) and isinstance(images, Images) and isinstance(held_out, Images)
     augment = []
-    if shift := trainer.on_device("train").default_shift:
+    if shift := info.resolved(settings).shift:
         augment.append(transforms.RandomCrop(info.shape[1:], padding=shift, padding_mode="edge"))
     if info.flip:
         augment.append(transforms.RandomHorizontalFlip())

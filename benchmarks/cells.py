@@ -14,12 +14,13 @@ from benchmarks.children import random_genotype
 from benchmarks.peak import peak_resident_bytes
 from benchmarks.plain_cell import PlainLayer
 from benchmarks.sides import in_turn, matrix_rate, own_processes
-from nasflow.cpus import thread_count
-from nasflow.models.recurrent import RecurrentLayer
-from nasflow.spaces import CellSpace
+from nasflow.common.cpus import thread_count
+from nasflow.data.shapes import Dimensions
+from nasflow.spaces.cell.recurrent import RecurrentLayer
+from nasflow.spaces.cell.space import CellSpace
 from nasflow.training.allocator import reusing_memory
-from nasflow.training.graph import Replayed
-from nasflow.training.trainer import pick_device
+from nasflow.training.graph import GraphedStep
+from nasflow.worker.trainer import pick_device
 
 SIDES = ("nasflow", "baseline")
 SPACE = CellSpace()
@@ -31,7 +32,9 @@ def measure(side: str, units: int, number: int, steps: int) -> tuple[float, int]
     torch.set_num_threads(thread_count())
     torch.manual_seed(number)
     device = pick_device(0)
-    stacked = RecurrentLayer(SPACE.blueprint(random_genotype(SPACE, number), 2).cell, units, units).to(device)
+    stacked = RecurrentLayer(SPACE.blueprint(random_genotype(SPACE, number), Dimensions(2)).cell, units, units).to(
+        device
+    )
     layer = stacked if side == "nasflow" else PlainLayer(stacked)
     inputs, from_above = torch.randn(2, UNROLL, STREAMS, units, device=device)
     inputs, state = inputs.clone().requires_grad_(), torch.randn(2, STREAMS, units, device=device)
@@ -41,7 +44,7 @@ def measure(side: str, units: int, number: int, steps: int) -> tuple[float, int]
 
     on_gpu, started = device.type == "cuda", time.perf_counter()
     with reusing_memory() if side == "nasflow" else nullcontext():
-        advance = Replayed(step, lambda: None, device) if on_gpu and side == "nasflow" else step
+        advance = GraphedStep(step, lambda: None, device) if on_gpu and side == "nasflow" else step
         for _ in range(steps):
             advance()
         state.sum().item()

@@ -4,17 +4,19 @@ from argparse import ArgumentParser
 
 import torch
 
-from nasflow.cpus import thread_count
-from nasflow.data.prepared import prepare
-from nasflow.seeding import random_stream
-from nasflow.spaces import AnySpace, GeneticSpace, MacroSpace
-from nasflow.spaces.base import draw
-from nasflow.spec import Data
-from nasflow.training.trainer import Trainer, pick_device
-from nasflow.training_spec import Training
-from nasflow.trial import Result, Trial
+from nasflow.common.cpus import thread_count
+from nasflow.common.seeding import random_stream
+from nasflow.data.settings import Data
+from nasflow.records.trial import Result, Trial
+from nasflow.spaces.base import SearchSpace
+from nasflow.spaces.decisions import draw
+from nasflow.spaces.genetic import GeneticSpace
+from nasflow.spaces.macro.space import MacroSpace
+from nasflow.tasks import prepare
+from nasflow.training.settings import Training
+from nasflow.worker.trainer import Trainer, pick_device
 
-SPACES: dict[str, AnySpace] = {"genetic": GeneticSpace(), "macro": MacroSpace()}
+SPACES: dict[str, SearchSpace] = {"genetic": GeneticSpace(), "macro": MacroSpace()}
 
 
 def command_line(description: str | None) -> ArgumentParser:
@@ -33,14 +35,14 @@ def trainers(source: str, limit: int | None = None) -> dict[str, Trainer]:
     return {kind: Trainer(space, info, splits.__getitem__, device) for kind, space in SPACES.items()}
 
 
-def random_genotype(space: AnySpace, number: int) -> str:
+def random_genotype(space: SearchSpace, number: int) -> str:
     return space.canonical(space.decode(draw(space.decisions(0), random_stream("benchmark", number))))
 
 
 def train_child(trainer: Trainer, genotype: str, settings: Training) -> Result:
     trial = Trial(
         id=0, stage="search", strategy="", child=0, genotype=genotype, canonical=genotype, repeat=0, seed=0,
-        training=settings,
+        training=settings.model_dump(),
     )  # fmt: skip
     result, _ = trainer.run(trial, lambda point: None)
     if result.error:

@@ -9,7 +9,7 @@ import psutil
 import torch
 
 from benchmarks.children import command_line, random_genotype, train_child, trainers
-from nasflow.training_spec import Training
+from nasflow.tasks.images.settings import ImageTraining
 
 ROWS = 5
 
@@ -21,7 +21,7 @@ def main(arguments: list[str] | None = None) -> None:
     in_turn = cycle(trainers(options.source, limit=256).values())
     print("| trials | MiB of tensors left | peak reserved by torch | in use on the GPU | resident on the host |")
     for number, trainer in zip(range(1, options.trials + 1), in_turn, strict=False):
-        train_child(trainer, random_genotype(trainer.space, number), Training(epochs=1))
+        train_child(trainer, random_genotype(trainer.space, number), ImageTraining(epochs=1))
         if number % max(1, options.trials // ROWS) == 0:
             sizes = [*(_gpu_bytes() if trainer.device.type == "cuda" else [0] * 3), psutil.Process().memory_info().rss]
             print(f"| {number} | {' | '.join(f'{size / 2**20:.0f}' for size in sizes)} |", flush=True)

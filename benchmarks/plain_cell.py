@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from nasflow.models.elementwise import ON_TENSORS
-from nasflow.models.recurrent import RecurrentLayer
-from nasflow.spaces.equations import PREVIOUS_CELL
+from nasflow.spaces.cell.elementwise import ON_TENSORS
+from nasflow.spaces.cell.equations import PREVIOUS_CELL
+from nasflow.spaces.cell.recurrent import RecurrentLayer
 
 
 class PlainLayer(nn.Module):

@@ -10,11 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nasflow.seeding import derive_seed, random_stream
-from nasflow.spaces import GeneticSpace, MacroSpace
-from nasflow.spaces.base import Space, draw
-from nasflow.strategies import EvolutionSettings, GaSettings, RandomSettings, RlSettings, SurrogateSettings
+from nasflow.common.seeding import derive_seed, random_stream
+from nasflow.spaces.decisions import Space, draw
+from nasflow.spaces.genetic import GeneticSpace
+from nasflow.spaces.macro.space import MacroSpace
 from nasflow.strategies.base import StrategySettings
+from nasflow.strategies.evolution import EvolutionSettings
+from nasflow.strategies.ga import GaSettings
+from nasflow.strategies.random import RandomSettings
+from nasflow.strategies.rl.settings import RlSettings
+from nasflow.strategies.surrogate.settings import SurrogateSettings
 
 CHILDREN = 200
 SEEDS = 20

@@ -13,10 +13,10 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.peak import peak_resident_bytes
-from nasflow.search.ledger import Owner
+from nasflow.common.seeding import random_stream
+from nasflow.search.journal.ledger import Owner
 from nasflow.search.start import search_store, start_search
-from nasflow.seeding import random_stream
-from nasflow.specfile import load_spec
+from nasflow.spec.loading import load_spec
 
 COUNTS, SIDE, CLASSES = (10_000, 100_000), 64, 10
 

@@ -7,19 +7,20 @@ import time
 from statistics import median
 
 from nasflow.bench.table import Table
-from nasflow.search.checkpoint import pack
-from nasflow.seeding import random_stream
-from nasflow.spaces import GeneticSpace, MacroSpace
-from nasflow.spaces.base import Decision, Space
-from nasflow.strategies import SurrogateSettings
+from nasflow.common.seeding import random_stream
+from nasflow.search.journal.strategy_state import pack_strategies
+from nasflow.spaces.decisions import Decision, Space
+from nasflow.spaces.genetic import GeneticSpace
+from nasflow.spaces.macro.space import MacroSpace
 from nasflow.strategies.base import Strategy
+from nasflow.strategies.surrogate.settings import SurrogateSettings
 
 RESULTS = 10_000
 IN_FLIGHT = 100
 SPACES: dict[str, Space] = {
     "genetic": GeneticSpace(),
     "macro, 26 layers": MacroSpace(depth=26),
-    "30 options each": Table([Decision(str(group), 30, group) for group in range(400)], {}),
+    "30 options each": Table(columns=[Decision(str(group), 30, group) for group in range(400)], entries={}),
 }
 
 
@@ -48,4 +49,6 @@ if __name__ == "__main__":
             strategy, taken = seconds_from_state(strategy, space, child)
             seconds.append(taken)
         times = f"{seconds[0]:.2f} s | {median(seconds[1:]):.2f} s"
-        print(f"| {name} | {len(space.decisions(0))} | {times} | {len(pack([strategy]).state) / 1000:.0f} kB |")
+        print(
+            f"| {name} | {len(space.decisions(0))} | {times} | {len(pack_strategies([strategy]).state) / 1000:.0f} kB |"
+        )

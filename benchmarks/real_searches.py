@@ -20,7 +20,8 @@ EPOCHS = 9
 def measure(search: nasflow.Search) -> list[float]:
     """The share of the epochs that the children used, the best child's score, and the winner's on the test split."""
     children, status = [row for row in search.trials() if row["stage"] == "search"], search.status()
-    share = sum(len(row["curve"]) for row in children) / (EPOCHS * len(children))
+    share = sum(len(row["curve"] or []) for row in children) / (EPOCHS * len(children))
+    assert status["best"] and status["winner"] and status["winner"]["test"] is not None
     return [share, status["best"]["validation"], status["winner"]["test"]]
 
 

@@ -14,17 +14,17 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from nasflow.bench.memory import MemoryStore
-from nasflow.curve import Curve, CurvePoint
-from nasflow.search import journal as journals
+from nasflow.common.seeding import random_stream
+from nasflow.records.curve import Curve, CurvePoint
+from nasflow.records.trial import Result
 from nasflow.search.controller import Controller
-from nasflow.search.journal import current_epoch
-from nasflow.search.ledger import Owner
+from nasflow.search.journal import journal as journals
+from nasflow.search.journal.journal import current_epoch
+from nasflow.search.journal.ledger import Owner
+from nasflow.search.journal.tickets import write_result
 from nasflow.search.start import search_store, start_search
-from nasflow.search.tickets import write_result
-from nasflow.seeding import random_stream
-from nasflow.specfile import validate_spec
+from nasflow.spec.loading import validate_spec
 from nasflow.store.base import Store
-from nasflow.trial import Result
 
 NASFLOW = [sys.executable, "-m", "nasflow"]
 CHILDREN, EPOCHS, RUNS = 12_800, 50, 5

@@ -19,12 +19,12 @@ from typing import NamedTuple
 from uuid import uuid4
 
 from benchmarks.scale_nodes import SimulatedNodes
+from nasflow.client.submit import submit_search
+from nasflow.client.target import Target
 from nasflow.cluster.release import open_release
-from nasflow.engines.remote.submit import submit_job
-from nasflow.engines.remote.target import Target
-from nasflow.search.journal import Journal
+from nasflow.search.journal.journal import Journal
 from nasflow.search.start import search_store
-from nasflow.specfile import validate_spec
+from nasflow.spec.loading import validate_spec
 
 WINDOWS = 8
 TICKS_PER_SECOND = 100
@@ -62,13 +62,12 @@ def main() -> None:
         }
     )
     store = search_store(release.settings.store, spec.name)
-    target = Target(store, release, {"spec": {"schedulerName": "simulated"}}, {}, print)
+    target = Target(store, release, {"spec": {"schedulerName": "simulated"}}, {})
     nodes = SimulatedNodes(release.cluster, store, target.jobs.selector("worker"), options.seconds)
     Thread(target=nodes.run, daemon=True).start()
 
-    started, submission = time.monotonic(), submit_job(spec, target)
-    assert submission
-    samples = measure(options.namespace, f"job/{target.jobs.controller_name(submission.claim)}", window, nodes)
+    started, submission = time.monotonic(), submit_search(spec, target, None)
+    samples = measure(options.namespace, f"job/{submission['job']}", window, nodes)
     nodes.stopped.set()
     report(samples, Journal(store), time.monotonic() - started)
     assert not target.jobs.find(), "Jobs were left behind"
@@ -95,7 +94,7 @@ def measure(namespace: str, job: str, window: int, nodes: SimulatedNodes) -> lis
 
 def report(samples: list[Sample], journal: Journal, seconds: float) -> None:
     ledger, first, last = journal.ledger, samples[0], samples[-1]
-    assert ledger.ending and ledger.ending.final is not None, "the search did not finish"
+    assert ledger.winner, "the search did not finish"
     assert len(ledger.results) == len(ledger.trials)
     print("SIMULATED nodes and training; a real API server, Job controller, S3 server and controller")
     print("children  layers  in flight  CPU ms a child  peak MiB")

@@ -9,13 +9,13 @@ from queue import Empty, SimpleQueue
 from threading import Event, Thread
 
 from nasflow.cluster.api import Cluster
-from nasflow.curve import CurvePoint
-from nasflow.search.journal import read_entry
-from nasflow.search.ledger import Issued
-from nasflow.search.tickets import Ticket, write_result
-from nasflow.seeding import random_stream
+from nasflow.common.seeding import random_stream
+from nasflow.records.curve import Curve, CurvePoint
+from nasflow.records.trial import Result, Trial
+from nasflow.search.journal.journal import read_entry
+from nasflow.search.journal.ledger import Issued
+from nasflow.search.journal.tickets import Ticket, write_result
 from nasflow.store.base import Store
-from nasflow.trial import Result, Trial
 
 SPREAD = 0.3  # of the logarithm of a training's length
 
@@ -80,6 +80,8 @@ class SimulatedNodes:
 def made_up_result(trial: Trial) -> Result:
     """As large as a real one: it has a point for each epoch."""
     rng = random_stream(trial.seed, str(trial.training))
-    curve = [CurvePoint(epoch=n + 1, loss=rng.random(), validation=rng.random()) for n in range(trial.training.epochs)]
+    curve = [
+        CurvePoint(epoch=n + 1, loss=rng.random(), validation=rng.random()) for n in range(trial.training["epochs"])
+    ]
     score = float(rng.uniform(0.6, 0.9))
-    return Result(state="succeeded", score=score, test=score, params=1, train_seconds=1, curve=curve)
+    return Result(state="succeeded", score=score, test=score, params=1, train_seconds=1, curve=Curve().extended(*curve))

@@ -11,9 +11,9 @@ from unittest.mock import patch
 
 import torch
 
-from nasflow.cpus import SPINNING, thread_count
+from nasflow.common.cpus import SPINNING, thread_count
 from nasflow.training.loop import mixed_precision
-from nasflow.training.trainer import pick_device
+from nasflow.worker.trainer import pick_device
 
 
 @contextmanager

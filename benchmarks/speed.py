@@ -16,11 +16,10 @@ from benchmarks.baseline import train_plainly
 from benchmarks.children import SPACES, command_line, random_genotype, train_child, trainers
 from benchmarks.peak import peak_resident_bytes
 from benchmarks.sides import in_turn, matrix_rate, own_processes
-from nasflow.spaces import blueprint_of
-from nasflow.training.trainer import Trainer
-from nasflow.training_spec import Training
+from nasflow.tasks.images.settings import ImageTraining
+from nasflow.worker.trainer import Trainer
 
-Side = Callable[[Trainer, str, Training], float | None]
+Side = Callable[[Trainer, str, ImageTraining], float | None]
 SIDES: dict[str, Side] = {"nasflow": lambda *child: train_child(*child).score, "baseline": train_plainly}
 
 
@@ -36,7 +35,7 @@ def _trainers(source: str, limit: int | None) -> dict[str, Trainer]:
     return trainers(source, limit)
 
 
-def measure(side: str, source: str, kind: str, number: int, settings: Training) -> Run:
+def measure(side: str, source: str, kind: str, number: int, settings: ImageTraining) -> Run:
     trainer = _trainers(source, settings.limit)[kind]
     genotype, on_gpu = random_genotype(trainer.space, number), trainer.device.type == "cuda"
     gc.collect()
@@ -51,10 +50,10 @@ def measure(side: str, source: str, kind: str, number: int, settings: Training) 
     return Run(seconds, accuracy, peak, operations(trainer, genotype, settings))
 
 
-def operations(trainer: Trainer, genotype: str, settings: Training) -> int:
+def operations(trainer: Trainer, genotype: str, settings: ImageTraining) -> int:
     """Two for each multiply-add, once forward and twice backward."""
-    size = blueprint_of(trainer.space, genotype, trainer.info.dimensions).size()
-    count = min(trainer.info.counts["train"], settings.limit or trainer.info.counts["train"])
+    size = trainer.space.size(genotype, trainer.task.dimensions)
+    count = min(trainer.task.counts["train"], settings.limit or trainer.task.counts["train"])
     return 6 * size["multiply_adds"] * settings.epochs * (count - count % settings.batch_size)
 
 
@@ -80,11 +79,11 @@ def compare(kind: str, runs: dict[str, list[Run]], rate: float) -> None:
 def main(arguments: list[str] | None = None) -> None:
     parser = command_line(__doc__)
     parser.add_argument("--children", type=int, default=4, help="of each space")
-    parser.add_argument("--epochs", type=int, default=Training().epochs)
+    parser.add_argument("--epochs", type=int, default=ImageTraining().epochs)
     parser.add_argument("--limit", type=int, help="cap the training images, and score on an eighth as many")
     parser.add_argument("--space", choices=SPACES, action="append")
     options = parser.parse_args(arguments)
-    settings, rate = Training(epochs=options.epochs, limit=options.limit), matrix_rate()
+    settings, rate = ImageTraining(epochs=options.epochs, limit=options.limit), matrix_rate()
     for kind in options.space or SPACES:
         runs: dict[str, list[Run]] = {name: [] for name in SIDES}
         with own_processes(SIDES) as processes:

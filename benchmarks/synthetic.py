@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nasflow.bench.table import Entry, Table
-from nasflow.seeding import random_stream
-from nasflow.spaces.base import Decision
+from nasflow.common.seeding import random_stream
+from nasflow.spaces.decisions import Decision
 
 NOISE = 0.2  # of a single training, in standard deviations of the table
 
@@ -47,7 +47,9 @@ def _bowl(options: list[int], rng: np.random.Generator) -> NDArray[np.float64]:
 
 
 def _table(options: list[int], scores: NDArray[np.float64], rng: np.random.Generator) -> Table:
-    table = Table([Decision(f"decision{group}", count, group) for group, count in enumerate(options)], {})
+    table = Table(
+        columns=[Decision(f"decision{group}", count, group) for group, count in enumerate(options)], entries={}
+    )
     scores = scores / np.nanstd(scores)
     samples = scores[:, None] + NOISE * rng.normal(size=(len(scores), 3))
     for row, score, own in zip(_rows(options).tolist(), scores.tolist(), samples.tolist(), strict=True):

@@ -13,9 +13,13 @@ from benchmarks.synthetic import synthetic_tables
 from benchmarks.tpe import TpeSettings
 from nasflow.bench.regret import measure
 from nasflow.bench.table import Table, read_table
-from nasflow.budget import Budget
-from nasflow.strategies import EvolutionSettings, GaSettings, RandomSettings, RlSettings, SurrogateSettings
+from nasflow.spec.budget import Budget
 from nasflow.strategies.base import StrategySettings
+from nasflow.strategies.evolution import EvolutionSettings
+from nasflow.strategies.ga import GaSettings
+from nasflow.strategies.random import RandomSettings
+from nasflow.strategies.rl.settings import RlSettings
+from nasflow.strategies.surrogate.settings import SurrogateSettings
 
 # The file, the decisions, the score and the clock. Macro has no training times, so its multiply-adds stand in.
 FILES = {
@@ -61,7 +65,7 @@ def compare(comparison: Comparison, tables: dict[str, Table], seeds: int) -> Non
     for strategy in comparison.strategies:
         results = [measure(table, strategy, comparison.budget, range(seeds)) for table in tables.values()]
         for count in comparison.shown_at:
-            cells = (f"{each.curve_mean[count - 1]:.3f} ± {each.curve_stderr[count - 1]:.3f}" for each in results)
+            cells = (f"{each['curve_mean'][count - 1]:.3f} ± {each['curve_stderr'][count - 1]:.3f}" for each in results)
             print(f"| {count} | {strategy.label} | {' | '.join(cells)} |", flush=True)
 
 

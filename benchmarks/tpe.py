@@ -2,7 +2,7 @@
 
 import optuna
 
-from nasflow.spaces.base import Space
+from nasflow.spaces.decisions import Space
 from nasflow.strategies.base import Proposal, Strategy, StrategySettings
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)

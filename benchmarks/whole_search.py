@@ -16,8 +16,8 @@ import optuna
 from benchmarks.baseline import train_plainly
 from benchmarks.children import SPACES, command_line, trainers
 from benchmarks.sides import own_processes
-from nasflow.cpus import usable_cores
-from nasflow.training_spec import Training
+from nasflow.common.cpus import usable_cores
+from nasflow.tasks.images.settings import ImageTraining
 
 NASFLOW = [sys.executable, "-m", "nasflow"]
 
@@ -35,7 +35,7 @@ def search(source: str, **keys: Any) -> tuple[float, list[dict[str, Any]]]:
     return ends[-1] - started, [row for row in rows if row["stage"] == "search" and row["reuses"] is None]
 
 
-def study(source: str, genotypes: list[str], settings: Training, jobs: int) -> None:
+def study(source: str, genotypes: list[str], settings: ImageTraining, jobs: int) -> None:
     """The same networks, so that neither side gains by choosing small ones."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     trainer, own = trainers(source, settings.limit)["genetic"], optuna.create_study(direction="maximize")
@@ -65,7 +65,7 @@ def main() -> None:
     parser.add_argument("--limit", type=int, default=4000)
     parser.add_argument("--parallel", type=int, default=usable_cores())
     options = parser.parse_args()
-    settings = Training(epochs=options.epochs, limit=options.limit)
+    settings = ImageTraining(epochs=options.epochs, limit=options.limit)
     seconds, rows = search(
         options.source,
         data={"limit": options.limit, "validation": options.limit // 8},

@@ -4,24 +4,33 @@ import subprocess
 import sys
 from pathlib import Path
 from threading import Thread
+from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 from typer.testing import CliRunner
 
 from nasflow.cli import app
-from nasflow.engines.worker import Worker
+from nasflow.common.seeding import random_stream
+from nasflow.records.outputs import Description, Label, Status, TextScore, TrialRow
+from nasflow.records.trial import Result
 from nasflow.search.controller import Controller
-from nasflow.search.journal import Journal, read_entry
-from nasflow.search.ledger import Accepted, Owner, Told
+from nasflow.search.journal.journal import Journal, read_entry
+from nasflow.search.journal.ledger import Accepted, Owner, Told
+from nasflow.search.journal.tickets import read_trial, write_result
 from nasflow.search.start import start_search
-from nasflow.search.tickets import read_trial, write_result
-from nasflow.seeding import random_stream
-from nasflow.specfile import validate_spec
+from nasflow.spec.loading import validate_spec
 from nasflow.store import open_store
-from nasflow.trial import Result
+from nasflow.worker.worker import Worker
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "nasflow"]
+JSON_MODELS = {
+    "status": Status,
+    "trials": list[TrialRow],
+    "describe": Description,
+    "predict": list[Label] | list[TextScore],
+}
 
 # A real search that takes seconds.
 TINY = """---
@@ -46,7 +55,14 @@ def nasflow(*arguments, code=0, timeout=300, **options):
 
 def nasflow_json(*arguments):
     is_local = arguments[0] in ("status", "trials", "describe") and "k8s://" not in str(arguments[1])
-    return json.loads(command(*arguments, "--json") if is_local else nasflow(*arguments, "--json").stdout)
+    printed = command(*arguments, "--json") if is_local else nasflow(*arguments, "--json").stdout
+    return checked(json.loads(printed), JSON_MODELS.get(arguments[0], Any))
+
+
+def checked(value, model):
+    """The value, once it is known to have exactly the keys of its typed model."""
+    TypeAdapter(model).validate_python(value, extra="forbid")
+    return value
 
 
 def command(*arguments):

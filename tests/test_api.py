@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import nasflow
-from nasflow.specfile import load_spec
-from nasflow.trial import Result
+from nasflow.records.trial import Result
+from nasflow.spec.loading import load_spec
 from tests.helpers import Simulation, command, make_spec, stored
 
 
@@ -23,13 +23,13 @@ def test_a_notebook_runs_a_spec_and_loads_the_winner(tmp_path):
     status = nasflow.Search(tmp_path / "notebook").status()
     assert (status["state"], status["metric"], status["baseline"]["params"]) == ("finished", "macro_f1", 11_172_810)
     assert [row["strategy"] for row in search.trials()] == ["surrogate", "grid", "final", "baseline"]
-    assert search.load_model()(torch.zeros(3, 1, 8, 8)).shape == (3, 10)
+    assert search.load_model()(torch.zeros(3, 1, 4, 4)).shape == (3, 10)
     with pytest.raises(nasflow.InputError, match="did you mean 'budget'"):
         nasflow.run("demo", changes={"budgets": 1})
 
 
 def test_an_interrupted_notebook_lets_go_of_the_search(tmp_path, monkeypatch):
-    monkeypatch.setattr("nasflow.cli.progress.run_locally", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr("nasflow.api.run_locally", Mock(side_effect=KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
         nasflow.run("digits", store=tmp_path)
     assert nasflow.Search(tmp_path / "digits").status()["state"] == "cancelled"

@@ -2,20 +2,25 @@
 
 import json
 import os
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from nasflow.cli.progress import run_with_progress
+from nasflow.client.observe import statuses
+from nasflow.engines.local import run_locally
 from nasflow.errors import InputError, NasflowError
-from nasflow.search.journal import Journal
-from nasflow.search.ledger import CANCELLED, Owner
-from nasflow.search.records import read_manifest
-from nasflow.search.start import search_store
+from nasflow.records.outputs import Label, ModelCard, Preview, Status, Submitted, TextScore, TrialRow
+from nasflow.report.progress import progress_display
+from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.ledger import CANCELLED, Owner
+from nasflow.search.manifest import Manifest, read_manifest
+from nasflow.search.start import search_store, start_search
 from nasflow.search.status import search_status, trial_rows
-from nasflow.specfile import load_spec, parse_spec
+from nasflow.spec.loading import load_spec, parse_spec
+from nasflow.spec.model import Spec
 from nasflow.store import open_store
 from nasflow.store.base import Store
 
@@ -35,10 +40,22 @@ class Search:
     def __repr__(self) -> str:
         return f"Search({self._store.location!r})"
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> Status:
+        """Return what `nasflow status --json` prints."""
         return search_status(read_manifest(self._store), Journal(self._store))
 
-    def trials(self) -> list[dict[str, Any]]:
+    def wait(self) -> Status:
+        """Wait until the search is no longer running, and return its status."""
+        return deque(statuses(self._store), maxlen=1).pop()
+
+    def cancel(self, *, host: str | None = None) -> None:
+        """Stop the search and free its workers. It stays resumable. KFP's credentials go only to a named `host`."""
+        from nasflow.client.cancel import cancel_search
+        from nasflow.engines.kubeflow.client import kfp_at
+
+        cancel_search(self._store, kfp_at(host))
+
+    def trials(self) -> list[TrialRow]:
         return trial_rows(Journal(self._store))
 
     def load_model(self) -> "nn.Module":
@@ -48,7 +65,7 @@ class Search:
         with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             return Trained(self._store).write_module(Path(scratch))
 
-    def export(self, folder: PathLike) -> dict[str, Any]:
+    def export(self, folder: PathLike) -> ModelCard:
         """Returns what model.json holds."""
         from nasflow.export.write import export_model
 
@@ -69,11 +86,7 @@ def run(
     spec: PathLike | Mapping[str, Any], *, store: PathLike = "runs", changes: Mapping[str, Any] | None = None
 ) -> Search:
     """Runs or resumes a search on this machine, to its end."""
-    assignments = [f"{key}={_as_yaml(value)}" for key, value in (changes or {}).items()]
-    if isinstance(spec, Mapping):
-        loaded = parse_spec(_as_yaml(dict(spec)).encode(), assignments)
-    else:
-        loaded = load_spec(os.fspath(spec), assignments)
+    loaded = _loaded(spec, changes)
     try:
         _, journal = run_with_progress(loaded, os.fspath(store), None)
     except BaseException:
@@ -85,11 +98,63 @@ def run(
     return Search(journal.store.location)
 
 
-def predict(folder: PathLike, files: PathLike | Sequence[PathLike]) -> list[dict[str, Any]]:
+def submit(
+    spec: PathLike | Mapping[str, Any],
+    *,
+    host: str | None = None,
+    changes: Mapping[str, Any] | None = None,
+    store: str | None = None,
+    image: str | None = None,
+    gpus: int | None = None,
+    pod_template: PathLike | None = None,
+    service_account: str | None = None,
+    namespace: str | None = None,
+    release: str | None = None,
+    experiment: str = "nasflow",
+    dry_run: bool = False,
+) -> Submitted | Preview:
+    """Start or resume a search on Kubeflow Pipelines at `host`, or else as Kubernetes Jobs."""
+    from nasflow.client.preview import preview
+    from nasflow.client.submit import KfpRun, submit_search
+    from nasflow.client.target import find_target
+    from nasflow.engines.kubeflow.client import kfp_at
+
+    loaded, kfp = _loaded(spec, changes), kfp_at(host)
+    target = find_target(
+        loaded.name,
+        needs_chart=not kfp,
+        store=store,
+        image=image,
+        gpus=gpus,
+        pod_template=Path(pod_template) if pod_template else None,
+        service_account=service_account,
+        namespace=namespace,
+        release=release,
+    )
+    run = KfpRun(kfp, namespace, experiment, service_account) if kfp else None
+    return preview(loaded, target, run) if dry_run else submit_search(loaded, target, run)
+
+
+def predict(folder: PathLike, files: PathLike | Sequence[PathLike]) -> list[Label] | list[TextScore]:
     from nasflow.export import predict as predicting
 
     listed = [files] if isinstance(files, str | os.PathLike) else files
     return predicting.predict(Path(folder), [os.fspath(file) for file in listed])
+
+
+def run_with_progress(spec: Spec, location: str, genotype: str | None) -> tuple[Manifest, Journal]:
+    """Run a search on this machine, with its progress on standard error. The command line shares this with `run`."""
+    manifest, journal = start_search(search_store(location, spec.name), spec, genotype, Owner.this_process())
+    with progress_display(manifest, journal) as display:
+        run_locally(manifest, journal, display)
+    return manifest, journal
+
+
+def _loaded(spec: PathLike | Mapping[str, Any], changes: Mapping[str, Any] | None) -> Spec:
+    assignments = [f"{key}={_as_yaml(value)}" for key, value in (changes or {}).items()]
+    if isinstance(spec, Mapping):
+        return parse_spec(_as_yaml(dict(spec)).encode(), assignments)
+    return load_spec(os.fspath(spec), assignments)
 
 
 def _release(store: Store) -> None:

@@ -25,3 +25,7 @@ class StoreError(NasflowError):
 
 class DamagedError(StoreError):
     """An object is cut short, or is not what its key says."""
+
+
+class UpgradeError(InputError):
+    """A stored search uses something that this version of nasflow lacks."""

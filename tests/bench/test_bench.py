@@ -12,13 +12,19 @@ from nasflow.bench.table import Entry, Table, read_table
 from nasflow.cli import app
 from nasflow.errors import InputError
 from nasflow.search.controller import Controller
-from nasflow.spaces.base import Decision
-from nasflow.spec import Budget
-from nasflow.strategies import EvolutionSettings, GaSettings, RandomSettings, SurrogateSettings
+from nasflow.spaces.decisions import Decision
+from nasflow.spec.budget import Budget
+from nasflow.strategies.evolution import EvolutionSettings
+from nasflow.strategies.ga import GaSettings
+from nasflow.strategies.random import RandomSettings
+from nasflow.strategies.surrogate.settings import SurrogateSettings
 
 
 def table_of(*entries):
-    return Table([Decision("only", len(entries), 0)], {str(at): entry for at, entry in enumerate(entries) if entry})
+    return Table(
+        columns=[Decision("only", len(entries), 0)],
+        entries={str(at): entry for at, entry in enumerate(entries) if entry},
+    )
 
 
 @pytest.fixture
@@ -71,16 +77,16 @@ def test_bad_arguments(bench, argument, message):
 def test_regret_is_in_the_scores_units_and_a_search_with_no_success_has_the_worst():
     table = table_of(Entry(-7, (-7,), 1), Entry(-2, (-2,), 1), None)
     result = measure(table, RandomSettings(), Budget(children=1), range(30))
-    lost = result.regrets.count(5) / 30
-    assert set(result.regrets) == {0, 5}
-    assert 0 < result.failed_mean < lost
-    assert (result.regret_mean, result.found_best) == pytest.approx((5 * lost, 1 - lost))
-    assert result.regret_stderr == pytest.approx(5 * (lost * (1 - lost) / 29) ** 0.5)
+    lost = result["regrets"].count(5) / 30
+    assert set(result["regrets"]) == {0, 5}
+    assert 0 < result["failed_mean"] < lost
+    assert (result["regret_mean"], result["found_best"]) == pytest.approx((5 * lost, 1 - lost))
+    assert result["regret_stderr"] == pytest.approx(5 * (lost * (1 - lost) / 29) ** 0.5)
 
 
 def test_with_noise_the_lucky_child_wins_and_is_judged_by_its_mean():
     table = table_of(Entry(4, (0, 8), 1), Entry(5, (5, 5), 1))
-    assert set(measure(table, EvolutionSettings(), Budget(children=2), range(12)).regrets) == {0, 1}
+    assert set(measure(table, EvolutionSettings(), Budget(children=2), range(12))["regrets"]) == {0, 1}
 
 
 @pytest.mark.parametrize(
@@ -95,7 +101,7 @@ def test_the_clock_waits_for_a_straggler_only_in_rounds(mode, parallel, ends):
 def test_leaving_the_state_unsaved_changes_nothing(monkeypatch):
     search = (table_of(*(Entry(at, (at,), at) for at in range(9))), GaSettings(), Budget(children=20, mode="async"), 0)
     unsaved = simulate(*search)
-    monkeypatch.setattr(simulation, "_NeverResumed", Controller)
+    monkeypatch.setattr(simulation, "Controller", lambda plan, journal, **_: Controller(plan, journal))
     assert simulate(*search) == unsaved
 
 
@@ -107,4 +113,4 @@ def test_on_nas_bench_201_surrogate_is_far_ahead_of_random(real_data):
     surrogate, random = (
         measure(table, s, Budget(children=50), range(5)) for s in (SurrogateSettings(), RandomSettings())
     )
-    assert surrogate.regret_mean < random.regret_mean / 3
+    assert surrogate["regret_mean"] < random["regret_mean"] / 3

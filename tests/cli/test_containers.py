@@ -4,9 +4,10 @@ from contextlib import nullcontext
 import pytest
 import torch
 
-from nasflow.engines import worker
-from nasflow.engines.pool_member import IN_POD
 from nasflow.errors import NasflowError
+from nasflow.worker import training_evaluator
+from nasflow.worker.pool_member import IN_POD
+from nasflow.worker.worker import Worker
 from tests.helpers import TINY, Simulation, make_spec, nasflow
 
 
@@ -44,9 +45,9 @@ def test_a_spec_that_lost_its_line_breaks_is_told_what_to_paste(tmp_path):
 def test_a_child_does_not_hold_a_gpu_that_it_cannot_use(tmp_path, monkeypatch, has_device, is_refused):
     store = Simulation(tmp_path, make_spec()).store
     monkeypatch.setenv(IN_POD, "1")
-    monkeypatch.setattr(worker, "GPU_DEVICE", tmp_path if has_device else tmp_path / "absent")
+    monkeypatch.setattr(training_evaluator, "GPU_DEVICE", tmp_path if has_device else tmp_path / "absent")
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     with pytest.raises(NasflowError, match="CUDA 13") if is_refused else nullcontext():
-        assert worker.Worker(store).trainer.device.type == "cpu"
+        assert Worker(store).evaluator("training").trainer.device.type == "cpu"

@@ -1,13 +1,17 @@
 import json
+import time
+from unittest.mock import Mock
 
 import pytest
 
-from nasflow.engines import estimate
 from nasflow.errors import InputError
+from nasflow.search.start import plan_search
 from nasflow.search.status import search_status
 from nasflow.spaces.named import NAMED
-from nasflow.specfile import PRESETS, load_spec, parse_spec
-from tests.helpers import command, trained
+from nasflow.spec.loading import PRESETS, load_spec, parse_spec
+from nasflow.training import loop
+from nasflow.worker import estimate
+from tests.helpers import command, make_spec, trained
 
 SHRUNK = ["budget.children=2", "training.epochs=1", "final.epochs=1"]
 SMALL = {
@@ -59,8 +63,11 @@ def test_a_dry_run_counts_all_the_work_and_stores_nothing(tmp_path, monkeypatch)
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("preset", ["demo", "laptop-cell"])
-def test_a_dry_run_times_real_steps(monkeypatch, preset):
-    monkeypatch.setattr(estimate, "SECONDS_EACH", 0.01)
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert 1e-4 < json.loads(command("run", preset, "--dry-run", "--json"))["hours"] < 1
+@pytest.mark.parametrize(("source", "genotype"), [("digits", "genet-1"), ("python-docs", "lstm")])
+def test_a_dry_run_predicts_the_time_of_a_real_training(tmp_path, monkeypatch, source, genotype):
+    for module in (estimate, loop):  # CPU time, so that the other tests' load does not count
+        monkeypatch.setattr(module, "time", Mock(perf_counter=time.thread_time))
+    monkeypatch.setattr(estimate, "SECONDS_EACH", 0.2)
+    spec = make_spec(data={"source": source, "limit": 5000, "validation": 20}, final={"epochs": 3})
+    predicted = 3600 * estimate.estimate(*plan_search(spec, genotype))["hours"]
+    assert 0.5 < predicted / trained(tmp_path, spec, genotype).ledger.results[0].train_seconds < 2

@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 import yaml
 
-from nasflow.engines.remote.parameters import round_pipeline
+from nasflow import api
+from nasflow.client.parameters import round_pipeline
+from nasflow.records.outputs import Preview, Submitted
 from nasflow.search.controller import Controller
-from nasflow.search.journal import Journal
-from nasflow.search.records import read_manifest
+from nasflow.search.journal.journal import Journal
+from nasflow.search.manifest import read_manifest
 from nasflow.store import open_store
-from tests.helpers import idx_bytes, make_spec, nasflow, nasflow_json
+from tests.helpers import checked, idx_bytes, make_spec, nasflow, nasflow_json
 
 
 @pytest.fixture
@@ -190,3 +192,14 @@ def test_bad_input(tmp_path, arguments, message):
     (tmp_path / "junk").write_text("users: [{token: hunter2")
     refused = nasflow(*arguments, code=2, cwd=tmp_path).stderr
     assert (message in refused, refused.count("\n"), "hunter2" in refused) == (True, 1, False), refused
+
+
+def test_python_previews_submits_and_cancels(kfp_server, bucket):
+    where = {"host": kfp_server.host, "store": bucket, "image": "registry/nasflow:1", "changes": {"name": "mine"}}
+    assert checked(api.submit("demo", dry_run=True, **where), Preview)["run"]["pipeline"] == "nasflow-all"
+    assert kfp_server.runs == []
+    submitted = checked(api.submit("demo", **where), Submitted)
+    assert submitted == {"search": f"{bucket}/mine", "page": f"{kfp_server.host}/#/runs/details/0", "job": None}
+    search = api.Search(submitted["search"])
+    search.cancel(host=kfp_server.host)
+    assert (kfp_server.runs[0]["state"], search.wait()["state"]) == ("CANCELED", "cancelled")

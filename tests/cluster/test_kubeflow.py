@@ -9,7 +9,7 @@ import pytest
 import yaml
 from PIL import Image
 
-from nasflow.engines.remote.kfp import Kfp
+from nasflow.engines.kubeflow.client import Kfp
 from nasflow.errors import NasflowError
 from nasflow.store import open_store
 from tests import helpers

@@ -16,10 +16,10 @@ from torchvision import datasets
 
 from nasflow.data import builtin
 from nasflow.data.builtin import BUILTIN
-from nasflow.data.prepared import dimensions_of
+from nasflow.data.settings import Data
 from nasflow.data.sources import read_source
 from nasflow.errors import InputError
-from nasflow.spec import Data
+from nasflow.tasks import task_and_dimensions
 from tests.helpers import idx_bytes
 
 LABELS = [0, 1, 2, 3]
@@ -108,7 +108,7 @@ def test_a_failed_download_says_what_to_do(monkeypatch, closed_port):
 def test_digits():
     dataset = read_source("digits")
     assert (len(dataset.train), len(dataset.test), dataset.train.pixels.max()) == (1438, 359, 255)
-    assert (len(dataset.classes), dataset.train.shape) == dimensions_of(Data(source="digits"))
+    assert (len(dataset.classes), dataset.train.shape) == task_and_dimensions(Data(source="digits"))[1]
     assert not dataset.flip
 
 

@@ -9,13 +9,13 @@ import pytest
 from PIL import Image
 
 from nasflow.data import archives, decoding, images
-from nasflow.data.prepared import prepare
+from nasflow.data.settings import Data
+from nasflow.data.shapes import Shape
 from nasflow.data.sources import read_source, source_fingerprint
 from nasflow.data.split_files import read_split, write_split
 from nasflow.errors import InputError
-from nasflow.spaces.blueprint import Shape
-from nasflow.spec import Data
 from nasflow.store import open_store
+from nasflow.tasks import prepare
 from tests.helpers import Simulation, make_spec, stored
 
 CLASSES = ["café", "dog 2", "dog 10"]

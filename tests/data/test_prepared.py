@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from nasflow.data.images import Images, make_dataset
-from nasflow.data.prepared import image_splits
 from nasflow.data.split_files import read_split, write_split
 from nasflow.errors import InputError, StoreError
 from nasflow.store import open_store
+from nasflow.tasks.images.splits import image_splits
 
 # Sorted by class, three to one, and each image's one pixel is its number.
 NUMBERED = Images(np.arange(200, dtype=np.uint8).reshape(-1, 1, 1, 1), np.repeat([0, 1], [150, 50]))

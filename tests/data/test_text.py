@@ -3,11 +3,12 @@ import gzip
 import pytest
 
 from nasflow.data import text_files
-from nasflow.data.prepared import dimensions_of, text_splits
+from nasflow.data.settings import Data
 from nasflow.data.sources import read_source
 from nasflow.data.text import Corpus
 from nasflow.errors import InputError
-from nasflow.spec import Data
+from nasflow.tasks import task_and_dimensions
+from nasflow.tasks.text.task import text_splits
 from tests.helpers import stored
 
 LINES = ["the café is open", "the cat is not"] * 10
@@ -104,7 +105,10 @@ def test_bad_text_is_refused_with_the_cause(tmp_path, monkeypatch, files, cause)
 def test_the_real_ptb_has_its_known_counts(real_data, unit, counts):
     corpus = read_source(str(real_data / "ptb"), unit)
     info, _ = text_splits(corpus, Data(source="-", unit=unit))
-    assert (list(info.counts.values()), info.dimensions) == (counts, dimensions_of(Data(source="ptb", unit=unit)))
+    assert (list(info.counts.values()), info.dimensions) == (
+        counts,
+        task_and_dimensions(Data(source="ptb", unit=unit))[1],
+    )
     assert corpus == read_source(str(real_data / "ptb"))
 
 

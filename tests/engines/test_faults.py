@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from nasflow.engines.jobs import faults
-from nasflow.engines.jobs.faults import ChildrenCannotRunError, Faults
+from nasflow.engines.kubernetes import faults
+from nasflow.engines.kubernetes.faults import ChildrenCannotRunError, Faults
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nasflow.cluster.release import ReleaseSettings
-from nasflow.engines.jobs.manifests import SearchJobs
-from nasflow.engines.jobs.templates import changes_from_flags, in_container, merged, parse_pod_template
+from nasflow.engines.kubernetes.manifests import SearchJobs
+from nasflow.engines.kubernetes.templates import changes_from_flags, in_container, merged, parse_pod_template
 from nasflow.errors import InputError
-from nasflow.search.tickets import Bundle, Ticket
+from nasflow.search.journal.tickets import Bundle, Ticket
 
 POD = merged(in_container(image="a", volumeMounts=[{"name": "tmp", "mountPath": "/tmp"}]), {"metadata": {}})
 ROLE = {"pod": POD, "changes": {"spec": {"priorityClassName": "low", "tolerations": [{"key": "gpu"}]}}}

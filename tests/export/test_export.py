@@ -11,10 +11,12 @@ from PIL import Image
 import nasflow
 from nasflow.data.split_files import read_split
 from nasflow.errors import InputError, NasflowError
+from nasflow.export import source as sources
 from nasflow.export import write
 from nasflow.export.write import Trained
+from nasflow.records.outputs import ModelCard
 from nasflow.spaces.named import NAMED
-from tests.helpers import Simulation, command, make_spec, stored, trained
+from tests.helpers import Simulation, checked, command, make_spec, stored, trained
 
 HOSTILE = ['=1+1"""; raise SystemExit', "<b>é\\"]
 QUICK = {"training": {"epochs": 1, "limit": 64}, "final": {"epochs": 1}}
@@ -40,7 +42,7 @@ def test_predict_reproduces_the_reported_test_accuracy_from_the_files(exported):
     assert len(rows) == 30
     assert sum(f"/{row['label']}/" in row["file"] for row in rows) / 30 == result.test
     assert all(0.5 <= row["probability"] <= 1 for row in rows)
-    card = json.loads((root / "model/model.json").read_text())
+    card = checked(json.loads((root / "model/model.json").read_text()), ModelCard)
     assert (sorted(card["classes"]), card["scores"]["test"]) == (sorted(HOSTILE), result.test)
 
 
@@ -65,8 +67,10 @@ def test_an_export_overwrites_only_an_export_and_only_once_it_is_checked(exporte
     root, _ = exported
     with pytest.raises(InputError, match="not from an earlier export"):
         nasflow.Search(root / "search").export(stored(tmp_path, {"model.py": "mine"}))
-    before, source = {path: path.read_bytes() for path in (root / "model").iterdir()}, write.classifier_source
-    monkeypatch.setattr(write, "classifier_source", lambda *given: source(*given).replace("- self.mean", "+ self.mean"))
+    before, source = {path: path.read_bytes() for path in (root / "model").iterdir()}, sources.classifier_source
+    monkeypatch.setattr(
+        sources, "classifier_source", lambda *given: source(*given).replace("- self.mean", "+ self.mean")
+    )
     monkeypatch.setattr(write, "_write_onnx", lambda *given: given[-1].write_bytes(before[root / "model/model.onnx"]))
     with pytest.raises(NasflowError, match=r"model\.py differs from the trained model"):
         nasflow.Search(root / "search").export(root / "model")
@@ -93,7 +97,7 @@ def test_predict_reproduces_the_reported_test_perplexity(tmp_path):
     )
     spec = make_spec(data={"source": str(tmp_path / "text")}, space={"kind": "cell", "hidden": 4}, **QUICK)
     search = trained(tmp_path / "s", spec, "add tanh max sin mul sigmoid add relu 1 0")
-    nasflow.Search(tmp_path / "s").export(tmp_path / "model")
+    checked(nasflow.Search(tmp_path / "s").export(tmp_path / "model"), ModelCard)
     stored(tmp_path, {"short.txt": "a zebra"})
     whole, short = nasflow.predict(tmp_path / "model", [tmp_path / "text/test.txt", tmp_path / "short.txt"])
     assert whole["perplexity"] == pytest.approx(search.ledger.results[0].test, rel=1e-5)
@@ -113,9 +117,9 @@ def test_the_generated_code_is_the_trained_model(tmp_path, genotype, space):
     is_text = genotype in NAMED and NAMED[genotype].kind == "cell"
     source = stored(tmp_path, {"train.txt": "the cat sat on the mat\n" * 30}) if is_text else "digits"
     search = trained(tmp_path / "s", make_spec(data={"source": source, "limit": 64}, space=space, **QUICK), genotype)
-    inputs, expected = Trained(search.store).example()
-    outputs = nasflow.Search(tmp_path / "s").load_model()(*inputs)
-    assert torch.allclose(outputs[0] if is_text else outputs, expected[0], atol=1e-5)
+    winner = Trained(search.store)
+    outputs = nasflow.Search(tmp_path / "s").load_model()(*winner.inputs)
+    torch.testing.assert_close(outputs, winner.served(*winner.inputs), atol=1e-5, rtol=1e-5)
 
 
 def test_an_unfinished_search_keeps_only_its_best_childs_weights_and_gives_that_model(tmp_path):

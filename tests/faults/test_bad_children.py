@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import torch
 
-from nasflow.engines.worker import Worker
-from nasflow.models.convnet import ConvNet
-from nasflow.search.losses import Loss, write_loss
-from nasflow.search.tickets import Ticket, read_trial, write_result
-from nasflow.trial import Result
+from nasflow.records.trial import Result
+from nasflow.search.journal.tickets import Ticket, read_trial, write_result
+from nasflow.search.retries import LostAttempt, write_lost_attempt
+from nasflow.spaces.convolutional.network import ConvNet
+from nasflow.worker.worker import Worker
 from tests.helpers import Simulation, made_up_result, make_spec, nasflow, nasflow_json
 
 SABOTAGE = os.pathsep.join(filter(None, [str(Path(__file__).parent / "sabotage"), os.environ.get("PYTHONPATH")]))
@@ -37,7 +37,7 @@ def test_a_pod_leaves_word_of_its_childs_crash_for_the_controller(tmp_path):
     search = Simulation(tmp_path, make_spec(strategies=["random"], budget={"parallel": 1}))
     (ticket,) = search.controller.step()
     for _ in range(2):
-        write_loss(search.store, ticket, Loss("crashed"))
+        write_lost_attempt(search.store, ticket, LostAttempt(reason="crashed"))
         (ticket,) = search.controller.step()
     nasflow("container", "train", tmp_path, ticket, env=os.environ | {"PYTHONPATH": SABOTAGE})
     search.controller.step()
@@ -69,7 +69,7 @@ def test_nan_never_wins_and_the_policy_stays_finite(tmp_path, reward):
         if tickets[0].id == 6 and len(search.ledger.attempts[6]) == 1:
             search.store.put(f"{tickets[0].folder}/result.json", b'{"state": "succeeded", "score": NaN}')
     trials = search.ledger.trials
-    assert trials[search.ledger.ending.final].genotype in (trials[5].genotype, trials[6].genotype)
+    assert trials[search.ledger.winner.id].genotype in (trials[5].genotype, trials[6].genotype)
     assert all(np.isfinite(each).all() for each in search.controller.strategies["rl"].state().arrays.values())
 
 
@@ -82,7 +82,7 @@ def test_if_every_child_fails_the_search_stops_early_with_the_shared_cause(tmp_p
         ledger = Simulation(tmp_path, spec).finish(fail)
         assert len(ledger.trials) == issued
         assert ledger.ending.error.startswith("every child failed, most often with: no room for 2 GiB;")
-    assert Simulation(tmp_path, spec).finish().ending.final == 41
+    assert Simulation(tmp_path, spec).finish().winner.id == 41
 
 
 def test_quick_failures_do_not_stop_a_search_whose_slow_children_may_succeed(tmp_path):

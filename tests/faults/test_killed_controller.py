@@ -14,13 +14,13 @@ import psutil
 import pytest
 
 from nasflow.bench.memory import MemoryStore
-from nasflow.engines.worker import StoreKeeper
 from nasflow.errors import DamagedError
-from nasflow.search import journal
-from nasflow.search.journal import Journal
-from nasflow.search.records import read_manifest
+from nasflow.search.journal import journal
+from nasflow.search.journal.journal import Journal
+from nasflow.search.manifest import read_manifest
 from nasflow.search.status import search_status, trial_rows
 from nasflow.store import open_store
+from nasflow.worker.worker import StoreCheckpoints
 from tests.helpers import COMMAND, TINY, Simulation, assert_counted_once, make_spec, nasflow, outcomes, trained
 
 KILLS = int(os.environ.get("NASFLOW_TEST_KILLS", 0))
@@ -69,7 +69,7 @@ def test_a_crash_at_any_write_of_a_real_search_gives_the_same_trials_and_no_litt
         return rows, ledger.ending, [key.split("/")[1] for key in store.keys("weights")]
 
     due = cycle([False, False, True])
-    monkeypatch.setattr(StoreKeeper, "is_due", lambda self: next(due))
+    monkeypatch.setattr(StoreCheckpoints, "is_due", lambda self: next(due))
     space = {"kind": "macro", "depth": 1, "filters": [2, 3, 4]}
     data, training = {"source": "digits", "limit": 128, "validation": 64}, {"epochs": 2}
     spec = make_spec(data=data, space=space, strategies=["random"], budget={"children": 3}, training=training)

@@ -7,14 +7,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nasflow.bench.memory import MemoryStore
+from nasflow.data.shapes import Dimensions, Shape
 from nasflow.errors import InputError
-from nasflow.search.journal import Journal
+from nasflow.search.journal.journal import Journal
 from nasflow.search.start import search_store
-from nasflow.spaces import CellSpace, Dimensions, GeneticSpace, MacroSpace, blueprint_of
-from nasflow.spaces.blueprint import Shape
+from nasflow.spaces.cell.space import CellSpace
+from nasflow.spaces.genetic import GeneticSpace
+from nasflow.spaces.macro.space import MacroSpace
 from nasflow.spaces.named import NAMED
-from nasflow.spec import Spec
-from nasflow.specfile import PRESETS, load_spec, parse_spec
+from nasflow.spec.loading import PRESETS, load_spec, parse_spec
+from nasflow.spec.model import Spec
 from tests.helpers import TINY, Simulation, make_spec
 
 EXAMPLES = 200
@@ -26,7 +28,7 @@ ONE_VALUE = {"kind": "macro", "filter_sizes": [3], "filters": [4]}
 def test_a_long_upper_case_or_non_ascii_name(request, place, name):
     store = search_store(str(request.getfixturevalue(place)), name)
     Simulation(None, make_spec(name=name, strategies=["random"], budget={"children": 2}), store=store).finish()
-    assert Journal(store).ledger.ending.final == 3
+    assert Journal(store).ledger.winner.id == 3
 
 
 @pytest.mark.parametrize("depth", [1, 3])
@@ -34,7 +36,7 @@ def test_a_long_upper_case_or_non_ascii_name(request, place, name):
 def test_a_choice_with_one_value(kind, depth):
     spec = make_spec(space=ONE_VALUE | {"depth": depth}, strategies=[kind], budget={"children": 16}, grid={"lr": [1]})
     ledger = Simulation(None, spec, store=MemoryStore()).finish()
-    assert ledger.trials[ledger.ending.final].genotype.count("3x3x4") == depth
+    assert ledger.winner.genotype.count("3x3x4") == depth
 
 
 def paths(value):
@@ -85,9 +87,9 @@ def test_any_edit_of_a_genotype(genotype, place, length, insert):
     space, dimensions = SPACES[kind], Dimensions(10, None if kind == "cell" else Shape(3, 32, 32))
     try:
         spelled = space.spelled(text[:start] + insert + text[start + length :])
-        size = blueprint_of(space, spelled, dimensions).size()
+        size = space.size(spelled, dimensions)
     except InputError as error:
         assert ("\n" in str(error), len(str(error)) < 1000) == (False, True)
     else:
         assert space.spelled(spelled) == spelled
-        assert blueprint_of(space, space.canonical(spelled), dimensions).size() == size
+        assert space.size(space.canonical(spelled), dimensions) == size

@@ -8,13 +8,13 @@ from unittest.mock import Mock
 import pytest
 import torch
 
-from nasflow.engines.worker import StoreKeeper, Worker
 from nasflow.errors import StoreError
-from nasflow.search.losses import Loss, write_loss
-from nasflow.search.tickets import read_result, read_trial
+from nasflow.search.journal.tickets import read_result, read_trial
+from nasflow.search.retries import LostAttempt, write_lost_attempt
 from nasflow.search.weights import checkpoint_key
 from nasflow.training import loop
-from nasflow.training.checkpoints import Keeper
+from nasflow.training.hooks import CheckpointHooks
+from nasflow.worker.worker import StoreCheckpoints, Worker
 from tests.helpers import COMMAND, Simulation, make_spec
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
@@ -24,7 +24,7 @@ TEXT = {"data": {"source": "python-docs", "limit": 2100, "validation": 200, "voc
 TEXT |= {"space": {"kind": "cell", "hidden": 8}, "training": {"epochs": 2, **DROPOUT}}
 
 
-class Hoarder(Keeper):
+class Hoarder(CheckpointHooks):
     def __init__(self, *earlier):
         self.given, self.kept = earlier, []
 
@@ -55,7 +55,7 @@ def first_child(folder, **keys):
     ],
 )
 def test_it_goes_on_from_any_step_as_if_undisturbed(tmp_path, monkeypatch, device, keys, precision):
-    monkeypatch.setattr("nasflow.engines.worker.pick_device", lambda slot: torch.device(device))
+    monkeypatch.setattr("nasflow.worker.training_evaluator.pick_device", lambda slot: torch.device(device))
     if precision:
         monkeypatch.setattr(loop, "mixed_precision", lambda device: precision)
         keys = keys | {"space": {"kind": "macro", "depth": 1, "filters": [2]}}
@@ -88,11 +88,18 @@ def test_sigterm_saves_a_checkpoint_and_the_next_attempt_takes_it_up(tmp_path):
     result = worker.work(again, 1, points.append)
     assert (points[0].epoch > 1, len(result.curve)) == (True, 12)
     if result.device == "cpu":
-        assert result.curve == worker.trainer.run(read_trial(search.store, again), lambda point: None)[0].curve
+        assert (
+            result.curve
+            == worker.evaluator("training").trainer.run(read_trial(search.store, again), lambda point: None)[0].curve
+        )
     assert [key for key in search.store.keys("weights") if "checkpoint" in key] == []
 
 
-@pytest.mark.parametrize("loss", [None, Loss("evicted", None), Loss("crashed")], ids=["silent", "evicted", "crashed"])
+@pytest.mark.parametrize(
+    "loss",
+    [None, LostAttempt(reason="evicted", attempts=None), LostAttempt(reason="crashed")],
+    ids=["silent", "evicted", "crashed"],
+)
 def test_a_lost_machine_is_never_a_bad_architecture(tmp_path, loss):
     search, ticket = first_child(tmp_path)
     for _ in range(10):
@@ -117,15 +124,21 @@ def test_a_checkpoint_that_cannot_be_stored_does_not_end_the_training(tmp_path, 
 
 def test_losses_of_another_kind_do_not_count_even_to_a_new_controller(tmp_path):
     search, ticket = first_child(tmp_path)
-    for loss in [Loss("stopped", None), Loss("crashed"), Loss("out of memory", 2), Loss("crashed"), Loss("crashed")]:
+    for loss in [
+        LostAttempt(reason="stopped", attempts=None),
+        LostAttempt(reason="crashed"),
+        LostAttempt(reason="out of memory", attempts=2),
+        LostAttempt(reason="crashed"),
+        LostAttempt(reason="crashed"),
+    ]:
         assert ticket.id == 0
-        write_loss(search.store, ticket, loss)
+        write_lost_attempt(search.store, ticket, loss)
         (ticket,) = search.round(lambda trial: None, fresh=True)
     assert search.ledger.results[0].error == "lost 3 times: crashed"
 
 
 def test_an_outage_during_a_save_does_not_put_the_next_off_for_long(tmp_path, monkeypatch):
     search, ticket = first_child(tmp_path)
-    monkeypatch.setattr("nasflow.engines.worker.time", Mock(monotonic=Mock(side_effect=[0, 0, 100, 100])))
-    (keeper := StoreKeeper(search.store, ticket, 60, Event(), Mock())).keep(b"")
-    assert keeper.due == 700
+    monkeypatch.setattr("nasflow.worker.worker.time", Mock(monotonic=Mock(side_effect=[0, 0, 100, 100])))
+    (hooks := StoreCheckpoints(search.store, ticket, 60, Event(), Mock())).keep(b"")
+    assert hooks.due == 700

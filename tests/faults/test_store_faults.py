@@ -91,7 +91,7 @@ def test_a_full_disk_gives_an_error_and_then_it_resumes(tmp_path):
     failed = nasflow("run", "digits", "--store", tmp_path, code=1, preexec_fn=fill_disk)
     assert "train.safetensors: File too large; make room" in failed.stderr
     assert not list(tmp_path.rglob("*.safetensors")) + list(tmp_path.rglob(".partial*"))
-    assert Simulation(tmp_path / "digits", SPEC).finish().ending.final == 7
+    assert Simulation(tmp_path / "digits", SPEC).finish().winner.id == 7
 
 
 @pytest.mark.parametrize("kind", ["closed", "silent", "echoing", "password"])

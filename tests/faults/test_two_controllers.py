@@ -8,16 +8,17 @@ import pytest
 
 from nasflow.engines.local import run_locally
 from nasflow.errors import InputError
-from nasflow.search import heartbeat, start
-from nasflow.search.heartbeat import beating
-from nasflow.search.journal import Journal, SupersededError
-from nasflow.search.ledger import CANCELLED, Owner
-from nasflow.search.records import read_manifest
+from nasflow.records.trial import Result
+from nasflow.search import start
+from nasflow.search.journal import heartbeat
+from nasflow.search.journal.heartbeat import beating
+from nasflow.search.journal.journal import Journal, SupersededError
+from nasflow.search.journal.ledger import CANCELLED, Owner
+from nasflow.search.journal.tickets import write_result
+from nasflow.search.manifest import read_manifest
 from nasflow.search.start import start_search, take_up_search
 from nasflow.search.status import search_status
-from nasflow.search.tickets import write_result
 from nasflow.store import open_store
-from nasflow.trial import Result
 from tests.helpers import Simulation, made_up_result, make_spec
 
 SPEC = make_spec(strategies=["random"], budget={"children": 4})
@@ -45,7 +46,7 @@ def test_a_live_one_elsewhere_turns_the_second_away_and_a_dead_one_does_not(stor
             with pytest.raises(InputError, match=r"is being run by (process \d+ on|a cluster)"):
                 second()
     first.check_claim(first.head.epoch)
-    assert Simulation(store.location, SPEC).finish().ending.final == 5
+    assert Simulation(store.location, SPEC).finish().winner.id == 5
 
 
 def test_a_dead_one_on_this_machine_is_replaced_at_once(store, monkeypatch):
@@ -78,14 +79,14 @@ def test_one_that_starts_while_another_prepares_cannot_mix_their_data(store, mon
     with pytest.raises(error):
         Simulation(store.location, SPEC)
     assert {key: store.get(key) for key in written} == written
-    assert read_manifest(store).data.counts["train"] == 99
+    assert read_manifest(store).task.counts["train"] == 99
 
 
 def test_one_that_claims_while_the_second_checks_its_data_turns_it_away(store, monkeypatch):
     def fingerprint(*source):
         epoch = Journal(store).claim(ELSEWHERE["another machine"]).head.epoch
         stack.enter_context(beating(store, epoch))
-        return read_manifest(store).data.fingerprint
+        return read_manifest(store).task.fingerprint
 
     Simulation(store.location, SPEC)
     monkeypatch.setattr(start, "source_fingerprint", fingerprint)

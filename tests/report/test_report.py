@@ -6,9 +6,9 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from nasflow.curve import CurvePoint
-from nasflow.seeding import random_stream
-from nasflow.trial import ClassErrors, Result
+from nasflow.common.seeding import random_stream
+from nasflow.records.curve import Curve, CurvePoint
+from nasflow.records.trial import ClassErrors, Result
 from tests.helpers import Simulation, command, make_spec, stored
 
 HOSTILE = "<img src=x onerror=alert(1)><!--"
@@ -54,7 +54,7 @@ def result_of(trial, offset=0):
     curve = [CurvePoint(epoch, 2 / epoch, score) for epoch in (1, 2)]
     classes = [ClassErrors(10, number, 0 if number else None) for number in range(10)]
     sizes = {"params": int(rng.integers(1000, 99_000)), "train_seconds": 360}
-    return Result(state="succeeded", score=score, test=score, curve=curve, classes=classes, **sizes)
+    return Result(state="succeeded", score=score, test=score, curve=Curve().extended(*curve), classes=classes, **sizes)
 
 
 def column(page, number):

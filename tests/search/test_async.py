@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nasflow.search.journal import Journal
-from nasflow.search.losses import Loss
-from nasflow.search.tickets import read_trial, write_result
+from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.tickets import read_trial, write_result
+from nasflow.search.retries import LostAttempt
 from tests.helpers import Simulation, assert_counted_once, made_up_result, make_spec
 
 GRID = {"lr": [0.01, 0.02, 0.03, 0.04, 0.05]}
@@ -32,7 +32,7 @@ def run(folder, spec, seed=0, losing=0.0, restarting=0.0):
         if simulation.ledger.ending:
             return simulation.ledger, steps
         ticket = running.pop(rng.choice(sorted(running)))
-        losses = {ticket.id: Loss("preempted", attempts=None)}
+        losses = {ticket.id: LostAttempt(reason="preempted", attempts=None)}
         if rng.random() >= losing:
             write_result(simulation.store, ticket, made_up_result(read_trial(simulation.store, ticket)))
 
@@ -70,19 +70,19 @@ def test_the_mode_may_change_between_runs(tmp_path, first, then):
     done, *running = begun.controller.step()
     write_result(begun.store, done, made_up_result(read_trial(begun.store, done)))
     begun.controller.step([ticket.id for ticket in running])
-    assert run(tmp_path, spec_of(then))[0].ending.final == 35
+    assert run(tmp_path, spec_of(then))[0].winner.id == 35
 
 
 def test_a_loss_says_how_often_its_trial_is_tried(tmp_path):
     simulation = Simulation(tmp_path, spec_of("async", ["random"], parallel=2))
-    losses = {0: Loss("out of memory", attempts=1), 1: Loss("preempted", attempts=None)}
+    losses = {0: LostAttempt(reason="out of memory", attempts=1), 1: LostAttempt(reason="preempted", attempts=None)}
     for _ in range(6):
         simulation.controller.step([2], losses)
     assert {id: result.error for id, result in simulation.ledger.results.items()} == {0: "out of memory"}
     assert len(simulation.ledger.attempts[1]) == 6
     for _ in range(3):
         assert 1 not in simulation.ledger.results, "preemptions use up no attempt"
-        simulation.controller.step([2], {1: Loss("crashed")})
+        simulation.controller.step([2], {1: LostAttempt(reason="crashed")})
     assert simulation.ledger.results[1].error == "lost 3 times: crashed"
 
 

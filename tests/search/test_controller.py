@@ -2,11 +2,11 @@ from collections import Counter
 
 import pytest
 
-from nasflow.metric import Metric
+from nasflow.common.seeding import derive_seed
+from nasflow.records.metric import Metric
+from nasflow.records.trial import Result
 from nasflow.search.ranking import best_architecture
 from nasflow.search.status import search_status
-from nasflow.seeding import derive_seed
-from nasflow.trial import Result
 from tests.helpers import Simulation, made_up_result, make_spec
 
 FAILED = Result(state="failed", error="boom")
@@ -35,10 +35,10 @@ def test_the_best_architecture_goes_to_the_grid_and_its_best_point_to_the_final(
     ledger = undisturbed.ledger
     *grid, final = ledger.trials[27:]
     assert {trial.genotype for trial in [*grid, final]} == {best_architecture(ledger, Metric()).trial.genotype}
-    assert len({trial.training for trial in grid}) == 6
-    assert {trial.training.limit for trial in grid} == {100}
-    assert final.training == max(grid, key=ledger.score).training.changed({"epochs": 20, "limit": None})
-    assert ledger.ending.final == final.id
+    assert len({str(trial.training) for trial in grid}) == 6
+    assert {trial.training["limit"] for trial in grid} == {100}
+    assert final.training == max(grid, key=ledger.score).training | {"epochs": 20, "limit": None}
+    assert ledger.winner.id == final.id
 
 
 def test_a_new_controller_at_every_step_takes_the_same_course(undisturbed, tmp_path):
@@ -94,7 +94,7 @@ def test_a_failed_child_never_wins_and_the_search_goes_on(undisturbed, tmp_path)
     ledger = Simulation(tmp_path, SPEC).finish(lambda t: FAILED if t.canonical == doomed else made_up_result(t))
     assert FAILED in ledger.results.values()
     assert len(ledger.trials) == 34
-    assert ledger.trials[ledger.ending.final].canonical != doomed
+    assert ledger.winner.canonical != doomed
 
 
 def test_a_trial_that_is_always_lost_fails_after_three_attempts(tmp_path):
@@ -102,7 +102,7 @@ def test_a_trial_that_is_always_lost_fails_after_three_attempts(tmp_path):
     ledger = simulation.finish(lambda trial: made_up_result(trial) if trial.id else None)
     assert sum(ticket.id == 0 for tickets in simulation.rounds for ticket in tickets) == 3
     assert ledger.results[0].error.startswith("lost")
-    assert ledger.ending.final == 33
+    assert ledger.winner.id == 33
 
 
 def test_stopping_the_run_does_not_use_up_a_trials_attempts(undisturbed, tmp_path):
@@ -132,14 +132,14 @@ def test_the_search_fails_with_the_cause_if_every_child_does(tmp_path):
 def test_if_the_whole_grid_fails_the_final_keeps_the_training_settings(tmp_path):
     spec = make_spec(strategies=["random"], budget={"children": 2}, grid={"lr": [8, 9]})
     ledger = Simulation(tmp_path, spec).finish(lambda t: FAILED if t.stage == "grid" else made_up_result(t))
-    assert ledger.trials[ledger.ending.final].training.lr == spec.training.lr
+    assert ledger.winner.training["lr"] == spec.child_training.lr
 
 
 def test_a_failed_final_fails_the_search_and_a_rerun_tries_it_again(tmp_path):
     ledger = Simulation(tmp_path, SPEC).finish(lambda t: FAILED if t.stage == "final" else made_up_result(t))
     assert ledger.ending.error.startswith("the final training failed: boom;")
     rerun = Simulation(tmp_path, SPEC)
-    assert rerun.finish().ending.final == 34
+    assert rerun.finish().winner.id == 34
     assert len(rerun.rounds) == 1
     assert rerun.ledger.trials[34].seed != rerun.ledger.trials[33].seed
 

@@ -2,9 +2,9 @@ from collections import Counter
 
 import pytest
 
-from nasflow.search import journal
-from nasflow.search.journal import Journal, SupersededError
-from nasflow.search.ledger import Owner
+from nasflow.search.journal import journal
+from nasflow.search.journal.journal import Journal, SupersededError
+from nasflow.search.journal.ledger import Owner
 from nasflow.store.folder import FolderStore
 from tests.helpers import Simulation, make_spec
 

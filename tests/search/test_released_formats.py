@@ -2,16 +2,20 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
-from nasflow.engines.worker import Worker
-from nasflow.search.journal import Journal
-from nasflow.search.records import FORMAT, read_manifest
+from nasflow.api import Search
+from nasflow.records.migrations import FORMAT
+from nasflow.search.journal.journal import Journal
+from nasflow.search.manifest import read_manifest
 from nasflow.search.status import trial_rows
-from nasflow.specfile import load_spec
+from nasflow.spec.loading import load_spec
 from nasflow.store import open_store
-from tests.helpers import ROOT, Simulation
+from nasflow.training.checkpoints import Checkpoints
+from nasflow.worker.worker import Worker
+from tests.helpers import ROOT, Simulation, nasflow_json, trained
 
 
 @pytest.fixture(params=sorted((ROOT / "tests/fixtures").glob("format-*")), ids=lambda path: path.name)
@@ -44,5 +48,26 @@ def test_it_resumes_to_the_end(released):
     assert part_of([rows[row["id"]] for row in done], done) == done
     children = 7 * len(resumed.manifest.strategies)
     assert [row["state"] for row in rows if row["stage"] == "search"] == ["succeeded"] * children
-    assert resumed.ledger.ending.final is not None
+    assert resumed.ledger.winner
     assert read_manifest(resumed.store).format == FORMAT
+
+
+def test_a_checkpoint_of_an_earlier_release_is_restored(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures/format-3", tmp_path / "copy"))
+    resumed, restored = Simulation("search", load_spec("spec.yaml")), []
+    restore = Checkpoints.restore
+    monkeypatch.setattr(Checkpoints, "restore", lambda *given: restored.append(restore(*given)) or restored[-1])
+    (ticket,) = [ticket for ticket in resumed.controller.step() if ticket.id == 17]
+    Worker(resumed.store).work(ticket, 1, lambda point: None)
+    assert restored[0].steps > 0
+
+
+def test_a_finished_search_of_format_3_opens_exports_and_extends(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures/finished-format-3", tmp_path / "copy"))
+    for command in ("status", "trials"):
+        assert nasflow_json(command, "search") == json.loads(Path(f"{command}.json").read_text())
+    card, expected = Search("search").export("model"), json.loads(Path("model.json").read_text())
+    card["provenance"]["exported_by"] = expected["provenance"]["exported_by"]
+    assert card == expected
+    ledger = trained("search", load_spec("spec.yaml", ["budget.children=3"])).ledger
+    assert (sum(trial.is_child for trial in ledger.trials), ledger.winner.is_final) == (3, True)

@@ -23,7 +23,7 @@ def test_the_grid_follows_the_last_child_through_losses_and_restarts(tmp_path, s
     children = {kind: 9 if kind == "ga" else NETWORKS for kind in strategies}
     assert Counter(trial.strategy for trial in ledger.trials) == children | {"grid": 2, "final": 1}
     assert [trial.stage for trial in ledger.trials[-3:]] == ["grid", "grid", "final"]
-    assert ledger.ending.final is not None
+    assert ledger.winner
 
 
 def test_a_new_controller_at_every_step_and_then_a_larger_budget_change_nothing(tmp_path):

@@ -2,12 +2,14 @@
 
 import pytest
 
-from nasflow.cli import views
+from nasflow.common.seeding import random_stream
 from nasflow.errors import InputError
+from nasflow.records.trial import Result
+from nasflow.report import views
+from nasflow.search.start import plan_search
 from nasflow.search.status import search_status
-from nasflow.seeding import random_stream
 from nasflow.spaces.named import NAMED
-from nasflow.trial import Result
+from nasflow.spec.loading import load_spec
 from tests.helpers import Simulation, make_spec
 
 DIVERGED = Result(state="failed", error="diverged", diverged=True)
@@ -34,7 +36,7 @@ def test_text_gets_cells_and_the_lowest_perplexity_wins(tmp_path, text):
     ranked, status = sorted(filter(None, scores[:8])), search_status(search.manifest, search.journal)
     assert status["strategies"][0]["top"] == {"1": ranked[0], "5": pytest.approx(sum(ranked[:5]) / 5), "15": None}
     assert status["winner"]["genotype"] == ledger.trials[scores.index(ranked[0])].genotype
-    assert status["winner"]["training"]["lr"] == ledger.trials[scores.index(min(scores[8:11]))].training.lr
+    assert status["winner"]["training"]["lr"] == ledger.trials[scores.index(min(scores[8:11]))].training["lr"]
     assert (status["metric"], status["winner"]["training"]["batch_size"]) == ("perplexity", 20)
     assert f"test        {scores[-1]:.1f} ppl" in views.status(status)
     assert Simulation(tmp_path / "s", spec).ledger.ending  # the same spec is the same search
@@ -90,10 +92,10 @@ def test_a_misfit_is_refused_before_anything_is_stored(tmp_path, text, is_text, 
 def test_a_predicted_rate_trains_its_child_unless_the_grid_varies_it(tmp_path):
     spec = make_spec(space={"kind": "macro", "rates": [0.5, 0.25]}, strategies=["random"], grid={"momentum": [0.1]})
     trials = Simulation(tmp_path / "a", spec).finish().trials
-    assert all(trial.genotype.endswith(f"@{trial.training.lr}") for trial in trials)
-    assert {trial.training.lr for trial in trials} == {0.5, 0.25}
+    assert all(trial.genotype.endswith(f"@{trial.training['lr']}") for trial in trials)
+    assert {trial.training["lr"] for trial in trials} == {0.5, 0.25}
     varied = Simulation(tmp_path / "b", make_spec(space={"kind": "macro"}, grid={"lr": [2]}), "1x1x1@0.5").finish()
-    assert [trial.training.lr for trial in varied.trials] == [2, 2]
+    assert [trial.training["lr"] for trial in varied.trials] == [2, 2]
 
 
 def test_status_tabulates_each_generations_fitness(tmp_path):
@@ -104,3 +106,15 @@ def test_status_tabulates_each_generations_fitness(tmp_path):
     means = [[row[key] for key in ("max", "min", "mean", "median")] for row in status["strategies"][0]["generations"]]
     assert means == [pytest.approx([0.15] * 4), pytest.approx([0.35] * 4)]
     assert "1              35.00%  35.00%  35.00%  35.00%  0.00%  0" in views.status(status)
+
+
+@pytest.mark.parametrize(("change", "hidden"), [("space.hidden=32", 32), ("space={}", None)])
+def test_a_space_with_no_kind_is_the_default_one_for_text(text, change, hidden):
+    manifest, _ = plan_search(load_spec(text["source"], [change]), None)
+    assert (manifest.spec.space.kind, manifest.spec.space.hidden) == ("cell", hidden)
+
+
+@pytest.mark.parametrize(("grid", "reuses"), [({"shift": [0, 1]}, [0, None]), ({"flip": [True, False]}, [None, 0])])
+def test_a_grid_point_that_spells_out_a_default_reuses_the_childs_result(tmp_path, grid, reuses):
+    ledger = Simulation(tmp_path, make_spec(budget={"children": 1}, grid=grid)).finish()
+    assert [trial.reuses for trial in ledger.trials if trial.stage == "grid"] == reuses

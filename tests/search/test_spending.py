@@ -2,15 +2,14 @@
 
 import pytest
 
-from nasflow.budget import EarlyStopping
-from nasflow.curve import CurvePoint
+from nasflow.common.seeding import random_stream
 from nasflow.errors import InputError
-from nasflow.metric import Metric
-from nasflow.search.halving import Halving
+from nasflow.records.curve import Curve, CurvePoint
+from nasflow.records.metric import Metric
+from nasflow.records.trial import Result
+from nasflow.search.halving import SuccessiveHalving
 from nasflow.search.status import search_status
-from nasflow.seeding import random_stream
-from nasflow.spaces import blueprint_of
-from nasflow.trial import Result
+from nasflow.spec.budget import EarlyStopping
 from tests.helpers import Simulation, made_up_result, make_spec, trained
 
 KINDS = ["surrogate", "evolution", "rl", "ga", "random"]
@@ -18,7 +17,7 @@ KINDS = ["surrogate", "evolution", "rl", "ga", "random"]
 
 def with_curve(scores, state="succeeded"):
     curve = [CurvePoint(epoch, 1, score) for epoch, score in enumerate(scores, start=1)]
-    return Result(state=state, score=scores[-1], curve=curve, train_seconds=len(scores))
+    return Result(state=state, score=scores[-1], curve=Curve().extended(*curve), train_seconds=len(scores))
 
 
 def quality(trial):
@@ -33,7 +32,7 @@ def obeying_cutoffs(trial):
 
 def test_the_cutoff_is_the_best_third_in_either_direction():
     for metric, expected in [(Metric(), [None, 2, 3, 4, 4, 5]), (Metric("perplexity"), [None, 1, 1, 1, 2, 2])]:
-        halving, cutoffs = Halving(EarlyStopping(), 9, metric), []
+        halving, cutoffs = SuccessiveHalving(EarlyStopping(), 9, metric), []
         for score in range(1, 7):
             halving.add(with_curve([score], "stopped"))
             cutoffs.append(halving.cutoffs())
@@ -62,7 +61,7 @@ def test_every_option_together_does_not_depend_on_the_controllers_memory(tmp_pat
     spec = make_spec(strategies=KINDS, budget=budget, training={"epochs": 9}, **options)
     kept, fresh = (Simulation(tmp_path / str(n), spec).finish(obeying_cutoffs, fresh=n) for n in (0, 1))
     assert kept.trials == fresh.trials
-    assert kept.trials[kept.ending.final].strategy == "final"
+    assert kept.winner.strategy == "final"
 
 
 def test_a_real_child_stops_at_its_rung(tmp_path):
@@ -99,7 +98,7 @@ def test_every_child_of_every_strategy_is_within_the_limits(tmp_path, space, lim
         make_spec(space={"kind": space}, strategies=KINDS, budget={"children": 8, "parallel": 8}, limits=limits),
     )
     trials, manifest = search.finish().trials, search.manifest
-    sizes = [blueprint_of(manifest.spec.space, trial.genotype, manifest.data.dimensions).size() for trial in trials]
+    sizes = [manifest.spec.space.size(trial.genotype, manifest.task.dimensions) for trial in trials]
     loads = [max(size[name] / float(limit) for name, limit in limits.items()) for size in sizes]
     assert len(trials) == 42
     assert 0.9 < max(loads) <= 1
@@ -124,7 +123,7 @@ def test_a_tight_limit_stops_the_growth_and_ends_the_search_when_nothing_new_fit
     space = {"kind": "macro", "depth": 2, "grow_by": 1, "grow_every": 1, "max_depth": 5}
     ledger = Simulation(tmp_path, make_spec(space=space, limits={"params": 960})).finish()
     assert max(trial.genotype.count("|") + 1 for trial in ledger.trials) == 3
-    assert ledger.ending.final < 24
+    assert ledger.winner.id < 24
 
 
 @pytest.mark.parametrize("train", [made_up_result, lambda t: Result(state="failed") if t.id else made_up_result(t)])
@@ -140,7 +139,7 @@ def test_hours_end_a_search_and_more_hours_extend_it(tmp_path):
             search.round(lambda trial: made_up_result(trial).model_copy(update={"train_seconds": 360}))
         assert search_status(search.manifest, search.journal)["trials"]["planned"] == planned
         ledger = search.finish(lambda trial: made_up_result(trial).model_copy(update={"train_seconds": 360}))
-        assert ledger.ending.final is not None
+        assert ledger.winner
         return sum(trial.stage == "search" for trial in ledger.trials)
 
     assert [children(3, 32), children(4, 44)] == [30, 40]
@@ -149,5 +148,5 @@ def test_hours_end_a_search_and_more_hours_extend_it(tmp_path):
 def test_a_baseline_can_be_added_to_a_finished_search(tmp_path):
     final = Simulation(tmp_path, make_spec(budget={"children": 2})).finish().trials[-1]
     ledger = Simulation(tmp_path, make_spec(budget={"children": 2}, baseline=True)).finish()
-    assert (ledger.ending.final, len(ledger.trials)) == (final.id, final.id + 2)
+    assert (ledger.winner.id, len(ledger.trials)) == (final.id, final.id + 2)
     assert (ledger.trials[-1].genotype, ledger.trials[-1].training) == ("resnet18", final.training)

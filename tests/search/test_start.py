@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from nasflow.errors import InputError
-from nasflow.search.journal import Journal
-from nasflow.search.ledger import Owner
-from nasflow.search.records import MANIFEST, write_record
+from nasflow.records.storage import write_record
+from nasflow.records.trial import Result
+from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.ledger import Owner
+from nasflow.search.manifest import MANIFEST
 from nasflow.search.status import search_status
 from nasflow.store import open_store
-from nasflow.trial import Result
 from tests.helpers import Simulation, idx_bytes, made_up_result, make_spec
 
 KEYS = {"strategies": ["ga"], "budget": {"children": 4}}
@@ -76,19 +77,19 @@ def test_a_larger_budget_extends_a_finished_search(finished, later_score, stages
     simulation = Simulation(finished, make_spec(**KEYS | {"budget": {"children": 6, "parallel": 1}}))
     ledger = simulation.finish(lambda trial: Result(state="succeeded", score=later_score))
     assert [trial.stage for trial in ledger.trials[6:]] == ["search", "search", *stages]
-    assert ledger.ending.final == (9 if stages else 5)
+    assert ledger.winner.id == (9 if stages else 5)
     counts = search_status(simulation.manifest, simulation.journal)["trials"]
     assert counts["planned"] == counts["succeeded"] == len(ledger.trials)
 
 
 def test_the_final_settings_may_change_after_they_failed(tmp_path):
     def train(trial):
-        return Result(state="failed") if trial.training.lr > 1 else made_up_result(trial)
+        return Result(state="failed") if trial.training["lr"] > 1 else made_up_result(trial)
 
     assert Simulation(tmp_path, make_spec(**KEYS, final={"lr": 9})).finish(train).ending.error
     mended = make_spec(**KEYS, final={"lr": 0.5})
     Journal(open_store(str(tmp_path))).claim(Owner(engine="killed before it stored the change"))
-    assert Simulation(tmp_path, mended).finish(train).ending.final == 6
+    assert Simulation(tmp_path, mended).finish(train).winner.id == 6
     assert Simulation(tmp_path, mended).round() == []
 
 
@@ -105,7 +106,7 @@ def test_a_search_keeps_the_defaults_that_it_was_started_with(tmp_path):
     manifest = json.loads((tmp_path / "search.json").read_text())
     manifest["spec"]["training"]["lr"] = 0.123  # as if an earlier release's default
     (tmp_path / "search.json").write_text(json.dumps(manifest))
-    assert Simulation(tmp_path, make_spec(**KEYS)).finish(made_up_result).trials[0].training.lr == 0.123
+    assert Simulation(tmp_path, make_spec(**KEYS)).finish(made_up_result).trials[0].training["lr"] == 0.123
 
 
 def test_a_newer_format_is_refused(finished):
@@ -122,3 +123,14 @@ def test_a_search_keeps_the_default_strategy_that_it_started_with(tmp_path):
         Simulation(tmp_path, make_spec(strategies=["surrogate"]))
     for spec in (make_spec(), make_spec(strategies=["rl"])):
         assert list(Simulation(tmp_path, spec).controller.strategies) == ["rl"]
+
+
+def test_a_search_bounded_by_hours_takes_a_number_of_children(tmp_path):
+    def spec(**children):
+        return make_spec(strategies=["random"], budget={"hours": 1, **children})
+
+    search = Simulation(tmp_path, spec())
+    search.round(), search.round()
+    with pytest.raises(InputError, match=r"has had 4 children, so budget\.children cannot be 3"):
+        Simulation(tmp_path, spec(children=3))
+    assert sum(trial.is_child for trial in Simulation(tmp_path, spec(children=6)).finish().trials) == 6

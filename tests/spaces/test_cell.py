@@ -3,8 +3,9 @@ from math import prod
 
 import pytest
 
+from nasflow.data.shapes import Dimensions
 from nasflow.errors import InputError
-from nasflow.spaces import CellSpace
+from nasflow.spaces.cell.space import CellSpace
 from nasflow.spaces.named import NAMED
 
 EXAMPLE = "add/tanh|mul/relu|mul/sigmoid|add/relu|1|0"
@@ -47,10 +48,10 @@ def test_a_bad_genotype_is_refused_with_the_cause(text, cause):
 
 @pytest.mark.parametrize(("tied", "units"), [(False, 537), (True, 649)])
 def test_a_budget_of_20_million_gives_the_papers_units(tied, units):
-    assert CellSpace(params="2e7", tied=tied).blueprint(NAMED["nascell"].genotype, 10_000).units == units
+    assert CellSpace(params="2e7", tied=tied).blueprint(NAMED["nascell"].genotype, Dimensions(10_000)).units == units
 
 
 def test_hidden_overrides_the_budget_and_an_impossible_budget_is_refused():
-    assert CellSpace(params=10, hidden=7).blueprint(EXAMPLE, 100).units == 7
+    assert CellSpace(params=10, hidden=7).blueprint(EXAMPLE, Dimensions(100)).units == 7
     with pytest.raises(InputError, match="one unit takes 308"):
-        CellSpace(params=10).blueprint(EXAMPLE, 100)
+        CellSpace(params=10).blueprint(EXAMPLE, Dimensions(100))

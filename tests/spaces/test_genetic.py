@@ -2,17 +2,17 @@ from itertools import permutations, product
 
 import pytest
 
+from nasflow.data.shapes import Dimensions, Shape
 from nasflow.errors import InputError
-from nasflow.spaces import GeneticSpace
-from nasflow.spaces.blueprint import Shape
+from nasflow.spaces.genetic import GeneticSpace
 from nasflow.spaces.named import NAMED
-from nasflow.specfile import load_spec
+from nasflow.spec.loading import load_spec
 
 CIFAR = Shape(3, 32, 32)
 
 
 def wiring(genotype):
-    layers = GeneticSpace().blueprint(genotype, CIFAR, 10).layers
+    layers = GeneticSpace().blueprint(genotype, Dimensions(10, CIFAR)).layers
     return {layer.name: [layers[i].name for i in layer.inputs] for layer in layers if layer.op == "conv"}
 
 
@@ -52,7 +52,7 @@ def test_the_papers_space_sizes(nodes, strings):
 def test_the_default_network_is_the_papers_for_cifar():
     conv_weights = 25 * (3 * 8 + 8 * 16 + 16 * 32)
     head = (32 * 4 * 4 + 1) * 128 + (128 + 1) * 10
-    assert GeneticSpace().blueprint("0-00|0-00-000|0-00-000-0000", CIFAR, 10).size() == {
+    assert GeneticSpace().blueprint("0-00|0-00-000|0-00-000-0000", Dimensions(10, CIFAR)).size() == {
         "params": conv_weights + 2 * (8 + 16 + 32) + head,
         "convolutions": 3,
         "conv_weights": conv_weights,
@@ -84,19 +84,23 @@ def test_a_bad_genotype_is_refused(genotype):
 
 
 def test_a_genotype_overrides_the_stages_if_the_widths_allow():
-    assert GeneticSpace().blueprint("1 | 1 | 1 | 1", CIFAR, 10).size()["convolutions"] == 16
+    assert GeneticSpace().blueprint("1 | 1 | 1 | 1", Dimensions(10, CIFAR)).size()["convolutions"] == 16
     with pytest.raises(InputError, match=r"4 stages but space\.widths has 3"):
-        GeneticSpace(widths=[4, 4, 4]).blueprint("1|1|1|1", CIFAR, 10)
+        GeneticSpace(widths=[4, 4, 4]).blueprint("1|1|1|1", Dimensions(10, CIFAR))
 
 
 def test_on_mnist_the_all_zero_network_is_lenet():
-    network = load_spec("genetic-mnist").space.blueprint("0-00|0-00-000-0000", Shape(1, 28, 28), 10)
+    network = load_spec("genetic-mnist").space.blueprint("0-00|0-00-000-0000", Dimensions(10, Shape(1, 28, 28)))
     outputs = [str(layer.writes) for layer in network.layers[1:]]
     assert outputs == ["24x24x20", "12x12x20", "8x8x50", "4x4x50", "1x1x500", "1x1x10"]
 
 
 def test_the_ilsvrc_network_begins_and_ends_as_vgg():
-    layers = load_spec("genet-ilsvrc").space.blueprint(NAMED["genet-1"].genotype, Shape(3, 224, 224), 1000).layers
+    layers = (
+        load_spec("genet-ilsvrc")
+        .space.blueprint(NAMED["genet-1"].genotype, Dimensions(1000, Shape(3, 224, 224)))
+        .layers
+    )
     pooled = [str(layer.writes) for layer in layers if layer.op == "pool"]
     assert pooled == ["112x112x64", "56x56x128", "28x28x256", "14x14x512", "7x7x512"]
     assert [layer.params for layer in layers[-3:]] == [102_764_544, 16_781_312, 4_097_000]

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nasflow.data.shapes import Dimensions, Shape
 from nasflow.errors import InputError
-from nasflow.spaces import MacroSpace
-from nasflow.spaces.blueprint import Shape
-from nasflow.spaces.macro_genotype import Network, parse
+from nasflow.spaces.macro.genotype import Network, parse
+from nasflow.spaces.macro.space import MacroSpace
 from nasflow.spaces.named import NAMED
-from nasflow.specfile import load_spec
+from nasflow.spec.loading import load_spec
 
 CIFAR = Shape(3, 32, 32)
 PUBLISHED_V1 = (
@@ -20,7 +20,7 @@ PUBLISHED_V1 = (
 
 
 def test_the_published_network_has_its_weights():
-    size = MacroSpace().blueprint(PUBLISHED_V1, CIFAR, 10).size()
+    size = MacroSpace().blueprint(PUBLISHED_V1, Dimensions(10, CIFAR)).size()
     assert (size["convolutions"], size["conv_weights"]) == (15, 4_199_868)
 
 
@@ -30,7 +30,9 @@ def test_decisions_spell_a_genotype():
 
 
 def test_the_repair_rules():
-    _, _, second, _, fourth, average, _ = MacroSpace().blueprint("3x3x4|3x3x5/2x2|1x1x6|1x1x7(1,2)", CIFAR, 10).layers
+    _, _, second, _, fourth, average, _ = (
+        MacroSpace().blueprint("3x3x4|3x3x5/2x2|1x1x6|1x1x7(1,2)", Dimensions(10, CIFAR)).layers
+    )
     assert second.inputs == (0,)  # no input: it reads the image
     assert (second.writes, fourth.reads) == ((5, 16, 16), (9, 32, 32))  # the smaller map is padded
     assert average.inputs == (3, 4)  # whatever nothing consumes goes to the classifier
@@ -79,7 +81,7 @@ def test_a_bad_genotype_is_refused(genotype):
 
 def test_the_published_network_has_its_published_size():
     sizes = [
-        MacroSpace().blueprint(NAMED[name].genotype, Shape(3, 32, 32), 10).size()
+        MacroSpace().blueprint(NAMED[name].genotype, Dimensions(10, Shape(3, 32, 32))).size()
         for name in ("nas-v1-no-skips", "nas-v1", "nas-v1-all-skips")
     ]
     assert [size["convolutions"] for size in sizes] == [15] * 3
@@ -90,7 +92,7 @@ def test_the_published_network_has_its_published_size():
 def test_v3_has_39_layers_in_dense_blocks_and_pools_after_13_and_24(preset, filters):
     space = load_spec(preset).space
     chain = space.decode([int(each.source == each.group - 1) for each in space.decisions(12_799)])
-    layers = [layer for layer in space.blueprint(chain, Shape(3, 32, 32), 10).layers if layer.op == "conv"]
+    layers = [layer for layer in space.blueprint(chain, Dimensions(10, Shape(3, 32, 32))).layers if layer.op == "conv"]
     assert [layer.writes.height for layer in layers] == [32] * 13 + [16] * 11 + [8] * 15
     assert [layer.reads.channels for layer in layers[3:]] == [3 * filters, 4 * filters, 5 * filters] * 12
 
@@ -105,7 +107,7 @@ def test_the_optional_decisions_reach_the_genotype_and_the_network():
     space = MacroSpace(depth=2, rates=[0.1, 0.02], predict=["pooling", "batch_norm", "contrast_norm"])
     genotype = space.decode([1, 1, 1, 0, 1, 1, 1, 0, 0, 0, 0, 0, 0, 1])
     assert genotype == space.canonical(genotype) == "3x3x24+nobn+lcn+pool|1x1x24(1)@0.02"
-    layers = space.blueprint(genotype, Shape(3, 8, 8), 10).layers[1:5]
+    layers = space.blueprint(genotype, Dimensions(10, Shape(3, 8, 8))).layers[1:5]
     assert [(layer.op, layer.batch_norm) for layer in layers] == [
         ("conv", False), ("contrast", False), ("pool", False), ("conv", True),
     ]  # fmt: skip

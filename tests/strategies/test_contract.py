@@ -1,13 +1,14 @@
 """What every strategy must do on every space."""
 
 import json
-import typing
 
 import pytest
 
-from nasflow.seeding import random_stream
-from nasflow.spaces import CellSpace, GeneticSpace, MacroSpace
-from nasflow.strategies import AnyStrategy
+from nasflow.common.seeding import random_stream
+from nasflow.spaces.cell.space import CellSpace
+from nasflow.spaces.genetic import GeneticSpace
+from nasflow.spaces.macro.space import MacroSpace
+from nasflow.strategies import STRATEGIES
 from nasflow.strategies.base import State
 
 SPACES = {
@@ -18,7 +19,7 @@ SPACES = {
     "one network": MacroSpace(depth=1, grow_by=0, filter_sizes=[3], filters=[8]),
 }
 pytestmark = [
-    pytest.mark.parametrize("settings", [kind() for kind in typing.get_args(AnyStrategy)], ids=lambda s: s.kind),
+    pytest.mark.parametrize("settings", [STRATEGIES[kind]() for kind in STRATEGIES.built_in], ids=lambda s: s.kind),
     pytest.mark.parametrize("space", SPACES.values(), ids=SPACES),
 ]
 

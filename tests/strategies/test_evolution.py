@@ -1,8 +1,8 @@
 from nasflow.bench.table import Table
-from nasflow.spaces.base import Decision
-from nasflow.strategies import EvolutionSettings
+from nasflow.spaces.decisions import Decision
+from nasflow.strategies.evolution import EvolutionSettings
 
-SPACE = Table([Decision(str(group), 9, group) for group in range(20)], {})
+SPACE = Table(columns=[Decision(str(group), 9, group) for group in range(20)], entries={})
 
 
 def test_a_child_is_one_change_from_the_best_of_the_latest_successes():

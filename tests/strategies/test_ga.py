@@ -1,9 +1,8 @@
 import pytest
 
-from nasflow.settings import STORED
-from nasflow.spaces import GeneticSpace
-from nasflow.strategies import GaSettings
-from nasflow.strategies.ga import roulette
+from nasflow.common.settings import STORED
+from nasflow.spaces.genetic import GeneticSpace
+from nasflow.strategies.ga import GaSettings, roulette
 
 
 def two_generations(**settings):

@@ -3,7 +3,9 @@
 import pytest
 
 from benchmarks.planted import PAPER_RL, SPACES, measure
-from nasflow.strategies import GaSettings, RandomSettings, RlSettings
+from nasflow.strategies.ga import GaSettings
+from nasflow.strategies.random import RandomSettings
+from nasflow.strategies.rl.settings import RlSettings
 
 
 @pytest.mark.parametrize("space", SPACES.values(), ids=SPACES)

@@ -8,14 +8,16 @@ import pytest
 
 from nasflow.bench.memory import MemoryStore
 from nasflow.bench.table import Table
-from nasflow.search import checkpoint
-from nasflow.spaces import GeneticSpace
-from nasflow.spaces.base import Decision
-from nasflow.strategies import EvolutionSettings, SurrogateSettings, history
+from nasflow.search.journal.strategy_state import pack_strategies, restore_strategies
+from nasflow.spaces.decisions import Decision
+from nasflow.spaces.genetic import GeneticSpace
+from nasflow.strategies import history
+from nasflow.strategies.evolution import EvolutionSettings
+from nasflow.strategies.surrogate.settings import SurrogateSettings
 
 pytestmark = pytest.mark.parametrize("settings", [SurrogateSettings(), EvolutionSettings()], ids=lambda s: s.kind)
 
-SPACE = Table([Decision(str(group), 4, group) for group in range(12)], {})
+SPACE = Table(columns=[Decision(str(group), 4, group) for group in range(12)], entries={})
 
 
 def course(settings, score, children):
@@ -63,12 +65,12 @@ def test_parts_never_change_and_the_search_resumes_from_them(settings, monkeypat
         for strategy in (whole, resumed) if child % 4 == 3 else ():
             for told in (child, child - 2, child - 1, child - 7)[: 3 + (child > 3)]:  # a straggler in every four
                 strategy.tell(told, None if told % 5 == 0 else np.sin(told))
-        packed = checkpoint.pack([resumed])
+        packed = pack_strategies([resumed])
         store.put("state", packed.state)
         for name, content in packed.parts.items():
             assert store.get(name) in (None, content())
             store.put(name, content())
         resumed = settings.build(SPACE, 0, 4)
-        checkpoint.restore([resumed], store, "state", {name: name for name in packed.parts})
+        restore_strategies([resumed], store, "state", {name: name for name in packed.parts})
     assert any("scores" in name for name in packed.parts)
     assert json.dumps(resumed.state().values) == json.dumps(whole.state().values)

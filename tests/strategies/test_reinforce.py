@@ -7,10 +7,12 @@ import pytest
 import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from nasflow.spaces import GeneticSpace, MacroSpace
-from nasflow.strategies import RlSettings, reinforce
-from nasflow.strategies.policy import Policy
-from nasflow.strategies.reinforce import policy_gradient
+from nasflow.spaces.genetic import GeneticSpace
+from nasflow.spaces.macro.space import MacroSpace
+from nasflow.strategies.rl import reinforce
+from nasflow.strategies.rl.policy import Policy
+from nasflow.strategies.rl.reinforce import policy_gradient
+from nasflow.strategies.rl.settings import RlSettings
 
 # Three choices of filters and three skips: 64 networks.
 DECISIONS = MacroSpace(depth=3, filter_sizes=[3], filters=[4, 8]).decisions(0)

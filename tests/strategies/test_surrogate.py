@@ -7,11 +7,12 @@ from scipy.optimize import check_grad
 
 from benchmarks.proposal_time import RESULTS, seconds_from_state
 from nasflow.bench.table import Table
-from nasflow.search.checkpoint import pack
-from nasflow.spaces.base import Decision
-from nasflow.strategies import SurrogateSettings, gaussian_process
-from nasflow.strategies.bayesian import ranked
-from nasflow.strategies.gaussian_process import Kernel, Posterior
+from nasflow.search.journal.strategy_state import pack_strategies
+from nasflow.spaces.decisions import Decision
+from nasflow.strategies.surrogate import gaussian_process
+from nasflow.strategies.surrogate.bayesian import ranked
+from nasflow.strategies.surrogate.gaussian_process import Kernel, Posterior
+from nasflow.strategies.surrogate.settings import SurrogateSettings
 
 OPTIONS = [1, 2, 2, 5, 5, 9]
 ROWS = np.random.default_rng(0).integers(OPTIONS, size=(40, 6), dtype=np.int16)
@@ -45,7 +46,7 @@ def test_a_child_in_flight_takes_away_uncertainty_and_leaves_the_mean():
 
 def test_with_ten_thousand_results_and_400_decisions_it_is_quick_and_writes_little():
     space, rng = (
-        Table([Decision(str(group), 2 + group % 29, group) for group in range(400)], {}),
+        Table(columns=[Decision(str(group), 2 + group % 29, group) for group in range(400)], entries={}),
         np.random.default_rng(0),
     )
     earlier = SurrogateSettings().build(space, 0, 1)
@@ -54,7 +55,7 @@ def test_with_ten_thousand_results_and_400_decisions_it_is_quick_and_writes_litt
     history.ends, history.digests = 400 * np.arange(1, RESULTS + 1), np.arange(RESULTS)
     history.scores = np.append(rng.random(RESULTS - 200), [np.nan] * 200)
     strategy, seconds = seconds_from_state(earlier, space, RESULTS)
-    packed = pack([strategy])
+    packed = pack_strategies([strategy])
     assert strategy.fitted_at == RESULTS - 200
     assert seconds < 1
     assert len(packed.state) < 50_000
@@ -65,7 +66,7 @@ def test_it_needs_no_torch_and_the_command_line_no_scipy():
     script = """
 import sys, nasflow.cli
 assert "scipy" not in sys.modules
-import nasflow.strategies.bayesian
+import nasflow.strategies.surrogate.bayesian
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,4 +1,4 @@
-"""Lists nasflow's public surface, one name a line. `python -m tests.surface.listing` adds new names to the snapshots."""
+"""Lists nasflow's public names. `python -m tests.surface.listing` adds new names to the snapshots."""
 
 import inspect
 import re
@@ -13,10 +13,11 @@ from typing_extensions import is_typeddict
 import nasflow
 from nasflow.cli import app
 from nasflow.records import outputs
-from nasflow.spaces import AnySpace
-from nasflow.spec import Spec
+from nasflow.spaces import SPACES
+from nasflow.spec.model import Spec
+from nasflow.spec.training import EveryTrainingKey
 from nasflow.store.s3_settings import SECRET_VARIABLES
-from nasflow.strategies import AnyStrategy
+from nasflow.strategies import STRATEGIES
 from tests.helpers import ROOT
 
 OUTPUTS = {
@@ -68,9 +69,10 @@ def json_keys():
 
 def spec_keys():
     yield from (key for key in keys(Spec, "") if not key.startswith(("space.", "strategies.")))
-    for part, kinds in {"space": get_args(AnySpace), "strategies": get_args(AnyStrategy)}.items():
-        for kind in kinds:
-            yield from keys(kind, f"{part}[{kind().kind}].")
+    yield from keys(EveryTrainingKey, "training.")
+    for part, registry in {"space": SPACES, "strategies": STRATEGIES}.items():
+        for kind in registry.built_in:
+            yield from keys(registry[kind], f"{part}[{kind}].")
 
 
 def python_names():

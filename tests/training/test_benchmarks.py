@@ -8,7 +8,7 @@ import torch
 from benchmarks import cells, memory, speed
 from benchmarks.baseline import loaders, train_plainly
 from benchmarks.children import train_child, trainers
-from nasflow.spec import Training
+from nasflow.tasks.images.settings import ImageTraining
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +23,7 @@ def one_core(monkeypatch):
 
 
 def test_the_baseline_sees_the_same_images_and_learns_as_well():
-    trainer, settings = trainers("digits")["genetic"], Training(epochs=3, batch_size=32)
+    trainer, settings = trainers("digits")["genetic"], ImageTraining(epochs=3, batch_size=32)
     inputs, _ = next(iter(loaders(trainer, settings)[1]))
     assert torch.allclose(inputs, next(trainer.on_device("validation").in_order(32, settings))[0].cpu(), atol=1e-5)
     plain = train_plainly(trainer, "1", settings)
@@ -33,7 +33,7 @@ def test_the_baseline_sees_the_same_images_and_learns_as_well():
 
 def test_the_baseline_forks_its_loaders_workers(monkeypatch):
     monkeypatch.setattr("benchmarks.baseline.usable_cores", lambda: 2)
-    for loader in loaders(trainers("digits")["genetic"], Training()):
+    for loader in loaders(trainers("digits")["genetic"], ImageTraining()):
         assert loader.multiprocessing_context.get_start_method() == "fork"
 
 

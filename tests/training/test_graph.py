@@ -1,18 +1,21 @@
-import warnings
 from unittest.mock import Mock
 
 import pytest
 import torch
 
 from benchmarks.children import SPACES, random_genotype, train_child
-from nasflow.data.prepared import image_splits, text_splits
+from nasflow.data.settings import Data
 from nasflow.data.sources import read_source
-from nasflow.spaces import CellSpace
+from nasflow.spaces.cell.space import CellSpace
 from nasflow.spaces.named import NAMED
-from nasflow.spec import Data, Training
+from nasflow.tasks.images.settings import ImageTraining
+from nasflow.tasks.images.splits import image_splits
+from nasflow.tasks.text.settings import TextTraining
+from nasflow.tasks.text.task import text_splits
 from nasflow.training import loop
-from nasflow.training.checkpoints import Keeper, Place
-from nasflow.training.trainer import Trainer
+from nasflow.training.checkpoints import Position
+from nasflow.training.hooks import CheckpointHooks
+from nasflow.worker.trainer import Trainer
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"),
@@ -36,15 +39,15 @@ def trained(kind="genetic", number=0, **settings):
     """Every loss, accuracy and weight of a short training with dropout and augmentation."""
     own = trainer(kind)
     torch.manual_seed(0)
-    settings = Training(epochs=3, limit=400, flip=True, shift=1, **settings)
-    task = own.task(random_genotype(own.space, number), settings)
-    unsaved = Mock(restore=lambda step: Place(), keeper=Keeper())
+    settings = ImageTraining(epochs=3, limit=400, flip=True, shift=1, **settings)
+    task = own.trainable(random_genotype(own.space, number), settings)
+    unsaved = Mock(restore=lambda step: Position(), hooks=CheckpointHooks())
     curve = [(epoch.loss, task.score("validation")) for epoch in loop.train(task, unsaved)]
     return curve, {name: tensor.tolist() for name, tensor in task.model.state_dict().items()}
 
 
 def without_graphs(monkeypatch):
-    monkeypatch.setattr(loop, "Replayed", lambda step, *_: step)
+    monkeypatch.setattr(loop, "GraphedStep", lambda step, *_: step)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -63,7 +66,7 @@ def test_replaying_gives_exactly_what_eager_steps_give(monkeypatch, kind, number
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("kind", SPACES)
 def test_a_child_is_as_accurate_as_in_plain_float32(monkeypatch, kind, precision):
-    child = (trainer(kind), random_genotype(SPACES[kind], 0), Training(epochs=10))
+    child = (trainer(kind), random_genotype(SPACES[kind], 0), ImageTraining(epochs=10))
     monkeypatch.setattr(loop, "mixed_precision", lambda device: precision)
     fast = train_child(*child).score
     without_graphs(monkeypatch)
@@ -83,7 +86,7 @@ def test_the_papers_options_are_replayed_exactly(monkeypatch, settings):
 @pytest.mark.parametrize("name", ["nascell", "nascell-max", "lstm"])
 def test_a_replayed_cell_scores_as_an_eager_one_and_one_on_the_cpu(monkeypatch, name):
     info, splits = text_splits(read_source("python-docs"), Data(source="-", limit=7000, validation=700))
-    settings = Training(epochs=1).with_defaults(for_text=True)
+    settings = TextTraining(epochs=1)
 
     def score(device):
         return train_child(
@@ -106,7 +109,7 @@ def run_out_of_memory():
     ("owner", "name"),
     [(torch.nn.functional, "cross_entropy"), (torch, "_fused_sgd_"), (torch.amp.GradScaler, "update")],
 )
-def test_a_failed_capture_warns_and_changes_nothing(monkeypatch, owner, name, fault, precision):
+def test_a_failed_capture_warns_and_changes_nothing(monkeypatch, owner, name, fault, precision, caplog):
     monkeypatch.setattr(loop, "mixed_precision", lambda device: precision)
     expected, original = trained(), getattr(owner, name)
     torch.cuda.empty_cache()
@@ -117,11 +120,10 @@ def test_a_failed_capture_warns_and_changes_nothing(monkeypatch, owner, name, fa
             fault()
         return original(*arguments, **options)
 
-    with monkeypatch.context() as patch, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with monkeypatch.context() as patch:
         patch.setattr(owner, name, faulty)
         assert (trained() == expected) is True
-    assert sum("without a CUDA graph" in str(warning.message) for warning in caught) == 1
+    assert sum("without a CUDA graph" in message for message in caplog.messages) == 1
     assert (trained() == expected) is True  # the next child is captured again
     torch.cuda.empty_cache()
     assert torch.cuda.memory_reserved() <= reserved + 2**22
@@ -129,7 +131,7 @@ def test_a_failed_capture_warns_and_changes_nothing(monkeypatch, owner, name, fa
 
 def test_divergence_is_noticed():
     with pytest.raises(RuntimeError, match="diverged: the loss was nan in epoch 1"):
-        train_child(trainer("genetic"), "1|1", Training(lr=1e30))
+        train_child(trainer("genetic"), "1|1", ImageTraining(lr=1e30))
 
 
 @pytest.mark.parametrize("kind", SPACES)
@@ -137,6 +139,6 @@ def test_memory_stays_flat_from_child_to_child(kind):
     own, sizes = trainer(kind), []
     for _ in range(6):
         for number in range(3):
-            train_child(own, random_genotype(own.space, number), Training(epochs=1, limit=256))
+            train_child(own, random_genotype(own.space, number), ImageTraining(epochs=1, limit=256))
         sizes.append((torch.cuda.memory_allocated(), torch.cuda.memory_reserved()))
     assert sizes[-1] == sizes[1]

@@ -19,7 +19,7 @@ def cuda(monkeypatch):
 
 
 def advance(times, step, forget):
-    replayed = graph.Replayed(step, forget, torch.device("cuda"))
+    replayed = graph.GraphedStep(step, forget, torch.device("cuda"))
     for _ in range(times):
         replayed()
 
@@ -31,10 +31,10 @@ def test_the_first_step_is_eager_and_the_others_are_replayed(cuda):
 
 
 @pytest.mark.parametrize("can_be_ended", [True, False])
-def test_after_a_failed_capture_every_step_is_eager(cuda, can_be_ended):
+def test_after_a_failed_capture_every_step_is_eager(cuda, can_be_ended, caplog):
     step, forget = MagicMock(side_effect=[None, RuntimeError("no room\nadvice"), *[None] * 4]), MagicMock()
     cuda.CUDAGraph().capture_end.side_effect = None if can_be_ended else RuntimeError("cancelled")
-    with pytest.warns(UserWarning, match="capture failed: RuntimeError: no room$"):
-        advance(5, step, forget)
+    advance(5, step, forget)
+    assert caplog.messages[0].endswith("capture failed: RuntimeError: no room")
     assert (step.call_count, cuda.CUDAGraph().replay.call_count, forget.call_count) == (6, 0, 1)
     assert len(graph._abandoned) == (not can_be_ended)

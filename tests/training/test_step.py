@@ -1,13 +1,13 @@
 import pytest
 import torch
 
-from nasflow.data.prepared import image_splits
 from nasflow.data.sources import read_source
-from nasflow.spaces import GeneticSpace
-from nasflow.spec import Training
-from nasflow.training.optimiser import Optimiser
+from nasflow.spaces.genetic import GeneticSpace
+from nasflow.tasks.images.settings import ImageTraining
+from nasflow.tasks.images.splits import image_splits
+from nasflow.training.optimiser import make_optimiser
 from nasflow.training.step import Step
-from nasflow.training.trainer import Trainer
+from nasflow.worker.trainer import Trainer
 
 INFO, SPLITS = image_splits(read_source("digits"), None, None)
 
@@ -15,7 +15,9 @@ INFO, SPLITS = image_splits(read_source("digits"), None, None)
 def make_step(precision=None, **settings):
     torch.manual_seed(0)
     trainer = Trainer(GeneticSpace(), INFO, SPLITS.get, torch.device("cpu"))
-    return Step(trainer.task("1", Training(limit=48, batch_size=16, flip=True, shift=1, **settings)), precision)
+    return Step(
+        trainer.trainable("1", ImageTraining(limit=48, batch_size=16, flip=True, shift=1, **settings)), precision
+    )
 
 
 @pytest.mark.parametrize("optimiser", ["sgd", "adam"])
@@ -23,9 +25,9 @@ def test_each_step_takes_its_own_rate(optimiser):
     step, moved = make_step(optimiser=optimiser), []
     step.begin_epoch([0, 0.1, 0])
     for _ in range(3):
-        before = next(step.task.model.parameters()).clone()
+        before = next(step.trainable.model.parameters()).clone()
         step()
-        moved.append(not torch.equal(before, next(step.task.model.parameters())))
+        moved.append(not torch.equal(before, next(step.trainable.model.parameters())))
     assert moved == [False, True, False]
 
 
@@ -39,7 +41,7 @@ def test_forgetting_an_unfinished_step_keeps_the_loss_scale_and_lets_training_go
         with pytest.raises(TypeError):
             step()
     step.forget()
-    assert all(weights.grad is None for weights in step.task.model.parameters())
+    assert all(weights.grad is None for weights in step.trainable.model.parameters())
     assert not hasattr(step.optimiser, "grad_scale")
     step()
     assert (step.position, step.scaler.get_scale()) == (1, 8)
@@ -55,16 +57,17 @@ def test_clipping_bounds_the_whole_gradient():
 
 
 @pytest.mark.parametrize(("kind", "momentum"), [("sgd", 0.9), ("sgd", 0), ("adam", 0.8)])
-def test_the_optimiser_is_torchs(kind, momentum):
+def test_starting_from_zeroed_state_changes_no_step(kind, momentum):
     ours, theirs = ([torch.nn.Parameter(torch.ones(5)) for _ in range(2)] for _ in range(2))
-    optimiser = Optimiser(ours, Training(optimiser=kind, momentum=momentum, weight_decay=0.1))
+    optimiser = make_optimiser(ours, ImageTraining(optimiser=kind, momentum=momentum, weight_decay=0.1))
     if kind == "adam":
         plain = torch.optim.Adam(theirs, 0.1, (momentum, 0.999), weight_decay=0.1)
     else:
         plain = torch.optim.SGD(theirs, 0.1, momentum, weight_decay=0.1, nesterov=momentum > 0)
     for gradient in torch.randn(4, 5):
         ours[1].grad, theirs[1].grad = gradient.clone(), gradient.clone()
-        optimiser.step(torch.tensor(0.1, dtype=torch.double))
+        optimiser.param_groups[0]["lr"] = torch.tensor(0.1, dtype=torch.double)
+        optimiser.step()
         plain.step()
     assert not torch.equal(*ours)
     torch.testing.assert_close(ours, theirs)

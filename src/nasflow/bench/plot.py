@@ -1,23 +1,26 @@
 """Regret against children, as an SVG."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from itertools import cycle
 
 import numpy as np
 
-from nasflow.bench.regret import Regret
+from nasflow.records.outputs import BenchRow
 from nasflow.report.chart import COLOURS, Axis, Series, chart
 
 MAX_POINTS = 500
 SMALLEST_SHARE = 1e-3  # of the largest regret; a smaller one lies on the axis, which is logarithmic
 
 
-def regret_plot(results: Mapping[str, Regret], label: str) -> str:
+def regret_plot(results: Sequence[BenchRow], label: str) -> str:
     """With a band of one standard error."""
-    floor, series = SMALLEST_SHARE * max(max(each.curve_mean) for each in results.values()), []
-    for (name, each), colour in zip(results.items(), cycle(COLOURS)):
-        shown = np.unique(np.linspace(0, len(each.curve_mean) - 1, MAX_POINTS).astype(int))
-        mean, error, xs = np.take(each.curve_mean, shown), np.take(each.curve_stderr, shown), (shown + 1).tolist()
+    floor, series = SMALLEST_SHARE * max(max(each["curve_mean"]) for each in results), []
+    for each, colour in zip(results, cycle(COLOURS)):
+        shown = np.unique(np.linspace(0, len(each["curve_mean"]) - 1, MAX_POINTS).astype(int))
+        mean, error, xs = np.take(each["curve_mean"], shown), np.take(each["curve_stderr"], shown), (shown + 1).tolist()
         high, middle, low = (np.maximum(mean + side * error, floor).tolist() for side in (1, 0, -1))
-        series += [Series("", xs + xs[::-1], high + low[::-1], colour, "band"), Series(name, xs, middle, colour)]
+        series += [
+            Series("", xs + xs[::-1], high + low[::-1], colour, "band"),
+            Series(each["strategy"], xs, middle, colour),
+        ]
     return str(chart("Regret", series, Axis("children", whole=True), Axis(label, log=True)))

@@ -2,31 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
 
 from nasflow.bench.simulation import Finished, simulate
 from nasflow.bench.table import Table
-from nasflow.budget import Budget
+from nasflow.records.outputs import BenchRow
+from nasflow.spec.budget import Budget
 from nasflow.strategies.base import StrategySettings
 
 
-@dataclass(frozen=True)
-class Regret:
-    regret_mean: float
-    regret_stderr: float
-    found_best: float  # the share of the seeds
-    children_mean: float  # below the budget if the strategy ran out of architectures
-    failed_mean: float
-    seconds_mean: float
-    regrets: list[float]  # by seed
-    curve_mean: list[float]  # after each child
-    curve_stderr: list[float]
-
-
-def measure(table: Table, strategy: StrategySettings, budget: Budget, seeds: Iterable[int]) -> Regret:
+def measure(table: Table, strategy: StrategySettings, budget: Budget, seeds: Iterable[int]) -> BenchRow:
     curves, counts = [], []
     for seed in seeds:
         children = simulate(table, strategy, budget, seed)
@@ -37,16 +24,21 @@ def measure(table: Table, strategy: StrategySettings, budget: Budget, seeds: Ite
     means = regrets.mean(0).tolist()
     errors = (regrets.std(0, ddof=int(len(curves) > 1)) / np.sqrt(len(curves))).tolist()
     lengths, failures, clocks = zip(*counts, strict=True)
-    return Regret(
+    return BenchRow(
+        strategy=strategy.label,
         regret_mean=means[-1],
         regret_stderr=errors[-1],
         found_best=float(np.mean(regrets[:, -1] == 0)),
         children_mean=fmean(lengths),
         failed_mean=fmean(failures),
-        seconds_mean=fmean(clocks),
+        seconds_mean=fmean(clocks) if budget.mode == "async" else None,
         regrets=regrets[:, -1].tolist(),
         curve_mean=means,
         curve_stderr=errors,
+        budget=budget.children,
+        seeds=len(curves),
+        parallel=budget.parallel,
+        best=table.best,
     )
 
 

@@ -1,15 +1,15 @@
 """A table of results as a search space: a row is an architecture, and some columns are its decisions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from math import isnan, prod
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from nasflow.data.sheet import Sheet, as_number, folded
 from nasflow.errors import InputError
-from nasflow.spaces.base import Decision
+from nasflow.spaces.base import SearchSpace
+from nasflow.spaces.decisions import Decision
 
 MAX_OPTIONS = 1000
 
@@ -20,8 +20,10 @@ class Entry(NamedTuple):
     seconds: float
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(SearchSpace):
+    """A space whose architectures are the rows of a table of results."""
+
+    kind: Literal["table"] = "table"
     columns: list[Decision]
     entries: dict[str, Entry]  # by genotype; a row with no score has none
 
@@ -30,9 +32,6 @@ class Table:
 
     def decode(self, values: Sequence[int]) -> str:
         return _spell(values)
-
-    def canonical(self, genotype: str) -> str:
-        return genotype
 
     @property
     def best(self) -> float:
@@ -76,7 +75,7 @@ def read_table(
             )
         lines[genotype] = row.line
     columns = [Decision(name, max(own) + 1, group) for group, (name, own) in enumerate(zip(names, values, strict=True))]
-    return Table(columns, entries)
+    return Table(columns=columns, entries=entries)
 
 
 def _spell(values: Sequence[int]) -> str:

@@ -19,7 +19,8 @@ app.add_typer(containers.app, name="container", hidden=True)
 def main() -> None:
     # Importing torch or reading a long search makes a million objects that stay, which the collector would walk often.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    # Triton, which torch's exporter loads, prints pages about leaks if its objects are not collected at the end.
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # a class's name may be beyond the terminal's encoding
     try:

@@ -2,19 +2,18 @@
 
 import json
 import os
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from nasflow.bench.plot import regret_plot
-from nasflow.bench.regret import Regret, measure
+from nasflow.bench.regret import measure
 from nasflow.bench.table import read_table
-from nasflow.cli import views
 from nasflow.cli.options import JsonOption
 from nasflow.errors import InputError
-from nasflow.specfile import parse_yaml, validate_spec
+from nasflow.report import views
+from nasflow.spec.loading import parse_yaml, validate_spec
 
 app = typer.Typer()
 
@@ -49,27 +48,14 @@ def bench(
     if len(table.entries) < table.combinations:  # a misspelt option shows here
         options = " x ".join(str(decision.options) for decision in table.columns)
         typer.echo(f"note: {path} scores {len(table.entries):,} of {options} combinations; the rest fail", err=True)
-    results = {s.label: measure(table, s, spec.budget, range(first_seed, first_seed + seeds)) for s in spec.strategies}
+    results = [measure(table, each, spec.budget, range(first_seed, first_seed + seeds)) for each in spec.strategies]
     if as_json:
-        common = {"budget": budget, "seeds": seeds, "parallel": parallel, "best": table.best}
-        untimed = {} if seconds else {"seconds_mean": None}
-        print(json.dumps([{"strategy": name} | asdict(each) | common | untimed for name, each in results.items()]))
+        print(json.dumps(results))
     else:
         print(f"{path}: {len(table.entries):,} architectures, {len(table.columns)} decisions, best {table.best:g}\n")
-        print(_summary(results, timed=bool(seconds)))
+        print(views.bench(results))
     if plot:
         try:
             plot.write_text(regret_plot(results, f"{score} below the table's best"), encoding="utf-8")
         except OSError as error:
             raise InputError(f"cannot write {str(plot)!r}: {error.strerror}; give --plot another file") from None
-
-
-def _summary(results: dict[str, Regret], timed: bool) -> str:
-    rows = [
-        [name, f"{each.regret_mean:.4g}", f"{each.regret_stderr:.2g}", f"{each.found_best:.0%}"]
-        + [f"{each.children_mean:g}", f"{each.failed_mean:g}"]
-        + [f"{each.seconds_mean:,.0f}"] * timed
-        for name, each in results.items()
-    ]
-    header = ["strategy", "regret", "standard error", "found the best", "children", "failed"]
-    return views.table(header + ["seconds"] * timed, rows)

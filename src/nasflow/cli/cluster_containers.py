@@ -1,21 +1,16 @@
 """The hidden commands of the pods that the chart describes: preparation, the controller and the hooks."""
 
-import os
-
 import typer
 
-from nasflow.cli import views
-from nasflow.cli.progress import progress_display
-from nasflow.errors import NasflowError
-from nasflow.search.journal import Journal, SupersededError
-from nasflow.search.ledger import SUBMITTED, Owner
-from nasflow.search.records import read_manifest
+from nasflow.report import views
+from nasflow.report.progress import progress_display
+from nasflow.search.journal.journal import Journal, SupersededError
+from nasflow.search.journal.ledger import SUBMITTED, Owner
+from nasflow.search.manifest import read_manifest
 from nasflow.search.start import start_search
 from nasflow.search.status import search_status
-from nasflow.specfile import parse_spec
-from nasflow.store import open_store
-
-PROBE = ".check/probe"
+from nasflow.spec.loading import parse_spec
+from nasflow.store import open_store, release_of
 
 app = typer.Typer()
 
@@ -29,13 +24,13 @@ def start(spec: str, search: str) -> None:
 @app.command()
 def drive(search: str, claim: str, release: str, pod_template: str) -> None:
     """Run the search as Jobs. However it ends, this exits 0: any other code has the pod started again."""
-    from nasflow.cluster.release import open_release, release_at
-    from nasflow.engines.jobs.manifests import SearchJobs
-    from nasflow.engines.jobs.run import claim_for_pod, clear_away, run_jobs
-    from nasflow.engines.jobs.templates import parse_pod_template
+    from nasflow.cluster.release import open_release
+    from nasflow.engines.kubernetes.manifests import SearchJobs
+    from nasflow.engines.kubernetes.run import claim_for_pod, clear_away, run_jobs
+    from nasflow.engines.kubernetes.templates import parse_pod_template
 
     store, changes = open_store(search, is_known=True), parse_pod_template(pod_template.encode())
-    place = release_at(search) if search.startswith("k8s://") else (open_release(None, release), store.location)
+    place = release_of(search) or (open_release(None, release), store.location)
     jobs, manifest = SearchJobs(*place), read_manifest(store)
     try:
         journal = claim_for_pod(store, claim)
@@ -52,25 +47,16 @@ def drive(search: str, claim: str, release: str, pod_template: str) -> None:
 def check(release: str) -> None:
     """For `helm test`: the store can be written and read, and Kubernetes accepts the Jobs."""
     from nasflow.cluster.release import open_release
-    from nasflow.engines.jobs.manifests import SearchJobs
+    from nasflow.engines.kubernetes.check import check_release
 
-    installed = open_release(None, release)
-    store, content = open_store(installed.settings.store), os.urandom(16)
-    store.put(PROBE, content)
-    is_sound = store.get(PROBE) == content and PROBE in store.keys(PROBE.partition("/")[0])
-    store.delete(PROBE)
-    if not is_sound:
-        raise NasflowError(f"{store.location} does not give back what was just written to it")
-    jobs = SearchJobs(installed, f"{store.location}/check")
-    jobs.find()
-    jobs.rehearse({}, {})
-    print(f"{store.location} works, and Jobs can be created")
+    check_release(installed := open_release(None, release))
+    print(f"{installed.settings.store} works, and Jobs can be created")
 
 
 @app.command()
 def upload(host: str, namespace: str | None = None, token: str | None = None) -> None:
     """For the chart's hook: put the compiled pipelines in KFP's list."""
-    from nasflow.engines.remote.kfp import Kfp, compiled_pipelines
+    from nasflow.engines.kubeflow.client import Kfp, compiled_pipelines
 
     kfp = Kfp(host, token)
     for name, path in compiled_pipelines().items():

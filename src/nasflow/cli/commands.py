@@ -3,12 +3,11 @@
 import json
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
-from nasflow.cli import views
-from nasflow.cli.drawing import architecture
+from nasflow.api import run_with_progress
 from nasflow.cli.following import show_status
 from nasflow.cli.options import (
     INTERRUPTED,
@@ -20,21 +19,22 @@ from nasflow.cli.options import (
     SpecArgument,
     WaitOption,
 )
-from nasflow.cli.progress import run_with_progress
-from nasflow.cli.spreadsheet import write_csv
-from nasflow.data.prepared import dimensions_of
-from nasflow.engines.sigterm import sigterm_held
+from nasflow.common.settings import unknown
+from nasflow.common.sigterm import sigterm_held
 from nasflow.errors import InputError
-from nasflow.search.journal import Journal
-from nasflow.search.records import read_manifest
+from nasflow.records.outputs import Description, Preset
+from nasflow.report import views
+from nasflow.report.drawing import architecture
+from nasflow.report.spreadsheet import write_csv
+from nasflow.search.journal.journal import Journal
+from nasflow.search.manifest import read_manifest
 from nasflow.search.settle import settled
 from nasflow.search.start import plan_search
 from nasflow.search.status import search_status, trial_rows
-from nasflow.settings import unknown
-from nasflow.spaces import blueprint_of
-from nasflow.spec import Spec
-from nasflow.specfile import PRESETS, load_spec
+from nasflow.spec.loading import PRESETS, load_spec
+from nasflow.spec.model import Spec
 from nasflow.store import open_store
+from nasflow.tasks import task_and_dimensions
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -124,12 +124,14 @@ def describe(
 ) -> None:
     """Draw an architecture and count its size, without training it."""
     loaded = load_spec(spec, assignments or [])
-    genotype, dimensions = _given_genotype(loaded, genotype), dimensions_of(loaded.data)
-    loaded, spelled = settled(loaded, genotype, is_text=dimensions.image is None)
+    genotype, (task, dimensions) = _given_genotype(loaded, genotype), task_and_dimensions(loaded.data)
+    loaded, spelled = settled(loaded, genotype, task)
     assert spelled
-    canonical, blueprint = loaded.space.canonical(spelled), blueprint_of(loaded.space, spelled, dimensions)
-    report = {"genotype": spelled, "canonical": canonical, **blueprint.size()}
-    print(json.dumps(report, indent=2) if as_json else architecture(blueprint, canonical))
+    canonical, size = loaded.space.canonical(spelled), loaded.space.size(spelled, dimensions)
+    if as_json:
+        print(json.dumps(cast(Description, {"genotype": spelled, "canonical": canonical, **size}), indent=2))
+    else:
+        print(architecture(loaded.space.blueprint(spelled, dimensions), size, canonical))
 
 
 @app.command()
@@ -140,9 +142,7 @@ def presets(
     if name is not None and name not in PRESETS:
         raise InputError(unknown("preset", name, sorted(PRESETS)))
     texts = {each: PRESETS[each].read_text(encoding="utf-8") for each in ([name] if name else sorted(PRESETS))}
-    rows = [
-        {"name": each, "description": text.splitlines()[0].lstrip("# "), "spec": text} for each, text in texts.items()
-    ]
+    rows = [Preset(name=each, description=text.splitlines()[0].lstrip("# "), spec=text) for each, text in texts.items()]
     if as_json:
         print(json.dumps(rows[0] if name else rows, indent=2))
     elif name:
@@ -159,7 +159,7 @@ def _given_genotype(spec: Spec, option: str | None) -> str:
 
 def _run(spec: Spec, location: str, genotype: str | None, dry_run: bool, as_json: bool) -> None:
     if dry_run:
-        from nasflow.engines.estimate import estimate
+        from nasflow.worker.estimate import estimate
 
         report = estimate(*plan_search(spec, genotype))
         print(json.dumps(report, indent=2) if as_json else views.estimate(report))

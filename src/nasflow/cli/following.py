@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from nasflow.cli import views
 from nasflow.cli.options import INTERRUPTED
-from nasflow.engines.remote.observe import statuses
+from nasflow.client.observe import statuses
 from nasflow.errors import NasflowError
+from nasflow.records.outputs import Status
+from nasflow.report import views
 from nasflow.store.base import Store
 
 if TYPE_CHECKING:
-    from nasflow.engines.remote.kfp import Kfp
+    from nasflow.engines.kubeflow.client import Kfp
 
 
 def show_status(
@@ -31,7 +32,7 @@ def show_status(
         raise NasflowError(report["error"] or f"{store.location} is {report['state']}")
 
 
-def _last(reports: Iterator[dict[str, Any]]) -> dict[str, Any]:
+def _last(reports: Iterator[Status]) -> Status:
     shown: list[str] = []
     try:
         for report in reports:

@@ -5,7 +5,7 @@ import shlex
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 import yaml
@@ -21,15 +21,17 @@ from nasflow.cli.options import (
     WaitOption,
 )
 from nasflow.errors import InputError
-from nasflow.search.start import search_store
-from nasflow.specfile import load_spec
+from nasflow.records.outputs import Submitted
+from nasflow.spec.loading import load_spec
 from nasflow.store import open_store
 
 app = typer.Typer()
 
 HostOption = Annotated[str | None, typer.Option(metavar="URL", help="The Kubeflow Pipelines API.")]
-TokenOption = Annotated[str | None, typer.Option(envvar="KFP_TOKEN", metavar="@FILE", help="A bearer token for KFP.")]
-CookieOption = Annotated[str | None, typer.Option(envvar="KFP_COOKIE", metavar="@FILE", help="A cookie for KFP.")]
+TokenOption = Annotated[
+    str | None, typer.Option(metavar="@FILE", help="A bearer token for KFP, in place of KFP_TOKEN.")
+]
+CookieOption = Annotated[str | None, typer.Option(metavar="@FILE", help="A cookie for KFP, in place of KFP_COOKIE.")]
 
 
 class Engine(StrEnum):
@@ -60,51 +62,36 @@ def submit(
     as_json: JsonOption = False,
 ) -> None:
     """Run or resume a search on a cluster."""
-    from nasflow.cluster.release import find_release, release_at
-    from nasflow.engines.jobs.templates import changes_from_flags, read_pod_template
-    from nasflow.engines.remote.kfp import Kfp
-    from nasflow.engines.remote.preview import preview
-    from nasflow.engines.remote.submit import KfpRun, submit_job, submit_run
-    from nasflow.engines.remote.target import Target
+    from nasflow.client.preview import preview
+    from nasflow.client.submit import KfpRun, submit_search
+    from nasflow.client.target import find_target
+    from nasflow.engines.kubeflow.client import kfp_at
 
     if bool(host) == (engine == Engine.KUBERNETES):
         raise InputError("give either --host URL, for Kubeflow Pipelines, or --engine kubernetes")
-    if store is not None and not store.startswith(("s3://", "k8s://")):
-        raise InputError(f"pods cannot reach --store {store!r}; give s3://bucket/prefix, or leave it to the chart")
-    loaded = load_spec(spec, assignments or [])
-    template = read_pod_template(pod_template) if pod_template else {}
-    kfp = Kfp(host, token, cookie) if host else None
-    chart = None
-    if store and store.startswith("k8s://"):
-        chart, _ = release_at(store)
-    elif not (kfp and store and image) or release or kubeconfig or context:
-        try:
-            chart = find_release(namespace, release)
-        except InputError as error:
-            raise InputError(f"{error}. With no chart, give --store and --image" if kfp else str(error)) from None
-    target = Target(
-        store=search_store(store or (chart.location if chart else ""), loaded.name),
-        release=chart,
-        worker_changes=changes_from_flags(template, image, gpus, chart),
-        controller_changes={"spec": {"serviceAccountName": service_account}} if service_account else {},
-        say=lambda line: print(line, file=sys.stderr, flush=True),
+    loaded, kfp = load_spec(spec, assignments or []), kfp_at(host, token, cookie)
+    target = find_target(
+        loaded.name,
+        needs_chart=bool(not kfp or kubeconfig or context),
+        store=store,
+        image=image,
+        gpus=gpus,
+        pod_template=pod_template,
+        service_account=service_account,
+        namespace=namespace,
+        release=release,
     )
     run = KfpRun(kfp, namespace, experiment, service_account) if kfp else None
     if dry_run:
         planned = preview(loaded, target, run)
         print(json.dumps(planned, indent=2) if as_json else yaml.safe_dump(planned, sort_keys=False).rstrip())
         return
-    submission = submit_run(loaded, target, run) if run else submit_job(loaded, target)
-    places: dict[str, Any] = {"search": target.store.location, "page": None, "job": None}
-    if submission and kfp and submission.run:
-        places["page"] = kfp.page(submission.run)
-    elif submission:
-        places["job"] = target.jobs.controller_name(submission.claim)
-    if submission:
+    places = submit_search(loaded, target, run)
+    if has_started := bool(places["page"] or places["job"]):
         flags = _flag("--kubeconfig", kubeconfig) + _flag("--context", context)
-        directions = _directions(places, submission.namespace, flags, host)
+        directions = _directions(places, target.release.cluster.namespace if target.release else None, flags, host)
         print(directions, file=sys.stderr if as_json else sys.stdout, flush=True)
-    if wait or not submission:
+    if wait or not has_started:
         show_status(target.store, wait=True, as_json=as_json, kfp=kfp, also=places)
     elif as_json:
         print(json.dumps(places, indent=2))
@@ -120,17 +107,17 @@ def cancel(
     context: ContextOption = None,
 ) -> None:
     """Stop a search and free its workers. It stays resumable."""
-    from nasflow.engines.remote.cancel import cancel_search
-    from nasflow.engines.remote.kfp import Kfp
+    from nasflow.client.cancel import cancel_search
+    from nasflow.engines.kubeflow.client import kfp_at
 
     store = open_store(search)
-    if cancel_search(store, Kfp(host, token, cookie) if host else None):
+    if cancel_search(store, kfp_at(host, token, cookie)):
         print(f"Cancelled {store.location}. The command that started it resumes it.")
     else:
         print(f"{store.location} had already ended.")
 
 
-def _directions(places: dict[str, Any], namespace: str | None, flags: str, host: str | None) -> str:
+def _directions(places: Submitted, namespace: str | None, flags: str, host: str | None) -> str:
     search = shlex.quote(places["search"])
     log = places["page"] or f"kubectl{flags} --namespace {namespace} logs --follow job/{places['job']}"
     return (

@@ -3,14 +3,14 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
-import nasflow
-from nasflow.cli import views
+from nasflow import api
 from nasflow.cli.options import ContextOption, JsonOption, KubeconfigOption, SearchArgument
-from nasflow.metric import Metric
+from nasflow.records.metric import Metric, MetricName
+from nasflow.report import views
 
 app = typer.Typer()
 
@@ -22,12 +22,15 @@ def export(
     search: SearchArgument, folder: FolderArgument, kubeconfig: KubeconfigOption = None, context: ContextOption = None
 ) -> None:
     """Write the winner, or the best so far, as PyTorch code, weights and ONNX."""
-    card = nasflow.Search(search).export(folder)
+    card = api.Search(search).export(folder)
     scores, source = card["scores"], card["provenance"]
-    metric = Metric(scores["metric"], by_character=card["preprocessing"].get("unit") == "character")
+    metric = Metric(cast(MetricName, scores["metric"]), by_character=card["preprocessing"].get("unit") == "character")
     if source["stage"] != "final":
         print(f"there is no final model yet, so this is trial {source['trial']}, the best so far", file=sys.stderr)
-    shown = ", ".join(f"{split} {metric.show(scores[split])}" for split in ("validation", "test"))
+    shown = ", ".join(
+        f"{split} {metric.show(score)}"
+        for split, score in [("validation", scores["validation"]), ("test", scores["test"])]
+    )
     print(f"{folder}: {card['params']:,} parameters, {shown}")
     print("model.py and model.onnx give the trained model's outputs")
 
@@ -39,7 +42,7 @@ def predict(
     as_json: JsonOption = False,
 ) -> None:
     """Label images, or score text, with an exported model."""
-    rows = nasflow.predict(folder, files)
+    rows = api.predict(folder, files)
     cells = [[f"{value:.4f}" if isinstance(value, float) else value for value in row.values()] for row in rows]
     print(json.dumps(rows, indent=2) if as_json else views.table(list(rows[0]), cells))
 
@@ -53,5 +56,5 @@ def report(
 ) -> None:
     """Write one self-contained HTML page about a search."""
     out = out or Path(f"{Path(search).resolve().name}-report.html")
-    nasflow.Search(search).report(out)
+    api.Search(search).report(out)
     print(out)

@@ -14,8 +14,8 @@ import yaml
 from kubernetes import client, config
 
 from nasflow.cluster import CONTEXT_VARIABLE
+from nasflow.common.network import Http, Proxy, environment_proxy, tls_context
 from nasflow.errors import InputError, NasflowError, RefusedError
-from nasflow.network import Http, Proxy, environment_proxy, tls_context
 
 Object = dict[str, Any]
 

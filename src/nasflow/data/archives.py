@@ -20,7 +20,7 @@ MAX_MEMBERS = 2_000_000
 UTF8_FLAG = 0x800
 
 
-class Member(NamedTuple):
+class WorkerProcess(NamedTuple):
     name: str
     size: int
     open: Callable[[], IO[bytes] | None]
@@ -31,12 +31,14 @@ def unpack(archive: Path, folder: Path) -> None:
     try:
         if archive.suffix.lower() == ".zip":
             with zipfile.ZipFile(archive) as opened:
-                listed = (Member(_zip_name(e), e.file_size, partial(opened.open, e)) for e in opened.infolist())
+                listed = (WorkerProcess(_zip_name(e), e.file_size, partial(opened.open, e)) for e in opened.infolist())
                 for member in list(_checked(archive, listed)):  # all are checked before any is written
                     _write(member, folder)
         else:
             with tarfile.open(archive) as tar:
-                listed = (Member(e.name + "/" * (not e.isfile()), e.size, partial(tar.extractfile, e)) for e in tar)
+                listed = (
+                    WorkerProcess(e.name + "/" * (not e.isfile()), e.size, partial(tar.extractfile, e)) for e in tar
+                )
                 for member in _checked(archive, listed):
                     _write(member, folder)
     except (
@@ -53,7 +55,7 @@ def unpack(archive: Path, folder: Path) -> None:
         raise InputError(f"cannot unpack {archive}: {reason}; get a fresh copy, or unpack it yourself") from error
 
 
-def _checked(archive: Path, members: Iterator[Member]) -> Iterator[Member]:
+def _checked(archive: Path, members: Iterator[WorkerProcess]) -> Iterator[WorkerProcess]:
     allowed, total = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * archive.stat().st_size), 0
     for count, member in enumerate(members, start=1):
         name, total = member.name.replace("\\", "/"), total + member.size
@@ -68,7 +70,7 @@ def _checked(archive: Path, members: Iterator[Member]) -> Iterator[Member]:
             yield member._replace(name=name)
 
 
-def _write(member: Member, folder: Path) -> None:
+def _write(member: WorkerProcess, folder: Path) -> None:
     path, source = folder / member.name, member.open()
     assert source
     path.parent.mkdir(parents=True, exist_ok=True)

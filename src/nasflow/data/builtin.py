@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nasflow.data.images import Dataset, Images, make_dataset
+from nasflow.data.shapes import Shape
 from nasflow.data.text import Corpus
 from nasflow.data.text_files import read_lines
 from nasflow.errors import InputError
-from nasflow.spaces.blueprint import Shape
 
 
 class Builtin(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from nasflow.spaces.blueprint import Shape
+from nasflow.data.shapes import Shape
 
 MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 2**28

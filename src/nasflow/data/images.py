@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nasflow.data.pixels import PixelsOnDisk
+from nasflow.data.shapes import Shape
 from nasflow.errors import InputError
-from nasflow.spaces.blueprint import Shape
 
 Split = Literal["train", "validation", "test"]
 

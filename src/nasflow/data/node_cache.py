@@ -1,28 +1,29 @@
 """A copy of the prepared data on the node, so that it is downloaded once and not once for each child."""
 
 import hashlib
+import logging
 import os
-import sys
 from contextlib import suppress
 from pathlib import Path
 
 from nasflow.data.images import Split
-from nasflow.data.prepared import DataInfo
 from nasflow.data.split_files import Examples, read_split, split_key
 from nasflow.errors import StoreError
 from nasflow.store.base import Store
 from nasflow.store.folder import FolderStore
 
+log = logging.getLogger(__name__)
+
 VARIABLE = "NASFLOW_NODE_CACHE"
 
 
-def read_through_cache(store: Store, info: DataInfo, split: Split) -> Examples:
+def read_through_cache(store: Store, identity: str, split: Split) -> Examples:
     """A cache that is full, read-only or damaged only costs a download."""
     if not (root := os.environ.get(VARIABLE)) or isinstance(store, FolderStore):
         return read_split(store, split)
     import fcntl  # not on Windows, which runs no pods
 
-    cache = FolderStore(Path(root, hashlib.sha256(info.model_dump_json().encode()).hexdigest()[:32]))
+    cache = FolderStore(Path(root, hashlib.sha256(identity.encode()).hexdigest()[:32]))
     path = cache.root / split_key(split)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -34,5 +35,5 @@ def read_through_cache(store: Store, info: DataInfo, split: Split) -> Examples:
             store.get_file(split_key(split), path)
             return read_split(cache, split)
     except (OSError, StoreError) as error:
-        print(f"{VARIABLE} is not used: {error}", file=sys.stderr)
+        log.warning("%s is not used: %s", VARIABLE, error)
     return read_split(store, split)

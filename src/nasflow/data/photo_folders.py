@@ -21,7 +21,7 @@ Parts = tuple[str, ...]
 
 
 def files_below(root: Path) -> Iterator[Parts]:
-    """Without the litter of operating systems and notebooks. Links are followed, but not round in circles."""
+    """Without the junk files of operating systems and notebooks. Links are followed, but not round in circles."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"cannot read {error.filename}: {error.strerror}")
@@ -32,9 +32,9 @@ def files_below(root: Path) -> Iterator[Parts]:
             continue
         here = Path(parent)
         above = {each.resolve() for each in (here, *here.parents)} if folders else set()
-        folders[:] = sorted(name for name in folders if not _is_litter(name) and (here / name).resolve() not in above)
+        folders[:] = sorted(name for name in folders if not _is_junk(name) and (here / name).resolve() not in above)
         parts = here.relative_to(root).parts
-        yield from ((*parts, name) for name in sorted(names) if not _is_litter(name))
+        yield from ((*parts, name) for name in sorted(names) if not _is_junk(name))
 
 
 def is_image(name: str) -> bool:
@@ -101,5 +101,5 @@ def _are_splits(root: Path, tops: set[str], images: list[Parts], depth: int) -> 
     return len(set(filter(None, map(split_in, tops)))) > 1
 
 
-def _is_litter(name: str) -> bool:
+def _is_junk(name: str) -> bool:
     return name.startswith(".") or name.lower() in LITTER

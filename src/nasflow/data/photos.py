@@ -17,12 +17,12 @@ import numpy as np
 from rich.console import Console
 from rich.progress import track
 
-from nasflow.cpus import usable_cores
+from nasflow.common.cpus import usable_cores
 from nasflow.data.decoding import UnreadableError, decode, native_shape
 from nasflow.data.images import Dataset, Images, Split, make_dataset
 from nasflow.data.pixels import PixelsOnDisk
+from nasflow.data.shapes import Shape
 from nasflow.errors import InputError
-from nasflow.spaces.blueprint import Shape
 
 MAX_UNREADABLE_SHARE = 0.1
 MAX_DEFAULT_SIDE = 128

@@ -12,9 +12,9 @@ from math import isfinite, nan
 from pathlib import Path
 from typing import NamedTuple
 
+from nasflow.common.settings import unknown
 from nasflow.data.files import decode
 from nasflow.errors import InputError
-from nasflow.settings import unknown
 
 MAX_BYTES = 100_000_000
 DELIMITERS = ",;\t|"

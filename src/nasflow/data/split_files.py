@@ -1,6 +1,7 @@
 """A split as a safetensors object, written and read without holding it in memory."""
 
 import json
+from functools import partial
 from itertools import chain
 from math import prod
 from pathlib import Path
@@ -12,9 +13,10 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors import numpy as safetensors
 
-from nasflow.data.images import Images, Split
+from nasflow.data.images import CHUNK_BYTES, Images, Split
 from nasflow.data.text import Tokens
 from nasflow.errors import StoreError
+from nasflow.records.checksums import BLANK, is_damaged, with_checksum
 from nasflow.store.base import Store
 from nasflow.store.folder import FolderStore
 
@@ -32,17 +34,18 @@ def missing_splits(store: Store) -> list[Split]:
 
 def write_split(store: Store, split: Split, examples: Examples) -> None:
     if not isinstance(examples, Images):
-        store.put(split_key(split), safetensors.save({"tokens": np.ascontiguousarray(examples)}))
+        store.put(split_key(split), with_checksum(safetensors.save({"tokens": np.ascontiguousarray(examples)}, BLANK)))
         return
     # The library writes only whole arrays, so the header is made here.
     labels, shape = examples.labels.astype("<i8").tobytes(), examples.pixels.shape
     entries = {
+        "__metadata__": BLANK,
         "labels": {"dtype": "I64", "shape": shape[:1], "data_offsets": [0, len(labels)]},
         "pixels": {"dtype": "U8", "shape": shape, "data_offsets": [len(labels), len(labels) + prod(shape)]},
     }
-    header = json.dumps(entries).encode()
+    header = json.dumps(entries, separators=(",", ":")).encode()
     header += b" " * (-len(header) % 8)
-    start = len(header).to_bytes(8, "little") + header + labels
+    start = with_checksum(len(header).to_bytes(8, "little") + header + labels, map(bytes, examples.chunks()))
     store.put_chunks(split_key(split), lambda: chain([start], map(bytes, examples.chunks())), len(start) + prod(shape))
 
 
@@ -55,6 +58,9 @@ def read_split(store: Store, split: Split) -> Examples:
         else:
             store.get_file(key, path := Path(scratch, split))
         try:
+            with path.open("rb") as file:
+                if is_damaged(file.read(CHUNK_BYTES), iter(partial(file.read, CHUNK_BYTES), b"")):
+                    raise ValueError("the checksum differs")
             with safe_open(path, "numpy") as arrays:
                 if arrays.keys() == ["tokens"]:
                     tokens: Tokens = arrays.get_tensor("tokens")

@@ -2,15 +2,15 @@
 
 from threading import Event
 
-from nasflow.cpus import thread_count, usable_cores
+from nasflow.common.cpus import thread_count
 from nasflow.engines.loop import Observer, drive
-from nasflow.engines.pool import Pool
 from nasflow.search.controller import Controller
-from nasflow.search.heartbeat import beating
-from nasflow.search.journal import Journal
-from nasflow.search.losses import Loss
-from nasflow.search.records import Manifest
-from nasflow.search.tickets import Ticket
+from nasflow.search.journal.heartbeat import beating
+from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.tickets import Ticket
+from nasflow.search.manifest import Manifest
+from nasflow.search.retries import LostAttempt
+from nasflow.worker.pool import Pool, pool_size
 
 
 class LocalWorkers:
@@ -19,26 +19,21 @@ class LocalWorkers:
         self.journal, self.superseded = journal, superseded
         self.trials = journal.ledger.trials
         self.observer = observer
-        # The count depends on the stage alone, never on how full a round is, since it affects the score.
-        self.threads = dict.fromkeys(["search", "grid"], thread_count(len(pool.members))) | {"final": thread_count()}
 
     def start(self, ticket: Ticket) -> None:
-        self.pool.add(ticket, self.threads[self.trials[ticket.id].stage])
+        # The count depends on the stage alone, never on how full a round is, since it affects the score.
+        self.pool.add(ticket, thread_count(1 if self.trials[ticket.id].is_final else len(self.pool.members)))
 
-    def wait(self) -> dict[int, Loss]:
+    def wait(self) -> dict[int, LostAttempt]:
         while True:
             ticket, event = self.pool.next_event(self._check_claim)
-            if isinstance(event, Loss):
+            if isinstance(event, LostAttempt):
                 return {ticket.id: event}
             self.observer.epoch(self.trials[ticket.id], event)
 
     def _check_claim(self) -> None:
         if self.superseded.is_set():
             self.journal.check_claim(self.journal.head.epoch)
-
-
-def pool_size(manifest: Manifest) -> int:
-    return min(manifest.spec.budget.parallel, usable_cores(), max(manifest.planned.values()))
 
 
 def run_locally(manifest: Manifest, journal: Journal, observer: Observer) -> None:

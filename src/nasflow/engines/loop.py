@@ -3,17 +3,17 @@
 from collections.abc import Iterable
 from typing import Protocol
 
-from nasflow.curve import CurvePoint
+from nasflow.records.curve import CurvePoint
+from nasflow.records.trial import Trial
 from nasflow.search.controller import Controller
-from nasflow.search.losses import Loss
-from nasflow.search.tickets import Ticket
-from nasflow.trial import Trial
+from nasflow.search.journal.tickets import Ticket
+from nasflow.search.retries import LostAttempt
 
 
 class Workers(Protocol):
     def start(self, ticket: Ticket) -> None: ...
 
-    def wait(self) -> dict[int, Loss]:
+    def wait(self) -> dict[int, LostAttempt]:
         """Blocks until attempts have ended. By trial, what to say of each if it left no result."""
 
 
@@ -30,13 +30,13 @@ class Observer(Protocol):
 def drive(controller: Controller, workers: Workers, observer: Observer, adopted: Iterable[int] = ()) -> None:
     """Runs the search to its end. `adopted` are the trials that the workers hold from an earlier controller."""
     ledger, running = controller.ledger, set(adopted)
-    ended: dict[int, Loss] = {}
+    ended: dict[int, LostAttempt] = {}
     while True:
         for ticket in controller.step(running, ended):
             workers.start(ticket)
             running.add(ticket.id)
         for id in ended.keys() & ledger.attempts.keys():
-            observer.lost(ledger.trials[id], (controller.blame.latest(id) or ended[id]).reason)
+            observer.lost(ledger.trials[id], (controller.retries.latest(id) or ended[id]).reason)
         observer.stepped()
         if ledger.ending:
             return

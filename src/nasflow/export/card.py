@@ -1,54 +1,40 @@
 """model.json: what the model reads and gives, how good it is, and where it came from."""
 
 from importlib.metadata import version
-from typing import Any
 
-from nasflow.data.prepared import TextInfo
-from nasflow.data.text import END, SCORED_STREAMS, UNKNOWN
-from nasflow.search.records import Manifest
-from nasflow.spaces import blueprint_of
-from nasflow.spaces.equations import LAYERS
-from nasflow.trial import Result, Trial
+from nasflow.records.outputs import ModelCard, ModelInterface
+from nasflow.records.trial import Result, Trial
+from nasflow.search.manifest import Manifest
+from nasflow.spec.training import with_every_key
 
-FORMAT = 1
+EXPORT_FORMAT = 1
 
 
-def model_card(manifest: Manifest, trial: Trial, result: Result) -> dict[str, Any]:
-    spec, data = manifest.spec, manifest.data
-    size = blueprint_of(spec.space, trial.canonical, data.dimensions).size()
-    if isinstance(data, TextInfo):
-        state = ["batch", LAYERS, 2, size["hidden"]]
-        interface = {
-            "task": "text",
-            "classes": data.vocabulary,
-            "vocabulary": data.vocabulary,
-            "inputs": {"token": ["batch"], "state": state},
-            "outputs": {"logits": ["batch", len(data.vocabulary)], "next_state": state},
-            "preprocessing": {"unit": data.unit, "line_end": END, "unknown": UNKNOWN, "scored_streams": SCORED_STREAMS},
-        }
-    else:
-        interface = {
-            "task": "images",
-            "classes": data.classes,
-            "inputs": {"image": ["batch", *data.shape]},
-            "outputs": {"logits": ["batch", len(data.classes)]},
-            "preprocessing": {**data.shape._asdict(), "resize": "bilinear", "background": "white", "scale": 1 / 255},
-        }
+def model_card(manifest: Manifest, trial: Trial, result: Result, interface: ModelInterface) -> ModelCard:
+    spec, task = manifest.spec, manifest.task
+    size, counts = spec.space.size(trial.canonical, task.dimensions), task.counts
+    validation = result.curve[-1].validation if result.curve else result.score  # the weights are the last epoch's
     return {
-        "format": FORMAT,
+        "format": EXPORT_FORMAT,
         **interface,
         "genotype": trial.canonical,
         "params": size["params"],
         "multiply_adds": size["multiply_adds"],
-        "scores": {"metric": manifest.metric.name, "validation": result.curve[-1].validation, "test": result.test},
+        "scores": {"metric": manifest.metric.name, "validation": validation, "test": result.test},
         "provenance": {
             "search": spec.name,
             "trial": trial.id,
             "stage": trial.stage,
             "seed": trial.seed,
             "space": spec.space.model_dump(mode="json"),
-            "training": trial.training.model_dump(mode="json"),
-            "data": {"source": spec.data.source, "fingerprint": data.fingerprint, **data.counts},
+            "training": with_every_key(trial.training),
+            "data": {
+                "source": spec.data.source,
+                "fingerprint": task.fingerprint,
+                "train": counts["train"],
+                "validation": counts["validation"],
+                "test": counts["test"],
+            },
             "exported_by": {name: version(name) for name in ("nasflow", "torch")},
         },
     }

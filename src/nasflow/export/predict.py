@@ -12,20 +12,21 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 from scipy.special import log_softmax
 
-from nasflow.cpus import thread_count
+from nasflow.common.cpus import thread_count
 from nasflow.data.decoding import UnreadableError, decode
 from nasflow.data.photo_folders import files_below, is_image
+from nasflow.data.shapes import Shape
 from nasflow.data.text import END, SCORED_STREAMS, UNKNOWN, Unit, tokens_of
 from nasflow.data.text_files import read_lines
 from nasflow.errors import InputError
-from nasflow.export.card import FORMAT
-from nasflow.spaces.blueprint import Shape
+from nasflow.export.card import EXPORT_FORMAT
+from nasflow.records.outputs import Label, TextScore
 
 BATCH = 32
 SHORTEST_STREAM = 200  # tokens; a shorter text is read in one stream, with all of its context
 
 
-class Preprocessing(BaseModel):
+class CardPreprocessing(BaseModel):
     channels: Literal[1, 2, 3, 4] = 3
     height: int = 1
     width: int = 1
@@ -36,7 +37,7 @@ class Card(BaseModel):
     format: int
     task: Literal["images", "text"]
     classes: list[str]
-    preprocessing: Preprocessing
+    preprocessing: CardPreprocessing
 
 
 def onnx_session(path: Path) -> Any:
@@ -46,12 +47,13 @@ def onnx_session(path: Path) -> Any:
     return onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
 
 
-def predict(folder: Path, files: Sequence[str]) -> list[dict[str, Any]]:
+def predict(folder: Path, files: Sequence[str]) -> list[Label] | list[TextScore]:
     card, session = _open(folder)
     if card.task == "text":
-        return [{"file": file, **_score_text(card, session, Path(file))} for file in files]
+        return [_score_text(card, session, file) for file in files]
     own = card.preprocessing
-    shape, rows = Shape(own.channels, own.height, own.width), []
+    shape = Shape(own.channels, own.height, own.width)
+    rows: list[Label] = []
     files = [each for file in files for each in _images_of(file)]
     for start in range(0, len(files), BATCH):
         batch = files[start : start + BATCH]
@@ -65,7 +67,7 @@ def predict(folder: Path, files: Sequence[str]) -> list[dict[str, Any]]:
 def _open(folder: Path) -> tuple[Card, Any]:
     try:
         content = json.loads((folder / "model.json").read_bytes())
-        if isinstance(content, dict) and isinstance(content.get("format"), int) and content["format"] > FORMAT:
+        if isinstance(content, dict) and isinstance(content.get("format"), int) and content["format"] > EXPORT_FORMAT:
             raise InputError(f"{folder} was exported by a later nasflow; upgrade this one")
         card, session = Card.model_validate(content), onnx_session(folder / "model.onnx")
     except InputError:
@@ -93,12 +95,12 @@ def _pixels(file: str, shape: Shape) -> NDArray[np.uint8]:
         raise InputError(f"cannot read the image {file}: {error}") from error
 
 
-def _score_text(card: Card, session: Any, path: Path) -> dict[str, Any]:
+def _score_text(card: Card, session: Any, file: str) -> TextScore:
     numbers = {token: number for number, token in enumerate(card.classes)}
     try:
-        words = list(tokens_of(read_lines(path), card.preprocessing.unit))
+        words = list(tokens_of(read_lines(Path(file)), card.preprocessing.unit))
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+        raise InputError(f"cannot read {file}: {error.strerror}") from error
     # With no token for the unknown, what the model has never seen is left out.
     tokens = np.array(
         [numbers.get(word, numbers.get(UNKNOWN)) for word in words if word in numbers or UNKNOWN in numbers]
@@ -112,5 +114,7 @@ def _score_text(card: Card, session: Any, path: Path) -> dict[str, Any]:
         logits, state = session.run(None, {"token": token.astype(np.int64), "state": state})
         total -= float(log_softmax(logits, 1)[np.arange(streams), target][target >= 0].sum())
     loss, unknown = total / len(tokens), sum(word not in numbers for word in words)
-    bits = {"bits_per_character": loss / math.log(2)} if card.preprocessing.unit == "character" else {}
-    return {"perplexity": math.exp(min(loss, 700)), **bits, "tokens": len(tokens), "unknown": unknown}
+    score = TextScore(file=file, perplexity=math.exp(min(loss, 700)), tokens=len(tokens), unknown=unknown)
+    if card.preprocessing.unit == "character":
+        score["bits_per_character"] = loss / math.log(2)
+    return score

@@ -1,15 +1,16 @@
 """The text of model.py. Nothing that a user wrote goes into it: only numbers, and a genotype that has been parsed."""
 
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from torch import Tensor
 
-from nasflow.data.prepared import ImageInfo
-from nasflow.models.convnet import CONTRAST_WINDOW
-from nasflow.spaces.blueprint import Blueprint, Layer
-from nasflow.spaces.equations import FORMULAS, LAYERS, PREVIOUS_CELL, LanguageBlueprint
-from nasflow.training_spec import Training
+from nasflow.spaces.cell.equations import FORMULAS, LAYERS, PREVIOUS_CELL, LanguageBlueprint
+from nasflow.spaces.convolutional.blueprint import Blueprint, Layer
+from nasflow.spaces.convolutional.network import CONTRAST_WINDOW
+from nasflow.tasks.images.settings import ImageTraining
+from nasflow.tasks.images.task import ImageTask
 
 TEMPLATES = Environment(
     loader=PackageLoader("nasflow.export"), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
@@ -22,11 +23,22 @@ class Line(NamedTuple):
     call: str
 
 
+def readable_source(
+    blueprint: Blueprint | LanguageBlueprint, genotype: str, task: Any, training: Any, weights: dict[str, Tensor]
+) -> tuple[str, dict[str, Tensor]]:
+    """Return the source that a blueprint stands for, and the weights under the names that it loads."""
+    if isinstance(blueprint, LanguageBlueprint):
+        return language_model_source(blueprint, genotype), weights
+    names, keys = list(map(layer_name, blueprint.layers[1:])), {key: key.split(".", 2) for key in weights}
+    renamed = {f"{names[int(index)]}.{rest}": weights[key] for key, (_, index, rest) in keys.items()}
+    return classifier_source(blueprint, genotype, task, training), renamed
+
+
 def layer_name(layer: Layer) -> str:
     return ("layer" if layer.name[0].isdigit() else "") + layer.name.replace(".", "_")
 
 
-def classifier_source(blueprint: Blueprint, genotype: str, data: ImageInfo, training: Training) -> str:
+def classifier_source(blueprint: Blueprint, genotype: str, data: ImageTask, training: ImageTraining) -> str:
     sizes = data.shape[1:]
     enlarged = tuple(round(size * training.upsample) for size in sizes)
     starts = [(large - size) // 2 for size, large in zip(sizes, enlarged, strict=True)]

@@ -6,31 +6,26 @@ import runpy
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
 from safetensors import torch as safetensors
 from torch import Tensor, nn
 
-from nasflow.data.images import Images
-from nasflow.data.prepared import ImageInfo
 from nasflow.data.split_files import read_split
-from nasflow.errors import InputError, NasflowError, StoreError
+from nasflow.errors import InputError, NasflowError
 from nasflow.export.card import model_card
 from nasflow.export.predict import onnx_session
-from nasflow.export.source import classifier_source, language_model_source, layer_name
-from nasflow.models.convnet import ConvNet
-from nasflow.models.language import LanguageModel
-from nasflow.search.journal import Journal
+from nasflow.export.source import readable_source
+from nasflow.export.traced import free_batch, traced_source
+from nasflow.records.outputs import ModelCard
+from nasflow.records.trial import Result, Trial
+from nasflow.search.journal.journal import Journal
+from nasflow.search.manifest import read_manifest
 from nasflow.search.ranking import best_model
-from nasflow.search.records import Manifest, read_manifest
-from nasflow.spaces import blueprint_of
-from nasflow.spaces.blueprint import Blueprint
 from nasflow.store.base import Store
-from nasflow.training.batches import DeviceImages
-from nasflow.trial import Result, Trial
+from nasflow.tasks.base import Task
+from nasflow.training.weights import read_weights
 
 FILES = ("model.py", "model.safetensors", "model.onnx", "model.json")
 CHECKED = 7  # validation examples
@@ -41,69 +36,48 @@ class Trained:
     """A search's winner, or else the best that it has trained so far."""
 
     def __init__(self, store: Store) -> None:
-        self.store = store
-        self.manifest: Manifest = read_manifest(store)
-        ledger = Journal(store).ledger
+        self.manifest, ledger = read_manifest(store), Journal(store).ledger
         if not (trial := best_model(ledger, self.manifest.metric)):
             raise InputError(f"{store.location} has no trained model yet; wait for a child to finish")
         self.trial: Trial = trial
         self.result: Result = ledger.results[trial.id]
-        self.blueprint = blueprint_of(self.manifest.spec.space, trial.canonical, self.manifest.data.dimensions)
-        try:
-            self.weights = safetensors.load(store.get(self.result.model or "") or b"")
-        except SafetensorError as error:
-            raise StoreError(
-                f"{store.location}/{self.result.model} is missing or damaged; if a better child replaced it, try again"
-            ) from error
+        self.weights = read_weights(store, self.result.model or "")
+        self.training = self.manifest.training(trial)
+        task: Task = self.manifest.task
+        with torch.random.fork_rng([]), torch.no_grad():  # the caller's random numbers stay as they were
+            network = self.manifest.spec.space.module(trial.canonical, task.dimensions, self.training).eval()
+            network.load_state_dict(self.weights)
+            examples = read_split(store, "validation")
+            self.served, self.inputs = task.serving(
+                network, self.training, examples[np.arange(CHECKED) % len(examples)]
+            )
 
     def write_module(self, folder: Path) -> nn.Module:
-        """model.py and its weights, and the model that they load."""
-        data, genotype, weights = self.manifest.data, self.trial.canonical, self.weights
-        if isinstance(self.blueprint, Blueprint):
-            assert isinstance(data, ImageInfo)
-            source = classifier_source(self.blueprint, genotype, data, self.trial.training)
-            names = list(map(layer_name, self.blueprint.layers[1:]))
-            keys = {key: key.split(".", 2) for key in weights}
-            weights = {f"{names[int(index)]}.{rest}": weights[key] for key, (_, index, rest) in keys.items()}
+        """Write model.py and its weights, and return the model that they load."""
+        task, genotype = self.manifest.task, self.trial.canonical
+        if blueprint := self.manifest.spec.space.blueprint(genotype, task.dimensions):
+            source, weights = readable_source(blueprint, genotype, task, self.training, self.weights)
         else:
-            source = language_model_source(self.blueprint, genotype)
+            source, weights = traced_source(self.served, self.inputs)
         (folder / "model.py").write_text(source, encoding="utf-8")
         (folder / "model.safetensors").write_bytes(safetensors.save(weights))
         model: nn.Module = runpy.run_path(str(folder / "model.py"))["load"]()
         return model
 
-    @torch.no_grad()
-    def example(self) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
-        """Real inputs in the exported model's terms, and what the code that trained it gives for them."""
-        data, settings, examples = self.manifest.data, self.trial.training, read_split(self.store, "validation")
-        if isinstance(self.blueprint, Blueprint):
-            assert isinstance(data, ImageInfo) and isinstance(examples, Images)
-            images = DeviceImages(examples[np.arange(CHECKED) % len(examples)], data, torch.device("cpu"))
-            network = ConvNet(self.blueprint, settings.bn_epsilon).eval()
-            network.load_state_dict(self.weights)
-            inputs, _ = next(images.in_order(CHECKED, settings))
-            return (images.pixels.permute(0, 3, 1, 2).contiguous() / 255,), (network(inputs),)
-        assert not isinstance(examples, Images)
-        model = LanguageModel(self.blueprint, settings).eval()
-        model.load_state_dict(self.weights)
-        tokens = torch.from_numpy(np.resize(examples, (CHECKED, 10))).long().T
-        _, state = model(tokens[:-1], model.zero_state(CHECKED))
-        logits, following = model(tokens[-1:], state)
-        return (tokens[-1].contiguous(), state.movedim(2, 0).contiguous()), (logits[0], following.movedim(2, 0))
 
-
-def export_model(store: Store, folder: Path) -> dict[str, Any]:
+def export_model(store: Store, folder: Path) -> ModelCard:
     """The contents of model.json. Nothing in the folder changes unless every check passes."""
     try:
         _refuse_to_overwrite(folder)
         trained = Trained(store)
-        card = model_card(trained.manifest, trained.trial, trained.result)
+        manifest, inputs = trained.manifest, trained.inputs
+        card = model_card(manifest, trained.trial, trained.result, manifest.task.interface(inputs))
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".partial-", dir=folder) as name:
             scratch = Path(name)
-            model, (inputs, expected) = trained.write_module(scratch), trained.example()
+            model = trained.write_module(scratch)
             _write_onnx(model, tuple(each[:2] for each in inputs), card, scratch / "model.onnx")
-            _check(model, scratch / "model.onnx", dict(zip(card["inputs"], inputs, strict=True)), expected)
+            _check(model, scratch / "model.onnx", dict(zip(card["inputs"], inputs, strict=True)), trained.served)
             (scratch / "model.json").write_text(json.dumps(card, indent=1), encoding="utf-8")
             for file in reversed(FILES):  # model.json first, since it marks the folder as an export
                 (scratch / file).replace(folder / file)
@@ -120,9 +94,8 @@ def _refuse_to_overwrite(folder: Path) -> None:
                 raise InputError(f"{folder / file} is not from an earlier export; give another folder")
 
 
-def _write_onnx(model: nn.Module, inputs: tuple[Tensor, ...], card: dict[str, Any], path: Path) -> None:
+def _write_onnx(model: nn.Module, inputs: tuple[Tensor, ...], card: ModelCard, path: Path) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    batch = torch.export.Dim("batch")
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             model,
@@ -130,7 +103,7 @@ def _write_onnx(model: nn.Module, inputs: tuple[Tensor, ...], card: dict[str, An
             path,
             input_names=list(card["inputs"]),
             output_names=list(card["outputs"]),
-            dynamic_shapes=[{0: batch}] * len(inputs),
+            dynamic_shapes=free_batch(inputs),
             dynamo=True,
             external_data=False,
             verbose=False,
@@ -138,13 +111,12 @@ def _write_onnx(model: nn.Module, inputs: tuple[Tensor, ...], card: dict[str, An
 
 
 @torch.no_grad()
-def _check(model: nn.Module, onnx: Path, inputs: dict[str, Tensor], expected: tuple[Tensor, ...]) -> None:
-    session = onnx_session(onnx)
+def _check(model: nn.Module, onnx: Path, inputs: dict[str, Tensor], trained: nn.Module) -> None:
+    session, expected = onnx_session(onnx), _outputs(trained, inputs)
     for batch in (1, CHECKED):
         own = {name: each[:batch] for name, each in inputs.items()}
-        outputs = model(*own.values())
         found = {
-            "model.py": outputs if isinstance(outputs, tuple) else [outputs],
+            "model.py": _outputs(model, own),
             "model.onnx": map(torch.from_numpy, session.run(None, {name: each.numpy() for name, each in own.items()})),
         }
         for file, values in found.items():
@@ -152,3 +124,8 @@ def _check(model: nn.Module, onnx: Path, inputs: dict[str, Tensor], expected: tu
                 error = (value - wanted[:batch]).abs().max()
                 if not error <= TOLERANCE * wanted.abs().max().clamp(min=1):
                     raise NasflowError(f"{file} differs from the trained model by {error:.3g}, so nothing was exported")
+
+
+def _outputs(model: nn.Module, inputs: dict[str, Tensor]) -> tuple[Tensor, ...]:
+    outputs = model(*inputs.values())
+    return outputs if isinstance(outputs, tuple) else (outputs,)

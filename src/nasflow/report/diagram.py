@@ -7,8 +7,8 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from nasflow.report.chart import LETTER, svg, text
-from nasflow.spaces.blueprint import Blueprint
-from nasflow.spaces.equations import FORMULAS, PREVIOUS_CELL, Cell, LanguageBlueprint
+from nasflow.spaces.cell.equations import FORMULAS, PREVIOUS_CELL, Cell, LanguageBlueprint
+from nasflow.spaces.convolutional.blueprint import Blueprint
 
 BOX_HEIGHT, GAP, PADDING, ARC = 22, 14, 8, 14
 FILLS = {"conv": "#dbeafe", "pool": "#fef3c7", "image": "#e5e7eb", "memory": "#fde2d4"}

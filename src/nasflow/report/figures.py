@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
+from nasflow.records.outputs import Status
+from nasflow.records.trial import Trial
 from nasflow.report.chart import COLOURS, Axis, Series, chart
-from nasflow.search.ledger import Ledger
+from nasflow.search.journal.ledger import Ledger
+from nasflow.search.manifest import Manifest
 from nasflow.search.ranking import ranked_architectures
-from nasflow.search.records import Manifest
 from nasflow.search.standings import TOPS
-from nasflow.trial import BASELINE, Trial
 
 INK = "#1f2933"
 CURVES_SHOWN = 30
@@ -28,12 +29,10 @@ class Figure(NamedTuple):
 
 
 class Figures:
-    def __init__(self, manifest: Manifest, ledger: Ledger, status: dict[str, Any]) -> None:
+    def __init__(self, manifest: Manifest, ledger: Ledger, status: Status) -> None:
         self.ledger, self.metric, self.status = ledger, manifest.metric, status
         self.colours = dict(zip((each.label for each in manifest.strategies), cycle(COLOURS), strict=False))
-        self.children = {
-            name: [t for t in ledger.trials if (t.stage, t.strategy) == ("search", name)] for name in self.colours
-        }
+        self.children = {name: [t for t in ledger.trials if t.is_child and t.strategy == name] for name in self.colours}
         if self.metric.name != "perplexity":
             self.scores = Axis(f"validation {self.metric.title}", lambda value: f"{100 * value:.4g}%")
         elif self.metric.by_character:
@@ -49,8 +48,8 @@ class Figures:
         return [figure for figure in figures if figure.svg]
 
     def of_training(self) -> list[Figure]:
-        finals = [t for t in self.ledger.trials if t.stage == "final" and t.id in self.ledger.results]
-        latest = {"baseline" if trial.strategy == BASELINE else "winner": trial for trial in finals}
+        finals = [t for t in self.ledger.trials if t.is_final and t.id in self.ledger.results]
+        latest = {"baseline" if trial.is_baseline else "winner": trial for trial in finals}
         figures = [
             _figure(
                 title,
@@ -121,7 +120,8 @@ class Figures:
 
     def _generations(self) -> Iterator[Figure]:
         for strategy in self.status["strategies"]:
-            rows, colour = [row for row in strategy["generations"] if row["best"]], self.colours[strategy["name"]]
+            rows: list[Any] = [row for row in strategy["generations"] if row["best"]]
+            colour = self.colours[strategy["name"]]
             xs, column = (
                 [row["generation"] for row in rows],
                 {key: [row[key] for row in rows] for key in ("max", "min", "mean")},

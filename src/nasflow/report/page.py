@@ -7,15 +7,14 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from nasflow.data.prepared import ImageInfo
+from nasflow.records.outputs import TrialRow
+from nasflow.records.trial import BASELINE, cause_of
 from nasflow.report.diagram import diagram
 from nasflow.report.figures import Figures
-from nasflow.search.journal import Journal
-from nasflow.search.ledger import Ledger
-from nasflow.search.records import Manifest
+from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.ledger import Ledger
+from nasflow.search.manifest import Manifest
 from nasflow.search.status import search_status, trial_rows
-from nasflow.spaces import blueprint_of
-from nasflow.trial import BASELINE, cause_of
 
 TEMPLATES = Environment(
     loader=PackageLoader("nasflow.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
@@ -28,22 +27,22 @@ def report_page(manifest: Manifest, journal: Journal) -> str:
     ledger, metric, status = journal.ledger, manifest.metric, search_status(manifest, journal)
     figures, rows, leader = Figures(manifest, ledger, status), trial_rows(journal), status["winner"] or status["best"]
     genotype = leader["genotype"] if leader else manifest.genotype
-    blueprint = blueprint_of(manifest.spec.space, genotype, manifest.data.dimensions) if genotype else None
-    scores = [row["score"] for row in rows if (row["stage"], row["state"]) == ("search", "succeeded")]
+    space, dimensions = manifest.spec.space, manifest.task.dimensions
+    blueprint = space.blueprint(genotype, dimensions) if genotype else None
+    scores = [score for trial in ledger.trials if trial.is_search and (score := ledger.score(trial)) is not None]
     grid = [row for row in rows if row["stage"] == "grid"] if manifest.spec.grid else []
     grid.sort(key=lambda row: -metric.fitness(row["score"]) if row["score"] is not None else 1)
     return TEMPLATES.get_template("page.html.jinja").render(
         status=status,
         spec=manifest.spec,
-        data=manifest.data,
-        is_text=not isinstance(manifest.data, ImageInfo),
+        task=manifest.task,
         metric=metric,
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         genotype=genotype,
-        size=blueprint and blueprint.size(),
+        size=genotype and space.size(genotype, dimensions),
         diagram=blueprint and diagram(blueprint),
         middling=median(scores) if scores else None,
-        spending=_spending(rows),
+        spending=_spending(ledger),
         duration=_duration,
         search_figures=figures.of_search(),
         training_figures=figures.of_training(),
@@ -51,22 +50,21 @@ def report_page(manifest: Manifest, journal: Journal) -> str:
         classes=_class_rows(manifest, ledger),
         failures=_failures(rows),
         most=MOST_ROWS,
-        trials=[[*(row[key] for key in COLUMNS), metric.show(row["score"])] for row in rows],
+        trials=[[*map(row.get, COLUMNS), metric.show(row["score"])] for row in rows],
     )
 
 
-def _spending(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _spending(ledger: Ledger) -> list[dict[str, Any]]:
     parts = defaultdict(list)
-    for row in rows:
-        if row["train_seconds"]:
-            is_baseline = (row["stage"], row["strategy"]) == ("final", BASELINE)
-            parts[BASELINE if is_baseline else row["stage"]].append(row)
+    for trial in ledger.trials:
+        if (result := ledger.results.get(trial.id)) and result.train_seconds:
+            parts[BASELINE if trial.is_baseline else trial.stage].append(result)
     return [
         {
             "part": part,
             "trainings": len(own),
-            "seconds": sum(row["train_seconds"] for row in own),
-            "devices": " and ".join(sorted({"GPU" if row["device"] == "cuda" else "CPU" for row in own})),
+            "seconds": sum(result.train_seconds for result in own),
+            "devices": " and ".join(sorted({"GPU" if result.device == "cuda" else "CPU" for result in own})),
         }
         for part, own in parts.items()
     ]
@@ -74,9 +72,9 @@ def _spending(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def _class_rows(manifest: Manifest, ledger: Ledger) -> list[dict[str, Any]]:
     """The worst first."""
-    if not ledger.ending or ledger.ending.final is None or not isinstance(manifest.data, ImageInfo):
+    if not ledger.winner:
         return []
-    names = manifest.data.classes
+    names = manifest.task.labels
     rows: list[dict[str, Any]] = [
         {
             "name": name,
@@ -85,13 +83,13 @@ def _class_rows(manifest: Manifest, ledger: Ledger) -> list[dict[str, Any]]:
             "share": errors.wrong / errors.count,
             "mistaken_for": "" if errors.mistaken_for is None else names[errors.mistaken_for],
         }
-        for name, errors in zip(names, ledger.results[ledger.ending.final].classes or [], strict=False)
+        for name, errors in zip(names, ledger.results[ledger.winner.id].classes or [], strict=False)
         if errors.count
     ]
     return sorted(rows, key=lambda row: -row["share"])
 
 
-def _failures(rows: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
+def _failures(rows: list[TrialRow]) -> list[list[TrialRow]]:
     """By cause, the commonest first."""
     causes = defaultdict(list)
     for row in rows:

@@ -1,61 +1,70 @@
 """The controller step: read new results, update the strategies, write the next trials."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
-from nasflow.curve import Curve
-from nasflow.search import checkpoint
-from nasflow.search.conclusion import Order, conclusion, every_child_failed
-from nasflow.search.halving import Halving
-from nasflow.search.journal import Journal
-from nasflow.search.ledger import Accepted, Ended, Issued, Told
-from nasflow.search.losses import Blame, Loss
-from nasflow.search.records import Manifest
-from nasflow.search.tickets import Ticket, read_result
-from nasflow.search.weights import KeptModel, checkpoint_keys
-from nasflow.seeding import derive_seed
-from nasflow.trial import BASELINE, Result, Stage, Trial
+from nasflow.common.seeding import derive_seed
+from nasflow.records.curve import Curve
+from nasflow.records.trial import Result, Trial
+from nasflow.search.halving import SuccessiveHalving
+from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.ledger import Accepted, Ended, Issued, Told
+from nasflow.search.journal.strategy_state import StrategyState, pack_strategies, restore_strategies
+from nasflow.search.journal.tickets import Ticket, read_result
+from nasflow.search.manifest import Plan
+from nasflow.search.retries import LostAttempt, RetryPolicy
+from nasflow.search.stages.base import Order
+from nasflow.search.stages.sequence import every_child_failed, next_orders
+from nasflow.search.weights import BestWeights, checkpoint_keys
 
 SWEEP_EVERY = 50  # steps
 # Into a trial that reuses a result.
-NOT_COPIED: dict[str, Any] = {"train_seconds": 0.0, "curve": Curve(), "model": None, "log": None}
+NOT_COPIED: dict[str, Any] = {
+    "train_seconds": 0.0,
+    "curve": Curve(),
+    "model": None,
+    "log": None,
+    "started": None,
+    "ended": None,
+}
 
 
 class Controller:
     """It holds nothing that the store does not, so a new one may take any step."""
 
-    FAILURES_TO_STOP = 10
-
-    def __init__(self, manifest: Manifest, journal: Journal) -> None:
-        self.manifest = manifest
-        self.spec = spec = manifest.spec
-        self.metric = manifest.metric
+    def __init__(self, plan: Plan, journal: Journal, saves_state: bool = True, failures_to_stop: int = 10) -> None:
+        """Without `saves_state` a step is much quicker, but no other controller can take the next one."""
+        self.plan, self.saves_state, self.failures_to_stop = plan, saves_state, failures_to_stop
+        self.spec = spec = plan.spec
+        self.metric = plan.metric
         self.journal = journal
         self.ledger = journal.ledger
         self.asynchronous = spec.budget.mode == "async"
-        space = manifest.limited_space or spec.space
+        space = plan.searched_space
         self.strategies = {
             each.label: each.build(space, derive_seed(spec.seed, each.label), spec.budget.parallel, self.asynchronous)
-            for each in manifest.strategies
+            for each in plan.strategies
         }
         if key := journal.head.strategies:
-            checkpoint.restore(list(self.strategies.values()), journal.store, key, journal.head.part_keys)
+            restore_strategies(list(self.strategies.values()), journal.store, key, journal.head.part_keys)
         self.asked = Counter(trial.strategy for trial in self.ledger.trials)
-        self.blame = Blame(journal)
+        self.retries = RetryPolicy(journal)
         self.has_scores = False
         self.trained = {
-            (trial.canonical, trial.repeat, trial.training): trial.id
+            self._work_of(trial): trial.id
             for trial in self.ledger.trials
-            if trial.reuses is None and trial.stage != "final"
+            if trial.reuses is None and not trial.is_final
         }
-        self.kept = KeptModel(self.ledger, self.metric)
-        self.halving = spec.early_stopping and Halving(spec.early_stopping, spec.training.epochs, self.metric)
+        self.kept = BestWeights(self.ledger, self.metric)
+        self.halving = spec.early_stopping and SuccessiveHalving(
+            spec.early_stopping, spec.child_training.epochs, self.metric
+        )
         self.seconds = 0.0  # that the strategies' children have trained for
         for id, result in self.ledger.results.items():
             self._note(self.ledger.trials[id], result)
 
-    def step(self, running: Collection[int] = (), losses: Mapping[int, Loss] = {}) -> list[Ticket]:
+    def step(self, running: Collection[int] = (), losses: Mapping[int, LostAttempt] = {}) -> list[Ticket]:
         """The attempts to start. Every earlier one must have ended, but for those at the trials in `running`."""
         if self.ledger.ending:
             return []
@@ -72,7 +81,7 @@ class Controller:
                 break
             before = len(self.ledger.trials)
             self._issue_children()
-            if self._has_room() and not any(self._is_child(self.ledger.trials[id]) for id in self.ledger.untold):
+            if self._has_room() and not any(self.ledger.trials[id].is_child for id in self.ledger.untold):
                 self._conclude()
             if len(self.ledger.trials) == before:
                 break
@@ -90,18 +99,20 @@ class Controller:
         self._commit()
 
     def _commit(self) -> None:
-        self.journal.commit(checkpoint.pack(list(self.strategies.values())))
+        self.journal.commit(
+            pack_strategies(list(self.strategies.values())) if self.saves_state else StrategyState(b"", {})
+        )
 
-    def _accept_results(self, running: Collection[int], losses: Mapping[int, Loss]) -> None:
+    def _accept_results(self, running: Collection[int], losses: Mapping[int, LostAttempt]) -> None:
         for id in [id for id in self.ledger.attempts if id not in running]:
             results = (read_result(self.journal.store, Ticket(id, attempt)) for attempt in self.ledger.attempts[id])
             result = next(filter(None, results), None)
-            if not result and (result := self.blame.failure(id, losses.get(id))):
+            if not result and (result := self.retries.failure(id, losses.get(id))):
                 self.kept.outdone += checkpoint_keys(self.journal.store, id)
             if result:
                 self.journal.record(Accepted(id=id, result=result))
                 self._note(self.ledger.trials[id], result)
-                if self.ledger.trials[id].stage != "final":
+                if not self.ledger.trials[id].is_final:
                     self.kept.offer(result)
 
     def _tell_results(self) -> None:
@@ -113,7 +124,7 @@ class Controller:
                 copied = self.ledger.results[trial.reuses].model_copy(update=NOT_COPIED)
                 self.journal.record(Accepted(id=id, result=copied))
                 self._note(trial, copied)
-            if self._is_child(trial):
+            if trial.is_child:
                 self.strategies[trial.strategy].tell(trial.child, self._fitness(trial))
             self.journal.record(Told(id=id))
 
@@ -137,7 +148,7 @@ class Controller:
         assert self.ledger.untold or not stuck, f"{stuck} wait for results, but none is due"
 
     def _conclude(self) -> None:
-        for order in conclusion(self.manifest, self.journal):
+        for order in next_orders(self.plan, self.journal):
             if isinstance(order, Ended):
                 self.journal.record(order)
             elif self._has_room():
@@ -147,7 +158,7 @@ class Controller:
 
     def _is_hopeless(self, told_before: int) -> bool:
         """By the first children issued, not the first to end: those that fail are the quickest."""
-        is_due = self.ledger.told_in_a_row // self.FAILURES_TO_STOP > told_before // self.FAILURES_TO_STOP
+        is_due = self.ledger.told_in_a_row // self.failures_to_stop > told_before // self.failures_to_stop
         return is_due and not self.has_scores and self._has_budget()
 
     def _has_budget(self) -> bool:
@@ -160,12 +171,9 @@ class Controller:
         reuses = len(self.ledger.untold) - len(self.ledger.attempts)  # they take no slot, but will count a second each
         return self.spec.budget.hours is None or self.seconds + reuses < 3600 * self.spec.budget.hours
 
-    def _is_child(self, trial: Trial) -> bool:
-        return trial.stage == "search" and trial.strategy in self.strategies
-
     def _note(self, trial: Trial, result: Result) -> None:
         self.has_scores |= result.score is not None
-        if self._is_child(trial):
+        if trial.is_child:
             self.seconds += result.budget_seconds
             if self.halving and trial.reuses is None:
                 self.halving.add(result)
@@ -176,37 +184,40 @@ class Controller:
             return self.halving.expected_fitness(result)
         return None if result.score is None else self.metric.fitness(result.score)
 
-    def _reusable(self, id: int | None, stage: Stage) -> int | None:
-        """A failure that may have been the machine's is not passed on, and the grid needs whole trainings."""
-        result = None if id is None else self.ledger.results.get(id)
-        is_unfit = result and (
-            (result.state == "failed" and not result.diverged) or (result.state, stage) == ("stopped", "grid")
-        )
-        return None if is_unfit else id
+    def _work_of(self, trial: Trial) -> Hashable:
+        """Return a key that is equal for two trials if they would give the same result."""
+        training, evaluator = self.plan.resolved(self.plan.training(trial)), self.spec.space.evaluator(trial.stage)
+        return trial.canonical, trial.repeat, training, trial.start_weights, evaluator
+
+    def _can_reuse(self, earlier: int, trial: Trial) -> bool:
+        """A failure that may have been the machine's is not passed on, and later stages need whole trainings."""
+        if not (result := self.ledger.results.get(earlier)):
+            return True
+        return {"succeeded": True, "failed": result.diverged, "stopped": trial.is_search}[result.state]
 
     def _issue(self, order: Order) -> None:
-        stage, strategy, child, proposal, training = order
-        id, training, is_final = len(self.ledger.trials), training.changed(proposal.training), stage == "final"
-        is_baseline = is_final and strategy == BASELINE
-        canonical = proposal.genotype if is_baseline else self.spec.space.canonical(proposal.genotype)
-        key = (canonical, proposal.repeat, training)
-        reuses = None if is_final else self._reusable(self.trained.get(key), stage)
-        if reuses is None and not is_final:
-            self.trained[key] = id
+        proposal = order.proposal
+        canonical = order.canonical or self.spec.space.canonical(proposal.genotype)
         trial = Trial(
-            id=id,
-            stage=stage,
-            strategy=strategy,
-            child=child,
+            id=len(self.ledger.trials),
+            stage=order.stage,
+            strategy=order.strategy,
+            child=order.child,
             genotype=proposal.genotype,
             canonical=canonical,
             repeat=proposal.repeat,
             seed=derive_seed(self.spec.seed, canonical, proposal.repeat),
-            training=training,
-            reuses=reuses,
+            training=order.training.changed(proposal.training).model_dump(mode="json"),
             notes=proposal.notes,
-            cutoffs=self.halving.cutoffs() if self.halving and strategy in self.strategies else {},
-            to_beat=None if is_final else self.kept.score,
+            cutoffs=self.halving.cutoffs() if self.halving and order.strategy in self.strategies else {},
+            keeps_weights=order.keeps_weights,
+            start_weights=order.start_weights,
         )
-        self.asked[strategy] += 1
+        if not trial.is_final:
+            trial.to_beat, work = self.kept.score, self._work_of(trial)
+            if work in self.trained and self._can_reuse(self.trained[work], trial):
+                trial.reuses = self.trained[work]
+            else:
+                self.trained[work] = trial.id
+        self.asked[order.strategy] += 1
         self.journal.record(Issued(trial=trial))

@@ -6,12 +6,12 @@ A child's ticket carries the score that it must reach at each rung, so a worker 
 from bisect import insort
 from statistics import fmean, median
 
-from nasflow.budget import EarlyStopping
-from nasflow.metric import Metric
-from nasflow.trial import Result
+from nasflow.records.metric import Metric
+from nasflow.records.trial import Result
+from nasflow.spec.budget import EarlyStopping
 
 
-class Halving:
+class SuccessiveHalving:
     def __init__(self, settings: EarlyStopping, epochs: int, metric: Metric) -> None:
         self.factor, self.metric = settings.factor, metric
         self.scores: dict[int, list[float]] = {}  # by rung, the best first

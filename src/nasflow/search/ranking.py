@@ -5,9 +5,9 @@ from collections.abc import Collection
 from statistics import fmean
 from typing import NamedTuple
 
-from nasflow.metric import Metric
-from nasflow.search.ledger import Ledger
-from nasflow.trial import RETRAIN, Trial
+from nasflow.records.metric import Metric
+from nasflow.records.trial import RETRAIN, Trial
+from nasflow.search.journal.ledger import Ledger
 
 
 class Ranked(NamedTuple):
@@ -21,7 +21,7 @@ def ranked_architectures(ledger: Ledger, metric: Metric, strategies: Collection[
     scores: dict[str, dict[int, float]] = defaultdict(dict)
     for trial in ledger.trials:
         result = ledger.results.get(trial.id)
-        if not result or trial.stage != "search" or (strategies is not None and trial.strategy not in strategies):
+        if not result or not trial.is_search or (strategies is not None and trial.strategy not in strategies):
             continue
         if (score := ledger.score(trial)) is not None:
             firsts.setdefault(trial.canonical, trial)
@@ -39,27 +39,14 @@ def best_architecture(ledger: Ledger, metric: Metric) -> Ranked | None:
     return next((each for each in ranked if not retrained or each.trial.canonical in retrained), None)
 
 
-def best_grid_trial(ledger: Ledger, metric: Metric, canonical: str) -> Trial | None:
-    scored = [
-        Ranked(trial, score)
-        for trial in ledger.trials
-        if trial.stage == "grid" and trial.canonical == canonical and (score := ledger.score(trial)) is not None
-    ]
-    return max(scored, key=lambda ranked: metric.fitness(ranked.score)).trial if scored else None
-
-
 def best_model(ledger: Ledger, metric: Metric) -> Trial | None:
     """The trial whose weights are the search's: the winner's final training, or until there is one the best child."""
-    if ledger.ending and ledger.ending.final is not None:
-        return ledger.trials[ledger.ending.final]
     finals = (ledger.trials[id] for id, result in reversed(ledger.results.items()) if result.model)
-    return next((trial for trial in finals if trial.stage == "final"), None) or best_kept_child(ledger, metric)
+    return ledger.winner or next((trial for trial in finals if trial.is_final), None) or best_kept_child(ledger, metric)
 
 
 def best_kept_child(ledger: Ledger, metric: Metric) -> Trial | None:
     kept = [
-        ledger.trials[id]
-        for id, result in ledger.results.items()
-        if result.model and ledger.trials[id].stage != "final"
+        ledger.trials[id] for id, result in ledger.results.items() if result.model and not ledger.trials[id].is_final
     ]
     return max(kept, key=lambda trial: metric.fitness(ledger.score(trial) or metric.worst), default=None)

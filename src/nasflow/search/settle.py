@@ -6,30 +6,31 @@ from difflib import get_close_matches
 from typing import Any
 
 from nasflow.errors import InputError
-from nasflow.search.journal import Journal
+from nasflow.search.journal.journal import Journal
+from nasflow.search.manifest import MANIFEST, read_manifest
 from nasflow.search.ranking import best_architecture
-from nasflow.search.records import MANIFEST, read_manifest
-from nasflow.spaces import CellSpace
+from nasflow.spaces import SPACES
 from nasflow.spaces.named import NAMED
-from nasflow.spec import Spec
-from nasflow.specfile import validate_spec
+from nasflow.spec.loading import validate_spec
+from nasflow.spec.model import Spec
 from nasflow.store import open_store
-from nasflow.training_spec import IMAGE_KEYS, TEXT_KEYS
+from nasflow.tasks import TASKS
+from nasflow.tasks.base import Task
 
 
-def settled(spec: Spec, genotype: str | None, is_text: bool | None) -> tuple[Spec, str | None]:
-    """The spec, and the genotype spelled out. `is_text` is None until the data has been read."""
+def settled(spec: Spec, genotype: str | None, task: type[Task] | None) -> tuple[Spec, str | None]:
+    """The spec, and the genotype spelled out. `task` is None until the data has been read."""
     given = spec.model_dump(exclude_unset=True, exclude={"genotype"})
     genotype = spec.genotype if genotype is None else genotype
     if genotype is not None and (found := _looked_up(genotype)):
         genotype, space = found
         if "space" not in given or space["kind"] != spec.space.kind:
             given["space"] = space
-    if "space" not in given and is_text is None:
+    if "space" not in given and task is None:
         return spec, genotype
-    spec = validate_spec(({"space": {"kind": "cell"}} if is_text else {}) | given)
-    if is_text is not None:
-        _check_fit(spec, is_text)
+    spec = validate_spec(({"space": {"kind": task.default_space}} if task else {}) | given)
+    if task:
+        _check_fit(spec, task)
     return spec, None if genotype is None else spec.space.spelled(genotype)
 
 
@@ -58,17 +59,19 @@ def _winner(location: str) -> tuple[str, dict[str, Any]]:
     return genotype, manifest.spec.space.model_dump()
 
 
-def _check_fit(spec: Spec, is_text: bool) -> None:
-    holds = "text" if is_text else "images"
-    if isinstance(spec.space, CellSpace) != is_text:
-        kinds = "cell" if is_text else "genetic or macro"
+def _check_fit(spec: Spec, task: type[Task]) -> None:
+    if spec.space.task is not task:
+        kinds = " or ".join(kind for kind in SPACES.built_in if SPACES[kind].task is task)
         raise InputError(
-            f"{spec.data.source} holds {holds}, which a {spec.space.kind} network cannot read; use {kinds}"
+            f"{spec.data.source} holds {task.name}, which a {spec.space.kind} network cannot read; use {kinds}"
         )
-    if spec.metric and (spec.metric == "perplexity") != is_text:
-        raise InputError(f"bad spec: the metric {spec.metric} does not apply to {holds}; remove it")
-    foreign = IMAGE_KEYS | {"size"} if is_text else TEXT_KEYS | {"unit", "vocabulary"}
-    parts = {"data": spec.data.model_fields_set, "training": spec.training.model_fields_set}
-    for part, keys in (parts | {"grid": set(spec.grid), "final": set(spec.final)}).items():
-        if wrong := sorted(keys & foreign):
-            raise InputError(f"bad spec: {part}.{wrong[0]} does not apply to {holds}; remove it")
+    if spec.metric and spec.metric not in task.metrics:
+        raise InputError(f"bad spec: the metric {spec.metric} does not apply to {task.name}; remove it")
+    foreign = {
+        "data": spec.data.model_fields_set & {key for other in TASKS for key in other.data_keys} - task.data_keys
+    }
+    for part, keys in {"training": spec.training, "grid": spec.grid, "final": spec.final}.items():
+        foreign[part] = keys.keys() - task.training_class.model_fields
+    for part, wrong in foreign.items():
+        if wrong:
+            raise InputError(f"bad spec: {part}.{min(wrong)} does not apply to {task.name}; remove it")

@@ -2,32 +2,34 @@
 
 from collections import defaultdict
 from statistics import fmean, median
-from typing import Any
 
 import numpy as np
 
-from nasflow.metric import Metric
-from nasflow.search.ledger import Ledger
+from nasflow.records.metric import Metric
+from nasflow.records.outputs import Generation, Leader, Standing
+from nasflow.records.trial import Trial
+from nasflow.search.journal.ledger import Ledger
 from nasflow.search.ranking import Ranked, ranked_architectures
-from nasflow.trial import Trial
 
 TOPS = (1, 5, 15)
 
 
-def strategy_standing(ledger: Ledger, metric: Metric, strategy: str) -> dict[str, Any]:
+def strategy_standing(ledger: Ledger, metric: Metric, strategy: str, children: int) -> Standing:
     ranked = ranked_architectures(ledger, metric, [strategy])
     return {
+        "name": strategy,
+        "children": children,
         "best": leader(ranked[0] if ranked else None),
         "top": {str(top): fmean(r.score for r in ranked[:top]) if len(ranked) >= top else None for top in TOPS},
         "generations": _generations(ledger, metric, strategy),
     }
 
 
-def leader(best: Ranked | None) -> dict[str, Any] | None:
+def leader(best: Ranked | None) -> Leader | None:
     return best and {"genotype": best.trial.genotype, "validation": best.score, "strategy": best.trial.strategy}
 
 
-def _generations(ledger: Ledger, metric: Metric, strategy: str) -> list[dict[str, Any]]:
+def _generations(ledger: Ledger, metric: Metric, strategy: str) -> list[Generation]:
     """An individual counts with its fitness: the mean of its network's trainings up to that generation."""
     generations: dict[int, list[Trial]] = defaultdict(list)
     for trial in ledger.trials:
@@ -41,10 +43,17 @@ def _generations(ledger: Ledger, metric: Metric, strategy: str) -> list[dict[str
                 trainings[trial.canonical].append(score)
         scored = [Ranked(trial, fmean(trainings[trial.canonical])) for trial in trials if trainings[trial.canonical]]
         scores = [each.score for each in scored]
-        figures: dict[str, Any] = {"max": max, "min": min, "mean": fmean, "median": median, "std": np.std}
+        best = max(scored, key=lambda each: metric.fitness(each.score), default=None)
         rows.append(
-            {"generation": number, "children": len(trials)}
-            | {name: float(figure(scores)) if scores else None for name, figure in figures.items()}
-            | {"best": max(scored, key=lambda each: metric.fitness(each.score)).trial.genotype if scored else None}
+            Generation(
+                generation=number,
+                children=len(trials),
+                max=max(scores, default=None),
+                min=min(scores, default=None),
+                mean=fmean(scores) if scores else None,
+                median=median(scores) if scores else None,
+                std=float(np.std(scores)) if scores else None,
+                best=best.trial.genotype if best else None,
+            )
         )
     return rows

@@ -1,23 +1,30 @@
 """Creating a search in the store, or taking up the one that is there."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
 from nasflow.data.images import Split
-from nasflow.data.prepared import DataInfo, TextInfo, prepare
+from nasflow.data.settings import Data
 from nasflow.data.sources import source_fingerprint
 from nasflow.data.split_files import Examples, missing_splits, write_split
 from nasflow.errors import DamagedError, InputError
-from nasflow.search.heartbeat import beating, refuse_if_held_elsewhere
-from nasflow.search.journal import Journal
-from nasflow.search.ledger import Ledger, Owner
-from nasflow.search.records import FORMAT, MANIFEST, Manifest, find_manifest, read_manifest, write_record
+from nasflow.records.migrations import FORMAT
+from nasflow.records.storage import write_record
+from nasflow.search.journal.heartbeat import beating, refuse_if_held_elsewhere
+from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.ledger import Ledger, Owner
+from nasflow.search.manifest import MANIFEST, Manifest, find_manifest, read_manifest
 from nasflow.search.settle import settled
-from nasflow.spaces import blueprint_of
-from nasflow.spec import Data, Spec
-from nasflow.specfile import validate_spec
+from nasflow.spec.budget import MAX_CHILDREN
+from nasflow.spec.loading import validate_spec
+from nasflow.spec.model import Spec
 from nasflow.store import open_store
 from nasflow.store.base import Store
+from nasflow.tasks import prepare
+from nasflow.tasks.base import Task
+
+log = logging.getLogger(__name__)
 
 # The data itself is compared by its fingerprint, so it may move.
 FREE_TO_CHANGE = ("data.source", "budget.", "baseline")
@@ -36,7 +43,7 @@ def start_search(store: Store, spec: Spec, genotype: str | None, owner: Owner) -
         if not (stored := _stored_manifest(store)):  # another run may have begun it while the data was read
             _write_search(journal.claim(owner), manifest, splits)
             return manifest, journal
-    return _resume(store, stored, *settled(spec, genotype, isinstance(stored.data, TextInfo)), owner)
+    return _resume(store, stored, *settled(spec, genotype, type(stored.task)), owner)
 
 
 def _stored_manifest(store: Store) -> Manifest | None:
@@ -61,10 +68,13 @@ def _write_search(journal: Journal, manifest: Manifest, splits: Mapping[Split, E
 def plan_search(spec: Spec, genotype: str | None) -> tuple[Manifest, Mapping[Split, Examples]]:
     """A new search, in memory."""
     settled(spec, genotype, None)  # a typo is reported before any download
-    info, splits = prepare(spec.data)
-    spec, genotype = settled(spec, genotype, isinstance(info, TextInfo))
-    blueprint_of(spec.space, genotype or spec.space.decode([0] * len(spec.space.decisions(0))), info.dimensions)
-    manifest = Manifest(format=FORMAT, spec=spec, given=_given(spec), genotype=genotype, data=info)
+    task, splits = prepare(spec.data)
+    spec, genotype = settled(spec, genotype, type(task))
+    spec.space.blueprint(genotype or spec.space.decode([0] * len(spec.space.decisions(0))), task.dimensions)
+    manifest = Manifest(format=FORMAT, spec=spec.with_defaults(), given=_given(spec), genotype=genotype, task=task)
+    used = {*spec.training, *spec.grid, *spec.final}
+    if "decay" in used and not used & {"decay_epoch", "decay_every"}:
+        log.warning("warning: `decay` has no effect unless `decay_epoch` or `decay_every` says when the rate falls")
     _check_limits(manifest)
     return manifest, splits
 
@@ -84,7 +94,10 @@ def take_up_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]:
         return manifest, journal
     if not owner.run:
         refuse_if_held_elsewhere(journal)
-    return manifest, journal.claim(owner)
+    journal.claim(owner)
+    if manifest.format < FORMAT:  # an older release must not read what this run writes
+        _write_search(journal, manifest := manifest.model_copy(update={"format": FORMAT}), {})
+    return manifest, journal
 
 
 def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, owner: Owner) -> tuple[Manifest, Journal]:
@@ -92,10 +105,10 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
     ending = journal.ledger.ending
     # Otherwise a final training that diverges would strand the whole search.
     free = (*FREE_TO_CHANGE, "final.") if _is_stranded(journal.ledger) else FREE_TO_CHANGE
-    if changes := _changes(stored, spec, genotype, free):
+    if changes := _changes(stored, spec, genotype, free) + _shrunken_budget(stored, spec, journal.ledger):
         raise _different_search(store, changes)
-    if source_fingerprint(spec.data.source, spec.data.unit) != stored.data.fingerprint:
-        difference = _data_changes(stored.data, spec.data)
+    if source_fingerprint(spec.data.source, spec.data.unit) != stored.task.fingerprint:
+        difference = _data_changes(stored.task, spec.data)
         raise _different_search(store, [f"{spec.data.source} is not the data that it was started on ({difference})"])
     resumed = stored.spec.model_copy(update={"budget": spec.budget, "final": spec.final, "baseline": spec.baseline})
     manifest = stored.model_copy(update={"format": FORMAT, "spec": resumed, "given": _given(spec)})
@@ -105,19 +118,19 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
     journal.claim(owner)
     splits: Mapping[Split, Examples] = {}
     if missing := missing_splits(store):
-        _, splits = prepare(spec.data.model_copy(update={"validation": stored.data.counts["validation"]}))
+        _, splits = prepare(spec.data.model_copy(update={"validation": stored.task.counts["validation"]}))
     if missing or manifest != stored:
         _write_search(journal, manifest, {split: splits[split] for split in missing})
     return manifest, journal
 
 
 def _is_stranded(ledger: Ledger) -> bool:
-    final = next((trial for trial in reversed(ledger.trials) if trial.strategy == "final"), None)
+    final = next((trial for trial in reversed(ledger.trials) if trial.is_final and not trial.is_baseline), None)
     result = final and ledger.results.get(final.id)
     return bool((ledger.ending and ledger.ending.error) or (result and result.state == "failed"))
 
 
-def _data_changes(before: DataInfo, settings: Data) -> str:
+def _data_changes(before: Task, settings: Data) -> str:
     try:
         after, _ = prepare(settings)
     except InputError as error:
@@ -127,7 +140,7 @@ def _data_changes(before: DataInfo, settings: Data) -> str:
         for split, count in before.counts.items()
         if count != after.counts[split]
     ]
-    were, are = (set(each.vocabulary if isinstance(each, TextInfo) else each.classes) for each in (before, after))
+    were, are = (set(each.labels) for each in (before, after))
     for word, names in {"new": are - were, "gone": were - are}.items():
         changes += [f"{word}: {', '.join(map(repr, sorted(names)[:5]))}"] if names else []
     return ", ".join(changes) or "it has the same size and labels, but other contents"
@@ -151,18 +164,24 @@ def _changes(stored: Manifest, spec: Spec, genotype: str | None, free: tuple[str
     were, are = (", ".join(strategy.label for strategy in each.strategies) for each in (earlier, spec))
     if were != are:
         return [f"strategies were [{were}] and are now [{are}]"]
-    before = _flattened(earlier.model_dump()) | {
+    before = _flattened(earlier.with_defaults().model_dump()) | {
         "--genotype": stored.genotype and earlier.space.spelled(stored.genotype)
     }
-    after = _flattened(spec.model_dump()) | {"--genotype": genotype}
-    changes = [
+    after = _flattened(spec.with_defaults().model_dump()) | {"--genotype": genotype}
+    return [
         f"{key} was {_shown(before.get(key))} and is now {_shown(after.get(key))}"
         for key in before | after
         if before.get(key) != after.get(key) and not key.startswith(free)
     ]
-    if spec.budget.children < stored.spec.budget.children:
-        changes.append(f"budget.children was {stored.spec.budget.children} and may only grow")
-    return changes
+
+
+def _shrunken_budget(stored: Manifest, spec: Spec, ledger: Ledger) -> list[str]:
+    before, after = stored.spec.budget.children, spec.budget.children
+    if before < MAX_CHILDREN:
+        return [f"budget.children was {before} and may only grow"] if after < before else []
+    # Hours alone bounded the search, so any number will do that covers the children so far.
+    most = max((trial.child + 1 for trial in ledger.trials if trial.is_child), default=0)
+    return [f"a strategy has had {most} children, so budget.children cannot be {after}"] if after < most else []
 
 
 def _different_search(store: Store, changes: list[str]) -> InputError:

@@ -2,21 +2,24 @@
 
 from collections import Counter
 from math import ceil, log2
-from typing import Any
+from typing import cast
 
-from nasflow.data.prepared import DataInfo, TextInfo
-from nasflow.metric import Metric
-from nasflow.search.heartbeat import STALE_SECONDS, sign_of_life
-from nasflow.search.journal import Journal
-from nasflow.search.ledger import CANCELLED, SUBMITTED, Ledger
+from nasflow.records.metric import Metric
+from nasflow.records.outputs import Baseline, Epoch, FinalScores, Status, TrialRow, Winner
+from nasflow.records.trial import Result, Trial
+from nasflow.search.journal.heartbeat import STALE_SECONDS, sign_of_life
+from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.ledger import CANCELLED, SUBMITTED, Ledger
+from nasflow.search.manifest import Manifest
 from nasflow.search.ranking import best_architecture
-from nasflow.search.records import Manifest
+from nasflow.search.stages.retraining import Retraining
+from nasflow.search.stages.sequence import planned_by_stage
 from nasflow.search.standings import leader, strategy_standing
-from nasflow.trial import BASELINE, RETRAIN, Trial
+from nasflow.spec.training import with_every_key
 
 
-def search_status(manifest: Manifest, journal: Journal) -> dict[str, Any]:
-    ledger, metric, data = journal.ledger, manifest.metric, manifest.data
+def search_status(manifest: Manifest, journal: Journal) -> Status:
+    ledger, metric = journal.ledger, manifest.metric
     states = Counter(result.state for result in ledger.results.values())
     done = Counter(ledger.trials[id].strategy for id in ledger.results)
     state, waiting = _state(journal)
@@ -34,11 +37,8 @@ def search_status(manifest: Manifest, journal: Journal) -> dict[str, Any]:
             "unfinished": len(ledger.trials) - len(ledger.results),
         },
         "metric": metric.name,
-        "strategies": [
-            {"name": s.label, "children": done[s.label], **strategy_standing(ledger, metric, s.label)}
-            for s in manifest.strategies
-        ],
-        "data": {**_kind_of_data(data), **data.counts},
+        "strategies": [strategy_standing(ledger, metric, each.label, done[each.label]) for each in manifest.strategies],
+        "data": manifest.task.summary(),
         "train_seconds": sum(result.train_seconds for result in ledger.results.values()),
         "best": leader(best_architecture(ledger, metric)),
         "winner": _winner(journal, metric),
@@ -47,37 +47,37 @@ def search_status(manifest: Manifest, journal: Journal) -> dict[str, Any]:
     }
 
 
-def trial_rows(journal: Journal) -> list[dict[str, Any]]:
+def trial_rows(journal: Journal) -> list[TrialRow]:
     unfinished = "running" if _state(journal)[0] == "running" else "pending"
-    return [_row(trial, journal.ledger, unfinished) for trial in journal.ledger.trials]
+    return [_row(trial, journal.ledger.results.get(trial.id), unfinished) for trial in journal.ledger.trials]
 
 
 def planned_trials(manifest: Manifest, ledger: Ledger) -> int:
     """More than the spec's own count after a larger budget has brought a second grid and final training."""
-    planned = manifest.planned
-    if ledger.ending and ledger.ending.final is not None:
+    planned = planned_by_stage(manifest)
+    if ledger.winner:
         return len(ledger.trials)
     if hours := manifest.spec.budget.hours:
-        planned["search"] = min(planned["search"], _affordable(ledger, hours) + manifest.retrainings)
-    earlier_endings = sum(t.stage != "search" for t in ledger.trials[: _last_child(ledger)])
+        planned["search"] = min(planned["search"], _affordable(ledger, hours) + Retraining().planned(manifest))
+    earlier_endings = sum(not t.is_search for t in ledger.trials[: _last_child(ledger)])
     return max(len(ledger.trials), sum(planned.values()) + earlier_endings)
 
 
 def _affordable(ledger: Ledger, hours: float) -> int:
     """Children, at the pace so far."""
-    children = [trial for trial in ledger.trials if trial.stage == "search" and trial.strategy != RETRAIN]
+    children = [trial for trial in ledger.trials if trial.is_child]
     seconds = [ledger.results[trial.id].budget_seconds for trial in children if trial.id in ledger.results]
     return max(len(children), ceil(3600 * hours * len(seconds) / sum(seconds)) if any(seconds) else 0)
 
 
 def _last_child(ledger: Ledger) -> int:
-    return next((trial.id for trial in reversed(ledger.trials) if trial.stage == "search"), 0)
+    return next((trial.id for trial in reversed(ledger.trials) if trial.is_search), 0)
 
 
 def _state(journal: Journal) -> tuple[str, list[str]]:
     """And what a running search is waiting for."""
     if ending := journal.ledger.ending:
-        return "failed" if ending.final is None else "finished", []
+        return "finished" if ending.winners else "failed", []
     owner = journal.head.owner
     if owner is None or owner.is_alive() is False:
         return "interrupted", []
@@ -90,41 +90,42 @@ def _state(journal: Journal) -> tuple[str, list[str]]:
     return "running", ["the controller has not started yet"] if owner.engine == SUBMITTED else []
 
 
-def _kind_of_data(data: DataInfo) -> dict[str, Any]:
-    if isinstance(data, TextInfo):
-        return {"classes": [], "unit": data.unit, "vocabulary": len(data.vocabulary)}
-    return {"classes": data.classes}
-
-
-def _winner(journal: Journal, metric: Metric) -> dict[str, Any] | None:
-    ledger = journal.ledger
-    if not ledger.ending or ledger.ending.final is None:
+def _winner(journal: Journal, metric: Metric) -> Winner | None:
+    if not (trial := journal.ledger.winner):
         return None
-    trial, result = ledger.trials[ledger.ending.final], ledger.results[ledger.ending.final]
-    scores = {"validation": result.score, "test": result.test}
-    bits = {split: score and log2(score) for split, score in scores.items()}
-    return {
-        "genotype": trial.genotype,
-        **scores,
-        **({"bits_per_character": bits} if metric.by_character else {}),
-        "params": result.params,
-        "train_seconds": result.train_seconds,
-        "training": trial.training.model_dump(),
+    result = journal.ledger.results[trial.id]
+    winner: Winner = {
+        **_final_scores(trial, result),  # type: ignore[typeddict-item]  # mypy looks here for the optional key
+        "training": with_every_key(trial.training),
         "trial": trial.id,
         "model": f"{journal.store.location}/{result.model}",
     }
+    if metric.by_character:
+        scores = {"validation": result.score, "test": result.test}
+        winner["bits_per_character"] = {split: score and log2(score) for split, score in scores.items()}
+    return winner
 
 
-def _baseline(ledger: Ledger) -> dict[str, Any] | None:
-    trial = next((trial for trial in reversed(ledger.trials) if trial.stage == "final"), None)
-    if not trial or trial.strategy != BASELINE or not (result := ledger.results.get(trial.id)):
+def _baseline(ledger: Ledger) -> Baseline | None:
+    trial = next((trial for trial in reversed(ledger.trials) if trial.is_final), None)
+    if not trial or not trial.is_baseline or not (result := ledger.results.get(trial.id)):
         return None
-    outcome = result.model_dump(include={"test", "params", "train_seconds", "error"})
-    return {"genotype": trial.genotype, "validation": result.score, **outcome}
+    return {**_final_scores(trial, result), "error": result.error}
 
 
-def _row(trial: Trial, ledger: Ledger, unfinished: str) -> dict[str, Any]:
-    fields = ("score", "test", "train_seconds", "params", "error", "log", "device", "threads", "curve")
-    result = ledger.results.get(trial.id)
-    outcome = result.model_dump(include={"state", *fields}) if result else {"state": unfinished} | dict.fromkeys(fields)
-    return trial.model_dump() | outcome
+def _final_scores(trial: Trial, result: Result) -> FinalScores:
+    return {
+        "genotype": trial.genotype,
+        "validation": result.score,
+        "test": result.test,
+        "params": result.params,
+        "train_seconds": result.train_seconds,
+    }
+
+
+def _row(trial: Trial, result: Result | None, unfinished: str) -> TrialRow:
+    """Take the public keys from the two records, whose other fields may change between releases."""
+    values = {"state": unfinished, **vars(trial), **vars(result or trial), "training": with_every_key(trial.training)}
+    if result:
+        values["curve"] = [Epoch(epoch=at.epoch, loss=at.loss, validation=at.validation) for at in result.curve]
+    return cast(TrialRow, {key: values.get(key) for key in TrialRow.__annotations__})

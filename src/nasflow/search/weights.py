@@ -2,12 +2,12 @@
 
 from uuid import uuid4
 
-from nasflow.metric import Metric
-from nasflow.search.journal import Journal
-from nasflow.search.ledger import Ledger
+from nasflow.records.metric import Metric
+from nasflow.records.trial import Result
+from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.ledger import Ledger
 from nasflow.search.ranking import best_kept_child
 from nasflow.store.base import Store
-from nasflow.trial import Result
 
 FOLDER = "weights"
 CHECKPOINT = "-checkpoint.safetensors"
@@ -27,7 +27,7 @@ def new_model_key(id: int, attempt: str) -> str:
     return f"{FOLDER}/{id:06d}/{attempt}-model-{uuid4().hex[:8]}.safetensors"
 
 
-class KeptModel:
+class BestWeights:
     def __init__(self, ledger: Ledger, metric: Metric) -> None:
         best = best_kept_child(ledger, metric)
         self.ledger, self.metric, self.best = ledger, metric, best and ledger.results[best.id]
@@ -57,6 +57,6 @@ class KeptModel:
         for key in keys:
             name = key.split("/")[1]
             if name.isdecimal() and (result := self.ledger.results.get(int(name))):
-                is_final = self.ledger.trials[int(name)].stage == "final" and key == result.model
+                is_final = self.ledger.trials[int(name)].is_final and key == result.model
                 if not is_final and key not in wanted:
                     journal.store.delete(key)

@@ -1,32 +1,70 @@
-"""All that a strategy knows of a space."""
+"""The space seam: decisions, their text form, and the torch module that a genotype stands for."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
+from nasflow.common.settings import Settings
+from nasflow.data.shapes import Dimensions
+from nasflow.errors import InputError
+from nasflow.records.metric import Metric
+from nasflow.records.trial import StageName
+from nasflow.spaces.decisions import Decision
+from nasflow.tasks.base import Task
+from nasflow.tasks.images.task import ImageTask
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
-@dataclass(frozen=True)
-class Decision:
-    """A choice among `options` values, numbered from 0."""
+class SearchSpace(Settings, ABC):
+    """A space, whose fields are the spec's `space` keys. Most need only `decisions`, `decode` and `module`."""
 
-    name: str
-    options: int
-    group: int  # its stage or layer; crossover swaps whole groups
-    source: int | None = None  # for a skip connection: the earlier group that feeds this one when the value is 1
+    task: ClassVar[type[Task]] = ImageTask
 
+    kind: str
 
-class Space(Protocol):
+    @abstractmethod
     def decisions(self, child: int) -> Sequence[Decision]:
-        """The decisions of a strategy's `child`-th architecture, in group order. A later child's only add to them."""
+        """List the decisions of a strategy's `child`-th architecture."""
 
+    @abstractmethod
     def decode(self, values: Sequence[int]) -> str:
-        """The genotype that one value per decision stands for."""
+        """Return the genotype that one value for each decision stands for."""
+
+    def spelled(self, genotype: str) -> str:
+        """Check a genotype that the user wrote, and return it as `decode` would spell it."""
+        return genotype
 
     def canonical(self, genotype: str) -> str:
-        """The one spelling shared by all genotypes of the same network."""
+        """Return the one spelling that all genotypes of the same network share."""
+        return genotype
 
+    def module(self, genotype: str, data: Dimensions, training: Any) -> "nn.Module":
+        """Build the untrained network. `training` is an instance of the task's training class."""
+        raise InputError(f"the {self.kind} space builds no network")
 
-def draw(decisions: Sequence[Decision], rng: np.random.Generator) -> list[int]:
-    return [int(rng.integers(decision.options)) for decision in decisions]
+    def blueprint(self, genotype: str, data: Dimensions) -> Any:
+        """Describe the network without torch, if the space can. Drawings and a readable model.py need a blueprint."""
+        return None
+
+    def size(self, genotype: str, data: Dimensions) -> dict[str, int]:
+        """Count the parameters and the multiply-adds for one example, from the blueprint or else from the module."""
+        if blueprint := self.blueprint(genotype, data):
+            return dict(blueprint.size())
+        from nasflow.spaces.module_size import module_size
+
+        network = self.module(genotype, data, self.task.training({}))
+        return module_size(network, self.task.blank_inputs(network, data))
+
+    def training_of(self, genotype: str) -> dict[str, Any]:
+        """Return the training settings that are part of the genotype."""
+        return {}
+
+    def evaluator(self, stage: StageName) -> str:
+        """Name the evaluator of a stage's trials."""
+        return "training"
+
+    def tuned(self, metric: Metric) -> Metric:
+        """Apply the space's settings for the reward to the task's metric."""
+        return metric

@@ -6,11 +6,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from nasflow.data.shapes import Dimensions
 from nasflow.errors import InputError
-from nasflow.spaces.base import Decision
-from nasflow.spaces.blueprint import Blueprint, Shape, odd_kernel
-from nasflow.spaces.convolutional import ConvolutionalSpace
-from nasflow.spaces.graphs import canonical_order, renumbered
+from nasflow.spaces.convolutional.blueprint import Blueprint, odd_kernel
+from nasflow.spaces.convolutional.graphs import canonical_order, renumbered
+from nasflow.spaces.convolutional.space import ConvolutionalSpace
+from nasflow.spaces.decisions import Decision
 
 MAX_NODES = 16
 MAX_STAGES = 8
@@ -55,12 +56,12 @@ class GeneticSpace(ConvolutionalSpace):
     def canonical(self, genotype: str) -> str:
         return _spell([renumbered(stage, canonical_order(stage, [()] * len(stage))) for stage in _parse(genotype)])
 
-    def blueprint(self, genotype: str, image: Shape, classes: int) -> Blueprint:
+    def blueprint(self, genotype: str, data: Dimensions) -> Blueprint:
         stages = _parse(genotype)
         widths = self.widths or [8 * 2**index for index in range(len(stages))]
         if len(widths) < len(stages):
             raise InputError(f"the genotype has {len(stages)} stages but space.widths has {len(widths)}; add widths")
-        network = Blueprint(image)
+        network = Blueprint(data)
         kernel = (self.first_kernel, self.first_kernel)
         last = network.downsample(0 if self.stem and self.downsample is None else self.downsample)
         for number, fixed in enumerate(self.stem, start=1):
@@ -73,7 +74,7 @@ class GeneticSpace(ConvolutionalSpace):
             last = network.pool(f"{number}.pool", last, self.pool)
         for number in range(1, self.dense_layers + 1):
             last = network.dense(f"dense{number}".removesuffix("1"), last, self.dense, self.dropout)
-        network.classifier(last, classes)
+        network.classifier(last, data.outputs)
         return network
 
 

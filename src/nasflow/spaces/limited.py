@@ -5,16 +5,17 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
+from nasflow.common.seeding import random_stream
+from nasflow.data.shapes import Dimensions
 from nasflow.errors import InputError
-from nasflow.seeding import random_stream
-from nasflow.spaces import AnySpace, Dimensions, blueprint_of
-from nasflow.spaces.base import Decision
+from nasflow.spaces.base import SearchSpace
+from nasflow.spaces.decisions import Decision
 
 
-class Limited:
+class LimitedSpace:
     """Values that would be too large stand for a smaller network, so no child of the budget is spent on a refusal."""
 
-    def __init__(self, space: AnySpace, data: Dimensions, limits: Mapping[str, int]) -> None:
+    def __init__(self, space: SearchSpace, data: Dimensions, limits: Mapping[str, int]) -> None:
         self.space, self.data, self.limits = space, data, limits
         self.smallest: dict[int, list[int]] = {}  # by the number of decisions
         self._load_of = lru_cache(maxsize=10_000)(self._measure)
@@ -41,7 +42,7 @@ class Limited:
         return self.space.decode(shrunk(count))
 
     def check(self, genotype: str, what: str) -> None:
-        size = blueprint_of(self.space, genotype, self.data).size()
+        size = self.space.size(genotype, self.data)
         for name, limit in self.limits.items():
             if size[name] > limit:
                 raise InputError(
@@ -59,7 +60,7 @@ class Limited:
 
     def _measure(self, genotype: str) -> float:
         """The largest share of a limit that it takes."""
-        size = blueprint_of(self.space, genotype, self.data).size()
+        size = self.space.size(genotype, self.data)
         return max(size[name] / limit for name, limit in self.limits.items())
 
     def _smallest(self, count: int) -> list[int]:

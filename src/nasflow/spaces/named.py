@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from nasflow.spaces.cell import BASELINE
+from nasflow.spaces.cell.space import LSTM_NAME
 
 
 class Named(NamedTuple):
@@ -48,7 +48,7 @@ NAMED = {
         "max/tanh|max/identity|add/tanh|add/relu|add/tanh|max/tanh|add/tanh|add/identity|"
         "add/identity|add/sigmoid|add/sigmoid|add/sigmoid|mul/identity|mul/sigmoid|mul/tanh|add/identity|12|0",
     ),
-    "lstm": Named("cell", BASELINE),
+    "lstm": Named("cell", LSTM_NAME),
     "genet-1": Named("genetic", "1-01|0-01-100|0-11-101-0001"),
     "genet-2": Named("genetic", "1-01|1-01-100|0-11-101-0001"),
 }

@@ -2,10 +2,23 @@
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nasflow.errors import InputError
 from nasflow.store.base import Store
 from nasflow.store.folder import FolderStore
+
+if TYPE_CHECKING:
+    from nasflow.cluster.release import Release
+
+
+def release_of(location: str) -> "tuple[Release, str] | None":
+    """Return the release that a k8s:// address names, with the S3 address that its pods use. Others give None."""
+    if not location.startswith("k8s://"):
+        return None
+    from nasflow.cluster.release import release_at
+
+    return release_at(location)
 
 
 def open_store(location: str, is_known: bool = False) -> Store:
@@ -14,10 +27,10 @@ def open_store(location: str, is_known: bool = False) -> Store:
         from nasflow.store.s3 import S3Store
 
         return S3Store(location, is_known=is_known)
-    if location.startswith("k8s://"):
+    if place := release_of(location):
         from nasflow.store.in_cluster import open_release_store
 
-        return open_release_store(location, is_known)
+        return open_release_store(location, *place, is_known)
     # An address with a typo, or an unset variable in it, must not become a folder.
     if not location.strip() or re.match(r"\w{2,}:(/|$)", location):
         raise InputError(f"cannot use {location!r}: give a folder, s3://BUCKET/PREFIX or k8s://NAMESPACE/RELEASE")

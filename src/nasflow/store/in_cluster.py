@@ -3,13 +3,12 @@
 import os
 
 from nasflow.cluster.forward import forward_services
-from nasflow.cluster.release import release_at
+from nasflow.cluster.release import Release
 from nasflow.store.s3 import S3Store
 from nasflow.store.s3_settings import KEYS, resolved
 
 
-def open_release_store(location: str, is_known: bool) -> S3Store:
-    release, address = release_at(location)
+def open_release_store(location: str, release: Release, address: str, is_known: bool) -> S3Store:
     settings = release.s3_settings()
     if "AWS_ACCESS_KEY_ID" not in settings:  # workload identity is for pods alone
         settings |= {name: value for name, value in resolved(os.environ).items() if name in KEYS}

@@ -11,8 +11,8 @@ import urllib3
 from minio.error import MinioException, S3Error
 
 from nasflow.errors import InputError, StoreError
+from nasflow.store.backoff import Backoff, NoAnswerError
 from nasflow.store.base import Chunks
-from nasflow.store.patience import NoAnswerError, Patience
 from nasflow.store.s3_client import connect
 from nasflow.store.s3_settings import KEYS, endpoint_variable, resolved
 
@@ -44,10 +44,10 @@ class S3Store:
         self.location = location.rstrip("/")
         self.bucket, *folders = location.removeprefix("s3://").split("/")
         self.prefix = "".join(f"{folder}/" for folder in folders if folder)
-        self.patience = Patience(os.environ, is_known)
+        self.backoff = Backoff(os.environ, is_known)
         settings = resolved(settings)
         self.endpoint_variable = endpoint_variable(settings)
-        self.endpoint, self.client = connect(settings, adapt, lambda: self.patience.has_answered)
+        self.endpoint, self.client = connect(settings, adapt, lambda: self.backoff.has_answered)
         self.secrets = [secret for name in reversed(KEYS) if len(secret := settings.get(name, "")) >= SHORTEST_SECRET]
 
     def get(self, key: str) -> bytes | None:
@@ -118,7 +118,7 @@ class S3Store:
             except ValueError as error:  # the client's own check of a name or a header
                 raise InputError(f"{failure}: {self._quoted(error)}") from None
 
-        return self.patience.retried(action, explained)
+        return self.backoff.retried(action, explained)
 
     def _quoted(self, words: object) -> str:
         """A server or a library may repeat the request."""

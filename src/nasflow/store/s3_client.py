@@ -11,8 +11,8 @@ from minio import Minio
 from minio.credentials import Credentials, IamAwsProvider, Provider, StaticProvider, WebIdentityProvider
 from minio.error import S3Error
 
+from nasflow.common.network import Http, tls_context
 from nasflow.errors import InputError, StoreError
-from nasflow.network import Http, tls_context
 from nasflow.store.base import AT_ONCE
 from nasflow.store.s3_settings import ENDPOINTS, REGIONS, endpoint_variable, first_set
 

@@ -1,9 +1,12 @@
 """Search strategies: ask, tell, state. They know no store and no engine."""
 
-from nasflow.strategies.evolution import EvolutionSettings
-from nasflow.strategies.ga import GaSettings
-from nasflow.strategies.random import RandomSettings
-from nasflow.strategies.rl import RlSettings
-from nasflow.strategies.surrogate import SurrogateSettings
+from nasflow.common.registry import Registry
 
-AnyStrategy = RlSettings | GaSettings | RandomSettings | SurrogateSettings | EvolutionSettings
+STRATEGIES = Registry(
+    "nasflow.strategies",
+    rl="nasflow.strategies.rl.settings:RlSettings",
+    ga="nasflow.strategies.ga:GaSettings",
+    random="nasflow.strategies.random:RandomSettings",
+    surrogate="nasflow.strategies.surrogate.settings:SurrogateSettings",
+    evolution="nasflow.strategies.evolution:EvolutionSettings",
+)

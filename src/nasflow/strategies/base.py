@@ -7,8 +7,8 @@ from typing import Any
 from numpy.typing import NDArray
 from pydantic import Field
 
-from nasflow.settings import Settings
-from nasflow.spaces.base import Space
+from nasflow.common.settings import Settings
+from nasflow.spaces.decisions import Space
 
 Arrays = dict[str, NDArray[Any]]
 

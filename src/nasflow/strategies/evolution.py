@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from nasflow.seeding import random_stream
-from nasflow.spaces.base import Space
+from nasflow.common.seeding import random_stream
+from nasflow.spaces.decisions import Space
 from nasflow.strategies.base import Proposal, State, Strategy, StrategySettings
 from nasflow.strategies.history import History, Values, completed, mutated
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationInfo, model_validator
+from pydantic import BaseModel, Field
 
-from nasflow.seeding import random_stream
-from nasflow.settings import STORED, Probability
-from nasflow.spaces.base import Decision, Space, draw
+from nasflow.common.seeding import random_stream
+from nasflow.common.settings import Probability
+from nasflow.spaces.decisions import Decision, Space, draw
 from nasflow.strategies.base import Proposal, State, Strategy, StrategySettings
 
 
@@ -22,11 +22,6 @@ class GaSettings(StrategySettings):
     flip: Probability | None = None  # qM; by default 1 / decisions, close to both of the paper's values
     start: Literal["random", "zeros"] = "random"
     elite: int = Field(3, ge=0, le=10_000)  # parents are this many of the best so far; 0 is the paper's roulette
-
-    @model_validator(mode="before")
-    @classmethod
-    def _stored_before_elite(cls, given: Any, info: ValidationInfo) -> Any:
-        return {"elite": 0} | given if isinstance(given, dict) and info.context == STORED else given
 
     def build(self, space: Space, seed: int, parallel: int, asynchronous: bool = False) -> Strategy:
         return GeneticAlgorithm(self, space, seed)

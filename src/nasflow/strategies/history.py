@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nasflow.spaces.base import Decision, Space
+from nasflow.spaces.decisions import Decision, Space
 from nasflow.strategies.base import Proposal, State
 
 Values = NDArray[np.int16]

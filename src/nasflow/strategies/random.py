@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from nasflow.seeding import random_stream
-from nasflow.spaces.base import Space, draw
+from nasflow.common.seeding import random_stream
+from nasflow.spaces.decisions import Space, draw
 from nasflow.strategies.base import Proposal, Strategy, StrategySettings
 
 

@@ -1,41 +1,25 @@
 """Saving a training between two steps, so that it goes on elsewhere exactly as it would have here."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import torch
 from pydantic import BaseModel, ValidationError
-from safetensors import SafetensorError
-from safetensors import torch as safetensors
+from pydantic_core import to_json
 from torch import Tensor
 
-from nasflow.curve import CurveField
-from nasflow.seeding import derive_seed
+from nasflow.common.seeding import derive_seed
+from nasflow.records.curve import CurveField
+from nasflow.records.trial import Result, Trial
+from nasflow.training.hooks import CheckpointHooks
 from nasflow.training.step import Step
-from nasflow.trial import Result, Trial
+from nasflow.training.weights import pack_tensors, unpack_tensors
 
 PROGRESS = "progress.json"
 CUDA_RANDOM = "random/cuda"
+STORED_NAMES = {"momentum_buffer": "momentum", "exp_avg": "mean", "exp_avg_sq": "square", "step": "steps"}
 
 
-class Keeper:
-    """Whoever keeps a training's checkpoints and watches that it is alive. This one does neither."""
-
-    def earlier(self) -> Iterable[bytes]:
-        """The latest first. Any of them may be damaged."""
-        return []
-
-    def pulse(self) -> None:
-        pass
-
-    def is_due(self) -> bool:
-        return False
-
-    def keep(self, checkpoint: bytes) -> None:
-        pass
-
-
-class Place(NamedTuple):
+class Position(NamedTuple):
     epoch: int = 0  # from 0
     steps: int = 0  # done in that epoch
     seconds: float = 0.0  # that they took
@@ -43,21 +27,22 @@ class Place(NamedTuple):
 
 class Progress(BaseModel):
     identity: int  # a run that was superseded may have issued another trial under this one's id
-    place: Place
+    place: Position
     curve: CurveField
     train_seconds: float
     scaler: dict[str, Any]
 
 
 class Checkpoints:
-    def __init__(self, keeper: Keeper, trial: Trial, result: Result) -> None:
-        self.keeper, self.result = keeper, result
-        self.identity = derive_seed(trial.seed, trial.stage, trial.training.model_dump_json())
+    def __init__(self, hooks: CheckpointHooks, trial: Trial, result: Result) -> None:
+        self.hooks, self.result = hooks, result
+        # The trial's settings are those in the journal, so an upgrade that adds a training key does not change them.
+        self.identity = derive_seed(trial.seed, trial.stage, to_json(trial.training).decode())
 
-    def restore(self, step: Step) -> Place:
-        return next(filter(None, (self._restored(step, each) for each in self.keeper.earlier())), Place())
+    def restore(self, step: Step) -> Position:
+        return next(filter(None, (self._restored(step, each) for each in self.hooks.earlier())), Position())
 
-    def save(self, step: Step, place: Place) -> None:
+    def save(self, step: Step, place: Position) -> None:
         progress = Progress(
             identity=self.identity,
             place=place,
@@ -69,17 +54,16 @@ class Checkpoints:
         tensors[PROGRESS] = torch.frombuffer(bytearray(progress.model_dump_json().encode()), dtype=torch.uint8)
         if step.device.type == "cuda":
             tensors[CUDA_RANDOM] = torch.cuda.get_rng_state(step.device)
-        self.keeper.keep(safetensors.save({name: each.cpu().contiguous() for name, each in tensors.items()}))
+        self.hooks.keep(pack_tensors(tensors))
 
-    def _restored(self, step: Step, content: bytes) -> Place | None:
+    def _restored(self, step: Step, content: bytes) -> Position | None:
         """None, with nothing changed, unless the checkpoint is whole and this training's."""
-        live = _live_tensors(step)
+        live, saved = _live_tensors(step), unpack_tensors(content) or {}
         try:
-            saved = safetensors.load(content)
             progress = Progress.model_validate_json(saved[PROGRESS].numpy().tobytes())
             if progress.identity != self.identity or any(saved[name].shape != live[name].shape for name in live):
                 return None
-        except (SafetensorError, KeyError, ValidationError):
+        except (KeyError, ValidationError):
             return None
         for name, tensor in live.items():
             tensor.copy_(saved[name])
@@ -93,12 +77,16 @@ class Checkpoints:
 
 
 def _live_tensors(step: Step) -> dict[str, Tensor]:
-    model = {f"model/{name}": tensor for name, tensor in step.task.model.state_dict().items()}
-    optimiser = {f"{name}/{at}": each for name, own in step.optimiser.state.items() for at, each in enumerate(own)}
+    model = {f"model/{name}": tensor for name, tensor in step.trainable.model.state_dict().items()}
+    optimiser = {
+        f"{STORED_NAMES[name]}/{number}": tensor
+        for number, weights in enumerate(step.weights)
+        for name, tensor in step.optimiser.state[weights].items()
+    }
     return {
         **model,
         **optimiser,
-        "carried": step.task.carried,
+        "carried": step.trainable.carried,
         "rates": step.rates,
         "position": step.position,
         "total_loss": step.total_loss,

@@ -1,17 +1,19 @@
 """Replaying a step from a CUDA graph, since launching a small network's kernels takes longer than running them."""
 
-import warnings
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
 import torch
 
+log = logging.getLogger(__name__)
+
 # Torch's allocator of pinned memory goes on pointing at a graph whose capture could not be ended.
 _abandoned: list[torch.cuda.CUDAGraph] = []
 
 
-class Replayed:
+class GraphedStep:
     """Each call is one step. The first is eager, so that the libraries set themselves up outside the capture."""
 
     def __init__(self, step: Callable[[], None], forget: Callable[[], None], device: torch.device) -> None:
@@ -33,9 +35,7 @@ class Replayed:
         except Exception as error:
             self.forget()
             reason = f"{type(error).__name__}: {error}".splitlines()[0]
-            warnings.warn(
-                f"training without a CUDA graph, which is slower, since capture failed: {reason}", stacklevel=1
-            )
+            log.warning("training without a CUDA graph, which is slower, since capture failed: %s", reason)
 
 
 @cache

@@ -1,56 +1,34 @@
-"""Torch's fused SGD and Adam, through their functions. Their classes import its compiler, which takes a pod seconds."""
+"""Torch's fused SGD and Adam."""
 
-from typing import Any
+import warnings
 
 import torch
-from torch import Tensor, nn
-from torch.optim.adam import adam
-from torch.optim.sgd import sgd
+from torch import nn
 
-from nasflow.training_spec import Training
+from nasflow.training.settings import Training
+
+# The first step on a GPU runs outside the CUDA graph on purpose.
+warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
 
 
-class Optimiser:
-    """It has what a GradScaler needs of one."""
+def make_optimiser(weights: list[nn.Parameter], settings: Training) -> torch.optim.Optimizer:
+    """Build the optimiser with its state already at zero.
 
-    _step_supports_amp_scaling = True
-
-    def __init__(self, weights: list[nn.Parameter], settings: Training) -> None:
-        self.weights, self.settings = weights, settings
-        self.param_groups = [{"params": weights}]
-        # From the start, since fused SGD would leave garbage in them if the scaler skipped its first step.
-        names = ["mean", "square"] if settings.optimiser == "adam" else ["momentum"] * (settings.momentum > 0)
-        self.state = {name: [torch.zeros_like(each) for each in weights] for name in names}
-        if settings.optimiser == "adam":
-            self.state["steps"] = [torch.zeros((), device=each.device) for each in weights]
-
-    @torch.no_grad()
-    def step(self, rate: Tensor) -> None:
-        gradients = {at: each.grad for at, each in enumerate(self.weights) if each.grad is not None}
-        state = {name: [tensors[at] for at in gradients] for name, tensors in self.state.items()}
-        pair: tuple[list[Tensor], list[Tensor]] = [self.weights[at] for at in gradients], list(gradients.values())
-        momentum = self.settings.momentum
-        # The scaler lends these two.
-        shared: dict[str, Any] = {name: getattr(self, name, None) for name in ("grad_scale", "found_inf")}
-        shared |= {"lr": rate, "weight_decay": self.settings.weight_decay, "fused": True, "maximize": False}
-        if self.settings.optimiser == "adam":
-            adam(
-                *pair,
-                state["mean"],
-                state["square"],
-                [],
-                state["steps"],
-                capturable=rate.is_cuda,
-                amsgrad=False,
-                beta1=momentum,
-                beta2=0.999,
-                eps=1e-8,
-                **shared,
-            )
-        else:
-            buffers: list[Tensor | None] = list(state.get("momentum", []))
-            sgd(*pair, buffers, momentum=momentum, dampening=0, nesterov=momentum > 0, **shared)
-
-    def zero_grad(self) -> None:
-        for each in self.weights:
-            each.grad = None
+    A checkpoint is restored into that state, and fused SGD would leave garbage in state that it made itself if the
+    gradient scaler skipped the first step.
+    """
+    momentum, decay, device = settings.momentum, settings.weight_decay, weights[0].device
+    optimiser: torch.optim.Optimizer
+    if settings.optimiser == "adam":
+        on_gpu = device.type == "cuda"
+        optimiser = torch.optim.Adam(
+            weights, betas=(momentum, 0.999), weight_decay=decay, fused=True, capturable=on_gpu
+        )
+        for each in weights:
+            averages = {name: torch.zeros_like(each) for name in ("exp_avg", "exp_avg_sq")}
+            optimiser.state[each] = averages | {"step": torch.zeros((), device=device)}
+    else:
+        optimiser = torch.optim.SGD(weights, momentum=momentum, weight_decay=decay, nesterov=momentum > 0, fused=True)
+        for each in weights if momentum else []:
+            optimiser.state[each] = {"momentum_buffer": torch.zeros_like(each)}
+    return optimiser

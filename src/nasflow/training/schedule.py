@@ -2,19 +2,19 @@
 
 import math
 
-from nasflow.training_spec import Training
+from nasflow.training.settings import Training
 
 WARM_UP_SHARE = 0.15
 
 
 def epoch_rates(settings: Training, epoch: int, steps: int) -> list[float]:
     """For the `steps` of one epoch, numbered from 0."""
-    if settings.decay_epoch is None:
+    if settings.decay_epoch is None and not settings.decay_every:
         numbers = range(epoch * steps, (epoch + 1) * steps)
         return [settings.lr * rate_factor(number, settings.epochs * steps) for number in numbers]
-    falls = sum(epoch >= after for after in settings.decay_epoch)
+    falls = sum(epoch >= after for after in settings.decay_epoch or ())
     if settings.decay_every:
-        falls += max(0, epoch - max(settings.decay_epoch, default=0)) // settings.decay_every
+        falls += max(0, epoch - max(settings.decay_epoch or [0])) // settings.decay_every
     return [settings.lr * settings.decay**falls] * steps
 
 

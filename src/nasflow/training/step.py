@@ -1,43 +1,43 @@
 """One step of training. It never waits for the device and keeps its state there, so a CUDA graph can replay it."""
 
-from typing import Any
-
 import torch
 from torch import nn
 
-from nasflow.training.optimiser import Optimiser
-from nasflow.training.task import Task
+from nasflow.training.optimiser import make_optimiser
+from nasflow.training.trainable import Trainable
 
 
 class Step:
-    def __init__(self, task: Task, precision: torch.dtype | None) -> None:
-        self.task, self.precision = task, precision
-        self.device = device = task.device
-        self.weights = list(task.model.parameters())
+    def __init__(self, trainable: Trainable, precision: torch.dtype | None) -> None:
+        self.trainable, self.precision = trainable, precision
+        self.device = device = trainable.device
+        self.weights = list(trainable.model.parameters())
         self.position = torch.zeros(1, dtype=torch.long, device=device)
         # A fused optimiser reads its rate as a float on a GPU and as a double on the CPU.
         self.rates = torch.zeros(
-            task.per_epoch, dtype=torch.float if self.position.is_cuda else torch.double, device=device
+            trainable.per_epoch, dtype=torch.float if self.position.is_cuda else torch.double, device=device
         )
         self.total_loss = torch.zeros((), device=device)
-        self.optimiser: Any = Optimiser(self.weights, task.settings)
+        self.optimiser = make_optimiser(self.weights, trainable.settings)
         self.scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
 
     def begin_epoch(self, rates: list[float]) -> None:
-        self.task.model.train()
-        self.task.begin_epoch()
+        self.trainable.model.train()
+        self.trainable.begin_epoch()
         self.rates.copy_(torch.tensor(rates, dtype=self.rates.dtype))
         self.position.zero_()
         self.total_loss.zero_()
 
     def __call__(self) -> None:
         with torch.autocast(self.device.type, self.precision, enabled=self.precision is not None):
-            loss = self.task.loss(self.position)
-        self.scaler.scale(loss * self.task.loss_weight).backward()
-        if clip := self.task.settings.clip:
+            loss = self.trainable.loss(self.position)
+        self.scaler.scale(loss * self.trainable.loss_weight).backward()
+        if clip := self.trainable.settings.clip:
             self.scaler.unscale_(self.optimiser)
             nn.utils.clip_grad_norm_(self.weights, clip)
-        self.scaler.step(self.optimiser, self.rates.index_select(0, self.position)[0])
+        for group in self.optimiser.param_groups:
+            group["lr"] = self.rates.index_select(0, self.position)[0]
+        self.scaler.step(self.optimiser)
         self.scaler.update()
         self.optimiser.zero_grad()
         self.total_loss += loss.detach()

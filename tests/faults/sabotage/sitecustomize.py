@@ -2,12 +2,12 @@
 
 import sys
 
-if "nasflow.engines.pool_process" in sys.orig_argv:
+if "nasflow.worker.pool_process" in sys.orig_argv:
     import ctypes
     import resource
     import time
 
-    from nasflow.training.trainer import Trainer
+    from nasflow.worker.trainer import Trainer
 
     def crash():
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -20,10 +20,10 @@ if "nasflow.engines.pool_process" in sys.orig_argv:
     def exhaust():
         bytearray(2**60)
 
-    def train(self, trial, result, on_epoch, keeper):
-        keeper.pulse()
+    def train(self, trial, result, on_epoch, hooks, start):
+        hooks.pulse()
         if trial.id < 3:
             (crash, hang, exhaust)[trial.id]()
-        return sound(self, trial, result, on_epoch, keeper)
+        return sound(self, trial, result, on_epoch, hooks, start)
 
     sound, Trainer._train = Trainer._train, train

@@ -1,0 +1,1 @@
+"""Submitting, watching and cancelling a search from outside the cluster."""

@@ -1,0 +1,79 @@
+"""A search's status, with what only the cluster knows: whether its controller can start, and whether it has died."""
+
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from nasflow.client.submission import Submission, read_submission
+from nasflow.errors import InputError, NasflowError
+from nasflow.records.outputs import Status
+from nasflow.search.journal.journal import Journal, current_epoch
+from nasflow.search.manifest import read_manifest
+from nasflow.search.status import search_status
+from nasflow.store import release_of
+from nasflow.store.base import Store
+
+if TYPE_CHECKING:
+    from nasflow.engines.kubeflow.client import Kfp
+
+POLL_SECONDS = 3
+OUTAGE_SECONDS = 300
+
+
+def statuses(store: Store, kfp: "Kfp | None" = None) -> Iterator[Status]:
+    """The status now, and then every few seconds for as long as the search runs."""
+    manifest, journal = read_manifest(store), Journal(store)
+    submission, answered = read_submission(store), None
+    while True:
+        try:
+            # The cluster first: a controller that finishes in between then shows as finished, not as dead.
+            death, waiting = _controller(store, submission, kfp) if submission else (None, [])
+            if current_epoch(store) != journal.head.epoch:
+                manifest, journal, submission = read_manifest(store), Journal(store), read_submission(store)
+                continue
+            journal.catch_up()
+            report = search_status(manifest, journal)
+        except NasflowError as error:
+            if answered is None or isinstance(error, InputError) or time.monotonic() - answered > OUTAGE_SECONDS:
+                raise
+            time.sleep(POLL_SECONDS)
+            continue
+        if report["state"] in ("running", "interrupted") and submission and submission.claim == journal.head.run:
+            if death:
+                report |= {"state": "interrupted", "waiting": [], "error": death}
+            elif waiting:
+                report |= {"state": "running", "waiting": waiting}
+        yield report
+        if report["state"] != "running":
+            return
+        answered = time.monotonic()
+        time.sleep(POLL_SECONDS)
+
+
+def _controller(store: Store, submission: Submission, kfp: "Kfp | None") -> tuple[str | None, list[str]]:
+    """Why it is dead, or else what it waits for, as far as can be told from here."""
+    death = None
+    if submission.run and kfp and (ending := kfp.ending(submission.run)):
+        death = f"the pipeline's run ended as {ending}: {kfp.page(submission.run)}"
+    if not (place := release_of(store.location)):
+        return death, []
+    from nasflow.engines.kubeflow.run_pods import RunPods
+    from nasflow.engines.kubernetes import diagnosis
+    from nasflow.engines.kubernetes.manifests import SearchJobs
+
+    jobs = SearchJobs(*place)
+    if submission.run:
+        pods = RunPods(jobs.cluster, submission.run)
+        if death:
+            return death + "".join(f" (a task said: {error})" for error in pods.errors()), []
+        return None, [each.reason for each in pods.obstacles()]
+    name = jobs.controller_name(submission.claim)
+    if not (job := jobs.cluster.read("job", name)):
+        return "the controller's Job is gone", []
+    if diagnosis.outcome(job):
+        return f"the controller stopped: {diagnosis.failure(jobs.cluster, name).loss.reason}", []
+    waiting = [each.reason for each in diagnosis.obstacles(jobs.cluster, f"job-name={name}", [job])]
+    if not waiting and not diagnosis.is_running(job):
+        cause = job["status"].get("failed") and diagnosis.failure(jobs.cluster, name).loss.reason
+        waiting = [f"starting again, after this: {cause}" if cause else "starting"]
+    return None, [f"the controller: {reason}" for reason in waiting]

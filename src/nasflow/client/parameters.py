@@ -1,0 +1,70 @@
+"""Choosing a search's pipeline, and the parameters of its run."""
+
+from typing import Any
+
+from nasflow.client.target import Target
+from nasflow.engines.kubeflow.client import compiled_pipelines
+from nasflow.engines.kubeflow.rounds import rounds_with_spares, why_too_large
+from nasflow.engines.kubernetes.templates import DEFAULT_GPU_RESOURCE, merged, pod_template
+from nasflow.search.journal.ledger import Ledger
+from nasflow.search.manifest import Plan
+from nasflow.spec.model import Spec
+
+
+def pipeline_and_parameters(plan: Plan, ledger: Ledger, claim: str, target: Target) -> tuple[str, dict[str, Any]]:
+    if reason := _why_asynchronous(plan, ledger, target):
+        needs = "" if target.release else "; it needs the chart, as the release `nasflow`, in the run's namespace"
+        target.say(f"using the asynchronous pipeline, since {reason}{needs}")
+        pipeline, parameters = "async", _asynchronous_parameters(target)
+    else:
+        pipeline, parameters = round_pipeline(plan.spec), _round_parameters(target)
+    # The address stands for the spec: the search is in the store already, and its data may be out of reach.
+    parameters |= {"spec": f"{target.address}@{claim}", "store": target.address.rpartition("/")[0]}
+    return pipeline, parameters | ({"secret": target.release.settings.secret} if target.release else {})
+
+
+def round_pipeline(spec: Spec) -> str:
+    """Only a name for the UI: given a stored search, any of them runs that search's own strategies."""
+    kind, *others = {strategy.kind for strategy in spec.strategies}
+    return kind if not others and kind in compiled_pipelines() else "all"
+
+
+def _why_asynchronous(plan: Plan, ledger: Ledger, target: Target) -> str | None:
+    if plan.spec.budget.mode == "async":
+        return "budget.mode is async"
+    if reason := why_too_large(plan, ledger, rounds_with_spares(plan, ledger)):
+        return reason
+    own = target.worker_changes.get("spec", {}).get("containers", [])
+    only_flags = target.worker_changes in ({}, {"spec": {"containers": own}}) and all(
+        each.keys() <= {"name", "image", "resources"} for each in own
+    )
+    if not only_flags or (target.release and target.release.settings.worker.changes):
+        return "only its children take a pod template"
+    return None
+
+
+def _round_parameters(target: Target) -> dict[str, Any]:
+    release = target.release
+    pod = (pod_template(release.settings.worker, target.worker_changes) if release else target.worker_changes)["spec"]
+    container, gpu = pod["containers"][0], release.settings.gpu_resource if release else DEFAULT_GPU_RESOURCE
+    resources = container.get("resources", {})
+    amounts = merged(resources.get("requests", {}), resources.get("limits", {}))
+    parameters = {
+        "image": container["image"],
+        "gpu_resource": gpu,
+        "node_selector": pod.get("nodeSelector", {}),
+        "tolerations": pod.get("tolerations", []),
+    }
+    names = {"gpus": gpu, "cpu": "cpu", "memory": "memory"}
+    parameters |= {name: str(amounts[key]) for name, key in names.items() if key in amounts}
+    if parameters.get("gpus", "0" if release else None) == "0":
+        parameters |= {"gpus": "0", "gpu_resource": ""}  # KFP's driver then leaves the resource out
+    return parameters
+
+
+def _asynchronous_parameters(target: Target) -> dict[str, Any]:
+    release = target.release
+    pod = pod_template(release.settings.controller, target.controller_changes) if release else target.worker_changes
+    # As text, because KFP turns the integers in a map into floats.
+    parameters = {"image": pod["spec"]["containers"][0]["image"], "pod_template": target.worker_changes_text}
+    return parameters | ({"release": release.name} if release else {})

@@ -1,0 +1,133 @@
+"""Where a submitted search is to run, and getting its data there."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+from nasflow.cluster.api import Object
+from nasflow.cluster.release import Release, find_release
+from nasflow.data.sources import volume_mount
+from nasflow.engines.kubernetes import diagnosis
+from nasflow.engines.kubernetes.manifests import SearchJobs
+from nasflow.engines.kubernetes.templates import changes_from_flags, read_pod_template
+from nasflow.errors import InputError, NasflowError
+from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.ledger import SUBMITTED, Owner
+from nasflow.search.manifest import Manifest, read_manifest
+from nasflow.search.start import search_store, start_search
+from nasflow.spec.model import Spec
+from nasflow.store import release_of
+from nasflow.store.base import Store
+from nasflow.store.s3_settings import resolved
+
+POLL_SECONDS = 1
+PULL_GRACE_SECONDS = 20  # enough for the kubelet's second try
+
+
+@dataclass(frozen=True)
+class Target:
+    store: Store  # the search's
+    release: Release | None
+    worker_changes: Object  # to the release's pod templates
+    controller_changes: Object
+
+    def say(self, line: str) -> None:
+        print(line, file=sys.stderr, flush=True)
+
+    @property
+    def address(self) -> str:
+        """The search's address, as pods know it."""
+        return place[1] if (place := release_of(self.store.location)) else self.store.location
+
+    @property
+    def jobs(self) -> SearchJobs:
+        if not self.release:
+            raise InputError("this needs the nasflow chart; install it, and give --release or --kubeconfig")
+        return SearchJobs(self.release, self.address)
+
+    @property
+    def worker_changes_text(self) -> str:
+        return json.dumps(self.worker_changes, ensure_ascii=False)
+
+    def controller_job(self, claim: str) -> Object:
+        return self.jobs.controller(claim, self.worker_changes_text, self.controller_changes)
+
+    def preparation_job(self, spec: Spec) -> Object | None:
+        """Return the Job that prepares the data, or None if this machine can read the data itself."""
+        source, has_keys = spec.data.source, resolved(os.environ).get("AWS_ACCESS_KEY_ID")
+        if not volume_mount(source) and (has_keys or not source.startswith("s3://")):
+            return None
+        text = json.dumps(spec.model_dump(mode="json", exclude_unset=True), ensure_ascii=False)
+        return self.jobs.preparation(text, source, uuid4().hex, self.controller_changes)
+
+
+def find_target(
+    name: str,
+    *,
+    needs_chart: bool,
+    store: str | None,
+    image: str | None,
+    gpus: int | None,
+    pod_template: Path | None,
+    service_account: str | None,
+    namespace: str | None,
+    release: str | None,
+) -> Target:
+    """Find the installed chart and the search's store. A pipeline with a store and an image needs no chart."""
+    template, place = read_pod_template(pod_template) if pod_template else {}, release_of(store or "")
+    if store is not None and not place and not store.startswith("s3://"):
+        raise InputError(f"pods cannot reach --store {store!r}; give s3://bucket/prefix, or leave it to the chart")
+    chart = place[0] if place else None
+    if not chart and (needs_chart or release or not (store and image)):
+        try:
+            chart = find_release(namespace, release)
+        except InputError as error:
+            raise InputError(
+                str(error) if needs_chart else f"{error}. With no chart, give --store and --image"
+            ) from None
+    return Target(
+        store=search_store(store or (chart.location if chart else ""), name),
+        release=chart,
+        worker_changes=changes_from_flags(template, image, gpus, chart),
+        controller_changes={"spec": {"serviceAccountName": service_account}} if service_account else {},
+    )
+
+
+def prepare(spec: Spec, target: Target) -> tuple[Manifest, Journal]:
+    """Here and then uploaded, unless only the cluster can read the data."""
+    source = spec.data.source
+    if not (job := target.preparation_job(spec)):
+        target.say(f"preparing {source} for {target.store.location}")
+        return start_search(target.store, spec, None, Owner(engine=SUBMITTED))
+    target.say(f"preparing {source} in the cluster")
+    jobs, name = target.jobs, job["metadata"]["name"]
+    jobs.cluster.create_job(job)
+    try:
+        if await_job(target, name, lambda job: False, None) == "failed":
+            failure = diagnosis.failure(jobs.cluster, name)
+            raise (InputError if failure.is_fault else NasflowError)(f"cannot prepare the data: {failure.loss.reason}")
+    finally:
+        jobs.cluster.delete_job(name)
+    return read_manifest(target.store), Journal(target.store)
+
+
+def await_job(target: Target, name: str, is_enough: Callable[[Object], bool], seconds: float | None) -> str | None:
+    """Its outcome, if it has one by then. A fault that keeps it from starting is raised."""
+    cluster, started, said = target.jobs.cluster, time.monotonic(), set()
+    while job := cluster.read("job", name):
+        waited = time.monotonic() - started
+        if diagnosis.outcome(job) or is_enough(job) or (seconds is not None and waited > seconds):
+            return diagnosis.outcome(job)
+        for obstacle in diagnosis.obstacles(cluster, f"job-name={name}", [job]):
+            if obstacle.is_fault and waited > PULL_GRACE_SECONDS:
+                raise InputError(f"the Job {name} cannot start: {obstacle.reason}")
+            if (kind := obstacle.reason.partition(":")[0]) not in said:
+                said.add(kind)
+                target.say(f"waiting: {obstacle.reason}")
+        time.sleep(POLL_SECONDS)
+    return "failed"

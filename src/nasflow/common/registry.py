@@ -1,0 +1,37 @@
+"""Finding the implementations of a seam by name."""
+
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import Any
+
+from pydantic import BaseModel, ValidationInfo
+
+from nasflow.common.settings import not_a_mapping, unknown
+
+
+class Registry:
+    """Maps names to classes, each written as `module:Class` and imported when it is first used.
+
+    An installed package adds a name with an entry point in the registry's group, so worker processes find it too.
+    """
+
+    def __init__(self, group: str, **built_in: str) -> None:
+        self.group, self.built_in = group, built_in
+
+    def __getitem__(self, name: object) -> Any:
+        known = self.built_in
+        if not isinstance(name, str) or name not in known:
+            known = known | {each.name: each.value for each in entry_points(group=self.group)}
+        if not isinstance(name, str) or name not in known:
+            raise ValueError(unknown("kind", name[:60] if isinstance(name, str) else type(name).__name__, list(known)))
+        return resolve_name(known[name])
+
+    def parse(self, given: Any, info: ValidationInfo) -> Any:
+        """Validate a part of a spec with the class that its `kind` names."""
+        if isinstance(given, BaseModel):
+            return given
+        if not isinstance(given, dict):
+            raise ValueError(not_a_mapping(given))
+        if "kind" not in given:
+            raise ValueError("it needs a `kind`")
+        return self[given["kind"]].model_validate(given, context=info.context)

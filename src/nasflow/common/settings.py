@@ -1,0 +1,43 @@
+"""The base of every part of a spec."""
+
+import re
+import reprlib
+from difflib import get_close_matches
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+
+
+def _allow_exponent(count: Any) -> Any:
+    return float(count) if isinstance(count, str) and re.fullmatch(r"\d+(\.\d+)?[eE]\+?\d\d?", count) else count
+
+
+Count = Annotated[int, BeforeValidator(_allow_exponent), Field(ge=1)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+# The validation context of stored records, which may come from a later release with more keys.
+STORED = {"stored": True}
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any, info: ValidationInfo) -> Any:
+        if isinstance(given, dict) and info.context != STORED:
+            for key in given:
+                if key not in cls.model_fields:
+                    raise ValueError(unknown("key", key, list(cls.model_fields)))
+        return given
+
+
+def unknown(what: str, given: object, known: list[str]) -> str:
+    """The message for a name that is not among the known ones."""
+    if nearest := get_close_matches(str(given).lower(), known, n=1):
+        return f"unknown {what} {given!r}; did you mean {nearest[0]!r}?"
+    return f"unknown {what} {given!r}; use one of {', '.join(known)}"
+
+
+def not_a_mapping(given: object) -> str:
+    return f"expected {{key: value}} pairs, not {reprlib.repr(given)}"

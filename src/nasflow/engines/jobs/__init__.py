@@ -1,1 +1,0 @@
-"""Trials as Kubernetes Jobs, kept in flight by a long-running controller."""

@@ -1,0 +1,156 @@
+"""The Kubeflow Pipelines API, through its generated client. The SDK's own probes the cluster and has no timeouts."""
+
+import hashlib
+import json
+import os
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import kfp_server_api as api
+import urllib3
+import yaml
+
+from nasflow.common.network import Http, tls_context
+from nasflow.errors import InputError, NasflowError, RefusedError
+
+TIMEOUT = (10, 120)
+ENDED_STATES = ("SUCCEEDED", "SKIPPED", "FAILED", "CANCELING", "CANCELED")
+CREDENTIALS = "check --namespace, and set KFP_TOKEN or KFP_COOKIE"
+
+
+def compiled_pipelines() -> dict[str, Path]:
+    package = Path(__file__).parents[2]
+    folder = package / "pipelines" if (package / "pipelines").is_dir() else package.parents[1] / "pipelines/compiled"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+class Kfp:
+    def __init__(self, host: str, token: str | None = None, cookie: str | None = None) -> None:
+        self.host = _checked_host(host)
+        configuration = api.Configuration(host=self.host)
+        if token:
+            configuration.api_key = {"authorization": _secret(token, "token").removeprefix("Bearer ")}
+            configuration.api_key_prefix = {"authorization": "Bearer"}
+        self.client = api.ApiClient(configuration, cookie=_secret(cookie, "cookie") if cookie else None)
+        # A redirect leads to a login page, which must not be given the cookie.
+        retries = urllib3.Retry(total=2, backoff_factor=0.3, redirect=False)
+        trust = _trust() if self.host.startswith("https") else None
+        self.client.rest_client.pool_manager = Http(retries=retries, ssl_context=trust)
+        self.runs = api.RunServiceApi(self.client)
+
+    def is_multi_user(self) -> bool:
+        return bool(
+            self._call("reach the API", api.HealthzServiceApi(self.client).healthz_service_get_healthz).multi_user
+        )
+
+    def experiment(self, name: str, namespace: str | None) -> str:
+        """Its id. It is made if need be."""
+        service = api.ExperimentServiceApi(self.client)
+        query = {"filter": _equals("display_name", name), "namespace": namespace}
+        found = self._call("list experiments", service.experiment_service_list_experiments, **query).experiments
+        if not found:
+            body = api.V2beta1Experiment(display_name=name, namespace=namespace)
+            found = [self._call("create an experiment", service.experiment_service_create_experiment, body)]
+        return str(found[0].experiment_id)
+
+    def start(self, pipeline: str, parameters: dict[str, Any], name: str, experiment: str, account: str | None) -> str:
+        """The run's id. The pipeline goes with it, so it need not have been uploaded."""
+        spec, platform = yaml.safe_load_all(compiled_pipelines()[pipeline].read_text(encoding="utf-8"))
+        body = api.V2beta1Run(
+            display_name=name,
+            experiment_id=experiment,
+            pipeline_spec={"pipeline_spec": spec, "platform_spec": platform},
+            runtime_config=api.V2beta1RuntimeConfig(parameters=parameters),
+            service_account=account,
+        )
+        return str(self._call("create a run", self.runs.run_service_create_run, body).run_id)
+
+    def ending(self, run: str) -> str | None:
+        """None while the run goes on."""
+        try:
+            state = self._call("read the run", self.runs.run_service_get_run, run).state
+        except RefusedError as error:
+            if error.status == 404:
+                return "DELETED"
+            raise
+        return state if state in ENDED_STATES else None
+
+    def terminate(self, run: str) -> None:
+        if not self.ending(run):
+            self._call("terminate the run", self.runs.run_service_terminate_run, run)
+
+    def page(self, run: str) -> str:
+        return f"{self.host}/#/runs/details/{run}"
+
+    def upload(self, name: str, path: Path, namespace: str | None) -> None:
+        """As a new pipeline, or as a version that is named after its content and so uploaded once."""
+        service, uploads = api.PipelineServiceApi(self.client), api.PipelineUploadServiceApi(self.client)
+        query = {"filter": _equals("name", name), "namespace": namespace}
+        found = self._call("list pipelines", service.pipeline_service_list_pipelines, **query).pipelines
+        found = found or [self._call("upload", uploads.upload_pipeline, str(path), name=name, namespace=namespace)]
+        version, id = f"{name}-{hashlib.sha256(path.read_bytes()).hexdigest()[:8]}", found[0].pipeline_id
+        listed = self._call(
+            "list versions", service.pipeline_service_list_pipeline_versions, id, filter=_equals("name", version)
+        )
+        if not listed.pipeline_versions:
+            self._call("upload", uploads.upload_pipeline_version, str(path), name=version, pipelineid=id)
+
+    def _call(self, action: str, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        failure = f"cannot {action} at {self.host}"
+        try:
+            answer = method(*arguments, _request_timeout=TIMEOUT, **options)
+        except api.ApiException as error:
+            reason = f"{error.status} {error.reason}".splitlines()[0]
+            with suppress(ValueError, TypeError, KeyError, AttributeError):
+                body = json.loads(error.body)  # the upload endpoints have a form of their own
+                reason = " ".join((body.get("message") or body["error_message"]).split())[:500]
+            if 300 <= error.status < 400 or error.status in (401, 403):
+                raise RefusedError(f"{failure}: {reason}; {CREDENTIALS}", error.status) from None
+            if 400 <= error.status < 500:
+                raise RefusedError(f"{failure}: {reason}", error.status) from None
+            raise NasflowError(f"{failure}: {reason}") from None
+        except urllib3.exceptions.HTTPError as error:
+            reason = str(getattr(error, "reason", None) or error).splitlines()[0][:200]
+            raise InputError(f"{failure}: {reason}; check --host") from None
+        if "html" in (self.client.last_response.getheader("Content-Type") or ""):
+            raise InputError(f"{failure}: it answers with a web page; --host may lack /pipeline, or {CREDENTIALS}")
+        return answer
+
+
+def _trust() -> ssl.SSLContext:
+    try:
+        return tls_context(os.environ.get("SSL_CERT_FILE"))
+    except OSError as error:
+        raise InputError(f"SSL_CERT_FILE must name a PEM file: {error}") from None
+
+
+def _equals(key: str, value: str) -> str:
+    return json.dumps({"predicates": [{"operation": "EQUALS", "key": key, "stringValue": value}]})
+
+
+def _checked_host(host: str) -> str:
+    with suppress(ValueError):
+        url = urlsplit(host.strip())
+        if url.scheme in ("http", "https") and url.hostname and "@" not in url.netloc and url.port != 0:
+            return f"{url.scheme}://{url.netloc}{url.path.rstrip('/')}"
+    raise InputError("--host must look like https://host/pipeline or http://host:port, with no password in it")
+
+
+def _secret(given: str, what: str) -> str:
+    """The text, or that of the file in @FILE."""
+    try:
+        text = Path(given[1:]).expanduser().read_text(encoding="utf-8-sig") if given.startswith("@") else given
+    except (OSError, UnicodeError, RuntimeError):
+        raise InputError(f"cannot read the {what} from {given[1:]!r} as UTF-8 text") from None
+    if not (text := text.strip()) or not (text.isascii() and text.isprintable()):
+        raise InputError(f"the {what} must be one line of ASCII text")
+    return text
+
+
+def kfp_at(host: str | None, token: str | None = None, cookie: str | None = None) -> Kfp | None:
+    """Return a client if a host is given. Its credentials are by default KFP_TOKEN and KFP_COOKIE."""
+    return Kfp(host, token or os.environ.get("KFP_TOKEN"), cookie or os.environ.get("KFP_COOKIE")) if host else None

@@ -1,0 +1,65 @@
+"""What a compiled pipeline needs in advance: its strategies, its number of rounds, and whether they fit."""
+
+from collections import Counter
+from math import ceil
+
+from nasflow.search.journal.ledger import Ledger
+from nasflow.search.manifest import Plan
+from nasflow.search.stages.sequence import STAGES, planned_by_stage
+from nasflow.spec.loading import validate_spec
+from nasflow.spec.model import Spec
+
+MIN_SPARE_ROUNDS = 2
+SPARE_SHARE = 0.1
+# Argo fails a workflow whose compressed record passes 1 MiB. docs/kubeflow.md says how the costs were measured.
+RECORD_BYTES_FOR_ROUNDS = 800_000
+BYTES_PER_ROUND = 6000
+BYTES_PER_CHILD_POD = 3500
+
+
+def with_strategies(spec: Spec, kinds: list[str]) -> Spec:
+    """Exactly these kinds: first those that the spec lists, with its settings and in its order."""
+    listed = [strategy.model_dump(exclude_unset=True) | {"kind": strategy.kind} for strategy in spec.strategies]
+    kept = [strategy for strategy in listed if strategy["kind"] in kinds]
+    added = [{"kind": kind} for kind in kinds if all(strategy["kind"] != kind for strategy in kept)]
+    return validate_spec(spec.model_dump(exclude_unset=True) | {"strategies": kept + added})
+
+
+def rounds_needed(plan: Plan, ledger: Ledger) -> int:
+    """An upper bound, if no attempt is lost."""
+    if ledger.ending:
+        return 0
+    budget = plan.spec.budget
+    asked = Counter(trial.strategy for trial in ledger.trials)
+    children = short_rounds = 0
+    for strategy in plan.strategies:
+        left = budget.children - asked[strategy.label]
+        children += left
+        # A round is short only if every strategy is spent or waiting, and then each completes a batch.
+        batches = ceil(left / (strategy.waits_every(budget.parallel) or budget.children))
+        short_rounds = max(short_rounds, batches + (0 < left < budget.children))
+    search = short_rounds + ceil((children - short_rounds) / budget.parallel)
+    others = [len(ledger.attempts), *(stage.planned(plan) for stage in STAGES)]
+    return search + sum(ceil(count / budget.parallel) for count in others)
+
+
+def rounds_with_spares(plan: Plan, ledger: Ledger) -> int:
+    needed = rounds_needed(plan, ledger)
+    return needed + max(MIN_SPARE_ROUNDS, ceil(SPARE_SHARE * needed)) if needed else 0
+
+
+def rounds_to_list(plan: Plan, ledger: Ledger) -> int:
+    """Return the length of the pipeline's loop. A budget of hours gets at most the full rounds that fit the record."""
+    budget, rounds = plan.spec.budget, rounds_with_spares(plan, ledger)
+    full_round = BYTES_PER_ROUND + BYTES_PER_CHILD_POD * ceil(budget.parallel / budget.per_pod)
+    return min(rounds, max(1, RECORD_BYTES_FOR_ROUNDS // full_round)) if budget.hours else rounds
+
+
+def why_too_large(plan: Plan, ledger: Ledger, rounds: int) -> str | None:
+    """Say why that many rounds of the search would overflow one workflow's record, if they would."""
+    budget = plan.spec.budget
+    trials = min(sum(planned_by_stage(plan).values()) - len(ledger.results), rounds * budget.parallel)
+    pods = min(trials, rounds + trials // budget.per_pod, rounds * ceil(budget.parallel / budget.per_pod))
+    if BYTES_PER_ROUND * rounds + BYTES_PER_CHILD_POD * pods <= RECORD_BYTES_FOR_ROUNDS:
+        return None
+    return f"{trials:,} trials in up to {rounds:,} rounds are too many for one workflow"

@@ -1,0 +1,85 @@
+"""What the tasks of a pipeline do, apart from training."""
+
+import re
+
+from nasflow.engines.kubeflow.rounds import rounds_to_list, why_too_large, with_strategies
+from nasflow.errors import InputError, NasflowError
+from nasflow.records.outputs import Status
+from nasflow.search.controller import Controller
+from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.ledger import Owner
+from nasflow.search.journal.tickets import Ticket
+from nasflow.search.manifest import Manifest, Plan, read_manifest
+from nasflow.search.start import search_store, start_search, take_up_search
+from nasflow.search.status import search_status
+from nasflow.spec.loading import PRESETS, load_spec, parse_spec
+from nasflow.spec.model import Spec
+from nasflow.store import open_store
+from nasflow.store.base import Store
+
+
+def prepare_search(spec: str, store: str, strategies: list[str] | None) -> tuple[Manifest, Journal]:
+    """Start or resume the search that a run's `spec` parameter gives. The asynchronous pipeline names no strategies."""
+    # `submit` adds its claim to the address, so that a run that was cancelled before it began stays cancelled.
+    if stored := re.fullmatch(r"(\w+://.+?)(?:@(\d{6}-[0-9a-f]{8}))?", spec.strip()):
+        search = open_store(stored[1])
+        if strategies:
+            _refuse_if_too_large(read_manifest(search), search)
+        return take_up_search(search, Owner(engine="kfp", run=stored[2]))
+    loaded = load_spec(spec.strip()) if spec.strip() in PRESETS else _pasted_spec(spec)
+    search = search_store(store, loaded.name)
+    if strategies:
+        loaded = with_strategies(loaded, strategies)
+        _refuse_if_too_large(Plan(spec=loaded, genotype=loaded.genotype), search)
+    return start_search(search, loaded, None, Owner(engine="kfp"))
+
+
+def take_step(search: str, claim: str) -> tuple[Manifest, Journal, list[Ticket]]:
+    """Take one controller step, and return the tickets that it issues."""
+    store = open_store(search, is_known=True)
+    manifest, journal = read_manifest(store), Journal(store)
+    if journal.ledger.ending:  # a spare round: building the strategies would only cost time
+        return manifest, journal, []
+    journal.check_run(claim)
+    return manifest, journal, Controller(manifest, journal).step()
+
+
+def finish_search(search: str, claim: str) -> Status:
+    """Take in the last results, and fail if the search still has trials to run."""
+    manifest, journal, tickets = take_step(search, claim)
+    if tickets:
+        errors = [result.error for result in journal.ledger.results.values() if result.error]
+        failures = f" ({len(errors):,} trials failed, the last with: {errors[-1]})" if errors else ""
+        cause = "ran out of rounds or lost its pods"
+        raise NasflowError(f"the pipeline {cause} before {search} finished{failures}; resubmit to continue")
+    return search_status(manifest, journal)
+
+
+def run_metrics(status: Status) -> dict[str, float | None]:
+    """Return the contents of a finished run's `metrics` artifact."""
+    winner, name = status["winner"], status["metric"]
+    assert winner
+    return {
+        f"validation_{name}": winner["validation"],
+        f"test_{name}": winner["test"],
+        "params": winner["params"],
+        "trials": status["trials"]["done"],
+        "device_hours": status["train_seconds"] / 3600,
+    }
+
+
+def _pasted_spec(text: str) -> Spec:
+    try:
+        return parse_spec(text.encode())
+    except InputError as error:
+        if "\n" in text.strip() or text.lstrip().startswith("{"):
+            raise
+        advice = "The UI's field drops line breaks, so give a preset's name or write {name: a, data: {source: digits}}"
+        raise InputError(f"{error}. {advice}") from None
+
+
+def _refuse_if_too_large(plan: Plan, search: Store) -> None:
+    ledger = Journal(search).ledger
+    ledger.ending = None  # a failure or a larger budget opens an ended search again
+    if reason := why_too_large(plan, ledger, rounds_to_list(plan, ledger)):
+        raise InputError(f"{reason}; use the pipeline nasflow-async, which has no such limit")

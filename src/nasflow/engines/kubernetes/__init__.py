@@ -1,0 +1,1 @@
+"""Running a search as Kubernetes Jobs."""

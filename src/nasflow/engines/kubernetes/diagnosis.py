@@ -1,0 +1,151 @@
+"""What a Job is waiting for, and why one failed."""
+
+import re
+import signal
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nasflow.cluster.api import Cluster, Object
+from nasflow.engines.kubernetes.templates import CONTAINER
+from nasflow.records.trial import log_tail
+from nasflow.search.retries import LostAttempt
+
+PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+STARTING = ("ContainerCreating", "PodInitializing")
+TERMINATED = 128 + signal.SIGTERM
+PODS_EXAMINED = 100
+MAX_MESSAGE_LENGTH = 500
+
+
+class Obstacle(NamedTuple):
+    reason: str
+    is_fault: bool  # someone has to mend it, whereas a lack of room passes
+
+
+class Failure(NamedTuple):
+    loss: LostAttempt
+    is_fault: bool = False  # of the set-up, so that any other pod would fail too
+
+
+def outcome(job: Object) -> str | None:
+    """`succeeded` or `failed`, as soon as it is certain."""
+    status = job.get("status", {})
+    conditions = {each["type"] for each in status.get("conditions", []) if each["status"] == "True"}
+    if status.get("succeeded"):
+        return "succeeded"
+    return "failed" if conditions & {"Failed", "FailureTarget"} else None
+
+
+def is_running(job: Object) -> bool:
+    return bool(job.get("status", {}).get("ready"))
+
+
+def obstacles(cluster: Cluster, selector: str, jobs: Sequence[Object]) -> list[Obstacle]:
+    """The distinct reasons why these Jobs do not run, at the cost of at most three requests."""
+    idle = [job for job in jobs if not is_running(job) and not outcome(job)]
+    if not idle:
+        return []
+    found = []
+    if any(job["spec"].get("suspend") for job in idle):
+        found.append(Obstacle("queued: the Job is suspended until its queue admits it", False))
+    if podless := [job for job in idle if not job["spec"].get("suspend") and not job.get("status", {}).get("active")]:
+        found += [refusal(message) for message in _latest_warning(cluster, podless[0])]
+    return found + pod_obstacles(cluster, selector)
+
+
+def pod_obstacles(cluster: Cluster, selector: str) -> list[Obstacle]:
+    pods = cluster.find("pod", label_selector=selector, field_selector="status.phase=Pending", limit=PODS_EXAMINED)
+    found = list(filter(None, map(_pod_obstacle, pods)))
+    if starting := [pod for pod in pods if pod["spec"].get("nodeName") and not _pod_obstacle(pod)]:
+        found += [Obstacle(f"starting: {_short(text)}", False) for text in _latest_warning(cluster, starting[0])]
+    return sorted(set(found))
+
+
+def refusal(message: str) -> Obstacle:
+    """Of the API server, to create a Job or its pod."""
+    message = _short(message.split("is forbidden: ")[-1])
+    if message.startswith("exceeded quota") or "resourcequota" in message or "status unknown for quota" in message:
+        return Obstacle(f"quota: {message}", False)
+    return Obstacle(f"Kubernetes refuses it: {message}", True)
+
+
+def failure(cluster: Cluster, job: str) -> Failure:
+    pods = cluster.find("pod", label_selector=f"job-name={job}")
+    pods = [pod for pod in pods if pod["status"].get("phase") == "Failed"]
+    pod = max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], default=None)
+    if not pod or "deletionTimestamp" in pod["metadata"] or _condition(pod, "DisruptionTarget", "True"):
+        return Failure(LostAttempt(reason="its pod was deleted or evicted", attempts=None))
+    status = pod["status"]
+    if status.get("reason") == "DeadlineExceeded":
+        return Failure(
+            LostAttempt(
+                reason=f"it passed its deadline of {pod['spec']['activeDeadlineSeconds']:,} s",
+                attempts=1,
+                log=_log(pod),
+            )
+        )
+    failed = [each for each in _containers(pod) if each["state"].get("terminated", {}).get("exitCode")]
+    if status.get("reason") or not failed:
+        return Failure(
+            LostAttempt(
+                reason=f"its node refused or ended it: {_short(status.get('message', 'no reason'))}", attempts=None
+            ),
+            True,
+        )
+    name, end = failed[0]["name"], failed[0]["state"]["terminated"]
+    if end["reason"] == "OOMKilled":
+        limit = pod["spec"]["containers"][0]["resources"].get("limits", {}).get("memory", "none")
+        # Twice, since it may have been the node that ran out.
+        return Failure(
+            LostAttempt(reason=f"it ran out of memory (OOMKilled; the limit is {limit})", attempts=2, log=_log(pod))
+        )
+    if end["exitCode"] == TERMINATED or end["reason"] in ("ContainerStatusUnknown", "Unknown"):
+        return Failure(LostAttempt(reason="its pod was stopped", attempts=None))
+    lines = end.get("message", "").strip().splitlines() or [end["reason"]]
+    if lines[-1].startswith("error: "):
+        return Failure(LostAttempt(reason=_short(lines[-1].removeprefix("error: ")), attempts=None), True)
+    reason = f"its container exited with code {end['exitCode']}: {' '.join(lines[-3:])[-MAX_MESSAGE_LENGTH:]}"
+    never_trained = name != CONTAINER or end["exitCode"] in (2, 126, 127, 128) or "exec format error" in reason
+    return (
+        Failure(LostAttempt(reason=reason, attempts=None), True)
+        if never_trained
+        else Failure(LostAttempt(reason=reason, log=_log(pod)))
+    )
+
+
+def _pod_obstacle(pod: Object) -> Obstacle | None:
+    if unscheduled := _condition(pod, "PodScheduled", "False"):
+        message = re.split(r" no new claims| preemption:", unscheduled.get("message", ""))[0]
+        return Obstacle(f"unschedulable: {_short(message)}", "not found" in message)
+    for container in _containers(pod):
+        waiting = container["state"].get("waiting", {})
+        message = _short(waiting.get("message", ""))
+        if waiting.get("reason") in PULL_FAILURES:
+            return Obstacle(f"the image {container['image']} cannot be pulled: {message}", True)
+        if waiting.get("reason", STARTING[0]) not in STARTING:
+            return Obstacle(f"the container cannot be created: {message}", True)
+    return None
+
+
+def _latest_warning(cluster: Cluster, about: Object) -> list[str]:
+    events = cluster.find("event", field_selector=f"involvedObject.uid={about['metadata']['uid']},type=Warning")
+    events = [event for event in events if event["reason"] != "FailedScheduling"]
+    return [event["message"] for event in sorted(events, key=lambda event: event["lastTimestamp"] or "")[-1:]]
+
+
+def _log(pod: Object) -> str | None:
+    """Kubernetes keeps the end of a failed container's as its message."""
+    return log_tail(each["state"].get("terminated", {}).get("message", "") for each in _containers(pod))
+
+
+def _containers(pod: Object) -> list[Object]:
+    return [*pod["status"].get("initContainerStatuses", []), *pod["status"].get("containerStatuses", [])]
+
+
+def _condition(pod: Object, kind: str, status: str) -> Object | None:
+    conditions = pod["status"].get("conditions", [])
+    return next((each for each in conditions if (each["type"], each["status"]) == (kind, status)), None)
+
+
+def _short(message: str) -> str:
+    return " ".join(message.split())[:MAX_MESSAGE_LENGTH]

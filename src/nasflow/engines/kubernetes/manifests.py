@@ -1,0 +1,117 @@
+"""The Jobs of one search: their names, labels and manifests."""
+
+import hashlib
+import re
+
+from nasflow.cluster.api import Object
+from nasflow.cluster.release import Release
+from nasflow.data.sources import volume_mount
+from nasflow.engines.kubernetes.templates import in_container, merged, pod_template
+from nasflow.errors import InputError, RefusedError
+from nasflow.search.journal.tickets import Bundle, Ticket
+
+SEARCH_LABEL = "nasflow/search"
+COMPONENT_LABEL = "app.kubernetes.io/component"
+INSTANCE_LABEL = "app.kubernetes.io/instance"
+TICKET_ANNOTATION = "nasflow/ticket"
+CONTROLLER_RESTARTS = 300
+LOST_NODE_TAINTS = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
+LOST_NODE_SECONDS = 15
+NO_SIDECARS = {
+    "labels": {"sidecar.istio.io/inject": "false"},
+    "annotations": {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"},
+}
+
+
+class SearchJobs:
+    def __init__(self, release: Release, address: str) -> None:
+        """`address` is the search's, as pods know it."""
+        self.release = release
+        self.cluster = release.cluster
+        self.seconds = release.settings.seconds
+        self.address = address
+        words = re.findall("[a-z0-9]+", address.rpartition("/")[2].lower())
+        self.label = f"{'-'.join(words)[:20].rstrip('-') or 'search'}-{_digest(address)}"
+
+    def selector(self, component: str | None = None) -> str:
+        return f"{SEARCH_LABEL}={self.label}" + (f",{COMPONENT_LABEL}={component}" if component else "")
+
+    def find(self, component: str | None = None) -> list[Object]:
+        return self.cluster.find("job", label_selector=self.selector(component))
+
+    def child_name(self, ticket: Ticket) -> str:
+        return f"{self.label}-{ticket.id}-{_digest(ticket.attempt)}"
+
+    def controller_name(self, claim: str) -> str:
+        return f"{self.label}-controller-{_digest(claim)}"
+
+    def child(self, bundle: Bundle, changes: Object) -> Object:
+        pod = pod_template(self.release.settings.worker, changes)
+        pod = merged({"spec": {"activeDeadlineSeconds": self.seconds.training}}, pod)
+        if not isinstance(pod["spec"]["activeDeadlineSeconds"], int):
+            raise InputError("bad pod template: spec.activeDeadlineSeconds must be a whole number, without quotes")
+        command = ["train", f"--orphaned-after={self.seconds.orphaned}", "--", self.address, str(bundle)]
+        job = self._job(self.child_name(bundle[0]), "worker", pod, command)
+        job["metadata"]["annotations"] = {TICKET_ANNOTATION: str(bundle)}
+        # The pod's deadline runs from its start. The Job's also ends one that never gets a node.
+        job["spec"]["activeDeadlineSeconds"] = self.seconds.queued + pod["spec"]["activeDeadlineSeconds"]
+        return job
+
+    def controller(self, claim: str, worker_changes: str, changes: Object) -> Object:
+        command = ["drive", "--", self.address, claim, self.release.name, worker_changes]
+        pod = pod_template(self.release.settings.controller, changes)
+        # GPUs would idle through the default of 5 minutes, and replacing a controller that lives on is safe.
+        tolerations = [
+            {"key": taint, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": LOST_NODE_SECONDS}
+            for taint in LOST_NODE_TAINTS
+        ]
+        pod = merged(pod, {"spec": {"tolerations": tolerations}})
+        job = self._job(self.controller_name(claim), "controller", pod, command)
+        # No pod failure policy: with one, a pod on a dead node is not replaced until the node is removed.
+        job["spec"]["backoffLimit"] = CONTROLLER_RESTARTS
+        # A Job's pause before a new pod doubles with each that it has lost, up to minutes, but each index starts
+        # afresh. No index follows a success, since the controller deletes its Job.
+        indexes = {"completionMode": "Indexed", "completions": CONTROLLER_RESTARTS // 2, "backoffLimitPerIndex": 1}
+        job["spec"] |= {"parallelism": 1, **indexes}
+        return job
+
+    def preparation(self, spec: str, source: str, unique: str, changes: Object) -> Object:
+        if mount := volume_mount(source):
+            volume = {"name": "nasflow-data", "persistentVolumeClaim": {"claimName": mount.claim, "readOnly": True}}
+            mounts = [{"name": "nasflow-data", "mountPath": str(mount.root), "readOnly": True}]
+            changes = merged(merged(changes, {"spec": {"volumes": [volume]}}), in_container(volumeMounts=mounts))
+        pod = pod_template(self.release.settings.controller, changes)
+        command = ["start", "--", spec, self.address]
+        job = self._job(f"{self.label}-prepare-{_digest(unique)}", "prepare", pod, command)
+        job["spec"]["activeDeadlineSeconds"] = self.seconds.training
+        return job
+
+    def rehearse(self, worker_changes: Object, controller_changes: Object) -> None:
+        """Has the API server check the Jobs, so that a mistake in a pod template shows at once."""
+        for job in (self.controller("", "", controller_changes), self.child(Bundle([Ticket(0, "0")]), worker_changes)):
+            try:
+                self.cluster.create_job(job, dry_run="All")
+            except RefusedError as error:
+                if "exceeded quota" not in str(error):
+                    raise
+
+    def _job(self, name: str, component: str, pod: Object, command: list[str]) -> Object:
+        labels = {"app.kubernetes.io/name": "nasflow", SEARCH_LABEL: self.label, COMPONENT_LABEL: component}
+        # Kubernetes would read $(NAME) in an argument as a variable, and $$ as $.
+        arguments = [argument.replace("$", "$$") for argument in command]
+        pod = merged(pod, in_container(command=None, args=None))
+        pod = merged(pod, in_container(command=["nasflow", "container"], args=arguments))
+        pod = merged({"metadata": NO_SIDECARS}, merged(pod, {"metadata": {"labels": labels}}))
+        pod["spec"] = pod["spec"] | {"restartPolicy": "Never"}
+        # A queue such as Kueue looks for its label on the Job. Argo CD would prune a Job with the instance label.
+        job_labels = {key: value for key, value in pod["metadata"]["labels"].items() if key != INSTANCE_LABEL}
+        return {
+            "apiVersion": "batch/v1",
+            "kind": "Job",
+            "metadata": {"name": name, "labels": job_labels},
+            "spec": {"backoffLimit": 0, "ttlSecondsAfterFinished": self.seconds.kept, "template": pod},
+        }
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]

@@ -1,0 +1,188 @@
+"""The children of a search as Jobs: creating them, noticing their ends, and clearing them away."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from queue import Empty
+from typing import TypeVar
+
+from nasflow.cluster.api import ClusterError, Object
+from nasflow.engines.kubernetes import diagnosis
+from nasflow.engines.kubernetes.diagnosis import Failure, Obstacle
+from nasflow.engines.kubernetes.faults import Faults
+from nasflow.engines.kubernetes.manifests import TICKET_ANNOTATION, SearchJobs
+from nasflow.engines.kubernetes.watch import Changed, Listed, Update, watch_jobs
+from nasflow.errors import InputError, RefusedError
+from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.tickets import Bundle, Ticket, bundled
+from nasflow.search.retries import LostAttempt
+
+CHECK_SECONDS = 5
+SUCCEEDED = Failure(LostAttempt(reason="its pod succeeded, but left no readable result"))
+DELETED = Failure(LostAttempt(reason="its Job was deleted", attempts=None))
+
+T = TypeVar("T")
+
+
+@dataclass
+class Child:
+    bundle: Bundle
+    created: float  # on the monotonic clock, like the next
+    running_since: float | None = None
+    job: Object | None = None  # as last seen
+    deleted: bool = False
+
+    @property
+    def seconds_run(self) -> float:
+        return 0 if self.running_since is None else time.monotonic() - self.running_since
+
+
+class JobWorkers:
+    def __init__(
+        self, jobs: SearchJobs, journal: Journal, changes: Object, per_pod: int, report: Callable[[list[str]], None]
+    ) -> None:
+        """`report` is called every few seconds with what the children are waiting for."""
+        self.jobs = jobs
+        self.cluster = jobs.cluster
+        self.journal = journal
+        self.changes = changes
+        self.per_pod = per_pod
+        self.report = report
+        self.children: dict[str, Child] = {}  # by their Jobs' names
+        self.unbundled: list[Ticket] = []
+        self.uncreated: deque[Bundle] = deque()
+        self.ended: set[str] = set()
+        self.jobs_to_delete: set[str] = set()
+        self.refusal: Obstacle | None = None
+        self.faults = Faults(jobs.seconds.starting)
+        self.next_check = 0.0
+        for job in self._despite_outages(lambda: jobs.find("worker")):
+            awaited = journal.ledger.attempts
+            if bundle := Bundle(each for each in _bundle(job) if each.attempt in awaited.get(each.id, [])[-1:]):
+                self.children[job["metadata"]["name"]] = Child(bundle, time.monotonic())
+        self.updates = watch_jobs(self.cluster, jobs.selector("worker"))
+
+    @property
+    def adopted(self) -> list[int]:
+        return [ticket.id for child in self.children.values() for ticket in child.bundle]
+
+    def start(self, ticket: Ticket) -> None:
+        self.unbundled.append(ticket)
+
+    def wait(self) -> dict[int, LostAttempt]:
+        self.uncreated += bundled(self.unbundled, self.per_pod, self.journal.ledger)
+        self.unbundled = []
+        while not (losses := self._despite_outages(self._attend)):
+            pass
+        return losses
+
+    def _despite_outages(self, action: Callable[[], T]) -> T:
+        """The children go on training, so the heartbeat must go on too."""
+        while True:
+            try:
+                return action()
+            except (ClusterError, RefusedError) as error:
+                self.report([str(error)])
+                if isinstance(error, RefusedError):  # an API server that is starting may refuse anything
+                    self.faults.note(str(error), self._longest_run())
+                time.sleep(1)
+
+    def _attend(self) -> dict[int, LostAttempt]:
+        self._create_and_delete()
+        self._receive()
+        if time.monotonic() >= self.next_check:
+            self._check()
+        return self._collect()
+
+    def _create_and_delete(self) -> None:
+        # Deleting first makes room under a quota on Jobs.
+        for name in sorted(self.jobs_to_delete):
+            self.cluster.delete_job(name)
+            self.jobs_to_delete.remove(name)
+            self.refusal = None
+        while self.uncreated and not self.refusal:
+            try:
+                self.cluster.create_job(self.jobs.child(self.uncreated[0], self.changes))
+            except RefusedError as error:
+                self.refusal = diagnosis.refusal(str(error))
+            except ClusterError as error:  # such as a webhook that is down; endings must still be taken in
+                self.refusal = Obstacle(str(error), is_fault=False)
+            else:
+                bundle = self.uncreated.popleft()
+                self.children[self.jobs.child_name(bundle[0])] = Child(bundle, time.monotonic())
+
+    def _receive(self) -> None:
+        with suppress(Empty):
+            self._apply(self.updates.get(timeout=0 if self.ended else max(0, self.next_check - time.monotonic())))
+            while True:
+                self._apply(self.updates.get_nowait())
+
+    def _apply(self, update: Update) -> None:
+        if isinstance(update, Changed):
+            self._see(update.job, update.deleted)
+        elif isinstance(update, Listed):
+            for job in update.jobs:
+                self._see(job, deleted=False)
+            for name in self.children.keys() - {job["metadata"]["name"] for job in update.jobs}:
+                if self.children[name].created < update.at:
+                    self.children[name].deleted = True
+                    self.ended.add(name)
+        else:
+            raise update
+
+    def _see(self, job: Object, deleted: bool) -> None:
+        name = job["metadata"]["name"]
+        if not (child := self.children.get(name)):
+            # Only an earlier owner's: a later one's are not this controller's to delete.
+            if not deleted and any(ticket.attempt < self.journal.head.epoch for ticket in _bundle(job)):
+                self.jobs_to_delete.add(name)
+            return
+        child.job, child.deleted = job, deleted or "deletionTimestamp" in job["metadata"]
+        if diagnosis.is_running(job):
+            child.running_since = child.running_since or time.monotonic()
+        if child.deleted or diagnosis.outcome(job):
+            self.ended.add(name)
+
+    def _collect(self) -> dict[int, LostAttempt]:
+        failures = {name: self._explain(name) for name in self.ended}
+        if SUCCEEDED in failures.values():
+            self.faults.clear()
+        for name, failure in failures.items():
+            if failure.is_fault:
+                child = self.children[name]
+                self.faults.note_ending(failure.loss.reason, child.bundle[0].id, child.seconds_run)
+                self.faults.note(failure.loss.reason, self._longest_run())
+        self.jobs_to_delete |= self.ended
+        self.ended = set()
+        return {
+            ticket.id: failure.loss for name, failure in failures.items() for ticket in self.children.pop(name).bundle
+        }
+
+    def _explain(self, name: str) -> Failure:
+        child = self.children[name]
+        if child.job and diagnosis.outcome(child.job) == "succeeded":
+            return SUCCEEDED
+        return DELETED if child.deleted else diagnosis.failure(self.cluster, name)
+
+    def _check(self) -> None:
+        self.next_check = time.monotonic() + CHECK_SECONDS
+        seen = [child.job for child in self.children.values() if child.job]
+        obstacles = diagnosis.obstacles(self.cluster, self.jobs.selector("worker"), seen)
+        obstacles += [self.refusal] if self.refusal else []
+        self.refusal = None
+        self.report(list(dict.fromkeys([*(obstacle.reason for obstacle in obstacles), *self.faults.recent()])))
+        for obstacle in obstacles:
+            if obstacle.is_fault:
+                self.faults.note(obstacle.reason, self._longest_run())
+
+    def _longest_run(self) -> float:
+        return max((child.seconds_run for child in self.children.values()), default=0)
+
+
+def _bundle(job: Object) -> Bundle:
+    try:
+        return Bundle.parse(job["metadata"].get("annotations", {}).get(TICKET_ANNOTATION, ""))
+    except InputError:
+        return Bundle()

@@ -1,1 +1,0 @@
-"""A search on a cluster, from outside: submitting it, looking at it and cancelling it."""

@@ -1,0 +1,24 @@
+"""The text of model.py for a network that has no blueprint, as the list of operations that torch traces from it."""
+
+import torch
+from torch import Tensor, nn
+
+from nasflow.export.source import TEMPLATES
+
+
+def free_batch(inputs: tuple[Tensor, ...]) -> list[dict[int, object]]:
+    """Tell torch's exporters that the inputs share a first dimension of any size."""
+    return [{0: torch.export.Dim("batch")}] * len(inputs)
+
+
+def traced_source(model: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[str, dict[str, Tensor]]:
+    """Return the source, and the weights under the names that it loads."""
+    program = torch.export.export(model, inputs, dynamic_shapes=free_batch(inputs)).run_decompositions({})
+    tensors = {**program.state_dict, **program.constants}
+    used = [each for each in program.graph_signature.input_specs if each.target]
+    weights = {each.arg.name: tensors[each.target].detach().contiguous().clone() for each in used}
+    names, template = (
+        ", ".join(map(str, program.graph_signature.user_inputs)),
+        TEMPLATES.get_template("traced.py.jinja"),
+    )
+    return template.render(code=program.graph_module.code, names=list(weights), inputs=names), weights

@@ -1,1 +1,0 @@
-"""Torch modules built from genotypes."""

@@ -1,0 +1,32 @@
+"""The checksum that every stored object carries inside itself, so that it stays valid JSON or safetensors.
+
+The checksum is the first key of a JSON record, or the only metadata of a safetensors header. It is the CRC-32 of all
+the bytes that follow it.
+"""
+
+import re
+import zlib
+from collections.abc import Iterable
+
+BLANK = {"crc32": "00000000"}
+CHECKSUM = re.compile(rb'(?:\{|.{8}\{"__metadata__":\{)"crc32":"(.{8})"', re.DOTALL)
+
+
+def with_checksum(start: bytes, rest: Iterable[bytes] = ()) -> bytes:
+    """Fill in the blank checksum of an object. A large object may be given as its `start` and its other chunks."""
+    found = CHECKSUM.match(start)
+    assert found, "the object was written without the blank checksum"
+    return start[: found.start(1)] + _crc(found, rest) + start[found.end(1) :]
+
+
+def is_damaged(start: bytes, rest: Iterable[bytes] = ()) -> bool:
+    """Say whether an object differs from its checksum. Objects of formats 1 to 3 have none, and pass."""
+    found = CHECKSUM.match(start)
+    return found is not None and found[1] != _crc(found, rest)
+
+
+def _crc(found: re.Match[bytes], rest: Iterable[bytes]) -> bytes:
+    crc = zlib.crc32(memoryview(found.string)[found.end(1) :])
+    for chunk in rest:
+        crc = zlib.crc32(chunk, crc)
+    return b"%08x" % crc

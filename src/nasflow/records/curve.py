@@ -1,0 +1,48 @@
+"""A training's epochs. They are packed, since a long search has a million and reading them would take seconds."""
+
+import math
+import struct
+from base64 import b64decode, b64encode
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import PlainSerializer, PlainValidator
+
+POINT = struct.Struct("<Idd")  # NaN stands for no score
+
+
+@dataclass(slots=True)
+class CurvePoint:
+    epoch: int
+    loss: float
+    validation: float | None = None
+
+    def __str__(self) -> str:
+        return f"epoch {self.epoch}: loss {self.loss:.4f}"
+
+
+@dataclass(frozen=True, slots=True)
+class Curve:
+    packed: bytes = b""
+
+    def __len__(self) -> int:
+        return len(self.packed) // POINT.size
+
+    def __getitem__(self, index: int) -> CurvePoint:
+        epoch, loss, validation = POINT.unpack_from(self.packed, range(len(self))[index] * POINT.size)
+        return CurvePoint(epoch, loss, None if math.isnan(validation) else validation)
+
+    def __iter__(self) -> Iterator[CurvePoint]:
+        return map(self.__getitem__, range(len(self)))
+
+    def extended(self, *points: CurvePoint) -> "Curve":
+        packed = (POINT.pack(at.epoch, at.loss, math.nan if at.validation is None else at.validation) for at in points)
+        return Curve(self.packed + b"".join(packed))
+
+
+CurveField = Annotated[
+    Curve,
+    PlainValidator(lambda given: given if isinstance(given, Curve) else Curve(b64decode(str(given), validate=True))),
+    PlainSerializer(lambda curve: b64encode(curve.packed).decode()),
+]

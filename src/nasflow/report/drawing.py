@@ -1,0 +1,72 @@
+"""An architecture drawn in plain text."""
+
+from nasflow.report.views import table
+from nasflow.spaces.cell.equations import FORMULAS, LAYERS, LanguageBlueprint
+from nasflow.spaces.convolutional.blueprint import Blueprint, Layer
+
+
+def architecture(blueprint: Blueprint | LanguageBlueprint | None, size: dict[str, int], canonical: str) -> str:
+    drawing = blueprint and (_layers(blueprint.layers) if isinstance(blueprint, Blueprint) else _cell(blueprint))
+    counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in size.items() if count)
+    return f"{drawing or ''}\n\n{counts}\ncanonical form: {canonical}".lstrip("\n")
+
+
+def _cell(blueprint: LanguageBlueprint) -> str:
+    """An equation for each value that is activated or read twice. The others are written where they are used."""
+    cell = blueprint.cell
+    terms = {f"{matrix}{leaf}": f"{matrix}{leaf} {of}" for leaf in range(cell.leaves) for matrix, of in ("Wx", "Uh")}
+    terms = {name: term + "'" * name.startswith("U") for name, term in terms.items()}
+    activated = {inputs[0] for _, op, inputs in cell.equations if op not in FORMULAS} - {cell.memory}
+    lines = []
+    for name, op, inputs in cell.equations:
+        formula = FORMULAS.get(op, op + "({})").format(*(terms.get(each, each) for each in inputs))
+        if name in activated:
+            terms[name] = formula
+        else:
+            lines.append(f"{name} = {formula}")
+    lines += [f"{state} = {name}" for state, name in {"c": cell.memory, "h": cell.hidden}.items() if state != name]
+    decoder = "the embedding" if blueprint.tied else "a decoder"
+    return "\n".join(
+        [
+            *lines,
+            "",
+            f"x is the input, and h' and c' are from the previous step. {LAYERS} layers of {blueprint.units:,} units "
+            f"read an embedding of {blueprint.vocabulary:,} tokens, and {decoder} reads the last.",
+        ]
+    )
+
+
+def _layers(layers: list[Layer]) -> str:
+    rows = []
+    for wires, layer in zip(_wiring(layers), layers, strict=True):
+        inputs = (" + " if layer.merge == "sum" else ", ").join(layers[index].name for index in layer.inputs)
+        rows.append([wires, layer.name, _operation(layer), layer.writes, f"{layer.params:,}", inputs])
+    return table(["", "layer", "does", "output", "params", "reads"], rows)
+
+
+def _operation(layer: Layer) -> str:
+    if layer.op not in ("conv", "pool"):
+        return layer.op
+    stride = "" if layer.stride == (1, 1) else f" stride {layer.stride[0]}x{layer.stride[1]}"
+    return f"{layer.op} {layer.kernel[0]}x{layer.kernel[1]}{stride}" + (
+        "" if layer.batch_norm or layer.op == "pool" else ", no batch norm"
+    )
+
+
+def _wiring(layers: list[Layer]) -> list[str]:
+    """A column for each live output: `o` starts it, `|` carries it down and `+` is where a layer reads it."""
+    last_reader = {source: index for index, layer in enumerate(layers) for source in layer.inputs}
+    lanes: list[int | None] = []
+    rows = []
+    for index, layer in enumerate(layers):
+        marks = ["+" if lane in layer.inputs else " " if lane is None else "|" for lane in lanes]
+        lanes = [None if lane is None or last_reader[lane] == index else lane for lane in lanes]
+        if None not in lanes:
+            lanes.append(None)
+            marks.append(" ")
+        own = lanes.index(None)
+        lanes[own], marks[own] = index, "o"
+        joined = [column for column, mark in enumerate(marks) if mark in "+o"]
+        left, right = (" ".join(marks)[: 2 * joined[0]], " ".join(marks)[2 * joined[-1] + 1 :])
+        rows.append(left + "-".join(marks[joined[0] : joined[-1] + 1]).replace(" ", "-") + right)
+    return rows

@@ -1,0 +1,111 @@
+"""Progress of a search: a line a trial, and on a terminal a live bar below them."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from nasflow.records.curve import CurvePoint
+from nasflow.records.trial import Result, Trial
+from nasflow.report import views
+from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.ledger import Accepted
+from nasflow.search.manifest import Manifest
+from nasflow.search.status import planned_trials
+
+
+class TimeLeft:
+    """Counts work in training examples, since the final training is often larger than all the children."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.spec = manifest.spec
+        self.examples = manifest.task.counts["train"]
+        self.started: float | None = None
+        self.trained = 0
+        self.final_trained = 0
+
+    def epoch(self, trial: Trial) -> None:
+        if self.started is None:  # the clock starts here, to leave the workers' start-up out of the rate
+            self.started = time.monotonic()
+        else:
+            self.trained += self._per_epoch(trial.training["limit"])
+        if trial.is_final:
+            self.final_trained += self._per_epoch(trial.training["limit"])
+
+    def seconds(self, trials_left: int) -> float | None:
+        if not trials_left:
+            return 0
+        if self.started is None or not self.trained:
+            return None
+        child = self.spec.child_training
+        final = self.spec.final_training(child)
+        work = (trials_left - 1) * child.epochs * self._per_epoch(child.limit)
+        work += max(0, final.epochs * self._per_epoch(final.limit) - self.final_trained)
+        return work * (time.monotonic() - self.started) / self.trained
+
+    def _per_epoch(self, limit: int | None) -> int:
+        return min(self.examples, limit or self.examples)
+
+
+class Display:
+    def __init__(self, manifest: Manifest, journal: Journal, bar: Progress) -> None:
+        self.manifest = manifest
+        self.journal = journal
+        self.ledger = journal.ledger
+        self.bar = bar
+        self.task = bar.add_task("starting", total=None)
+        self.time_left = TimeLeft(manifest)
+        self.planned = planned_trials(manifest, self.ledger)
+        self.stage = ""
+        self.done = len(self.ledger.results)
+        self.metric = manifest.metric
+        self.best = self.metric.best(map(self.ledger.score, self.ledger.trials))
+        self.say(views.heading(manifest, journal))
+
+    def stepped(self) -> None:
+        if self.ledger.trials[-1].stage != self.stage or self.ledger.ending or self.manifest.spec.budget.hours:
+            self.stage = self.ledger.trials[-1].stage
+            self.planned = planned_trials(self.manifest, self.ledger)
+        for event in self.journal.last_committed:
+            if isinstance(event, Accepted):
+                self._finished(self.ledger.trials[event.id], event.result)
+
+    def epoch(self, trial: Trial, point: CurvePoint) -> None:
+        self.time_left.epoch(trial)
+        summary = self._refresh()
+        if trial.is_final:
+            self.say(f"{trial.strategy} training, {views.epoch(point, self.metric)}", summary)
+
+    def _finished(self, trial: Trial, result: Result) -> None:
+        self.done += 1
+        self.best = self.metric.best([self.best, self.ledger.score(trial)])
+        outcome = views.outcome(result, self.metric) if trial.reuses is None else f"as trial {trial.reuses}"
+        self.say(f"trial {trial.id} {trial.strategy} {trial.genotype}: {outcome}", self._refresh())
+
+    def lost(self, trial: Trial, reason: str) -> None:
+        self.say(f"trial {trial.id} is tried again: {reason}")
+
+    def say(self, line: str, summary: str = "") -> None:
+        if self.bar.disable:
+            print(f"{line} [{summary}]" if summary else line, file=sys.stderr, flush=True)
+        else:
+            self.bar.console.out(line, highlight=False)
+
+    def _refresh(self) -> str:
+        seconds = self.time_left.seconds(max(0, self.planned - self.done))
+        left = "" if seconds is None else f", {views.clock(seconds)} left"
+        summary = f"{self.done}/{self.planned} done, best {self.metric.show(self.best)}{left}"
+        self.bar.update(self.task, description=summary, completed=self.done, total=self.planned)
+        return summary
+
+
+@contextmanager
+def progress_display(manifest: Manifest, journal: Journal) -> Iterator[Display]:
+    console = Console(stderr=True)
+    columns = (TimeElapsedColumn(), BarColumn(bar_width=24), TextColumn("{task.description}"))
+    live = sys.stderr.isatty() and console.is_interactive
+    with Progress(*columns, console=console, transient=True, disable=not live, refresh_per_second=4) as bar:
+        yield Display(manifest, journal, bar)

@@ -1,0 +1,39 @@
+"""Trials as CSV."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from typing import Any, TextIO
+
+from nasflow.spec.training import DEFAULTS
+
+COLUMNS = [
+    "id",
+    "stage",
+    "strategy",
+    "child",
+    "genotype",
+    "state",
+    "score",
+    "test",
+    "params",
+    "train_seconds",
+    "reuses",
+    "error",
+]
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_csv(rows: Sequence[Mapping[str, Any]], out: TextIO) -> None:
+    """With a column for each training setting that differs between trials."""
+    varied = [key for key in DEFAULTS if len({str(row["training"][key]) for row in rows}) > 1]
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow([*COLUMNS, *varied])
+    for row in rows:
+        writer.writerow(map(_as_text, [*(row[key] for key in COLUMNS), *(row["training"][key] for key in varied)]))
+
+
+def _as_text(value: Any) -> Any:
+    """A spreadsheet would run a name or an error that begins like a formula."""
+    if isinstance(value, list):
+        return " ".join(map(str, value))
+    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS) else value

@@ -1,0 +1,171 @@
+"""Plain text for people. No markup is interpreted, so names and errors come out as they are."""
+
+import json
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Literal, cast
+
+from nasflow.errors import NasflowError
+from nasflow.records.curve import CurvePoint
+from nasflow.records.metric import Metric, MetricName
+from nasflow.records.outputs import BenchRow, Estimate, Standing, Status, TrialRow
+from nasflow.records.trial import Result
+from nasflow.search.journal.journal import Journal
+from nasflow.search.manifest import Manifest
+
+
+def heading(manifest: Manifest, journal: Journal) -> str:
+    task, done = manifest.task, len(journal.ledger.results)
+    counts = ", ".join(f"{count:,} {split}" for split, count in task.counts.items())
+    counts += " (held out, as the source has no test split)" if task.test_held_out else ""
+    resumed = f"; {done:,} trials already done" if done else ""
+    lines = [f"{journal.store.location}: {task.description}, {counts}{resumed}", *task.notes()]
+    return "\n".join(lines + [f"warning: {warning}" for warning in task.warnings])
+
+
+def epoch(point: CurvePoint, metric: Metric) -> str:
+    validation = "" if point.validation is None else f", validation {metric.show(point.validation)}"
+    return f"{point}{validation}"
+
+
+def outcome(result: Result, metric: Metric) -> str:
+    if result.score is None:
+        return f"failed ({result.error})"
+    stopped = "stopped early at " if result.state == "stopped" else ""
+    return f"{stopped}{metric.show(result.score)} in {result.train_seconds:.1f} s"
+
+
+def status(report: Status) -> str:
+    counts, metric = report["trials"], _metric(report)
+    stage = f" in the {report['stage']} stage" if report["state"] != "finished" and report["stage"] else ""
+    lines = [
+        f"{report['name']}: {report['state']}{stage}, {counts['done']:,} of "
+        f"{counts['planned']:,} trials done, {counts['failed']:,} failed, {clock(report['train_seconds'])} of training"
+    ]
+    lines += _waiting(report)
+    if report["strategies"]:
+        rows = [
+            [
+                row["name"],
+                row["children"],
+                *map(metric.show, row["top"].values()),
+                row["best"]["genotype"] if row["best"] else "",
+            ]
+            for row in report["strategies"]
+        ]
+        lines += ["", table(["strategy", "children", "best", "top 5", "top 15", "genotype"], rows)]
+    for strategy in report["strategies"]:
+        lines += ["", _generations(strategy, metric)] if strategy["generations"] else []
+    if winner := report["winner"]:
+        settings = ", ".join(f"{key} {winner['training'][key]:g}" for key in ("epochs", "lr", "weight_decay"))
+        lines += [
+            "",
+            f"winner      {winner['genotype']} ({winner['params']:,} parameters)",
+            f"training    {settings}",
+            f"validation  {metric.show(winner['validation'])}",
+            f"test        {metric.show(winner['test'])}",
+            f"weights     {winner['model']}",
+        ]
+    if baseline := report["baseline"]:
+        lines += [f"baseline    {baseline['genotype']}: {baseline['error'] or 'test ' + metric.show(baseline['test'])}"]
+    if report["error"]:
+        lines += ["", report["error"]]
+    if report["state"] in ("interrupted", "cancelled"):
+        lines += ["", "Run the same command to resume."]
+    return "\n".join(lines)
+
+
+def progress(report: Status) -> list[str]:
+    counts, best = report["trials"], report["best"]["validation"] if report["best"] else None
+    done = f"{counts['done']:,} of {counts['planned']:,} trials done"
+    return [f"{done}, {counts['failed']:,} failed, best {_metric(report).show(best)}", *_waiting(report)]
+
+
+def estimate(report: Estimate) -> str:
+    rows = [[row["stage"], f"{row['trials']:,}", _hours(row["worker_hours"])] for row in report["stages"]]
+    lines = [
+        table(["stage", "trials", "for one worker"], rows),
+        "",
+        f"About {_hours(report['hours'])} here, where {report['workers']} train at once on {report['device']}.",
+    ]
+    if report["parallel"] > report["workers"]:
+        lines.append(f"About {_hours(report['hours_at_parallel'])} with {report['parallel']:,} such workers.")
+    return "\n".join([*lines, "This is from a few steps of a few networks. Nothing was stored."])
+
+
+def print_ending(report: Status, as_json: bool = False) -> None:
+    if as_json:
+        print(json.dumps(report, indent=2))
+    if report["error"]:
+        raise NasflowError(report["error"])
+    if not as_json:
+        print(f"\n{status(report)}")
+
+
+def trials(rows: list[TrialRow], grid_keys: list[str], metric: Metric) -> str:
+    cells = []
+    for row in rows:
+        notes = [] if row["stage"] == "search" else [f"{key}={row['training'][key]}" for key in grid_keys]
+        notes += [f"reuses {row['reuses']}"] if row["reuses"] is not None else []
+        notes += [f"test {metric.show(row['test'])}"] if row["test"] is not None else []
+        notes += [row["error"]] if row["error"] else []
+        seconds = "-" if row["train_seconds"] is None else f"{row['train_seconds']:.1f}"
+        cells.append(
+            [
+                row["id"],
+                row["strategy"],
+                row["state"],
+                metric.show(row["score"]),
+                seconds,
+                row["genotype"],
+                ", ".join(notes),
+            ]
+        )
+    return table(["id", "strategy", "state", "score", "seconds", "genotype", "notes"], cells)
+
+
+def bench(results: list[BenchRow]) -> str:
+    header = ["strategy", "regret", "standard error", "found the best", "children", "failed", "seconds"]
+    rows = [
+        [each["strategy"], f"{each['regret_mean']:.4g}", f"{each['regret_stderr']:.2g}", f"{each['found_best']:.0%}"]
+        + [f"{each['children_mean']:g}", f"{each['failed_mean']:g}"]
+        + ([] if each["seconds_mean"] is None else [f"{each['seconds_mean']:,.0f}"])
+        for each in results
+    ]
+    return table(header[: len(rows[0])], rows)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    cells = [[str(cell) for cell in row] for row in [header, *rows]]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def _hours(hours: float) -> str:
+    return f"{hours:,.0f} hours" if hours >= 10 else f"{hours:.2g} hours ({clock(hours * 3600)})"
+
+
+def _metric(report: Status) -> Metric:
+    return Metric(cast(MetricName, report["metric"]), by_character=report["data"].get("unit") == "character")
+
+
+def _generations(strategy: Standing, metric: Metric) -> str:
+    figures: list[Literal["max", "min", "mean", "median"]] = ["max", "min", "mean", "median"]
+    rows = [
+        [
+            row["generation"],
+            *(metric.show(row[key]) for key in figures),
+            metric.show_spread(row["std"]),
+            row["best"] or "",
+        ]
+        for row in strategy["generations"]
+    ]
+    return table([f"{strategy['name']} generation", *figures, "std", "best"], rows)
+
+
+def _waiting(report: Status) -> list[str]:
+    return [f"waiting: {reason}" for reason in report["waiting"]]

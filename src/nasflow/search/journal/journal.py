@@ -1,0 +1,244 @@
+"""The ledger in the store: a snapshot, then one entry a step, all under the epoch of the run that holds the claim.
+
+Readers follow the highest epoch, so what an earlier owner still writes is never read.
+"""
+
+import re
+import time
+from typing import Self
+from uuid import uuid4
+
+from pydantic import BaseModel
+
+from nasflow.errors import DamagedError, InputError, NasflowError, StoreError
+from nasflow.records.storage import parse_record, read_record, write_record
+from nasflow.search.journal.ledger import Event, Ledger, Owner
+from nasflow.search.journal.strategy_state import StrategyState
+from nasflow.store.base import Store, together
+
+SNAPSHOT_EVERY = 50  # steps
+TRIALS_PER_STEP = 100  # a longer ledger gets a step more between snapshots for this many, so a step's cost stays level
+MOST_AHEAD = 16  # entries that are asked for at once
+READ_TRIES = 5  # a running controller may delete an object between our learning of it and reading it
+SNAPSHOT_KEY = re.compile(r"snapshots/\d{6}-[0-9a-f]{8}-\d{8}\.json")
+
+
+class SupersededError(NasflowError):
+    pass
+
+
+class Entry(BaseModel):
+    events: list[Event]
+    strategies: str | None  # the key of their state after this step
+    parts: list[str] = []  # the names of that state's parts
+
+
+class Snapshot(BaseModel):
+    epoch: str = ""
+    step: int = 0
+    owner: Owner | None = None
+    strategies: str | None = None
+    parts: list[str] = []
+    ledger: Ledger = Ledger()
+
+    @property
+    def part_keys(self) -> dict[str, str]:
+        return {name: _part_key(self.epoch, name) for name in self.parts}
+
+    @property
+    def state_keys(self) -> list[str]:
+        return [self.strategies, *self.part_keys.values()] if self.strategies else []
+
+    @property
+    def run(self) -> str:
+        """The epoch of the owner's first claim. A controller pod claims again each time that it starts."""
+        return (self.owner and self.owner.run) or self.epoch
+
+
+class Journal:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.head = _latest_snapshot(store)
+        self.snapshot_step = self.head.step
+        self.uncommitted: list[Event] = []
+        self.last_committed: list[Event] = []
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Read the steps that this epoch's owner has committed since."""
+        ahead = 1
+        while self.head.epoch:
+            steps = range(self.head.step + 1, self.head.step + 1 + ahead)
+            for key, content in together(self.store.get, [self._entry_key(step) for step in steps]).items():
+                if content is None or not (entry := self._whole_entry(key, content)):
+                    return
+                for event in entry.events:
+                    self.ledger.apply(event, self.next_attempt)
+                self.head.step += 1
+                self.head.strategies, self.head.parts = entry.strategies, entry.parts
+            ahead = min(2 * ahead, MOST_AHEAD)
+
+    def refresh(self) -> None:
+        """Catch up, with a later owner if there is one."""
+        if current_epoch(self.store) != self.head.epoch:
+            self.head = _latest_snapshot(self.store)
+            self.snapshot_step = self.head.step
+        self.catch_up()
+
+    def _entry_key(self, step: int) -> str:
+        return _entry_key(f"{self.head.epoch}-{step:08d}")
+
+    def _whole_entry(self, key: str, content: bytes) -> Entry | None:
+        try:
+            return parse_record(content, Entry, f"{self.store.location}/{key}")
+        except DamagedError:
+            # The state before a step is deleted after its commit. While it is there, the step may be taken again.
+            is_last = self.store.get(self._entry_key(self.head.step + 2)) is None
+            if is_last and set(self.head.state_keys) <= set(self.store.keys("strategies")):
+                return None
+            raise
+
+    def refuse_if_held_here(self, owner: Owner) -> None:
+        held = self.head.owner
+        if held and held.pid != owner.pid and not self.ledger.ending and held.is_alive():
+            raise InputError(f"{self.store.location} is being run by process {held.pid}; wait for it or stop it")
+
+    def claim(self, owner: Owner) -> Self:
+        """Take the search over under a new epoch, and open it again if it had ended."""
+        store = self.store
+        state: dict[str, bytes | None] = {}
+        for _ in range(READ_TRIES):
+            self.refresh()
+            self.refuse_if_held_here(owner)
+            if owner.run:
+                self.check_run(owner.run)
+            state |= together(store.get, [key for key in self.head.state_keys if not state.get(key)])
+            state = {key: state[key] for key in self.head.state_keys}
+            if all(state.values()):
+                break
+        else:
+            raise StoreError(f"{store.location}/{next(key for key in state if not state[key])} is missing")
+        head = self.head
+        # The random part keeps two runs that claim at the same instant apart.
+        head.epoch = f"{int(head.epoch[:6] or 0) + 1:06d}-{uuid4().hex[:8]}"
+        head.owner, head.ledger.ending = owner.model_copy(update={"claimed": owner.pid and time.time()}), None
+        # A copy, since the earlier owner may yet delete its own.
+        head.strategies = head.strategies and _state_key(f"{head.epoch}-{head.step:08d}")
+        copies = dict(zip(head.state_keys, state.values(), strict=True))
+        together(lambda key: store.put(key, copies[key] or b""), copies)
+        self._write_snapshot()
+        together(store.delete, state)
+        return self
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.head.ledger
+
+    @property
+    def next_attempt(self) -> str:
+        """The name of the next entry, and of the attempts that it issues."""
+        return f"{self.head.epoch}-{self.head.step + 1:08d}"
+
+    def record(self, event: Event) -> None:
+        self.ledger.apply(event, self.next_attempt)
+        self.uncommitted.append(event)
+
+    def commit(self, state: StrategyState) -> None:
+        """The put of the entry is what makes the step happen."""
+        head = self.head
+        self.check_claim(head.epoch)
+        entry = Entry(events=self.uncommitted, strategies=_state_key(self.next_attempt), parts=list(state.parts))
+        self.store.put(_state_key(self.next_attempt), state.state)
+        for name in sorted(state.parts.keys() - head.parts):
+            self.store.put(_part_key(head.epoch, name), state.parts[name]())
+        write_record(self.store, _entry_key(self.next_attempt), entry)
+        earlier = head.state_keys
+        head.step, head.strategies, head.parts = head.step + 1, entry.strategies, entry.parts
+        self.last_committed, self.uncommitted = self.uncommitted, []
+        if head.step - self.snapshot_step >= snapshot_interval(len(self.ledger.trials)) or self.ledger.ending:
+            self._write_snapshot()
+        for key in sorted(set(earlier) - set(head.state_keys)):
+            self.store.delete(key)
+
+    def check_claim(self, epoch: str) -> None:
+        if current_epoch(self.store) != epoch:
+            raise _superseded(self.store)
+
+    def check_run(self, run: str) -> None:
+        if self.head.run != run:
+            raise _superseded(self.store)
+
+    def _write_snapshot(self) -> None:
+        key = f"snapshots/{self.head.epoch}-{self.head.step:08d}.json"
+        write_record(self.store, key, self.head)
+        self.snapshot_step = self.head.step
+        for older in _snapshot_keys(self.store):
+            if older < key:
+                self.store.delete(older)
+
+
+def snapshot_interval(trials: int) -> int:
+    return max(SNAPSHOT_EVERY, trials // TRIALS_PER_STEP)
+
+
+def read_entry(store: Store, attempt: str) -> Entry | None:
+    return read_record(store, _entry_key(attempt), Entry)
+
+
+def current_epoch(store: Store) -> str:
+    keys = _snapshot_keys(store)
+    return keys[-1].removeprefix("snapshots/").rpartition("-")[0] if keys else ""
+
+
+def _superseded(store: Store) -> SupersededError:
+    return SupersededError(f"{store.location} was cancelled, or another run has taken over, so this one stops")
+
+
+def _state_key(attempt: str) -> str:
+    return f"strategies/{attempt}.safetensors"
+
+
+def _part_key(epoch: str, name: str) -> str:
+    return f"strategies/{epoch}-{name}.safetensors"
+
+
+def _entry_key(attempt: str) -> str:
+    return f"journal/{attempt}.json"
+
+
+def _snapshot_keys(store: Store) -> list[str]:
+    return [key for key in store.keys("snapshots") if SNAPSHOT_KEY.fullmatch(key)]
+
+
+def _latest_snapshot(store: Store) -> Snapshot:
+    for _ in range(READ_TRIES):
+        if not (keys := _snapshot_keys(store)):
+            return Snapshot()
+        try:
+            if snapshot := read_record(store, keys[-1], Snapshot):
+                return snapshot
+        except DamagedError:
+            return _rebuilt(store, keys[-1].removeprefix("snapshots/").removesuffix(".json"))
+    raise StoreError(f"{store.location}/{keys[-1]} is listed but cannot be read")
+
+
+def _rebuilt(store: Store, name: str) -> Snapshot:
+    """A damaged snapshot, but for its owner, from the entries that led to it."""
+    epoch, _, step = name.rpartition("-")
+    attempts: list[str] = []  # from the last; a superseded owner's entry yields to its successor's
+    names = (key.removeprefix("journal/").removesuffix(".json") for key in reversed(store.keys("journal")))
+    for attempt in names:
+        if attempt <= name and attempt.endswith(f"-{int(step) - len(attempts):08d}"):
+            attempts.append(attempt)
+    if len(attempts) < int(step):
+        raise DamagedError(f"{store.location}/snapshots/{name}.json is damaged, and the journal is not whole")
+    snapshot = Snapshot(epoch=epoch, step=int(step), strategies=_state_key(name) if attempts else None)
+    for attempt in reversed(attempts):
+        entry = read_entry(store, attempt)
+        assert entry
+        for event in entry.events:
+            snapshot.ledger.apply(event, attempt)
+        snapshot.parts = entry.parts
+        if attempt != name:  # a later claim opened it again
+            snapshot.ledger.ending = None
+    return snapshot

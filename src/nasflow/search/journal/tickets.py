@@ -1,0 +1,80 @@
+"""A worker's side of the store: it reads one journal entry and writes only under its own trial and attempt."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from nasflow.errors import InputError, StoreError
+from nasflow.records.storage import read_intact_record, write_record
+from nasflow.records.trial import Result, Trial
+from nasflow.search.journal.journal import read_entry
+from nasflow.search.journal.ledger import Issued, Ledger
+from nasflow.search.weights import new_model_key
+from nasflow.store.base import Store
+
+
+class Ticket(NamedTuple):
+    """One attempt at one trial. Its text is all that an engine passes to a worker."""
+
+    id: int
+    attempt: str
+
+    def __str__(self) -> str:
+        return f"trial-{self.id}@{self.attempt}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Ticket":
+        if not (match := re.fullmatch(r"trial-([0-9]{1,9})@([0-9a-f-]+)", text)):
+            raise InputError(f"{text!r} is not a ticket from a controller step")
+        return cls(int(match[1]), match[2])
+
+    @property
+    def epoch(self) -> str:
+        return self.attempt.rpartition("-")[0]
+
+    @property
+    def folder(self) -> str:
+        return f"trials/{self.id:06d}/{self.attempt}"
+
+
+class Bundle(tuple[Ticket, ...]):
+    """The tickets that one pod trains side by side."""
+
+    def __str__(self) -> str:
+        return "+".join(map(str, self))
+
+    @classmethod
+    def parse(cls, text: str) -> "Bundle":
+        return cls(map(Ticket.parse, text.split("+")))
+
+
+def bundled(tickets: Iterable[Ticket], size: int, ledger: Ledger) -> list[Bundle]:
+    """A retry goes alone, in case it was a neighbour that took the pod's memory."""
+    firsts, bundles = [], []
+    for ticket in tickets:
+        if len(ledger.attempts[ticket.id]) == 1:
+            firsts.append(ticket)
+        else:
+            bundles.append(Bundle([ticket]))
+    return bundles + [Bundle(firsts[start : start + size]) for start in range(0, len(firsts), size)]
+
+
+def read_trial(store: Store, ticket: Ticket) -> Trial:
+    entry = read_entry(store, ticket.attempt)
+    for event in entry.events if entry else []:
+        if isinstance(event, Issued) and event.trial.id == ticket.id:
+            return event.trial
+    raise StoreError(f"{store.location} never issued {ticket}")
+
+
+def write_result(store: Store, ticket: Ticket, result: Result, weights: bytes | None = None) -> None:
+    if weights is not None:
+        key = new_model_key(*ticket)
+        store.put(key, weights)
+        result = result.model_copy(update={"model": key})
+    write_record(store, f"{ticket.folder}/result.json", result)
+
+
+def read_result(store: Store, ticket: Ticket) -> Result | None:
+    """The one gate for results: one that is cut short or has no finite score is as good as absent."""
+    return read_intact_record(store, f"{ticket.folder}/result.json", Result)

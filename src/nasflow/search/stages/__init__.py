@@ -1,0 +1,1 @@
+"""The stages that follow the children of the strategies."""

@@ -1,0 +1,43 @@
+"""The stage seam: which trials come next, what they start from, and whose weights are kept."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nasflow.records.trial import StageName, Trial
+from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.ledger import Ended
+from nasflow.search.manifest import Plan
+from nasflow.strategies.base import Proposal
+from nasflow.training.settings import Training
+
+
+class Order(NamedTuple):
+    """A trial for the controller to issue."""
+
+    stage: StageName
+    strategy: str
+    child: int
+    proposal: Proposal
+    training: Training
+    canonical: str | None = None  # for a network that is not in the space
+    start_weights: str | None = None
+    keeps_weights: bool = True
+
+
+class Stage(ABC):
+    """One step of what follows the strategies' children. A stage keeps no state: it reads the ledger."""
+
+    name: StageName  # the `stage` of its trials
+
+    @abstractmethod
+    def planned(self, plan: Plan) -> int:
+        """Return how many trials the stage runs for one winner."""
+
+    @abstractmethod
+    def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order | Ended]:
+        """Yield the trials that are still to be issued, or the search's failure. `genotype` is the leader so far."""
+
+    def awaits(self, trial: Trial) -> bool:
+        """Say whether the next stage must wait for the result of an unfinished trial."""
+        return True

@@ -1,0 +1,37 @@
+"""Training the best networks again, so that luck does not choose the winner."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from nasflow.records.trial import RETRAIN, Trial
+from nasflow.search.journal.journal import Journal
+from nasflow.search.manifest import Plan
+from nasflow.search.ranking import ranked_architectures
+from nasflow.search.stages.base import Order, Stage
+from nasflow.strategies.base import Proposal
+
+FIRST_REPEAT = 1_000_000  # a repeat number that no strategy reaches
+
+
+class Retraining(Stage):
+    """Trains each of the `retrain.top` best networks `retrain.times` more times."""
+
+    name = "search"
+
+    def planned(self, plan: Plan) -> int:
+        settings = plan.spec.retrain
+        return settings.top * settings.times if settings and plan.strategies else 0
+
+    def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:
+        if not (settings := plan.spec.retrain):
+            return
+        issued = Counter(trial.canonical for trial in journal.ledger.trials if trial.strategy == RETRAIN)
+        ranked = ranked_architectures(journal.ledger, plan.metric, [each.label for each in plan.strategies])
+        for trial, _ in ranked[: settings.top]:
+            for time in range(issued[trial.canonical], settings.times):
+                proposal = Proposal(trial.genotype, repeat=FIRST_REPEAT + time)
+                yield Order(self.name, RETRAIN, issued.total(), proposal, plan.training(trial))
+                issued[trial.canonical] += 1
+
+    def awaits(self, trial: Trial) -> bool:
+        return trial.stage == self.name

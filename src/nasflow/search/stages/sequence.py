@@ -1,0 +1,51 @@
+"""The order of the stages that follow the strategies' children."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from nasflow.records.trial import StageName, cause_of
+from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.ledger import Ended, Ledger
+from nasflow.search.manifest import Plan
+from nasflow.search.ranking import best_architecture
+from nasflow.search.stages.base import Order, Stage
+from nasflow.search.stages.final import BaselineTraining, FinalTraining, final_trials
+from nasflow.search.stages.grid import Grid
+from nasflow.search.stages.retraining import Retraining
+
+STAGES: list[Stage] = [Retraining(), Grid(), FinalTraining(), BaselineTraining()]
+
+
+def next_orders(plan: Plan, journal: Journal) -> Iterator[Order | Ended]:
+    """Yield the trials that can start now, or the search's end. Each must be recorded before the next is taken.
+
+    A larger budget may bring a new leader later, which then passes through the stages too.
+    """
+    ledger = journal.ledger
+    for stage in STAGES:
+        leader = best_architecture(ledger, plan.metric)
+        if (genotype := leader.trial.genotype if leader else plan.genotype) is None:
+            yield every_child_failed(ledger, has_budget=False)
+            return
+        yield from stage.orders(plan, journal, genotype)
+        if ledger.ending or any(stage.awaits(ledger.trials[id]) for id in ledger.untold):
+            return
+    assert genotype is not None
+    yield Ended(winners=[final_trials(plan, ledger, genotype)[-1].id])
+
+
+def planned_by_stage(plan: Plan) -> dict[StageName, int]:
+    """Count the trials that the spec calls for, the strategies' children included."""
+    counts: dict[StageName, int] = {"search": plan.spec.budget.children * len(plan.strategies)}
+    for stage in STAGES:
+        counts[stage.name] = counts.get(stage.name, 0) + stage.planned(plan)
+    return counts
+
+
+def every_child_failed(ledger: Ledger, has_budget: bool) -> Ended:
+    causes = [result.error or "" for result in ledger.results.values()]
+    ((commonest, _),) = Counter(map(cause_of, causes)).most_common(1)
+    cause = next(each for each in causes if cause_of(each) == commonest)
+    again = "run the same command to go on" if has_budget else "raise budget.children"
+    cure = f"mend the spec under a new name, or mend the machine and {again}"
+    return Ended(error=f"every child failed, most often with: {cause}; {cure}")

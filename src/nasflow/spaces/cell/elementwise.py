@@ -1,0 +1,69 @@
+"""A cell's equations on arrays, and their derivatives."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nasflow.spaces.cell.equations import PREVIOUS_CELL, Cell
+
+ON_TENSORS: dict[str, Callable[..., Any]] = {
+    "add": torch.add,
+    "mul": torch.mul,
+    "max": torch.maximum,
+    "tanh": torch.tanh,
+    "sigmoid": torch.sigmoid,
+    "relu": torch.relu,
+    "sin": torch.sin,
+}
+# On the CPU NumPy takes a third of the time: its calls cost less, and so does its tanh.
+ON_ARRAYS: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "mul": np.multiply,
+    "max": np.maximum,
+    "tanh": np.tanh,
+    "sigmoid": lambda a: 1 / (np.exp(-a) + 1),
+    "relu": lambda a: np.maximum(a, 0),
+    "sin": np.sin,
+}
+# From the slope at an operation's output, that output and its inputs, to the slope at each input.
+SLOPES: dict[str, Callable[..., list[Tensor]]] = {
+    "add": lambda slope, out, a, b: [slope, slope],
+    "mul": lambda slope, out, a, b: [slope * b, slope * a],
+    "max": lambda slope, out, a, b: [first := (a - b).sign_().add_(1).mul_(slope).div_(2), slope - first],
+    "tanh": lambda slope, out, a: [torch.ops.aten.tanh_backward(slope, out)],
+    "sigmoid": lambda slope, out, a: [torch.ops.aten.sigmoid_backward(slope, out)],
+    "relu": lambda slope, out, a: [torch.ops.aten.threshold_backward(slope, out, 0)],
+    "sin": lambda slope, out, a: [a.cos().mul_(slope)],
+}
+
+
+def solve(cell: Cell, from_input: Tensor, from_hidden: Tensor, memory: Tensor, wanted: list[str]) -> list[Tensor]:
+    """The wanted values, given the previous c and the leaves' two products, which have the leaf as first dimension."""
+    on_cpu = memory.is_cpu
+    inputs, hiddens, previous = (
+        each.detach().numpy() if on_cpu else each for each in (from_input, from_hidden, memory)
+    )
+    values, operations = {PREVIOUS_CELL: previous}, ON_ARRAYS if on_cpu else ON_TENSORS
+    for leaf in range(cell.leaves):
+        values[f"W{leaf}"], values[f"U{leaf}"] = inputs[leaf], hiddens[leaf]
+    with np.errstate(all="ignore"):  # an explosion shows in the loss
+        for name, op, operands in cell.equations:
+            values[name] = operations[op](*[values[each] for each in operands])
+    return [torch.as_tensor(values[name]) for name in wanted]
+
+
+def slopes(cell: Cell, from_input: Tensor, from_hidden: Tensor, memory: Tensor) -> list[dict[str, Tensor]]:
+    """For h and for c, its derivative by each of the products and the previous c that it depends on."""
+    names = list({name for equation in cell.equations for name in (equation.name, *equation.inputs)})
+    values = dict(zip(names, solve(cell, from_input, from_hidden, memory, names), strict=True))
+    both = [{output: torch.ones_like(memory)} for output in (cell.hidden, cell.memory)]
+    for name, op, operands in reversed(cell.equations):
+        for found in both:
+            if name in found:
+                parts = SLOPES[op](found.pop(name), values[name], *[values[each] for each in operands])
+                for each, part in zip(operands, parts, strict=True):
+                    found[each] = found[each] + part if each in found else part
+    return both

@@ -1,0 +1,50 @@
+"""The two-layer language model around a recurrent cell."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nasflow.spaces.cell.equations import LAYERS, LanguageBlueprint
+from nasflow.spaces.cell.recurrent import RecurrentLayer
+from nasflow.tasks.text.modelling import LanguageNetwork
+from nasflow.tasks.text.settings import TextTraining
+
+INIT_GAIN = 1.5
+
+
+class LanguageModel(LanguageNetwork):
+    def __init__(self, blueprint: LanguageBlueprint, settings: TextTraining) -> None:
+        super().__init__()
+        self.settings, self.units = settings, blueprint.units
+        self.embedding = nn.Parameter(torch.empty(blueprint.vocabulary, self.units))
+        self.layers = nn.ModuleList(RecurrentLayer(blueprint.cell, self.units, self.units) for _ in range(LAYERS))
+        self.decoder = None if blueprint.tied else nn.Parameter(torch.empty_like(self.embedding))
+        self.bias = nn.Parameter(torch.empty(blueprint.vocabulary))
+        bound = settings.init_range or INIT_GAIN / self.units**0.5
+        for weights in self.parameters():
+            nn.init.uniform_(weights, -bound, bound)
+
+    def zero_state(self, streams: int) -> Tensor:
+        """(layer, h or c, stream, unit)"""
+        return self.embedding.new_zeros(LAYERS, 2, streams, self.units)
+
+    def forward(self, tokens: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits for the token after each of (step, stream), and the next state, which passes no gradient."""
+        settings, per_stream = self.settings, state.shape[2:]
+        values = functional.embedding(tokens, self.embedding)
+        if (words := self._mask((len(self.embedding), 1), settings.embedding_dropout)) is not None:
+            values = values * words[tokens]
+        states = []
+        for layer, own in zip(self.layers, state, strict=True):
+            values, own = layer(self._dropped(values), own, self._mask(per_stream, settings.recurrent_dropout))
+            states.append(own)
+        decoder = self.embedding if self.decoder is None else self.decoder
+        return functional.linear(self._dropped(values), decoder, self.bias), torch.stack(states)
+
+    def _dropped(self, values: Tensor) -> Tensor:
+        mask = self._mask(values.shape[1:], self.settings.layer_dropout)
+        return values if mask is None else values * mask
+
+    def _mask(self, shape: tuple[int, ...], rate: float) -> Tensor | None:
+        """Variational: one mask serves every step of a sequence."""
+        return functional.dropout(self.embedding.new_ones(shape), rate) if self.training and rate else None

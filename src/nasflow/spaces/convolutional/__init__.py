@@ -1,0 +1,1 @@
+"""What the convolutional spaces share: the blueprint, its torch module, and canonical graphs."""

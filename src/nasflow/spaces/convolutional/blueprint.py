@@ -1,0 +1,123 @@
+"""A convolutional network as a list of layers. Its size, its drawing and its torch module all come from this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil, log2, prod
+from typing import Literal
+
+from nasflow.data.shapes import Dimensions, Shape
+
+Merge = Literal["sum", "concat"]
+IMAGE = 0  # the index of the layer that stands for the input
+LARGEST_UNREDUCED_SIDE = 64
+REDUCED_SIDE = 32
+STEM_WIDTHS = (16, 32)  # of the first convolution, and of any others
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    op: Literal["image", "conv", "contrast", "pool", "average", "dense", "classifier"]
+    inputs: tuple[int, ...]
+    reads: Shape  # after the inputs are merged
+    writes: Shape
+    merge: Merge = "sum"
+    kernel: tuple[int, int] = (1, 1)
+    stride: tuple[int, int] = (1, 1)
+    dropout: float = 0.0
+    padded: bool = True
+    batch_norm: bool = False
+
+    @property
+    def weights(self) -> int:
+        """Without biases and batch norm."""
+        if self.op == "conv":
+            return self.reads.channels * self.writes.channels * prod(self.kernel)
+        return prod(self.reads) * self.writes.channels if self.op in ("dense", "classifier") else 0
+
+    @property
+    def params(self) -> int:
+        per_channel = 2 if self.batch_norm else self.op in ("conv", "dense", "classifier")  # else a bias
+        return self.weights + per_channel * self.writes.channels
+
+
+class Blueprint:
+    """Each building method adds a layer and returns its index."""
+
+    def __init__(self, data: Dimensions) -> None:
+        assert data.image
+        self.layers = [Layer("image", "image", (), data.image, data.image)]
+
+    def conv(
+        self,
+        name: str,
+        inputs: Sequence[int],
+        filters: int,
+        kernel: tuple[int, int],
+        stride: tuple[int, int] = (1, 1),
+        merge: Merge = "sum",
+        *,
+        padded: bool = True,
+        batch_norm: bool = True,
+    ) -> int:
+        """Convolution, batch norm, ReLU. A map that is smaller than the kernel is always padded."""
+        reads = self._merged(inputs, merge)
+        padded = padded or reads.height < kernel[0] or reads.width < kernel[1]
+        height, width = reads[1:] if padded else (reads.height - kernel[0] + 1, reads.width - kernel[1] + 1)
+        writes = Shape(filters, ceil(height / stride[0]), ceil(width / stride[1]))
+        return self._add(
+            Layer(name, "conv", tuple(inputs), reads, writes, merge, kernel, stride, 0.0, padded, batch_norm)
+        )
+
+    def downsample(self, halvings: int | None) -> int:
+        """Strided convolutions of the image. By default a large one shrinks to about the size that the spaces suit."""
+        last, side = IMAGE, max(self.layers[IMAGE].writes[1:])
+        if halvings is None:
+            halvings = round(log2(side / REDUCED_SIDE)) if side > LARGEST_UNREDUCED_SIDE else 0
+        for number in range(halvings):
+            last = self.conv(f"down{number + 1}", [last], STEM_WIDTHS[number > 0], (3, 3), (2, 2))
+        return last
+
+    def contrast(self, name: str, source: int) -> int:
+        shape = self.layers[source].writes
+        return self._add(Layer(name, "contrast", (source,), shape, shape))
+
+    def pool(self, name: str, source: int, size: int) -> int:
+        reads = self.layers[source].writes
+        writes = Shape(reads.channels, ceil(reads.height / 2), ceil(reads.width / 2))
+        return self._add(Layer(name, "pool", (source,), reads, writes, kernel=(size, size), stride=(2, 2)))
+
+    def average(self, inputs: Sequence[int]) -> int:
+        reads = self._merged(inputs, "concat")
+        return self._add(Layer("average", "average", tuple(inputs), reads, Shape(reads.channels, 1, 1), "concat"))
+
+    def dense(self, name: str, source: int, units: int, dropout: float) -> int:
+        reads = self.layers[source].writes
+        return self._add(Layer(name, "dense", (source,), reads, Shape(units, 1, 1), dropout=dropout))
+
+    def classifier(self, source: int, classes: int) -> int:
+        return self._add(Layer("classifier", "classifier", (source,), self.layers[source].writes, Shape(classes, 1, 1)))
+
+    def size(self) -> dict[str, int]:
+        convolutions = [layer for layer in self.layers if layer.op == "conv"]
+        return {
+            "params": sum(layer.params for layer in self.layers),
+            "convolutions": len(convolutions),
+            "conv_weights": sum(layer.weights for layer in convolutions),
+            "multiply_adds": sum(layer.weights * layer.writes.height * layer.writes.width for layer in self.layers),
+        }
+
+    def _merged(self, inputs: Sequence[int], merge: Merge) -> Shape:
+        channels, heights, widths = zip(*(self.layers[index].writes for index in inputs), strict=True)
+        return Shape(sum(channels) if merge == "concat" else channels[0], max(heights), max(widths))
+
+    def _add(self, layer: Layer) -> int:
+        self.layers.append(layer)
+        return len(self.layers) - 1
+
+
+def odd_kernel(size: int) -> int:
+    """A validator: only an odd kernel can be padded evenly."""
+    if size % 2 == 0 or not 1 <= size <= 31:
+        raise ValueError(f"a filter size must be odd and from 1 to 31, not {size}")
+    return size

@@ -1,0 +1,83 @@
+"""The torch module of a blueprint."""
+
+from functools import reduce
+from math import prod
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nasflow.spaces.convolutional.blueprint import IMAGE, Blueprint, Layer, Merge
+
+IDENTITY_NOISE = 0.25
+CONTRAST_WINDOW = 5
+
+
+class ConvNet(nn.Module):
+    def __init__(self, blueprint: Blueprint, bn_epsilon: float = 1e-5) -> None:
+        super().__init__()
+        self.wiring = [(layer.inputs, layer.merge) for layer in blueprint.layers[1:]]
+        self.layers = nn.ModuleList(_module(layer, bn_epsilon) for layer in blueprint.layers[1:])
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps = [images]
+        for layer, (inputs, how) in zip(self.layers, self.wiring, strict=True):
+            maps.append(layer(merge([maps[index] for index in inputs], how)))
+        return maps[-1]
+
+
+class ContrastNorm(nn.Module):
+    """Subtracts the local mean, and divides by the local deviation where that is above the image's mean one."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        centred = maps - self._local_mean(maps)
+        deviation = (self._local_mean(centred.square()) + 1e-4).sqrt()
+        return centred / torch.maximum(deviation, deviation.mean((2, 3), keepdim=True))
+
+    def _local_mean(self, maps: Tensor) -> Tensor:
+        across_channels = maps.mean(1, keepdim=True)
+        return functional.avg_pool2d(across_channels, CONTRAST_WINDOW, 1, CONTRAST_WINDOW // 2, count_include_pad=False)
+
+
+def merge(maps: list[Tensor], how: Merge) -> Tensor:
+    if how == "sum" or len(maps) == 1:
+        return reduce(torch.add, maps)
+    height, width = max(m.shape[2] for m in maps), max(m.shape[3] for m in maps)
+    return torch.cat([_zero_padded(m, height, width) for m in maps], dim=1)
+
+
+def _zero_padded(maps: Tensor, height: int, width: int) -> Tensor:
+    rows, columns = height - maps.shape[2], width - maps.shape[3]
+    if not rows and not columns:
+        return maps
+    return functional.pad(maps, (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2))
+
+
+def _module(layer: Layer, bn_epsilon: float) -> nn.Module:
+    outputs = layer.writes.channels
+    if layer.op == "conv":
+        padding = (layer.kernel[0] // 2, layer.kernel[1] // 2) if layer.padded else 0
+        conv = nn.Conv2d(layer.reads.channels, outputs, layer.kernel, layer.stride, padding, bias=not layer.batch_norm)
+        if IMAGE not in layer.inputs and layer.reads.channels <= outputs:
+            _start_near_identity(conv)
+        norm = nn.BatchNorm2d(outputs, bn_epsilon) if layer.batch_norm else nn.Identity()
+        return nn.Sequential(conv, norm, nn.ReLU(inplace=True))
+    if layer.op == "contrast":
+        return ContrastNorm()
+    if layer.op == "pool":
+        size = layer.kernel[0]
+        return nn.MaxPool2d(size, layer.stride, padding=(size - 1) // 2, ceil_mode=size % 2 == 0)
+    if layer.op == "average":
+        return nn.AdaptiveAvgPool2d(1)
+    linear = nn.Sequential(nn.Flatten(), nn.Linear(prod(layer.reads), outputs))
+    if layer.op == "dense":
+        linear.extend([nn.ReLU(inplace=True), nn.Dropout(layer.dropout)])
+    return linear
+
+
+@torch.no_grad()
+def _start_near_identity(conv: nn.Conv2d) -> None:
+    """Otherwise a deep child barely learns in a short trial, and the search rewards shallowness."""
+    passing = conv.weight[: conv.in_channels]
+    # Some noise stays, or parallel nodes with the same inputs would be twins for ever.
+    passing.mul_(IDENTITY_NOISE).add_(nn.init.dirac_(torch.empty_like(passing)))

@@ -1,0 +1,117 @@
+"""Zoph and Le's convolutional space (2017): each layer's filters, and the earlier layers that feed it."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from nasflow.data.shapes import Dimensions
+from nasflow.spaces.convolutional.blueprint import Blueprint, odd_kernel
+from nasflow.spaces.convolutional.graphs import canonical_order, renumbered
+from nasflow.spaces.convolutional.space import ConvolutionalSpace
+from nasflow.spaces.decisions import Decision
+from nasflow.spaces.macro.genotype import MAX_DEPTH, MAX_FILTERS, MAX_STRIDE, Convolution, Network, parse
+
+SWITCH_OF = {"batch_norm": "nobn", "contrast_norm": "lcn", "pooling": "pool"}
+
+
+class MacroSpace(ConvolutionalSpace):
+    kind: Literal["macro"] = "macro"
+    depth: int = Field(6, ge=1, le=MAX_DEPTH)
+    grow_by: int = Field(2, ge=0)
+    grow_every: int = Field(1600, ge=1)
+    max_depth: int = Field(20, ge=1, le=MAX_DEPTH)
+    filter_sizes: list[Annotated[int, AfterValidator(odd_kernel)]] = Field([1, 3, 5, 7], min_length=1)
+    filters: list[Annotated[int, Field(ge=1, le=MAX_FILTERS)]] = Field([24, 36, 48, 64], min_length=1)
+    strides: list[Annotated[int, Field(ge=1, le=MAX_STRIDE)]] = Field([1], min_length=1)
+    rates: list[Annotated[float, Field(ge=1e-12, le=1e6)]] = Field([])
+    predict: list[Literal["batch_norm", "contrast_norm", "pooling"]] = Field([])
+    block: int = Field(1, ge=1, le=8)
+    pool_at: list[Annotated[int, Field(ge=1)]] = Field([])
+    added_filters: int = Field(0, ge=0, le=MAX_FILTERS)
+
+    def decisions(self, child: int) -> list[Decision]:
+        grown = self.depth + self.grow_by * (child // self.grow_every)
+        decisions = [Decision("rate", len(self.rates), 0)] if self.rates else []
+        for layer in range(max(self.depth, min(grown, self.max_depth))):
+            name = f"layer{layer + 1}"
+            decisions += [Decision(f"{name}.{key}", len(options), layer) for key, options in self._choices().items()]
+            decisions += [Decision(f"{name}.from{source + 1}", 2, layer, source) for source in range(layer)]
+        return decisions
+
+    def decode(self, values: Sequence[int]) -> str:
+        choices, remaining = self._choices(), list(reversed(values))
+        network = Network([], [], self.rates[remaining.pop()] if self.rates else None)
+        while remaining:
+            chosen = {key: options[remaining.pop()] for key, options in choices.items()}
+            network.inputs.append(tuple(source for source in range(len(network.layers)) if remaining.pop()))
+            network.layers.append(Convolution(**chosen))
+        return str(network)
+
+    def spelled(self, genotype: str) -> str:
+        return str(parse(genotype))
+
+    def canonical(self, genotype: str) -> str:
+        layers, inputs, rate = parse(genotype)
+        # Pooling at fixed layers makes a layer's number part of the network.
+        order = range(len(layers)) if self.pool_at else canonical_order(inputs, layers)
+        return str(Network([layers[index] for index in order], renumbered(inputs, order), rate))
+
+    def training_of(self, genotype: str) -> dict[str, Any]:
+        return {"lr": parse(genotype).rate} if "@" in genotype else {}
+
+    def blueprint(self, genotype: str, data: Dimensions) -> Blueprint:
+        layers, inputs, _ = parse(genotype)
+        network = Blueprint(data)
+        maps = _Maps(network, network.downsample(self.downsample))
+        blocks: list[list[int]] = []
+        for layer, sources in zip(layers, inputs, strict=True):
+            blocks.append(self._add_block(maps, layer, [each for source in sources for each in blocks[source]], blocks))
+        consumed = {source for sources in inputs for source in sources}
+        loose = [each for index, block in enumerate(blocks) if index not in consumed for each in block]
+        network.classifier(network.average(maps.current(loose)), data.outputs)
+        return network
+
+    def _add_block(self, maps: "_Maps", layer: Convolution, reads: list[int], earlier: list[list[int]]) -> list[int]:
+        """Each of its convolutions reads the block's inputs and those before it, and all of them are its output."""
+        network = maps.network
+        block: list[int] = []
+        kernel, stride = (layer.height, layer.width), (layer.stride_height, layer.stride_width)
+        filters = layer.filters + self.added_filters
+        for number in range(len(earlier) * self.block + 1, (len(earlier) + 1) * self.block + 1):
+            sources = maps.current([*(reads or [maps.image]), *block])
+            last = network.conv(str(number), sources, filters, kernel, stride, "concat", batch_norm=not layer.nobn)
+            if layer.lcn:
+                last = network.contrast(f"{number}.lcn", last)
+            if layer.pool:
+                last = network.pool(f"{number}.pool", last, 2)
+            block.append(maps.add(last))
+            maps.poolings += number in self.pool_at
+        return block
+
+    def _choices(self) -> dict[str, list[int]]:
+        choices = {"height": self.filter_sizes, "width": self.filter_sizes, "filters": self.filters}
+        if self.strides != [1]:
+            choices |= {"stride_height": self.strides, "stride_width": self.strides}
+        return choices | {switch: [0, 1] for name, switch in SWITCH_OF.items() if name in self.predict}
+
+
+class _Maps:
+    """Whatever is read across a fixed pooling is pooled, or zero padding would bring the old size back."""
+
+    def __init__(self, network: Blueprint, image: int) -> None:
+        self.network, self.image = network, image
+        self.poolings = 0
+        self.latest = {image: (image, 0)}  # each map's most pooled copy, and the poolings that it is past
+
+    def add(self, layer: int) -> int:
+        self.latest[layer] = (layer, self.poolings)
+        return layer
+
+    def current(self, maps: list[int]) -> list[int]:
+        for each in maps:
+            copy, passed = self.latest[each]
+            for _ in range(passed, self.poolings):
+                copy = self.network.pool(f"{self.network.layers[copy].name}.pool", copy, 2)
+            self.latest[each] = (copy, self.poolings)
+        return [self.latest[each][0] for each in maps]

@@ -1,0 +1,40 @@
+"""The parts of a spec that say how much a search may spend, and on what."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from nasflow.common.settings import Count, Settings
+
+MAX_CHILDREN = 1_000_000
+
+
+class Budget(Settings):
+    children: int = Field(24, ge=1, le=MAX_CHILDREN)
+    hours: float | None = Field(None, gt=0)
+    parallel: int = Field(2, ge=1, le=10_000)
+    mode: Literal["rounds", "async"] = "rounds"
+    per_pod: int = Field(1, ge=1, le=64)
+    checkpoint_seconds: float = Field(60, gt=0)
+    hang_seconds: float = Field(300, ge=1)
+
+    @model_validator(mode="after")
+    def _hours_alone(self) -> Self:
+        if self.hours and "children" not in self.model_fields_set:
+            vars(self)["children"] = MAX_CHILDREN
+        return self
+
+
+class Limits(Settings):
+    params: Count | None = None
+    multiply_adds: Count | None = None
+
+
+class EarlyStopping(Settings):
+    first_epoch: int = Field(1, ge=1)
+    factor: int = Field(3, ge=2, le=100)
+
+
+class Retrain(Settings):
+    top: int = Field(3, ge=2, le=100)
+    times: int = Field(2, ge=1, le=100)

@@ -1,0 +1,165 @@
+"""Reading a spec from YAML, a preset and --set, with errors that say what to change."""
+
+import os
+import re
+import reprlib
+from collections.abc import Sequence
+from contextlib import suppress
+from difflib import get_close_matches
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from nasflow.common.settings import not_a_mapping
+from nasflow.data.builtin import NAMES
+from nasflow.data.files import decode
+from nasflow.errors import InputError
+from nasflow.spec.model import Spec, expand_bare_kinds
+
+MAX_SPEC_BYTES = 100_000
+DATA_SUFFIX = re.compile(r"(\.(txt|text|md|csv|tsv|npz|zip|tar|tgz|tbz2?|txz|gz|bz2|xz))+$", re.IGNORECASE)
+PRESETS = {
+    entry.name.removesuffix(".yaml"): entry
+    for entry in files("nasflow.spec").joinpath("presets").iterdir()
+    if entry.name.endswith(".yaml")
+}
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text for the spec's own types to convert, so `1e-4` is a rate and `007` is a name."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(":null")]
+        for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else []:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def load_spec(name_or_path: str, assignments: Sequence[str] = ()) -> Spec:
+    path = Path(name_or_path)
+    if name_or_path in PRESETS and not path.is_file():
+        return parse_spec(PRESETS[name_or_path].read_bytes(), assignments)
+    if _is_data(name_or_path):
+        folder = Path(name_or_path.rstrip("/")) if "://" in name_or_path else Path(os.path.abspath(name_or_path))  # noqa: PTH100
+        name = DATA_SUFFIX.sub("", folder.name)[:50].strip(". ") or "search"
+        return _assigned({"name": name, "data": {"source": name_or_path}}, assignments)
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_SPEC_BYTES + 1)
+    except OSError as error:
+        nearest = get_close_matches(name_or_path.lower(), PRESETS, n=1, cutoff=0.8)
+        raise InputError(
+            f"cannot read the spec {name_or_path!r}: {error.strerror}; "
+            + (
+                f"did you mean the preset {nearest[0]!r}?"
+                if nearest
+                else "give a YAML file, your data, or one of `nasflow presets`"
+            )
+        ) from None
+    text = decode(text, path).encode() if len(text) <= MAX_SPEC_BYTES else text
+    return _with_source_beside(parse_spec(text, assignments), path.parent)
+
+
+def parse_spec(text: bytes, assignments: Sequence[str] = ()) -> Spec:
+    if len(text) > MAX_SPEC_BYTES:
+        raise InputError(f"the spec is longer than the limit of {MAX_SPEC_BYTES:,} bytes; is it the right file?")
+    document = parse_yaml(text, "the spec")
+    if not isinstance(document, dict):
+        raise InputError("the spec must be a YAML mapping, such as {name: demo, data: {source: digits}}")
+    # A heading whose lines are all commented out is as good as absent.
+    return _assigned({key: value for key, value in document.items() if value is not None}, assignments)
+
+
+def _is_data(argument: str) -> bool:
+    if "://" in argument or os.path.isdir(argument) or (argument in NAMES and not os.path.exists(argument)):  # noqa: PTH110, PTH112
+        return True
+    if not DATA_SUFFIX.search(argument):
+        return False
+    with suppress(OSError), Path(argument).open("rb") as file:  # Notepad adds .txt to a spec's name
+        start = file.read(MAX_SPEC_BYTES).replace(b"\0", b"")
+        return not (argument.lower().endswith(".txt") and re.search(rb"\bdata\W?:\s+(.*\s+)??\W?source\W?:", start))
+    return True
+
+
+def _assigned(document: dict[str, Any], assignments: Sequence[str]) -> Spec:
+    for assignment in assignments:
+        _assign(document, assignment)
+    if document.get("space") == {}:  # the data then chooses the kind
+        del document["space"]
+    return validate_spec(document)
+
+
+def validate_spec(document: dict[str, Any]) -> Spec:
+    try:
+        return Spec.model_validate(document)
+    except ValidationError as error:
+        raise InputError(f"bad spec: {_explain(error.errors()[0])}") from None
+
+
+def parse_yaml(text: bytes, what: str, loader: type[yaml.SafeLoader] = _Loader) -> Any:
+    try:
+        return yaml.load(text, loader)
+    except yaml.MarkedYAMLError as error:
+        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{what} is not valid YAML: {error.problem}{line}") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{what} is not plain text at byte {error.position}; save it as UTF-8") from None
+    except (RecursionError, ValueError, LookupError, AttributeError):  # the last three: a value unfit for its !!tag
+        raise InputError(f"{what} is not plain YAML: it is nested too deeply, or has a wrong !!tag") from None
+
+
+def _assign(document: dict[str, Any], assignment: str) -> None:
+    path, equals, text = assignment.partition("=")
+    keys = path.strip().split(".")
+    if not equals or not all(keys):
+        raise InputError(f"--set {assignment!r} should look like --set budget.children=8")
+    if keys[0] == "strategies" and len(keys) > 1:  # as the spec will read them, so that their keys can be reached
+        default = [strategy.kind for strategy in Spec.model_fields["strategies"].default]
+        document["strategies"] = expand_bare_kinds(document.get("strategies", default))
+    holder: Any = document
+    for depth, key in enumerate(keys):
+        slot: Any = key
+        if isinstance(holder, list):
+            if key not in map(str, range(len(holder))):
+                raise InputError(f"--set {path}: {'.'.join(keys[:depth])} is a list, numbered 0 to {len(holder) - 1}")
+            slot = int(key)
+        elif not isinstance(holder, dict):
+            raise InputError(f"--set {path}: {'.'.join(keys[:depth])} is a single value and has no {key!r}")
+        if depth == len(keys) - 1:
+            holder[slot] = parse_yaml(os.fsencode(text), f"the value of --set {path}")
+        else:
+            holder = holder[slot] if isinstance(holder, list) else holder.setdefault(slot, {})
+
+
+def _explain(error: ErrorDetails) -> str:
+    path, context = error["loc"], error.get("ctx", {})
+    match error["type"]:
+        case "value_error":
+            problem = str(context["error"])
+        case "missing":
+            problem = "this key is required"
+        case "model_type" | "model_attributes_type" | "dict_type":
+            problem = not_a_mapping(error["input"])
+        case _:
+            problem = f"{error['msg'][0].lower()}{error['msg'][1:]} (got {reprlib.repr(error['input'])})"
+    return f"{'.'.join(map(str, path))}: {problem}" if path else problem
+
+
+def _with_source_beside(spec: Spec, folder: Path) -> Spec:
+    """A relative data path is tried from the working directory first, then from the spec's folder."""
+    source = spec.data.source
+    if source in NAMES or os.path.exists(source) or not os.path.exists(folder / source):  # noqa: PTH110
+        return spec
+    return spec.model_copy(update={"data": spec.data.model_copy(update={"source": str(folder / source)})})

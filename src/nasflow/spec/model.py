@@ -1,0 +1,139 @@
+"""What the user asks for. docs/spec.md explains every key."""
+
+from math import prod
+from typing import Annotated, Any, Self
+from unicodedata import category
+
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
+
+from nasflow.common.settings import Settings
+from nasflow.data.settings import Data
+from nasflow.records.metric import MetricName
+from nasflow.spaces import SPACES
+from nasflow.spaces.base import SearchSpace
+from nasflow.spaces.genetic import GeneticSpace
+from nasflow.spec.budget import Budget, EarlyStopping, Limits, Retrain
+from nasflow.spec.training import EveryTrainingKey, training_value
+from nasflow.strategies import STRATEGIES
+from nasflow.strategies.base import StrategySettings
+from nasflow.strategies.surrogate.settings import SurrogateSettings
+from nasflow.tasks import TASKS
+from nasflow.training.settings import Training
+
+MAX_GRID_POINTS = 10_000
+MAX_NAME_BYTES = 200
+FINAL_EPOCHS_FACTOR = 4
+
+
+def expand_bare_kinds(strategies: Any) -> Any:
+    if not isinstance(strategies, list):
+        return strategies
+    return [{"kind": strategy} if isinstance(strategy, str) else strategy for strategy in strategies]
+
+
+class Spec(Settings):
+    name: str
+    data: Data
+    space: Annotated[SerializeAsAny[SearchSpace], BeforeValidator(SPACES.parse)] = GeneticSpace()
+    genotype: str | None = Field(None, min_length=1)
+    strategies: list[Annotated[SerializeAsAny[StrategySettings], BeforeValidator(STRATEGIES.parse)]] = Field(
+        [SurrogateSettings()], min_length=1
+    )
+    metric: MetricName | None = None
+    budget: Budget = Budget()
+    limits: Limits = Limits()
+    early_stopping: EarlyStopping | None = None
+    retrain: Retrain | None = None
+    training: dict[str, Any] = Field({})
+    grid: dict[str, list[Any]] = Field({})
+    final: dict[str, Any] = Field({})
+    baseline: bool = False
+    seed: int = Field(0, ge=0)
+
+    @property
+    def grid_points(self) -> int:
+        return prod(len(values) for values in self.grid.values())
+
+    @property
+    def child_training(self) -> Training:
+        """The `training` keys, with the defaults of the space's task."""
+        return self.space.task.training(self.training)
+
+    def with_defaults(self) -> Self:
+        """Fill in the training keys, so that a stored search keeps the defaults that it started with."""
+        return self.model_copy(update={"training": self.child_training.model_dump()})
+
+    def training_of(self, genotype: str) -> Training:
+        return self.child_training.changed(self.space.training_of(genotype))
+
+    def final_training(self, best: Training) -> Training:
+        """The best settings of the grid, on all the data and for longer, then whatever `final` says."""
+        epochs = self.final.get("epochs", FINAL_EPOCHS_FACTOR * best.epochs)
+        return best.stretched(epochs).changed({"limit": None} | self.final)
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if name in ("", ".", "..") or any(c in "/\\" or category(c) in ("Cc", "Cs") for c in name):
+            raise ValueError(f"{name[:60]!r} cannot be a folder's name; use printable characters and no slashes")
+        if len(name.encode()) > MAX_NAME_BYTES:
+            raise ValueError(f"use at most {MAX_NAME_BYTES} bytes")
+        return name
+
+    @field_validator("space", mode="before")
+    @classmethod
+    def _default_space_kind(cls, space: Any) -> Any:
+        """Without a `kind`, take the default space of the task that knows most of the keys."""
+        if not isinstance(space, dict) or "kind" in space:
+            return space
+        kinds = [task.default_space for task in TASKS]
+        return {"kind": max(kinds, key=lambda kind: len(SPACES[kind].model_fields.keys() & space))} | space
+
+    @field_validator("training", mode="before")
+    @classmethod
+    def _check_training(cls, training: Any, info: ValidationInfo) -> dict[str, Any]:
+        checked = EveryTrainingKey.model_validate(training, context=info.context).model_dump()
+        return {key: value for key, value in checked.items() if key in training}
+
+    @field_validator("early_stopping", "retrain", mode="before")
+    @classmethod
+    def _on_or_off(cls, given: Any) -> Any:
+        switches: dict[str, Any] = {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None}
+        return switches.get(str(given).lower(), given) if isinstance(given, str | bool) else given
+
+    _expand_bare_kinds = field_validator("strategies", mode="before")(expand_bare_kinds)
+
+    @field_validator("grid", mode="before")
+    @classmethod
+    def _check_grid(cls, grid: Any) -> Any:
+        if not isinstance(grid, dict):
+            return grid
+        axes = {key: values if isinstance(values, list) else [values] for key, values in grid.items()}
+        if not all(axes.values()):
+            raise ValueError("every key needs at least one value")
+        if (points := prod(map(len, axes.values()))) > MAX_GRID_POINTS:
+            raise ValueError(f"{points:,} combinations are more than the limit of {MAX_GRID_POINTS:,}")
+        return {key: list(dict.fromkeys(training_value(key, v) for v in values)) for key, values in axes.items()}
+
+    @field_validator("final")
+    @classmethod
+    def _check_final(cls, final: dict[str, Any]) -> dict[str, Any]:
+        if "limit" in final:
+            raise ValueError("the final training has no limit of its own; use data.limit")
+        return {key: training_value(key, value) for key, value in final.items()}
+
+    @model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        labels = ["grid", "final", "retrain", "baseline"]
+        for strategy in self.strategies:
+            if strategy.label in labels:
+                raise ValueError(f"strategies: the name {strategy.label!r} is taken; give each strategy its own `name`")
+            labels.append(strategy.label)
+        return self
+
+    @model_validator(mode="after")
+    def _check_optimisers(self) -> Self:
+        for part, keys in {"grid": self.grid, "final": self.final}.items():
+            if "optimiser" in keys and "lr" not in keys:
+                raise ValueError(f"{part} sets optimiser, so it must set lr too: one's rate does not suit another")
+        return self

@@ -1,0 +1,55 @@
+"""Waiting out an outage of the store, but not a wrong setting."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from nasflow.errors import InputError, NasflowError, StoreError
+
+log = logging.getLogger(__name__)
+
+VARIABLE = "NASFLOW_S3_PATIENCE"
+OUTAGE_SECONDS = 120
+FIRST_CONTACT_SECONDS = 2
+LONGEST_PAUSE = 5
+
+T = TypeVar("T")
+
+
+class NoAnswerError(StoreError):
+    """From no S3 server, at any rate."""
+
+
+class Backoff:
+    def __init__(self, settings: Mapping[str, str], is_known: bool) -> None:
+        """`is_known` says that another process has reached the store with these settings."""
+        given = settings.get(VARIABLE, "").strip() or str(OUTAGE_SECONDS)
+        if not given.isdecimal():
+            raise InputError(f"{VARIABLE} must be a whole number of seconds, not {given[:20]!r}")
+        self.seconds, self.has_answered = int(given), is_known
+        self.allowed: set[str] = set()
+
+    def retried(self, action: str, request: Callable[[], T]) -> T:
+        started, pause, has_warned = time.monotonic(), 0.1, False
+        while True:
+            try:
+                answer = request()
+            except NasflowError as error:
+                waited = time.monotonic() - started
+                # A server that is starting may deny for a moment what it allowed before.
+                if isinstance(error, InputError) and action not in self.allowed:
+                    raise
+                if not self.has_answered and waited > FIRST_CONTACT_SECONDS:
+                    raise (InputError if isinstance(error, NoAnswerError) else StoreError)(str(error)) from error
+                if self.has_answered and waited >= self.seconds:
+                    raise StoreError(f"after {waited:.0f} s of trying, {error}. Nothing stored is lost") from error
+                if waited > FIRST_CONTACT_SECONDS and not has_warned:
+                    log.warning("waiting up to %s s for the store: %s", self.seconds, error)
+                    has_warned = True
+                time.sleep(pause)
+                pause = min(2 * pause, LONGEST_PAUSE)
+            else:
+                self.has_answered = True
+                self.allowed.add(action)
+                return answer

@@ -1,0 +1,1 @@
+"""Zoph and Le's reinforcement-learning search."""

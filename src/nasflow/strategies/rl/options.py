@@ -1,0 +1,21 @@
+"""The spec's keys for `rl`."""
+
+from abc import ABC
+from typing import Literal
+
+from pydantic import Field
+
+from nasflow.strategies.base import StrategySettings
+
+
+class RlOptions(StrategySettings, ABC):
+    """The settings that REINFORCE reads. They are apart from `RlSettings`, which imports the strategy."""
+
+    kind: Literal["rl"] = "rl"
+    lr: float = Field(0.02, gt=0, le=10)
+    batch: int = Field(4, ge=1, le=1024)
+    replicas: int | None = Field(None, ge=1, le=10_000)  # the paper's K; by default as many as keep the workers busy
+    accumulate: int = Field(1, ge=1, le=10_000)
+    reward: Literal["rank", "score", "cubed"] = "rank"
+    baseline_decay: float = Field(0.8, ge=0, lt=1)
+    entropy: float = Field(0.05, ge=0, le=100)

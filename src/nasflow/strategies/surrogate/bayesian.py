@@ -1,0 +1,114 @@
+"""Bayesian optimisation: a Gaussian process on the ranks of the scores, and its upper confidence bound."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+from threadpoolctl import ThreadpoolController
+
+from nasflow.common.seeding import random_stream
+from nasflow.spaces.decisions import Space
+from nasflow.strategies.base import Proposal, State, Strategy
+from nasflow.strategies.history import FAILED, Floats, History, Values, completed, mutated
+from nasflow.strategies.surrogate.gaussian_process import Kernel, Posterior
+
+# These bound the time of a proposal, however long the search.
+MAX_MODELLED = 256
+MAX_FITTED = 128
+MAX_IN_FLIGHT = 128
+MAX_OFFERED = 100
+
+REFIT_GROWTH = 1.15  # the kernel is fitted again when the results have grown by this factor
+PARENTS = 5
+CANDIDATES = 128  # in each step of the climb
+CLIMBS = 3
+
+THREADS = ThreadpoolController()
+
+
+class BayesianSearch(Strategy):
+    may_run_out = True
+
+    def __init__(self, space: Space, seed: int, warmup: int, exploration: float) -> None:
+        self.warmup, self.exploration = warmup, exploration
+        self.space = space
+        self.seed = seed
+        self.history = History(space)
+        self.hyperparameters: Floats = np.zeros(0)
+        self.fitted_at = 0  # results
+
+    def ask(self, child: int) -> Proposal | None:
+        decisions, rng = self.space.decisions(child), random_stream(self.seed, child)
+        scores = self.history.scores
+        told = scores[~np.isnan(scores)]
+        informed = child >= self.warmup and len(told) and told.min() < told.max()
+        wanted = self._most_promising([decision.options for decision in decisions], rng) if informed else ()
+        # The matrices are small, and the other cores are busy training: more threads would only wait for each other.
+        with THREADS.limit(limits=1, user_api="blas"):
+            return self.history.propose(decisions, wanted, rng)
+
+    def tell(self, child: int, score: float | None) -> None:
+        self.history.tell(child, score)
+
+    def state(self) -> State:
+        state = self.history.state()
+        state.values["fitted_at"] = self.fitted_at
+        state.arrays["hyperparameters"] = self.hyperparameters
+        return state
+
+    def load_state(self, state: State) -> None:
+        self.history.load_state(state)
+        self.fitted_at, self.hyperparameters = state.values["fitted_at"], state.arrays["hyperparameters"]
+
+    def _most_promising(self, counts: list[int], rng: np.random.Generator) -> Iterator[Values]:
+        """Climbs the bound from the best children and from random ones, then offers all that it met, the best first."""
+        history, options = self.history, np.array(counts)
+        posterior = self._posterior(counts)
+        best = np.argsort(-history.scores, kind="stable")[:PARENTS]
+        parents = history.rows(best[history.scores[best] > FAILED], len(options))
+        known = {row.tobytes() for row in posterior.rows}
+        met = np.zeros((0, len(options)), np.int16)
+        bounds = np.zeros(0)
+        for climb in range(CLIMBS):
+            rows = mutated(completed(parents[np.arange(CANDIDATES) % len(parents)], options, rng), options, rng)
+            if not climb:
+                rows = np.concatenate(
+                    [rows, rng.integers(options, size=(CANDIDATES // 4, len(options)), dtype=np.int16)]
+                )
+            fresh = {key: index for index, row in enumerate(rows) if (key := row.tobytes()) not in known}
+            if not fresh:
+                break
+            known.update(fresh)
+            rows = rows[list(fresh.values())]
+            mean, deviation = posterior.predict(rows)
+            met, bounds = np.concatenate([met, rows]), np.append(bounds, mean + self.exploration * deviation)
+            parents = met[np.argsort(-bounds, kind="stable")[:PARENTS]]
+        yield from met[np.argsort(-bounds, kind="stable")[:MAX_OFFERED]]
+
+    def _posterior(self, options: list[int]) -> Posterior:
+        history, kernel = self.history, Kernel(options)
+        waiting = np.isnan(history.scores)
+        told = np.flatnonzero(~waiting)
+        if len(told) >= REFIT_GROWTH * self.fitted_at or len(self.hyperparameters) != len(kernel.medians):
+            fitted = best_and_latest(told, history.scores, MAX_FITTED)
+            self.hyperparameters = kernel.fit(history.rows(fitted, len(options)), ranked(history.scores[fitted]))
+            self.fitted_at = len(told)
+        modelled = best_and_latest(told, history.scores, MAX_MODELLED)
+        rows = history.rows([*modelled, *np.flatnonzero(waiting)[-MAX_IN_FLIGHT:]], len(options))
+        return Posterior(kernel, self.hyperparameters, rows, ranked(history.scores[modelled]))
+
+
+def best_and_latest(children: NDArray[Any], scores: Floats, count: int) -> NDArray[Any]:
+    """The best say where to look, and the latest keep the model from returning to what has just disappointed."""
+    by_score = children[np.argsort(-scores[children], kind="stable")]
+    return np.concatenate([by_score[: count // 2], np.sort(by_score[count // 2 :])[-(count // 2) :]])
+
+
+def ranked(scores: Floats) -> Floats:
+    """Normal scores, standardised: blind to the scale of the scores. Failures tie for the last place."""
+    ordered = np.sort(scores)
+    shares = (ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right")) / (2 * len(scores))
+    targets = ndtri(shares)
+    return np.asarray((targets - targets.mean()) / (targets.std() or 1))

@@ -1,0 +1,19 @@
+"""The settings of the model-based search. The strategy itself needs SciPy, so it is imported only when built."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from nasflow.spaces.decisions import Space
+from nasflow.strategies.base import Strategy, StrategySettings
+
+
+class SurrogateSettings(StrategySettings):
+    kind: Literal["surrogate"] = "surrogate"
+    warmup: int = Field(6, ge=2, le=1_000_000)  # random children before the model is used
+    exploration: float = Field(3.0, ge=0, le=100)  # standard deviations in the upper confidence bound
+
+    def build(self, space: Space, seed: int, parallel: int, asynchronous: bool = False) -> Strategy:
+        from nasflow.strategies.surrogate.bayesian import BayesianSearch
+
+        return BayesianSearch(space, seed, self.warmup, self.exploration)

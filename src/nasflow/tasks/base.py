@@ -1,0 +1,103 @@
+"""The task seam: everything that differs between kinds of data."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import BaseModel
+
+from nasflow.data.images import Split
+from nasflow.data.shapes import Dimensions
+from nasflow.data.split_files import Examples
+from nasflow.records.metric import Metric, MetricName
+from nasflow.records.outputs import DataSummary, ModelInterface
+from nasflow.training.settings import Training
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor, nn
+
+    from nasflow.training.trainable import Trainable
+
+
+class Task(BaseModel, ABC):
+    """A search's prepared data, and how networks are trained, scored and exported on that kind of data.
+
+    The fields are stored in the manifest. Methods that need torch import it themselves, so `status` stays quick.
+    """
+
+    name: ClassVar[str]
+    example_name: ClassVar[str]
+    default_space: ClassVar[str]
+    training_class: ClassVar[type[Training]]
+    data_keys: ClassVar[set[str]]  # the keys of the spec's `data` that apply to this task alone
+    metrics: ClassVar[list[MetricName]]  # the default first
+    baseline: ClassVar[str]  # the genotype of the standard network
+    baseline_title: ClassVar[str]
+
+    counts: dict[Split, int]
+    test_held_out: bool = False  # the source had no test split of its own
+    fingerprint: str  # of the source, before it is split
+    warnings: list[str] = []
+
+    @classmethod
+    def training(cls, values: Mapping[str, Any]) -> Training:
+        """Build training settings from the values that apply to this task, with its defaults for the others."""
+        return cls.training_class(**{key: values[key] for key in cls.training_class.model_fields.keys() & values})
+
+    @property
+    @abstractmethod
+    def labels(self) -> list[str]:
+        """The names of a network's outputs."""
+
+    @property
+    def dimensions(self) -> Dimensions:
+        return Dimensions(len(self.labels))
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """A few words on the data, such as `8x8x1 images in 10 classes`."""
+
+    def notes(self) -> list[str]:
+        """Return more lines about the data, to print when a search starts."""
+        return []
+
+    def summary(self) -> DataSummary:
+        counts = self.counts
+        return DataSummary(
+            classes=self.labels, train=counts["train"], validation=counts["validation"], test=counts["test"]
+        )
+
+    def metric(self, name: MetricName | None) -> Metric:
+        return Metric(name or self.metrics[0])
+
+    def resolved(self, training: Any) -> Training:
+        """Fill in the training settings whose defaults depend on the data."""
+        settings: Training = training
+        return settings
+
+    def own_network(self, genotype: str) -> "nn.Module | None":
+        """Build the standard network if the genotype names it and it belongs to no space."""
+        return None
+
+    @abstractmethod
+    def on_device(self, examples: Examples, device: "torch.device") -> Any:
+        """Move a split to the device, in the form that `trainable` reads."""
+
+    @abstractmethod
+    def trainable(self, network: Any, splits: Callable[[Split], Any], training: Any, metric: Metric) -> "Trainable":
+        """Join a network with its batches, its loss and its score."""
+
+    @staticmethod
+    @abstractmethod
+    def blank_inputs(network: Any, data: Dimensions) -> "tuple[Tensor, ...]":
+        """Return a network's inputs for one example, so that its operations can be counted."""
+
+    @abstractmethod
+    def serving(self, network: Any, training: Any, examples: Any) -> "tuple[nn.Module, tuple[Tensor, ...]]":
+        """Wrap a trained network in the exported model's interface, and turn the examples into inputs for it."""
+
+    @abstractmethod
+    def interface(self, inputs: "tuple[Tensor, ...]") -> ModelInterface:
+        """Describe the exported model that takes such inputs, for model.json."""

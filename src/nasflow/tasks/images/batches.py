@@ -1,0 +1,94 @@
+"""Images kept on the device as uint8 if they fit, and augmented a whole batch at a time."""
+
+from collections.abc import Iterator
+from copy import copy
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from nasflow.data.images import Images
+from nasflow.tasks.images.settings import ImageTraining
+
+MOST_OF_FREE_MEMORY = 0.25  # the rest is for the children, and for other workers on the same GPU
+
+
+def fits(pixels: Tensor, device: torch.device) -> bool:
+    """On the CPU they stay in their mapped file, whatever its size."""
+    return device.type != "cuda" or pixels.nbytes < MOST_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]
+
+
+class DeviceImages:
+    def __init__(self, images: Images, mean: list[float], std: list[float], device: torch.device) -> None:
+        self.device = device
+        self.pixels, self.labels = torch.from_numpy(np.asarray(images.pixels)), torch.from_numpy(images.labels)
+        self.is_streamed = not fits(self.pixels, device)
+        if not self.is_streamed:
+            self.pixels, self.labels = self.pixels.to(device), self.labels.to(device)
+        self.mean = torch.tensor(mean, device=device)
+        self.std = torch.tensor(std, device=device)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def in_order(self, batch_size: int, settings: ImageTraining) -> Iterator[tuple[Tensor, Tensor]]:
+        for pixels, labels in zip(self.pixels.split(batch_size), self.labels.split(batch_size), strict=True):
+            yield self.prepared(pixels.to(self.device), settings, at_random=False), labels
+
+    def window(self, size: int) -> "DeviceImages":
+        """Room on the device for one batch of streamed images."""
+        window = copy(self)
+        window.pixels, window.labels = (each[:size].to(self.device, copy=True) for each in (self.pixels, self.labels))
+        return window
+
+    def fill(self, source: "DeviceImages", chosen: Tensor) -> None:
+        self.pixels.copy_(source.pixels.index_select(0, chosen), non_blocking=True)
+        self.labels.copy_(source.labels.index_select(0, chosen), non_blocking=True)
+
+    def shuffled(self, count: int, batch_size: int) -> Tensor:
+        """An epoch over the first `count` images: a row of indices for each full batch."""
+        order = torch.randperm(count, device=self.pixels.device)
+        return order[: count - count % batch_size].view(-1, batch_size)
+
+    def batch(self, chosen: Tensor, settings: ImageTraining) -> tuple[Tensor, Tensor]:
+        """The chosen images, shifted and mirrored, and their labels."""
+        flip, shift = bool(settings.flip), settings.shift or 0
+        pixels = self._augmented(chosen, flip, shift) if flip or shift else self.pixels[chosen]
+        return self.prepared(pixels, settings, at_random=True), self.labels[chosen]
+
+    def _augmented(self, chosen: Tensor, flip: bool, shift: int) -> Tensor:
+        """One gather picks, shifts and mirrors the images. Edge pixels fill what a shift uncovers."""
+        device = self.pixels.device
+        offsets = torch.randint(-shift, shift + 1, (2, len(chosen), 1), device=device)
+        rows, columns = (
+            (torch.arange(size, device=device) + offset).clamp_(0, size - 1)
+            for size, offset in zip(self.pixels.shape[1:3], offsets, strict=True)
+        )
+        if flip:
+            columns = torch.where(torch.rand(len(chosen), 1, device=device) < 0.5, columns.flip(1), columns)
+        return self.pixels[chosen[:, None, None], rows[:, :, None], columns[:, None, :]]
+
+    def prepared(self, pixels: Tensor, settings: ImageTraining, at_random: bool) -> Tensor:
+        values = pixels.float()
+        if settings.whiten:
+            std, mean = torch.std_mean(values, (1, 2, 3), correction=0, keepdim=True)
+            values.sub_(mean).div_(std.clamp_(min=1))
+        else:
+            values.sub_(self.mean).div_(self.std)
+        if settings.upsample > 1:
+            values = _upsampled_crops(values, settings.upsample, at_random)
+        return values.permute(0, 3, 1, 2)  # this view is already channels-last
+
+
+def _upsampled_crops(values: Tensor, factor: float, at_random: bool) -> Tensor:
+    """Of the images' own size. For scoring they are central, so that things are as large as in training."""
+    count, device, sizes = values.shape[0], values.device, values.shape[1:3]
+    enlarged = [round(size * factor) for size in sizes]
+    values = functional.interpolate(values.permute(0, 3, 1, 2), enlarged, mode="bilinear").permute(0, 2, 3, 1)
+    rows, columns = (
+        torch.arange(size, device=device)[None]
+        + (torch.randint(large - size + 1, (count, 1), device=device) if at_random else (large - size) // 2)
+        for size, large in zip(sizes, enlarged, strict=True)
+    )
+    return values[torch.arange(count, device=device)[:, None, None], rows[:, :, None], columns[:, None, :]]

@@ -1,0 +1,95 @@
+"""Training and scoring a classifier of images."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nasflow.data.images import Split
+from nasflow.records.metric import MetricName
+from nasflow.records.trial import ClassErrors
+from nasflow.tasks.images.batches import DeviceImages
+from nasflow.tasks.images.scores import Labels, class_errors, classification_score
+from nasflow.tasks.images.settings import ImageTraining
+from nasflow.training.trainable import DivergedError
+
+GPU_EVALUATION_PIXELS = 256 * 32 * 32  # in a batch; with fewer, launching the kernels takes longer than running them
+
+
+class Classification:
+    loss_weight = 1.0
+    exploded = math.inf  # a classifier can come back from any finite loss
+
+    def __init__(
+        self,
+        model: nn.Module,
+        splits: Callable[[Split], DeviceImages],
+        settings: ImageTraining,
+        metric: MetricName,
+        classes: int,
+    ) -> None:
+        self.model, self.splits, self.settings, self.metric = model, splits, settings, metric
+        self.images, self.classes = splits("train"), classes
+        self.device = self.images.device
+        self.model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.count = min(len(self.images), settings.limit or len(self.images))
+        self.per_step = min(settings.batch_size, self.count)
+        self.per_epoch = self.count // self.per_step
+        self.order = torch.zeros(self.per_epoch, self.per_step, dtype=torch.long, device=self.images.pixels.device)
+        self.window = self.images.window(self.per_step) if self.images.is_streamed else None
+
+    @property
+    def carried(self) -> Tensor:
+        return self.order
+
+    def begin_epoch(self) -> None:
+        self.order.copy_(self.images.shuffled(self.count, self.per_step))
+
+    def feed(self, position: int) -> None:
+        if self.window:
+            self.window.fill(self.images, self.order[position])
+
+    def loss(self, position: Tensor) -> Tensor:
+        if self.window:
+            inputs, labels = self.window.batch(torch.arange(self.per_step, device=self.device), self.settings)
+        else:
+            inputs, labels = self.images.batch(self.order.index_select(0, position)[0], self.settings)
+        return functional.cross_entropy(self.model(inputs), labels)
+
+    def score(self, split: Split) -> float:
+        return classification_score(self.metric, *self.predict(split))
+
+    def test(self) -> tuple[float, list[ClassErrors]]:
+        labels, predicted = self.predict("test")
+        return classification_score(self.metric, labels, predicted), class_errors(labels, predicted, self.classes)
+
+    @torch.inference_mode()
+    def predict(self, split: Split) -> tuple[Labels, Labels]:
+        """The true labels, and the network's."""
+        self.model.eval()
+        images, batch_size = self.splits(split), self.settings.batch_size
+        if self.device.type == "cuda":
+            most = max(batch_size, GPU_EVALUATION_PIXELS // math.prod(images.pixels.shape[1:3]))
+            batch_size = math.ceil(len(images) / math.ceil(len(images) / most))  # cuDNN plans anew for each batch size
+        predicted, finite = [], torch.ones((), dtype=torch.bool, device=self.device)
+        for inputs, _ in images.in_order(batch_size, self.settings):
+            logits = self.model(inputs)
+            predicted.append(logits.argmax(1))
+            finite &= logits.isfinite().all()
+        if not finite:
+            raise DivergedError("the network's outputs are not finite")
+        return images.labels.cpu().numpy(), torch.cat(predicted).cpu().numpy()
+
+
+class ServedClassifier(nn.Module):
+    """A trained classifier with its preprocessing. It takes pixels from 0 to 1, as an exported model does."""
+
+    def __init__(self, network: nn.Module, images: DeviceImages, settings: ImageTraining) -> None:
+        super().__init__()
+        self.network, self.images, self.settings = network, images, settings
+
+    def forward(self, image: Tensor) -> Tensor:
+        logits: Tensor = self.network(self.images.prepared(255 * image.permute(0, 2, 3, 1), self.settings, False))
+        return logits

@@ -1,0 +1,117 @@
+"""The task of classifying images."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from nasflow.data.images import Images, Split
+from nasflow.data.shapes import Dimensions, Shape
+from nasflow.records.metric import Metric
+from nasflow.records.outputs import ModelInterface
+from nasflow.tasks.base import Task
+from nasflow.tasks.images.settings import ImageTraining
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor, nn
+
+    from nasflow.tasks.images.batches import DeviceImages
+    from nasflow.training.trainable import Trainable
+
+CLASSES_LISTED = 20
+PIXELS_PER_SHIFT = 14  # the default shift is 2 for CIFAR and MNIST, and 0 for tiny images
+
+
+class ImageTask(Task):
+    """Labelled images of one shape. A network maps (batch, channel, height, width) to one logit for each class."""
+
+    name, example_name, default_space = "images", "image", "genetic"
+    training_class = ImageTraining
+    data_keys: ClassVar = {"size"}
+    metrics: ClassVar = ["accuracy", "balanced_accuracy", "macro_f1"]
+    baseline, baseline_title = "resnet18", "ResNet-18"
+
+    kind: Literal["images"] = "images"
+    shape: Shape
+    classes: list[str]
+    mean: list[float]  # of each channel of the training images, on the scale of 0 to 255
+    std: list[float]
+    flip: bool  # a mirrored image keeps its label
+    class_counts: list[int] = Field([])  # in the training split
+
+    @property
+    def labels(self) -> list[str]:
+        return self.classes
+
+    @property
+    def dimensions(self) -> Dimensions:
+        return Dimensions(len(self.classes), self.shape)
+
+    @property
+    def description(self) -> str:
+        return f"{self.shape} images in {len(self.classes):,} classes"
+
+    def notes(self) -> list[str]:
+        classes = [f"{name} {count:,}" for name, count in zip(self.classes, self.class_counts, strict=False)]
+        if len(classes) > CLASSES_LISTED:
+            extremes = f"from {min(self.class_counts):,} to {max(self.class_counts):,}"
+            classes[CLASSES_LISTED:] = [f"and {len(classes) - CLASSES_LISTED:,} more classes; {extremes}"]
+        return [f"training images: {', '.join(classes)}"] if classes else []
+
+    def resolved(self, training: ImageTraining) -> ImageTraining:
+        defaults = {"flip": self.flip, "shift": min(self.shape[1:]) // PIXELS_PER_SHIFT * (training.upsample == 1)}
+        return training.model_copy(update={k: value for k, value in defaults.items() if getattr(training, k) is None})
+
+    def own_network(self, genotype: str) -> "nn.Module | None":
+        if genotype != self.baseline:
+            return None
+        from nasflow.tasks.images.resnet import standard_network
+
+        return standard_network(self.shape, len(self.classes))
+
+    def on_device(self, examples: Any, device: "torch.device") -> "DeviceImages":
+        from nasflow.tasks.images.batches import DeviceImages
+
+        return DeviceImages(examples, self.mean, self.std, device)
+
+    def trainable(
+        self, network: "nn.Module", splits: Callable[[Split], Any], training: ImageTraining, metric: Metric
+    ) -> "Trainable":
+        from nasflow.tasks.images.classification import Classification
+
+        return Classification(network, splits, self.resolved(training), metric.name, len(self.classes))
+
+    @staticmethod
+    def blank_inputs(network: Any, data: Dimensions) -> "tuple[Tensor, ...]":
+        import torch
+
+        assert data.image
+        return (torch.zeros(1, *data.image),)
+
+    def serving(
+        self, network: "nn.Module", training: ImageTraining, examples: Images
+    ) -> "tuple[nn.Module, tuple[Tensor, ...]]":
+        import torch
+
+        from nasflow.tasks.images.classification import ServedClassifier
+
+        images = self.on_device(examples, torch.device("cpu"))
+        return ServedClassifier(network, images, training), (images.pixels.permute(0, 3, 1, 2).contiguous() / 255,)
+
+    def interface(self, inputs: "tuple[Tensor, ...]") -> ModelInterface:
+        channels, height, width = self.shape
+        return {
+            "task": self.name,
+            "classes": self.classes,
+            "inputs": {"image": ["batch", *self.shape]},
+            "outputs": {"logits": ["batch", len(self.classes)]},
+            "preprocessing": {
+                "channels": channels,
+                "height": height,
+                "width": width,
+                "resize": "bilinear",
+                "background": "white",
+                "scale": 1 / 255,
+            },
+        }

@@ -1,0 +1,107 @@
+"""Training and scoring a language model, by truncated backpropagation through time."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nasflow.data.images import Split
+from nasflow.data.text import SCORED_STREAMS, Tokens
+from nasflow.tasks.text.settings import TextTraining
+from nasflow.training.trainable import DivergedError
+
+EXPLOSION = 10.0  # nats of loss above that of a blind guess
+SCORED_STEPS = 35
+PADDING = -100  # the target that cross_entropy ignores
+
+
+class LanguageNetwork(nn.Module, ABC):
+    """A recurrent network. It maps tokens as (step, stream) and a state to the next tokens' logits and a new state."""
+
+    bias: nn.Parameter  # of the logits
+
+    @abstractmethod
+    def zero_state(self, streams: int) -> Tensor:
+        """Return the state before the first token, with the stream as its third dimension."""
+
+
+class LanguageModelling:
+    def __init__(self, model: LanguageNetwork, splits: Callable[[Split], Tensor], settings: TextTraining) -> None:
+        self.splits, self.settings = splits, settings
+        tokens = splits("train")[: settings.limit]
+        self.device = tokens.device
+        self.model = model.to(self.device)
+        with torch.no_grad():  # or a short trial goes on learning how common each token is
+            counts = torch.bincount(tokens, minlength=len(model.bias)) + 0.5
+            self.model.bias.copy_((counts / counts.sum()).log())
+        streams = min(settings.batch_size, len(tokens))
+        steps = min(settings.unroll, len(tokens) // streams)
+        self.per_step = streams * steps
+        self.per_epoch = len(tokens) // self.per_step
+        whole = tokens[: self.per_epoch * self.per_step]
+        self.inputs, self.targets = (each.reshape(self.per_epoch, steps, streams) for each in _streams(whole, streams))
+        self.state = self.model.zero_state(streams)
+        self.loss_weight = float(steps)  # the papers' rate and clipping are for a loss summed over the steps
+        self.exploded = math.log(len(model.bias)) + EXPLOSION
+
+    @property
+    def carried(self) -> Tensor:
+        return self.state
+
+    def begin_epoch(self) -> None:
+        self.state.zero_()
+
+    def feed(self, position: int) -> None:
+        pass
+
+    def loss(self, position: Tensor) -> Tensor:
+        inputs, targets = (each.index_select(0, position)[0] for each in (self.inputs, self.targets))
+        logits, state = self.model(inputs, self.state)
+        self.state.copy_(state)
+        return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+
+    @torch.inference_mode()
+    def score(self, split: Split) -> float:
+        """The perplexity, over every token once."""
+        self.model.eval()
+        tokens = self.splits(split)
+        state, total = self.model.zero_state(SCORED_STREAMS), torch.zeros((), dtype=torch.double, device=self.device)
+        inputs, targets = _streams(tokens, SCORED_STREAMS)
+        for own, expected in zip(inputs.split(SCORED_STEPS), targets.split(SCORED_STEPS), strict=True):
+            logits, state = self.model(own, state)
+            total += functional.cross_entropy(logits.flatten(0, 1), expected.flatten(), reduction="sum")
+        if not (loss := total.item() / len(tokens)) < self.exploded:
+            raise DivergedError(f"the {split} loss was {loss:.4g}")
+        return math.exp(loss)
+
+    def test(self) -> tuple[float, None]:
+        return self.score("test"), None
+
+
+class ServedLanguageModel(nn.Module):
+    """A trained language model that takes one step at a time, with the batch first, as an exported model does."""
+
+    def __init__(self, network: LanguageNetwork) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, token: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        logits, following = self.network(token[None], state.movedim(0, 2))
+        return logits[0], following.movedim(2, 0)
+
+    def inputs_from(self, examples: Tokens) -> tuple[Tensor, Tensor]:
+        """Return the tokens as a batch, each with the state that reading the others first leaves."""
+        tokens = torch.from_numpy(examples).long()
+        context = torch.stack([tokens.roll(shift) for shift in range(len(tokens), 0, -1)])
+        _, state = self.network(context, self.network.zero_state(len(tokens)))
+        return tokens, state.movedim(2, 0).contiguous()
+
+
+def _streams(tokens: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Inputs and targets as (step, stream), a stretch of the text in each. A line end stands before the first token."""
+    tokens, spare = tokens.long(), -len(tokens) % count
+    inputs, targets = functional.pad(tokens[:-1], (1, spare)), functional.pad(tokens, (0, spare), value=PADDING)
+    return inputs.view(count, -1).T, targets.view(count, -1).T

@@ -1,0 +1,97 @@
+"""The task of predicting the next token of a text."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from nasflow.data.images import Split
+from nasflow.data.settings import Data
+from nasflow.data.shapes import Dimensions
+from nasflow.data.text import END, SCORED_STREAMS, UNKNOWN, Corpus, Tokens, Unit, tokenise
+from nasflow.records.metric import Metric, MetricName
+from nasflow.records.outputs import DataSummary, ModelInterface
+from nasflow.tasks.base import Task
+from nasflow.tasks.text.settings import TextTraining
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor, nn
+
+    from nasflow.tasks.text.modelling import LanguageNetwork
+    from nasflow.training.trainable import Trainable
+
+
+class TextTask(Task):
+    """A text as numbered tokens. A network is a `LanguageNetwork`."""
+
+    name, example_name, default_space = "text", "token", "cell"
+    training_class = TextTraining
+    data_keys: ClassVar = {"unit", "vocabulary"}
+    metrics: ClassVar = ["perplexity"]
+    baseline, baseline_title = "lstm", "LSTM"
+
+    kind: Literal["text"] = "text"
+    unit: Unit
+    vocabulary: list[str]
+
+    @property
+    def labels(self) -> list[str]:
+        return self.vocabulary
+
+    @property
+    def description(self) -> str:
+        return f"text of {len(self.vocabulary):,} different {self.unit}s"
+
+    def summary(self) -> DataSummary:
+        return super().summary() | {"classes": [], "unit": self.unit, "vocabulary": len(self.vocabulary)}
+
+    def metric(self, name: MetricName | None) -> Metric:
+        return Metric("perplexity", worst=len(self.vocabulary), by_character=self.unit == "character")
+
+    def on_device(self, examples: Any, device: "torch.device") -> "Tensor":
+        import torch
+
+        return torch.from_numpy(examples).to(device)
+
+    def trainable(
+        self, network: "LanguageNetwork", splits: Callable[[Split], Any], training: TextTraining, metric: Metric
+    ) -> "Trainable":
+        from nasflow.tasks.text.modelling import LanguageModelling
+
+        return LanguageModelling(network, splits, training)
+
+    @staticmethod
+    def blank_inputs(network: "LanguageNetwork", data: Dimensions) -> "tuple[Tensor, ...]":
+        return network.bias.new_zeros(1, 1).long(), network.zero_state(1)
+
+    def serving(
+        self, network: "LanguageNetwork", training: TextTraining, examples: Tokens
+    ) -> "tuple[nn.Module, tuple[Tensor, ...]]":
+        from nasflow.tasks.text.modelling import ServedLanguageModel
+
+        served = ServedLanguageModel(network)
+        return served, served.inputs_from(examples)
+
+    def interface(self, inputs: "tuple[Tensor, ...]") -> ModelInterface:
+        state: list[str | int] = ["batch", *inputs[1].shape[1:]]
+        return {
+            "task": self.name,
+            "classes": self.vocabulary,
+            "vocabulary": self.vocabulary,
+            "inputs": {"token": ["batch"], "state": state},
+            "outputs": {"logits": ["batch", len(self.vocabulary)], "next_state": state},
+            "preprocessing": {"unit": self.unit, "line_end": END, "unknown": UNKNOWN, "scored_streams": SCORED_STREAMS},
+        }
+
+
+def text_splits(corpus: Corpus, settings: Data) -> tuple[TextTask, dict[Split, Tokens]]:
+    text = tokenise(corpus, settings.unit, settings.vocabulary, settings.validation)
+    splits: dict[Split, Tokens] = {"train": text.train[: settings.limit], "validation": text.validation}
+    splits["test"] = text.test
+    task = TextTask(
+        unit=settings.unit,
+        vocabulary=text.vocabulary,
+        counts={split: len(tokens) for split, tokens in splits.items()},
+        test_held_out=corpus.test is None,
+        fingerprint=corpus.fingerprint(),
+    )
+    return task, splits

@@ -1,0 +1,1 @@
+"""Turning trials into results: the evaluators, and the pool of processes that runs them."""

@@ -1,0 +1,116 @@
+"""How long a search would take here, from a few timed steps of a few of its networks."""
+
+import time
+from collections.abc import Mapping
+from math import ceil
+from statistics import fmean
+from typing import NamedTuple
+
+import torch
+
+from nasflow.common.cpus import thread_count
+from nasflow.common.seeding import random_stream
+from nasflow.data.images import Split
+from nasflow.data.split_files import Examples
+from nasflow.errors import NasflowError
+from nasflow.records.outputs import Estimate
+from nasflow.records.trial import StageName
+from nasflow.search.manifest import Manifest
+from nasflow.search.stages.grid import grid_points
+from nasflow.search.stages.sequence import planned_by_stage
+from nasflow.spaces.decisions import draw
+from nasflow.spec.budget import MAX_CHILDREN
+from nasflow.training.allocator import reusing_memory
+from nasflow.training.loop import stepper
+from nasflow.training.settings import Training
+from nasflow.worker.pool import pool_size
+from nasflow.worker.trainer import Trainer, pick_device
+
+SIZED = 24  # networks, spread over the search since a space may grow
+TIMED = 3
+SECONDS_EACH = 0.7
+MAX_MULTIPLY_ADDS_ON_CPU = 2e10  # in a timed step; a larger one is timed on part of its batch
+SCORING_SHARE = 1 / 3  # of a training step, for the same examples
+
+
+class Sample(NamedTuple):
+    multiply_adds: int
+    genotype: str
+
+
+def estimate(manifest: Manifest, splits: Mapping[Split, Examples]) -> Estimate:
+    spec, planned, device = manifest.spec, planned_by_stage(manifest), pick_device(0)
+    training = spec.child_training
+    torch.set_num_threads(thread_count(pool_size(manifest)))
+    workers = min(pool_size(manifest), torch.cuda.device_count() if device.type == "cuda" else spec.budget.parallel)
+    trainer, samples = Trainer(spec.space, manifest.task, splits.__getitem__, device), _samples(manifest)
+    timed = samples[len(samples) // (2 * TIMED) :: ceil(len(samples) / TIMED)]
+    seconds = fmean(_seconds_per_example(trainer, sample, training) for sample in timed)
+    seconds *= fmean(each.multiply_adds for each in samples) / fmean(each.multiply_adds for each in timed)
+
+    def hours(settings: Training, scorings: int) -> float:
+        counts = manifest.task.counts
+        trained = settings.epochs * min(counts["train"], settings.limit or counts["train"])
+        return seconds * (trained + SCORING_SHARE * min(scorings, settings.epochs) * counts["validation"]) / 3600
+
+    grid = [training.changed(point) for point in grid_points(spec.grid) if spec.grid]
+    final = spec.final_training(training)
+    child = hours(training, training.best_of_last)
+    if spec.budget.hours:
+        planned["search"] = min(planned["search"], ceil(spec.budget.hours / child))
+    stages: dict[StageName, float] = {
+        "search": planned["search"] * child,
+        "grid": sum(hours(settings, settings.best_of_last) for settings in grid),
+        "final": planned["final"] * hours(final, final.epochs),
+    }
+
+    def elapsed(at_once: int) -> float:
+        return sum(total * ceil(planned[stage] / at_once) / max(1, planned[stage]) for stage, total in stages.items())
+
+    return {
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "the CPU",
+        "workers": workers,
+        "hours": elapsed(workers),
+        "parallel": spec.budget.parallel,
+        "hours_at_parallel": elapsed(spec.budget.parallel),
+        "stages": [{"stage": stage, "trials": planned[stage], "worker_hours": own} for stage, own in stages.items()],
+    }
+
+
+def _samples(manifest: Manifest) -> list[Sample]:
+    """The smallest first."""
+    space, children = manifest.searched_space, manifest.spec.budget.children
+    children = 1 if children == MAX_CHILDREN else children  # bounded by hours alone, it may never grow
+    rng = random_stream("estimate")
+    drawn = (space.decode(draw(space.decisions(children * (2 * at + 1) // (2 * SIZED)), rng)) for at in range(SIZED))
+    return sorted(
+        Sample(manifest.spec.space.size(genotype, manifest.task.dimensions)["multiply_adds"], genotype)
+        for genotype in ([manifest.genotype] if manifest.genotype else drawn)
+    )
+
+
+def _seconds_per_example(trainer: Trainer, sample: Sample, settings: Training) -> float:
+    on_gpu = trainer.device.type == "cuda"
+    rows = (
+        settings.batch_size if on_gpu else MAX_MULTIPLY_ADDS_ON_CPU / (sample.multiply_adds * settings.examples_per_row)
+    )
+    try:
+        with reusing_memory():
+            trainable = trainer.trainable(
+                sample.genotype, settings.changed({"batch_size": max(2, min(settings.batch_size, int(rows)))})
+            )
+            step, advance = stepper(trainable)
+            step.begin_epoch([0.0] * trainable.per_epoch)  # so that no network explodes
+            times: list[float] = []
+            while len(times) < 2 or sum(times[1:]) < SECONDS_EACH:  # the first step warms up
+                started = time.perf_counter()
+                for _ in range(20 if on_gpu else 1):
+                    step.position.zero_()
+                    trainable.feed(0)
+                    advance()
+                step.total_loss.item()
+                times.append((time.perf_counter() - started) / (20 if on_gpu else 1))
+    except (RuntimeError, MemoryError) as error:
+        reason = " ".join(str(error).split())[:300]
+        raise NasflowError(f"{sample.genotype} cannot be trained here: {reason}") from error
+    return fmean(times[1:]) / trainable.per_step

@@ -1,0 +1,28 @@
+"""The work of a child's pod. It trains in other processes, so that it can say why one crashed or hung."""
+
+from collections.abc import Callable
+
+from nasflow.common.cpus import thread_count
+from nasflow.records.curve import CurvePoint
+from nasflow.records.trial import Result
+from nasflow.search.journal.tickets import Bundle, Ticket, read_result
+from nasflow.search.manifest import Manifest
+from nasflow.search.retries import MAX_ATTEMPTS, LostAttempt, write_lost_attempt
+from nasflow.store.base import Store
+from nasflow.worker.pool import Pool
+
+
+def train_bundle(
+    store: Store, manifest: Manifest, bundle: Bundle, show: Callable[[Ticket, CurvePoint | Result | LostAttempt], None]
+) -> None:
+    with Pool(store.location, len(bundle), manifest.spec.budget.hang_seconds) as pool:
+        for ticket in bundle:
+            pool.add(ticket, thread_count(len(bundle)))
+        while pool.is_busy:
+            ticket, event = pool.next_event()
+            result = read_result(store, ticket) if isinstance(event, LostAttempt) else None
+            if isinstance(event, LostAttempt) and not result:
+                # In a pipeline each attempt takes a round, and there are few to spare.
+                attempts = event.attempts and min(event.attempts, MAX_ATTEMPTS)
+                write_lost_attempt(store, ticket, event.model_copy(update={"attempts": attempts}))
+            show(ticket, result or event)

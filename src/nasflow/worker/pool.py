@@ -1,0 +1,110 @@
+"""A pool of warm worker processes. One that dies or hangs is replaced, and takes only its own job with it."""
+
+import subprocess
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Self
+
+from nasflow.common.cpus import usable_cores
+from nasflow.common.sigterm import Terminated
+from nasflow.errors import NasflowError
+from nasflow.records.curve import CurvePoint
+from nasflow.search.journal.tickets import Ticket
+from nasflow.search.manifest import Plan
+from nasflow.search.retries import LostAttempt
+from nasflow.search.stages.sequence import planned_by_stage
+from nasflow.worker.pool_member import MAX_KILLS, Job, Message, WorkerProcess
+
+TICK_SECONDS = 0.5
+SAVING_SECONDS = 4
+SAVING_SECONDS_ON_SIGTERM = 25  # Kubernetes and most clouds give 30
+FINISHED = LostAttempt(reason="its process left no readable result")
+
+
+class Pool:
+    def __init__(self, location: str, size: int, hang_seconds: float) -> None:
+        self.location, self.hang_seconds = location, hang_seconds
+        self.inbox: SimpleQueue[tuple[WorkerProcess, Message]] = SimpleQueue()
+        self.members = [WorkerProcess(location, slot, self.inbox) for slot in range(size)]
+        self.waiting: deque[Job] = deque()
+        self.failed_starts = 0  # in a row
+        self.ticked = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        """Those that are training get a while to save a checkpoint."""
+        deadline = time.monotonic() + (SAVING_SECONDS_ON_SIGTERM if kind is Terminated else SAVING_SECONDS)
+        try:
+            for member in self.members:
+                member.process.terminate()
+            for member in self.members:
+                with suppress(subprocess.TimeoutExpired):
+                    member.process.wait(max(0, deadline - time.monotonic()))
+        finally:
+            for member in self.members:
+                member.reap()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.waiting) or any(member.job for member in self.members)
+
+    def add(self, ticket: Ticket, threads: int) -> None:
+        self.waiting.append(Job(ticket=str(ticket), threads=threads))
+
+    def next_event(self, check: Callable[[], None] = lambda: None) -> tuple[Ticket, CurvePoint | LostAttempt]:
+        """Each job gives its epochs, and at its end what to say if it left no result. `check` may raise."""
+        while True:
+            check()
+            for member in self.members:
+                if self.waiting and member.is_ready and not member.job:
+                    member.begin(self.waiting.popleft())
+            self._end_the_hung()
+            try:
+                member, message = self.inbox.get(timeout=TICK_SECONDS)
+            except Empty:
+                continue
+            job = member.job
+            if (event := self._take_in(member, message)) and job:
+                return Ticket.parse(job.ticket), event
+
+    def _take_in(self, member: WorkerProcess, message: Message) -> CurvePoint | LostAttempt | None:
+        match message.kind:
+            case "error":
+                raise NasflowError(message.error)
+            case "ready":
+                member.is_ready, self.failed_starts = True, 0
+            case "computing" | "storing":
+                member.silence = 0 if message.kind == "computing" else None
+            case "done":
+                member.job = member.silence = None
+                return FINISHED
+            case "died":
+                return self._replace(member)
+        return message.point
+
+    def _end_the_hung(self) -> None:
+        # A longer gap was this process's own: it was suspended, or waited for the store.
+        passed, self.ticked = min(time.monotonic() - self.ticked, TICK_SECONDS), time.monotonic()
+        for member in self.members:
+            if member.silence is not None:
+                member.silence += passed
+                if member.silence > self.hang_seconds:
+                    member.end_as_hung(self.hang_seconds)
+
+    def _replace(self, member: WorkerProcess) -> LostAttempt:
+        loss = member.loss()
+        member.reap()
+        self.failed_starts += not member.is_ready
+        if self.failed_starts >= (loss.attempts or MAX_KILLS) * len(self.members) and not member.is_ready:
+            raise NasflowError(f"the workers keep dying as they start: {loss.reason}; try a lower budget.parallel")
+        self.members[member.slot] = WorkerProcess(self.location, member.slot, self.inbox)
+        return loss
+
+
+def pool_size(plan: Plan) -> int:
+    return min(plan.spec.budget.parallel, usable_cores(), max(planned_by_stage(plan).values()))

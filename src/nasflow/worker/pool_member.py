@@ -1,0 +1,123 @@
+"""The pool's hold on one worker process: its messages, the end of its log, and why it died."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from queue import SimpleQueue
+from threading import Thread, Timer
+from typing import Literal
+
+from pydantic import BaseModel
+
+from nasflow.common.cpus import SPINNING
+from nasflow.records.curve import CurvePoint
+from nasflow.records.trial import LOG_LINES, log_tail
+from nasflow.search.retries import LostAttempt
+
+MAX_KILLS = 20  # nothing tells an administrator's from those of a daemon that watches memory
+IN_POD = "NASFLOW_IN_POD"
+SHOW_STACK = getattr(signal, "SIGUSR1", None)
+
+
+class Job(BaseModel):
+    ticket: str
+    threads: int
+
+
+class Message(BaseModel):
+    kind: Literal["ready", "computing", "storing", "epoch", "done", "error", "died"]
+    point: CurvePoint | None = None
+    error: str | None = None
+
+
+class WorkerProcess:
+    def __init__(self, location: str, slot: int, inbox: "SimpleQueue[tuple[WorkerProcess, Message]]") -> None:
+        self.slot, self.inbox = slot, inbox
+        self.is_ready = False
+        self.job: Job | None = None
+        self.silence: float | None = None  # seconds without a step, or None while none is expected
+        self.hung_for: float | None = None
+        self.log: deque[str] = deque(maxlen=LOG_LINES)
+        self.oom_kills = oom_kills()
+        # -P keeps the user's working directory off the import path. In a session of its own, a worker
+        # does not see Ctrl-C: the pool ends it.
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "nasflow.worker.pool_process", location, str(slot)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+            env={**({} if "OMP_WAIT_POLICY" in os.environ else SPINNING), **os.environ},
+        )
+        Thread(target=self._listen, daemon=True).start()
+
+    def begin(self, job: Job) -> None:
+        self.job, self.oom_kills = job, oom_kills()
+        self.log.clear()
+        with suppress(OSError):  # its listener reports the death
+            print(job.model_dump_json(), file=self.process.stdin, flush=True)
+
+    def end_as_hung(self, seconds: float) -> None:
+        self.silence, self.hung_for = None, seconds
+        if SHOW_STACK:
+            self.process.send_signal(SHOW_STACK)
+        Timer(0.5, self.process.kill).start()
+
+    def reap(self) -> None:
+        assert self.process.stdin
+        self.process.kill()
+        with suppress(OSError):
+            self.process.stdin.close()
+        self.process.wait()
+
+    def loss(self) -> LostAttempt:
+        code, log = self.process.wait(), log_tail(self.log)
+        if self.hung_for:
+            return LostAttempt(reason=f"it hung for {self.hung_for:g} s (budget.hang_seconds)", attempts=2, log=log)
+        if code >= 0:
+            return LostAttempt(reason=f"its process crashed with exit code {code}", log=log)
+        if -code in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            return LostAttempt(reason="its process was told to stop", attempts=None)
+        if -code != signal.SIGKILL:
+            return LostAttempt(reason=f"its process crashed: {signal.strsignal(-code)}", log=log)
+        if oom_kills() > self.oom_kills:
+            # It gets a second attempt, since a neighbour may have taken the memory.
+            return LostAttempt(reason="it ran out of memory, and the kernel killed it", attempts=2, log=log)
+        return LostAttempt(reason="its process was killed, perhaps for lack of memory", attempts=MAX_KILLS, log=log)
+
+    def _listen(self) -> None:
+        assert self.process.stdout and self.process.stderr
+        echo = Thread(target=self._echo, args=(self.process.stderr,), daemon=True)
+        echo.start()
+        with self.process.stdout, self.process.stderr:
+            for line in self.process.stdout:
+                try:
+                    message = Message.model_validate_json(line)
+                except ValueError:  # the stack of a crash
+                    self.log.append(line)
+                    continue
+                self.log += [str(message.point)] if message.point else []
+                self.inbox.put((self, message))
+            self.process.wait()
+            echo.join()
+        self.inbox.put((self, Message(kind="died")))
+
+    def _echo(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.log.append(line)
+            with suppress(OSError, ValueError):
+                print(line, end="", file=sys.stderr, flush=True)
+
+
+def oom_kills() -> int:
+    """By Linux, on this machine and in any of its containers."""
+    with suppress(OSError, KeyError, ValueError):
+        return int(dict(map(str.split, Path("/proc/vmstat").read_text().splitlines()))["oom_kill"])
+    return 0

@@ -1,0 +1,88 @@
+"""The program of one warm worker: `python -m nasflow.worker.pool_process SEARCH SLOT`.
+
+It reads a job a line on standard input and writes a message a line on standard output, both as JSON.
+"""
+
+import faulthandler
+import gc
+import os
+import signal
+import sys
+import time
+import traceback
+from contextlib import suppress
+from queue import SimpleQueue
+from threading import Thread
+
+from nasflow.errors import NasflowError
+from nasflow.search.journal.tickets import Ticket
+from nasflow.store import open_store
+from nasflow.worker.pool import SAVING_SECONDS
+from nasflow.worker.pool_member import SHOW_STACK, Job, Message
+from nasflow.worker.worker import Worker
+
+PULSE_SECONDS = 0.2
+
+
+class Channel:
+    def __init__(self) -> None:
+        self.file = os.fdopen(os.dup(1), "w", encoding="utf-8")
+        os.dup2(2, 1)  # whatever a library prints must not reach the channel
+        self.pulsed = 0.0
+
+    def send(self, message: Message) -> None:
+        with suppress(BrokenPipeError):  # the listener ends the process
+            print(message.model_dump_json(), file=self.file, flush=True)
+
+    def pulse(self, is_computing: bool) -> None:
+        if not is_computing or time.monotonic() - self.pulsed > PULSE_SECONDS:
+            self.pulsed = time.monotonic() if is_computing else 0
+            self.send(Message(kind="computing" if is_computing else "storing"))
+
+
+def serve(location: str, slot: int) -> None:
+    channel = Channel()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    faulthandler.enable(channel.file, all_threads=False)
+    if SHOW_STACK:
+        faulthandler.register(SHOW_STACK, channel.file, all_threads=False)
+    jobs: SimpleQueue[Job] = SimpleQueue()
+    Thread(target=_listen, args=(jobs,), daemon=True).start()
+    worker = None
+    try:
+        gc.disable()  # torch's objects stay for good, and walking them is a fifth of its import
+        worker = Worker(open_store(location, is_known=True), slot, channel.pulse)
+        gc.freeze()
+        gc.enable()
+        channel.send(Message(kind="ready"))
+        while True:
+            job = jobs.get()
+            ticket = Ticket.parse(job.ticket)
+            worker.work(ticket, job.threads, lambda at: channel.send(Message(kind="epoch", point=at)))
+            channel.send(Message(kind="done"))
+    except NasflowError as error:
+        channel.send(Message(kind="error", error=str(error)))
+    except Exception as error:
+        if worker is None:
+            channel.send(Message(kind="error", error=f"a worker cannot start: {type(error).__name__}: {error}"))
+        else:  # the pool replaces this process
+            traceback.print_exc(file=channel.file)
+            channel.file.flush()
+    finally:
+        os._exit(1)
+
+
+def _listen(jobs: SimpleQueue[Job]) -> None:
+    for line in sys.stdin:
+        with suppress(ValueError):  # a line cut short by the pool's death
+            jobs.put(Job.model_validate_json(line))
+    # The pool has been killed. Save a checkpoint, but never outlive it for long.
+    for pipe in (1, 2):  # or a warning would raise, as if the child had
+        os.dup2(os.open(os.devnull, os.O_WRONLY), pipe)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(SAVING_SECONDS)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1], int(sys.argv[2]))

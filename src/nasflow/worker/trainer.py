@@ -1,0 +1,138 @@
+"""One trial to one result."""
+
+import gc
+import time
+import traceback
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nasflow.data.images import Split
+from nasflow.data.split_files import Examples
+from nasflow.errors import NasflowError
+from nasflow.records.curve import CurvePoint
+from nasflow.records.metric import Metric
+from nasflow.records.trial import Result, Trial, log_tail
+from nasflow.spaces.base import SearchSpace
+from nasflow.tasks.base import Task
+from nasflow.training.allocator import reusing_memory
+from nasflow.training.checkpoints import Checkpoints
+from nasflow.training.hooks import CheckpointHooks
+from nasflow.training.loop import train
+from nasflow.training.settings import Training
+from nasflow.training.trainable import DivergedError, Trainable
+from nasflow.training.weights import pack_tensors
+
+MAX_ERROR_LENGTH = 500
+ACCURACY = Metric()
+NO_HOOKS = CheckpointHooks()
+
+
+def pick_device(slot: int) -> torch.device:
+    """Workers are dealt out over the GPUs in turn."""
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    device = torch.device("cuda", slot % torch.cuda.device_count())
+    torch.cuda.set_device(device)
+    return device
+
+
+class Trainer:
+    """Keeps the data on the device from one trial to the next."""
+
+    def __init__(
+        self,
+        space: SearchSpace,
+        task: Task,
+        read: Callable[[Split], Examples],
+        device: torch.device,
+        metric: Metric = ACCURACY,
+    ) -> None:
+        self.space = space
+        self.task = task
+        self.read = read
+        self.device = device
+        self.metric = metric
+        self.on_device: Callable[[Split], Any] = cache(lambda split: task.on_device(read(split), device))
+        for split in ("train", "validation"):  # now, so that a fault in them is no child's
+            self.on_device(split)
+
+    def run(
+        self,
+        trial: Trial,
+        on_epoch: Callable[[CurvePoint], None],
+        hooks: CheckpointHooks = NO_HOOKS,
+        start: dict[str, Tensor] | None = None,
+    ) -> tuple[Result, bytes | None]:
+        """The result, and the weights if they are to be kept. A child's own faults become a failed result."""
+        result = Result(state="failed", device=self.device.type, threads=torch.get_num_threads())
+        if trial.is_final:
+            self.on_device("test")  # now, so that a slow download is not taken for a hang
+        started = time.perf_counter()
+        with reusing_memory():
+            try:
+                return result, self._train(trial, result, on_epoch, hooks, start)
+            except NasflowError:
+                raise
+            except Exception as error:
+                result.train_seconds = max(result.train_seconds, time.perf_counter() - started)  # its last epoch too
+                _note_failure(result, error)
+            gc.collect()  # the traceback may hold the network in a cycle
+        if self.device.type == "cuda":
+            # Some CUDA errors spoil the process for every later child. This raises then, and the attempt is lost.
+            torch.cuda.synchronize(self.device)
+            torch.cuda.empty_cache()
+        return result, None
+
+    def trainable(self, genotype: str, settings: Training) -> Trainable:
+        network = self.task.own_network(genotype) or self.space.module(genotype, self.task.dimensions, settings)
+        return self.task.trainable(network, self.on_device, settings, self.metric)
+
+    def _train(
+        self,
+        trial: Trial,
+        result: Result,
+        on_epoch: Callable[[CurvePoint], None],
+        hooks: CheckpointHooks,
+        start: dict[str, Tensor] | None,
+    ) -> bytes | None:
+        settings, is_final = self.task.training(trial.training), trial.is_final
+        torch.manual_seed(trial.seed)
+        hooks.pulse()
+        trainable = self.trainable(trial.canonical, settings)
+        if start:
+            trainable.model.load_state_dict(start)
+        trainable.model.register_forward_pre_hook(lambda *_: hooks.pulse())  # for the batches that it is scored on
+        result.params = sum(weights.numel() for weights in trainable.model.parameters())
+        for epoch in train(trainable, Checkpoints(hooks, trial, result)):
+            result.train_seconds += epoch.seconds
+            point = CurvePoint(epoch=epoch.number, loss=epoch.loss)
+            if is_final or epoch.number > settings.epochs - settings.best_of_last or epoch.number in trial.cutoffs:
+                point.validation = trainable.score("validation")
+            result.curve = result.curve.extended(point)
+            on_epoch(point)
+            if (cutoff := trial.cutoffs.get(epoch.number)) is not None and self.metric.beats(cutoff, point.validation):
+                result.state, result.score = "stopped", point.validation
+                return None
+        # The final model is the one that its last epoch leaves, so that epoch alone gives its score.
+        score = self.metric.best(
+            at.validation for at in list(result.curve)[-1 if is_final else -settings.best_of_last :]
+        )
+        assert score is not None
+        if is_final:
+            result.test, result.classes = trainable.test()
+        is_kept = trial.keeps_weights and self.metric.beats(score, trial.to_beat)
+        weights = pack_tensors(trainable.model.state_dict()) if is_kept else None
+        result.state, result.score = "succeeded", score
+        return weights
+
+
+def _note_failure(result: Result, error: Exception) -> None:
+    result.diverged = isinstance(error, DivergedError)
+    reason = f"{'diverged' if result.diverged else type(error).__name__}: {error}"
+    result.error = " ".join(reason.split())[:MAX_ERROR_LENGTH]
+    stack = [] if result.diverged else traceback.format_tb(error.__traceback__)
+    result.log = log_tail([*map(str, result.curve), *stack, reason])

@@ -1,0 +1,49 @@
+"""The default evaluator, which trains the trial's network."""
+
+import os
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from nasflow.data.node_cache import read_through_cache
+from nasflow.errors import NasflowError
+from nasflow.records.trial import Result, Trial
+from nasflow.training.weights import read_weights
+from nasflow.worker.evaluator import Attempt, Evaluator, Workplace
+from nasflow.worker.pool_member import IN_POD
+from nasflow.worker.trainer import Trainer, pick_device
+
+GPU_DEVICE = Path("/dev/nvidiactl")
+
+
+class TrainingEvaluator(Evaluator):
+    """Trains networks on the worker's device, with the search's prepared data."""
+
+    def __init__(self, workplace: Workplace) -> None:
+        super().__init__(workplace)
+        manifest, store, slot, pulse = workplace
+        torch.optim.SGD(
+            [torch.zeros(1)]
+        )  # the first optimiser imports torch's compiler, which must not count as a hang
+        pulse(True)  # a GPU that hung the last worker may hang this one's start
+        _refuse_an_unusable_gpu()
+        device = pick_device(slot)
+        pulse(False)
+        read = partial(read_through_cache, store, manifest.task.model_dump_json())
+        self.trainer = Trainer(manifest.spec.space, manifest.task, read, device, manifest.metric)
+
+    def evaluate(self, trial: Trial, attempt: Attempt) -> tuple[Result, bytes | None]:
+        torch.set_num_threads(attempt.threads)
+        start = read_weights(self.workplace.store, trial.start_weights) if trial.start_weights else None
+        return self.trainer.run(trial, attempt.on_epoch, attempt.hooks, start)
+
+
+def _refuse_an_unusable_gpu() -> None:
+    """Fail if torch cannot use the pod's GPU, so that the GPU is not held idle."""
+    was_given = IN_POD in os.environ and GPU_DEVICE.exists() and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
+    if was_given and torch.version.cuda and not torch.cuda.is_available():
+        raise NasflowError(
+            f"this pod has a GPU that torch, built for CUDA {torch.version.cuda}, cannot use; "
+            "build the image with a TORCH_cuda that suits the node's driver"
+        )

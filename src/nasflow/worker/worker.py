@@ -1,0 +1,84 @@
+"""Turning tickets into results, in a process of the pool."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from threading import Event
+
+from nasflow.common.sigterm import Terminated, sigterm_held
+from nasflow.errors import NasflowError
+from nasflow.records.curve import CurvePoint
+from nasflow.records.trial import Result
+from nasflow.search.journal.tickets import Ticket, read_result, read_trial, write_result
+from nasflow.search.manifest import read_manifest
+from nasflow.search.weights import checkpoint_key, checkpoint_keys
+from nasflow.store.base import Store
+from nasflow.training.hooks import CheckpointHooks
+from nasflow.worker.evaluator import EVALUATORS, Attempt, Evaluator, Pulse, Workplace
+
+log = logging.getLogger(__name__)
+
+TRAINING_PER_SAVING = 50  # so that a large network or a slow store costs at most 2%
+MAX_STRETCH = 10  # of the interval, since the time may have gone on an outage
+
+
+class StoreCheckpoints(CheckpointHooks):
+    def __init__(self, store: Store, ticket: Ticket, seconds: float, terminated: Event, on_pulse: Pulse) -> None:
+        self.store, self.seconds, self.terminated, self.on_pulse = store, seconds, terminated, on_pulse
+        self.key, self.stored = checkpoint_key(*ticket), checkpoint_keys(store, ticket.id)
+        self.due = time.monotonic() + seconds
+
+    def earlier(self) -> Iterator[bytes]:
+        for key in reversed(self.stored):
+            self.on_pulse(False)
+            yield self.store.get(key) or b""
+
+    def pulse(self) -> None:
+        self.on_pulse(True)
+
+    def is_due(self) -> bool:
+        return self.terminated.is_set() or time.monotonic() >= self.due
+
+    def keep(self, checkpoint: bytes) -> None:
+        self.on_pulse(False)
+        started = time.monotonic()
+        try:
+            self.store.put(self.key, checkpoint)
+            self.clear([key for key in self.stored if key < self.key])
+            self.stored = [self.key]
+        except NasflowError as error:
+            log.warning("warning: training on without a checkpoint: %s", error)
+        affordable = TRAINING_PER_SAVING * (time.monotonic() - started)
+        self.due = time.monotonic() + min(max(self.seconds, affordable), MAX_STRETCH * self.seconds)
+        if self.terminated.is_set():
+            raise Terminated
+
+    def clear(self, keys: list[str]) -> None:
+        with suppress(NasflowError):  # the controller sweeps up what is left
+            for key in keys:
+                self.store.delete(key)
+
+
+class Worker:
+    def __init__(self, store: Store, slot: int = 0, on_pulse: Pulse = lambda _: None) -> None:
+        self.store, self.on_pulse, self.manifest = store, on_pulse, read_manifest(store)
+        workplace = Workplace(self.manifest, store, slot, on_pulse)
+        self.evaluator: Callable[[str], Evaluator] = cache(lambda name: EVALUATORS[name](workplace))
+        # Now, so that a fault in the device or the data is not blamed on the first trial.
+        self.evaluator(self.manifest.spec.space.evaluator("search" if self.manifest.strategies else "final"))
+
+    def work(self, ticket: Ticket, threads: int, on_epoch: Callable[[CurvePoint], None]) -> Result:
+        if result := read_result(self.store, ticket):  # a retried pod
+            return result
+        spec, trial, started = self.manifest.spec, read_trial(self.store, ticket), time.time()
+        evaluator = self.evaluator(spec.space.evaluator(trial.stage))
+        with sigterm_held(interrupt=False) as terminated:
+            hooks = StoreCheckpoints(self.store, ticket, spec.budget.checkpoint_seconds, terminated, self.on_pulse)
+            result, weights = evaluator.evaluate(trial, Attempt(threads, on_epoch, hooks))
+            result.started, result.ended = started, time.time()
+            self.on_pulse(False)
+            write_result(self.store, ticket, result, weights)
+            hooks.clear(hooks.stored)
+        return result
