@@ -1,1 +1,1 @@
-"""Measurements. The docs have their commands and figures."""
+"""Benchmarks. The docs have their commands and figures."""

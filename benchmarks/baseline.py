@@ -34,7 +34,7 @@ class Pictures(Dataset[tuple[Tensor, int]]):
 
 
 def train_plainly(trainer: Trainer, genotype: str, settings: ImageTraining) -> float:
-    """The validation accuracy. `trainer` only says which space, data and device."""
+    """Train a child and return its validation accuracy. `trainer` supplies only the space, data and device."""
     info, device = trainer.task, trainer.device
     training, validation = loaders(trainer, settings)
     blueprint = trainer.space.blueprint(genotype, info.dimensions)

@@ -28,7 +28,7 @@ UNROLL, STREAMS = 35, 20
 
 
 def measure(side: str, units: int, number: int, steps: int) -> tuple[float, int]:
-    """Seconds a step, warm-up and capture included, and the peak memory."""
+    """Return the seconds per step, including warm-up and graph capture, and the peak memory."""
     torch.set_num_threads(thread_count())
     torch.manual_seed(number)
     device = pick_device(0)

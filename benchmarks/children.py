@@ -26,7 +26,7 @@ def command_line(description: str | None) -> ArgumentParser:
 
 
 def trainers(source: str, limit: int | None = None) -> dict[str, Trainer]:
-    """One for each space, set up as a worker's is."""
+    """Return a trainer for each space, set up as in a worker."""
     torch.set_num_threads(thread_count())
     info, splits = prepare(Data(source=source, limit=limit, validation=limit and limit // 8))
     device = pick_device(0)

@@ -30,7 +30,7 @@ def main(arguments: list[str] | None = None) -> None:
 def _gpu_bytes() -> list[int]:
     peak = torch.cuda.max_memory_reserved()
     torch.cuda.reset_peak_memory_stats()
-    torch.cuda.empty_cache()  # as the next child would, so that the last one's size does not show
+    torch.cuda.empty_cache()  # as the next child would, so that the last child's size is not counted
     free, total = torch.cuda.mem_get_info()
     return [torch.cuda.memory_allocated(), peak, total - free]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def peak_resident_bytes() -> int:
-    """On Linux getrusage would count the parent's peak too, since it survives an exec."""
+    """Return the peak resident size. On Linux getrusage would include the parent's peak, which survives an exec."""
     if (status := Path("/proc/self/status")).exists():
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0])
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

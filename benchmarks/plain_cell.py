@@ -10,7 +10,7 @@ from nasflow.spaces.cell.recurrent import RecurrentLayer
 
 class PlainLayer(nn.Module):
     def __init__(self, layer: RecurrentLayer) -> None:
-        """With a copy of that layer's weights."""
+        """Build the plain layer with a copy of `layer`'s weights."""
         super().__init__()
         self.cell = layer.cell
         self.from_input, self.from_hidden = (

@@ -1,4 +1,4 @@
-"""Do the strategies learn? A simulation with no training: a child scores its likeness to a hidden optimum.
+"""Do the strategies learn? A simulation with no training: a child's score is its similarity to a hidden optimum.
 
 python -m benchmarks.planted
 """
@@ -48,12 +48,12 @@ class Estimate(NamedTuple):
     error: float
 
     def lead_over(self, other: "Estimate") -> float:
-        """In standard errors of the difference."""
+        """Return the lead over `other`, in standard errors of the difference."""
         return (self.mean - other.mean) / sqrt(self.error**2 + other.error**2)
 
 
 def best_found(settings: StrategySettings, space: Space, seed: int, shuffled: bool) -> float:
-    """With `shuffled`, the strategy is told the score of a random child so far instead of the one that earned it."""
+    """Return a search's best score. With `shuffled`, the strategy is told the score of a random child so far."""
     planted, rng = Planted(space, seed), random_stream(seed, "shuffle")
     strategy = settings.build(planted, derive_seed(seed, settings.label), parallel=1)
     scores = []

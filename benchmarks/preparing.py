@@ -22,7 +22,7 @@ COUNTS, SIDE, CLASSES = (10_000, 100_000), 64, 10
 
 
 def prepare(photos: str, store: str) -> tuple[float, int]:
-    """Seconds, and the peak resident bytes."""
+    """Prepare the photos, and return the seconds taken and the peak resident bytes."""
     started = time.perf_counter()
     start_search(search_store(store, "x"), load_spec(photos), None, Owner(engine="benchmark"))
     return time.perf_counter() - started, peak_resident_bytes()

@@ -25,7 +25,7 @@ SPACES: dict[str, Space] = {
 
 
 def experienced(space: Space) -> Strategy:
-    """Its children are random, since none is told until all have been asked for."""
+    """Return a strategy with a long history. Its children are random, since all are proposed before any result."""
     strategy, rng = SurrogateSettings().build(space, 0, 1), random_stream("scores")
     for child in range(RESULTS + IN_FLIGHT):
         strategy.ask(child)

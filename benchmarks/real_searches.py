@@ -18,7 +18,7 @@ EPOCHS = 9
 
 
 def measure(search: nasflow.Search) -> list[float]:
-    """The share of the epochs that the children used, the best child's score, and the winner's on the test split."""
+    """Return the share of the epochs that the children used, the best child's score and the winner's test score."""
     children, status = [row for row in search.trials() if row["stage"] == "search"], search.status()
     share = sum(len(row["curve"] or []) for row in children) / (EPOCHS * len(children))
     assert status["best"] and status["winner"] and status["winner"]["test"] is not None

@@ -1,4 +1,4 @@
-"""How long do `status` and resuming take for 12,800 trials on S3? The results are made up, at their real size.
+"""How long do `status` and resuming take for 12,800 trials on S3? The results are synthetic, but of the real size.
 
 python -m benchmarks.resume s3://bucket/prefix
 """
@@ -32,7 +32,7 @@ STRATEGIES = {"rl": {"kind": "rl", "lr": 6e-4, "batch": 8, "reward": "cubed", "e
 
 
 def simulated(spec: dict[str, object]) -> MemoryStore:
-    """Stopped with its last children in flight, and as many steps after its snapshot as there can be."""
+    """Simulate a search that stopped with its last children in flight, as long after a snapshot as possible."""
     store, rng = MemoryStore(), random_stream("resume")
     manifest, journal = start_search(store, validate_spec(spec), None, Owner(engine="simulated"))
     controller, ledger = Controller(manifest, journal), journal.ledger
@@ -60,7 +60,7 @@ def time_status(store: Store) -> float:
 
 
 def time_resume(store: Store, command: list[str]) -> tuple[float, float]:
-    """Until it has read and claimed the search, and until its first step is committed."""
+    """Return the seconds until the run has read and claimed the search, and until it commits its first step."""
     started = time.perf_counter()
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr and "already done" in process.stderr.readline()

@@ -3,7 +3,7 @@
     python -m benchmarks.scale --kubeconfig FILE --namespace NAME
 
 The API server, its Job controller, the chart's S3 server and the controller's pod are real. No scheduler claims the
-children's pods. It needs kubectl, the chart installed as `nasflow`, and a route to that release's Service.
+children's pods. The script needs kubectl, the chart installed as `nasflow`, and a route to its Service.
 """
 
 import argparse
@@ -74,7 +74,7 @@ def main() -> None:
 
 
 def measure(namespace: str, job: str, window: int, nodes: SimulatedNodes) -> list[Sample]:
-    """At the first result, so that start-up stands apart, and then after each window."""
+    """Take a sample at the first result, to separate out start-up, and then after each window."""
     kubectl, done, ended = ["kubectl", "--namespace", namespace], 0, 0
     samples = []
     with subprocess.Popen([*kubectl, "logs", "--follow", job], stdout=subprocess.PIPE, text=True) as log:

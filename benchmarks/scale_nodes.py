@@ -17,7 +17,7 @@ from nasflow.search.journal.ledger import Issued
 from nasflow.search.journal.tickets import Ticket, write_result
 from nasflow.store.base import Store
 
-SPREAD = 0.3  # of the logarithm of a training's length
+SPREAD = 0.3  # the standard deviation of the logarithm of a training's length
 
 
 class SimulatedNodes:
@@ -27,7 +27,7 @@ class SimulatedNodes:
         self.selector = selector
         self.seconds = seconds
         self.arrivals: SimpleQueue[tuple[str, Ticket]] = SimpleQueue()
-        self.in_flight: list[int] = []  # as each one ends
+        self.in_flight: list[int] = []  # the number of children in flight when each child ends
         self.stopped = Event()
         self._trials = lru_cache(maxsize=4096)(self._issued_by)
 
@@ -78,7 +78,7 @@ class SimulatedNodes:
 
 
 def made_up_result(trial: Trial) -> Result:
-    """As large as a real one: it has a point for each epoch."""
+    """Return a synthetic result as large as a real result, with a point for each epoch."""
     rng = random_stream(trial.seed, str(trial.training))
     curve = [
         CurvePoint(epoch=n + 1, loss=rng.random(), validation=rng.random()) for n in range(trial.training["epochs"])

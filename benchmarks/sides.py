@@ -1,4 +1,4 @@
-"""Setting two implementations side by side, fairly."""
+"""Helpers for a fair comparison of two implementations."""
 
 import os
 import time
@@ -18,7 +18,7 @@ from nasflow.worker.trainer import pick_device
 
 @contextmanager
 def own_processes(names: Iterable[str]) -> Iterator[dict[str, Executor]]:
-    """One for each side, since nasflow tunes its process's allocator, and so that each has a peak of its own."""
+    """Start a process for each side, since nasflow tunes its allocator and peak memory is measured per process."""
     with ExitStack() as stack:
         start = partial(ProcessPoolExecutor, 1, get_context("spawn"))
         processes: dict[str, Executor] = {name: stack.enter_context(start()) for name in names}
@@ -33,7 +33,7 @@ def in_turn(names: Iterable[str], turn: int) -> list[str]:
 
 
 def matrix_rate() -> float:
-    """Operations a second in a large product, in the type that nasflow trains images in."""
+    """Return the operations per second of a large matrix product, in the dtype that nasflow trains images in."""
     torch.set_num_threads(thread_count())
     device = pick_device(0)
     size = 8192 if device.type == "cuda" else 1024

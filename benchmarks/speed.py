@@ -1,4 +1,4 @@
-"""How much faster than ordinary PyTorch does nasflow train a child? Both train the same random ones, taking turns.
+"""How much faster than ordinary PyTorch does nasflow train a child? Both train the same random children in turn.
 
 python -m benchmarks.speed cifar10
 """
@@ -24,7 +24,7 @@ SIDES: dict[str, Side] = {"nasflow": lambda *child: train_child(*child).score, "
 
 
 class Run(NamedTuple):
-    seconds: float  # from building the network to its score, so with warm-up and capture
+    seconds: float  # from building the network to its score, including warm-up and graph capture
     accuracy: float
     peak: int  # bytes of the GPU's memory, or else of the whole process
     operations: int
@@ -51,7 +51,7 @@ def measure(side: str, source: str, kind: str, number: int, settings: ImageTrain
 
 
 def operations(trainer: Trainer, genotype: str, settings: ImageTraining) -> int:
-    """Two for each multiply-add, once forward and twice backward."""
+    """Count a training's operations: two per multiply-add, done once forward and twice backward."""
     size = trainer.space.size(genotype, trainer.task.dimensions)
     count = min(trainer.task.counts["train"], settings.limit or trainer.task.counts["train"])
     return 6 * size["multiply_adds"] * settings.epochs * (count - count % settings.batch_size)

@@ -1,4 +1,4 @@
-"""Made-up tables of other shapes than the NAS benchmarks', to show that no default was fitted to those."""
+"""Synthetic tables with other shapes than the NAS benchmarks, to check that the defaults work on those shapes too."""
 
 from itertools import combinations, product
 
@@ -9,7 +9,7 @@ from nasflow.bench.table import Entry, Table
 from nasflow.common.seeding import random_stream
 from nasflow.spaces.decisions import Decision
 
-NOISE = 0.2  # of a single training, in standard deviations of the table
+NOISE = 0.2  # the noise of a single training, in standard deviations of the table
 
 
 def synthetic_tables(seed: int = 0) -> dict[str, Table]:
@@ -32,7 +32,7 @@ def _rows(options: list[int]) -> NDArray[np.int64]:
 
 
 def _interacting(options: list[int], pairs: float, rng: np.random.Generator) -> NDArray[np.float64]:
-    """Effects of unequal size for each decision, and `pairs` times as much from pairs of decisions."""
+    """Return scores that add an effect of unequal size per decision, and `pairs` times as much from pairs of them."""
     columns = list(zip(options, _rows(options).T, strict=True))
     alone = np.sum([rng.lognormal(0, 0.7) * rng.normal(size=count)[values] for count, values in columns], 0)
     joint = np.sum([rng.lognormal() * rng.normal(size=(m, n))[a, b] for (m, a), (n, b) in combinations(columns, 2)], 0)
@@ -40,7 +40,7 @@ def _interacting(options: list[int], pairs: float, rng: np.random.Generator) -> 
 
 
 def _bowl(options: list[int], rng: np.random.Generator) -> NDArray[np.float64]:
-    """Smooth in the options' order, as for rates and widths, with its axes askew."""
+    """Return scores that are smooth in the options' order, as for rates and widths, with skewed axes."""
     offsets = _rows(options) / (np.array(options) - 1) - rng.random(len(options))
     skew = np.eye(len(options)) + 0.4 * rng.normal(size=(len(options), len(options)))
     return np.asarray(-np.linalg.norm(offsets @ skew, axis=1))

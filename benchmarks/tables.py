@@ -21,7 +21,7 @@ from nasflow.strategies.random import RandomSettings
 from nasflow.strategies.rl.settings import RlSettings
 from nasflow.strategies.surrogate.settings import SurrogateSettings
 
-# The file, the decisions, the score and the clock. Macro has no training times, so its multiply-adds stand in.
+# The file, the decisions, the score and the clock. Macro has no training times, so multiply-adds are its clock.
 FILES = {
     "201 CIFAR-10": ("nats_tss_cifar10.csv", "edge_*", "val_acc", "train_seconds"),
     "201 CIFAR-100": ("nats_tss_cifar100.csv", "edge_*", "val_acc", "train_seconds"),

@@ -1,4 +1,4 @@
-"""Optuna's TPE as a strategy, so that it meets the same table, controller and clock as nasflow's own."""
+"""Optuna's TPE as a strategy, so that it runs with the same table, controller and clock as nasflow's strategies."""
 
 import optuna
 
@@ -25,7 +25,7 @@ class Tpe(Strategy):
     def ask(self, child: int) -> Proposal:
         trial = self.study.ask()
         values = [trial.suggest_categorical(d.name, range(d.options)) for d in self.space.decisions(child)]
-        # Optuna trains a repeat again. Reusing its result would put more children in flight than were asked for.
+        # Optuna retrains a repeated network. Reusing the result would put more children in flight than requested.
         return Proposal(self.space.decode(values), repeat=child)
 
     def tell(self, child: int, score: float | None) -> None:

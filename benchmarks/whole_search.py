@@ -1,4 +1,4 @@
-"""Children an hour in a whole local search, beside Optuna driving the baseline; and the engine's overhead a trial.
+"""Children per hour in a local search and in Optuna driving the baseline, and the engine's overhead per trial.
 
 python -m benchmarks.whole_search cifar10
 """
@@ -23,7 +23,7 @@ NASFLOW = [sys.executable, "-m", "nasflow"]
 
 
 def search(source: str, **keys: Any) -> tuple[float, list[dict[str, Any]]]:
-    """The command's seconds, from its start to its last search trial, and the trials that it trained."""
+    """Run a search. Return the seconds from its start to its last search trial, and the trials that it trained."""
     with TemporaryDirectory() as folder:
         spec = {"name": "x", "strategies": ["random"], "final": {"epochs": 1}} | keys
         Path(folder, "spec.yaml").write_text(json.dumps(spec | {"data": {"source": source} | keys["data"]}))
@@ -36,7 +36,7 @@ def search(source: str, **keys: Any) -> tuple[float, list[dict[str, Any]]]:
 
 
 def study(source: str, genotypes: list[str], settings: ImageTraining, jobs: int) -> None:
-    """The same networks, so that neither side gains by choosing small ones."""
+    """Train the same networks under Optuna, so that neither side gains by choosing small networks."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     trainer, own = trainers(source, settings.limit)["genetic"], optuna.create_study(direction="maximize")
     names = [decision.name for decision in trainer.space.decisions(0)]
@@ -51,7 +51,7 @@ def study(source: str, genotypes: list[str], settings: ImageTraining, jobs: int)
 
 
 def overhead(few: int = 50, many: int = 350) -> float:
-    """What one more trial adds when it trains on two images: an upper bound, since that still builds a network."""
+    """Return the seconds that a trial on two images adds. This is an upper bound, since it still builds a network."""
     tiny = {"data": {"limit": 2, "validation": 1}, "training": {"epochs": 1}}
     space = {"kind": "macro", "depth": 3, "filters": [1, 2]}
     first, second = (search("digits", space=space, budget={"children": n, "parallel": 1}, **tiny) for n in (few, many))

@@ -5,7 +5,7 @@ image:
   controllerTag: ""
   # The children's tag; by default the chart's appVersion with -cuda.
   workerTag: ""
-  # For every pod of the release.
+  # The pull policy of every pod of the release.
   pullPolicy: IfNotPresent
   # Names of Secrets for private registries.
   pullSecrets: []
@@ -15,7 +15,7 @@ store:
   bucket: nasflow
   prefix: runs
   # A Secret of yours, whose keys become every pod's environment: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and
-  # as needed AWS_ENDPOINT_URL, AWS_REGION and NASFLOW_S3_CA. Without it the chart makes RELEASE-s3.
+  # as needed AWS_ENDPOINT_URL, AWS_REGION and NASFLOW_S3_CA. If empty, the chart makes RELEASE-s3.
   existingSecret: ""
 
   bundled:
@@ -23,25 +23,25 @@ store:
     enabled: true
     # SeaweedFS's image. CRI-O needs the registry in the name.
     image: docker.io/chrislusf/seaweedfs:4.18
-    # The volume, which `helm uninstall` keeps. An empty class is the cluster's default.
+    # The size and class of the volume, which `helm uninstall` keeps. An empty class means the cluster's default.
     size: 20Gi
     storageClass: ""
-    # A claim of yours, in place of the chart's.
+    # An existing PersistentVolumeClaim to use instead of the chart's claim.
     existingClaim: ""
-    # Close every port but S3's to other pods.
+    # Let other pods reach only the server's S3 port.
     networkPolicy: true
-    # Of the server's pod.
+    # The resources and placement of the server's pod.
     resources:
       requests: {cpu: 100m, memory: 512Mi}
       limits: {memory: 4Gi}
     nodeSelector: {}
     tolerations: []
 
-  # An existing server that pods reach with no keys. For one with keys, use existingSecret.
+  # An existing server that pods reach with no keys. For a server that needs keys, use existingSecret.
   workloadIdentity:
     # Exchange each pod's projected token for credentials. Annotate the accounts below with the role.
     enabled: false
-    # Empty for AWS itself.
+    # The server's S3 and STS endpoints and its region. Leave them empty for AWS itself.
     endpoint: ""
     stsEndpoint: ""
     region: ""
@@ -49,7 +49,7 @@ store:
     ca: ""
 
 worker:
-  # GPUs for each child, and their name in Kubernetes. 0 trains on the CPU.
+  # GPUs for each child, and their resource name in Kubernetes. With 0, children train on the CPU.
   gpus: 1
   gpuResource: nvidia.com/gpu
   # Each child's request and limit. The trainer takes its thread count from the CPU limit.
@@ -62,30 +62,31 @@ worker:
   podTemplate: {}
 
 controller:
-  # Of the controller's pod, and of the pod that prepares data, which needs about three times the data's size.
+  # The resources of the controller's pod, and of the pod that prepares data.
+  # Preparing needs about three times the data's size in memory.
   resources:
     requests: {cpu: 100m, memory: 1Gi}
     limits: {memory: 4Gi}
-  # Merged into the pod template of both.
+  # Merged into the templates of both pods.
   podTemplate: {}
 
 jobs:
-  # The longest that one training may run. One that passes it is a failed trial.
+  # The longest that one training may run. A training that runs longer is a failed trial.
   trainingSeconds: 259200
-  # How much longer a child's Job may exist, waiting for a node. It is then created anew.
+  # How much longer a child's Job may exist, waiting for a node. After that, the Job is created again.
   queuedSeconds: 604800
   # How long a fault such as a wrong image may keep every child from running before the search stops.
   startingSeconds: 120
-  # A child ends itself once its controller has been silent for this long.
+  # A child exits once its controller has been silent for this long.
   orphanedSeconds: 900
   # The time to live of a Job that has ended with no controller to delete it.
   keptSeconds: 3600
 
 serviceAccount:
-  # For the controller's and the children's accounts, such as eks.amazonaws.com/role-arn.
+  # Annotations for the controller's and the children's service accounts, such as eks.amazonaws.com/role-arn.
   annotations: {}
 
-# Of every pod. With each container's fixed settings it meets the restricted Pod Security level.
+# Every pod's security context. With each container's fixed settings, it meets the restricted Pod Security level.
 # OpenShift assigns its own ids, so set runAsUser and runAsGroup to null there.
 podSecurityContext:
   runAsNonRoot: true
@@ -99,7 +100,7 @@ kfp:
   upload:
     # Upload the compiled pipelines on each install and upgrade. `nasflow submit` does not need them.
     enabled: false
-    # The API, as pods reach it.
+    # The address at which pods reach KFP's API.
     host: http://ml-pipeline.kubeflow.svc:8888
     # In multi-user Kubeflow: upload into this namespace, as the first account above, with a projected token.
     multiUser: false
