@@ -12,7 +12,7 @@ __all__ = ["InputError", "NasflowError", "Search", "predict", "run", "submit"]
 
 
 def __getattr__(name: str) -> Any:
-    """Lazily, since every worker imports this package and none needs these."""
+    """Import the Python interface on first use, since every worker imports this package and never needs it."""
     if name not in __all__:
         raise AttributeError(f"module 'nasflow' has no attribute {name!r}")
     return getattr(import_module("nasflow.api"), name)

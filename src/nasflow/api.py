@@ -31,7 +31,7 @@ PathLike = str | os.PathLike[str]
 
 
 class Search:
-    """A search in a store. Each call reads it afresh, so it may still be running."""
+    """A search in a store. Each method reads the store afresh, so the search may still be running."""
 
     def __init__(self, location: PathLike) -> None:
         self._store = open_store(os.fspath(location))
@@ -49,29 +49,34 @@ class Search:
         return deque(statuses(self._store), maxlen=1).pop()
 
     def cancel(self, *, host: str | None = None) -> None:
-        """Stop the search and free its workers. It stays resumable. KFP's credentials go only to a named `host`."""
+        """Stop the search and free its workers. The search can be resumed later.
+
+        KFP's credentials are sent only to a `host` that the caller names.
+        """
         from nasflow.client.cancel import cancel_search
         from nasflow.engines.kubeflow.client import kfp_at
 
         cancel_search(self._store, kfp_at(host))
 
     def trials(self) -> list[TrialRow]:
+        """Return one row for each trial, as `nasflow trials --json` prints them."""
         return trial_rows(Journal(self._store))
 
     def load_model(self) -> "nn.Module":
-        """The winner, or the best so far, as the module that an export's model.py defines."""
+        """Return the winner, or the best model so far, as the module that an export's model.py defines."""
         from nasflow.export.write import Trained
 
         with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             return Trained(self._store).write_module(Path(scratch))
 
     def export(self, folder: PathLike) -> ModelCard:
-        """Returns what model.json holds."""
+        """Export the winner, or the best model so far, to `folder`, and return the contents of its model.json."""
         from nasflow.export.write import export_model
 
         return export_model(self._store, Path(folder))
 
     def report(self, file: PathLike) -> None:
+        """Write the search's HTML report to `file`."""
         from nasflow.report.page import report_page
 
         page, path = report_page(read_manifest(self._store), Journal(self._store)), Path(file)
@@ -85,7 +90,7 @@ class Search:
 def run(
     spec: PathLike | Mapping[str, Any], *, store: PathLike = "runs", changes: Mapping[str, Any] | None = None
 ) -> Search:
-    """Runs or resumes a search on this machine, to its end."""
+    """Run or resume a search on this machine, and return the search when it has finished."""
     loaded = _loaded(spec, changes)
     try:
         _, journal = run_with_progress(loaded, os.fspath(store), None)
@@ -136,6 +141,7 @@ def submit(
 
 
 def predict(folder: PathLike, files: PathLike | Sequence[PathLike]) -> list[Label] | list[TextScore]:
+    """Label images, or score texts, with the model that was exported to `folder`."""
     from nasflow.export import predict as predicting
 
     listed = [files] if isinstance(files, str | os.PathLike) else files
@@ -158,14 +164,17 @@ def _loaded(spec: PathLike | Mapping[str, Any], changes: Mapping[str, Any] | Non
 
 
 def _release(store: Store) -> None:
-    """This process lives on, so it would still seem to be running the search, and `cancel` would end it."""
+    """Mark the search as cancelled if this process still holds its claim.
+
+    The process outlives the run, so it would otherwise seem to be running the search, and `cancel` would end it.
+    """
     owner = (journal := Journal(store)).head.owner
     if owner and owner.pid == os.getpid() and owner.is_alive() and not journal.ledger.ending:
         journal.claim(Owner(engine=CANCELLED, pid=owner.pid))
 
 
 def _as_yaml(value: Any) -> str:
-    """NumPy's numbers and arrays, and paths, are what a notebook is likely to hold."""
+    """Serialise a value as YAML. NumPy values and paths are accepted, since a notebook is likely to pass them."""
     return json.dumps(
         value, ensure_ascii=False, default=lambda each: each.tolist() if hasattr(each, "tolist") else str(each)
     )

@@ -2,6 +2,8 @@
 
 
 class NasflowError(Exception):
+    """The base class of errors that are reported to the user as a message and an exit code."""
+
     exit_code = 1
 
 
@@ -12,7 +14,7 @@ class InputError(NasflowError):
 
 
 class RefusedError(InputError):
-    """By the API of Kubernetes or of KFP."""
+    """The Kubernetes API or the KFP API refused a request. `status` is the HTTP status code."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)

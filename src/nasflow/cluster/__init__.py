@@ -1,3 +1,3 @@
-"""Talking to Kubernetes: its API, the installed chart, and a way to its Services from outside."""
+"""Access to Kubernetes: its API, the installed chart, and port-forwarding to Services from outside the cluster."""
 
 CONTEXT_VARIABLE = "NASFLOW_KUBE_CONTEXT"

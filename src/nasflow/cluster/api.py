@@ -1,4 +1,4 @@
-"""One namespace of the Kubernetes API, as plain JSON, which is far cheaper than the client's typed models."""
+"""A Kubernetes API client that works in plain JSON, which is far cheaper than the official client's typed models."""
 
 import json
 import logging
@@ -23,7 +23,7 @@ POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 TIMEOUT = (5, 60)
 WATCH_SECONDS = 300
 
-logging.getLogger("urllib3").setLevel(logging.ERROR)  # the client turns on a warning for each retry
+logging.getLogger("urllib3").setLevel(logging.ERROR)  # The Kubernetes client turns on a warning for each retry.
 
 
 class ClusterError(NasflowError):
@@ -31,8 +31,10 @@ class ClusterError(NasflowError):
 
 
 class Cluster:
+    """A client for one namespace of the Kubernetes API."""
+
     def __init__(self, namespace: str | None = None) -> None:
-        """From KUBECONFIG; without it, from the pod's service account or ~/.kube/config."""
+        """Load the configuration from KUBECONFIG or, without it, from the pod's service account or ~/.kube/config."""
         self.configuration = client.Configuration()
         self.is_inside = "KUBECONFIG" not in os.environ and "KUBERNETES_SERVICE_HOST" in os.environ
         load = _load_account if self.is_inside else _load_kubeconfig
@@ -66,12 +68,14 @@ class Cluster:
             raise
 
     def listing(self, kind: str, **filters: Any) -> Object:
+        """Return the whole list response, with its metadata. `find` returns only the items."""
         return self._call("list", kind, **filters)
 
     def find(self, kind: str, **filters: Any) -> list[Object]:
         return list(self.listing(kind, **filters)["items"] or [])
 
     def find_everywhere(self, kind: str, **filters: Any) -> list[Object]:
+        """Return the matching objects from all namespaces."""
         with self._explained(f"list {kind}s"):
             return list(_json(getattr(self.core, f"list_{kind}_for_all_namespaces"), **filters)["items"] or [])
 
@@ -89,7 +93,7 @@ class Cluster:
             self._call("delete", "job", name=name, propagation_policy="Background")
 
     def watch_jobs(self, selector: str, version: str) -> Iterator[Object]:
-        """The events after `version`, until the server ends the watch."""
+        """Yield the Job events after the resource version `version`, until the server ends the watch."""
         with self._explained("watch jobs"):
             response = self.batch.list_namespaced_job(
                 self.namespace,

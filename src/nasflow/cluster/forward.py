@@ -23,7 +23,7 @@ _cluster = cache(Cluster)  # loading a kubeconfig may run a slow credential plug
 
 
 def forward_services(http: urllib3.PoolManager) -> None:
-    """From now on, `http` can connect to NAME.NAMESPACE.svc. Host headers and TLS names stay as they are."""
+    """Make `http` reach NAME.NAMESPACE.svc hosts by port-forward. Host headers and TLS names stay as they are."""
     http.pool_classes_by_scheme = {scheme: _forwarding(pool) for scheme, pool in http.pool_classes_by_scheme.items()}
 
 
@@ -33,7 +33,7 @@ def _forwarding(pool: Any) -> type:
             return pool.ConnectionCls._new_conn(connection)  # type: ignore[no-any-return]
         try:
             return _connect(_cluster(service["namespace"]), service["name"], connection.port)
-        except ClusterError as error:  # as urllib3's own, so that it is retried
+        except ClusterError as error:  # It is raised as a urllib3 error so that the request is retried.
             raise urllib3.exceptions.NewConnectionError(connection, str(error)) from error
 
     forwarded = type("Forwarded", (pool.ConnectionCls,), {"_new_conn": new_connection})
@@ -72,7 +72,10 @@ def _websocket(cluster: Cluster, path: str) -> WebSocket:
 
 
 def _relay(tunnel: Any, local: socket.socket) -> None:
-    """The client's own relay buffers without limit, so that a large download never ends."""
+    """Copy bytes in both directions between the tunnel and the local socket, until either closes.
+
+    The Kubernetes client's relay is not used because it buffers without limit, so a large download never ends.
+    """
     with local, closing(tunnel), suppress(WebSocketException, OSError):
         while True:
             is_buffered = isinstance(tunnel.sock, ssl.SSLSocket) and tunnel.sock.pending()

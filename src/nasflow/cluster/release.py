@@ -1,4 +1,4 @@
-"""An installed chart, through the ConfigMap that it leaves for the command line and the controller."""
+"""Finding an installed chart through the ConfigMap that it creates for the command line and the controller."""
 
 import re
 from base64 import b64decode
@@ -15,11 +15,15 @@ INSTALL = "install the chart, or give --namespace and --release"
 
 
 class Role(BaseModel):
-    pod: Object  # the chart's own pod template
-    changes: Object  # the user's, to be merged into it
+    """The pod template for one kind of pod: the worker or the controller."""
+
+    pod: Object  # the chart's pod template
+    changes: Object  # the user's changes, which are merged into `pod`
 
 
 class Seconds(BaseModel):
+    """The chart's time limits for Jobs, in seconds."""
+
     training: int
     queued: int
     starting: int
@@ -28,6 +32,8 @@ class Seconds(BaseModel):
 
 
 class ReleaseSettings(BaseModel):
+    """The contents of settings.json in a release's ConfigMap."""
+
     store: str
     secret: str
     gpu_resource: str
@@ -37,6 +43,8 @@ class ReleaseSettings(BaseModel):
 
 
 class Release:
+    """An installed Helm release of the nasflow chart."""
+
     def __init__(self, cluster: Cluster, name: str) -> None:
         self.cluster = cluster
         self.name = name
@@ -49,6 +57,7 @@ class Release:
             raise InputError(f"the ConfigMap {name}-settings is not this nasflow's; upgrade the chart") from None
 
     def s3_settings(self) -> dict[str, str]:
+        """Read the store's settings and credentials from the release's Secret."""
         if not (secret := self.cluster.read("secret", self.settings.secret)):
             raise InputError(f"namespace {self.cluster.namespace} has no Secret {self.settings.secret}; create it")
         return {key: b64decode(value).decode(errors="replace") for key, value in secret.get("data", {}).items()}
@@ -60,7 +69,10 @@ def open_release(namespace: str | None, name: str) -> Release:
 
 
 def find_release(namespace: str | None, name: str | None) -> Release:
-    """Without a namespace: the kubeconfig's, and then any."""
+    """Find the only release that matches the namespace and the name, either of which may be None.
+
+    Without a namespace, look in the kubeconfig's namespace first and then in all namespaces.
+    """
     if namespace and name:
         return open_release(namespace, name)
     cluster = Cluster(namespace)
@@ -79,7 +91,7 @@ def find_release(namespace: str | None, name: str | None) -> Release:
 
 
 def release_at(location: str) -> tuple[Release, str]:
-    """The release that k8s://NAMESPACE/RELEASE/PATH names, and the S3 address that its pods know the path by."""
+    """Return the release that k8s://NAMESPACE/RELEASE/PATH names, and the S3 address that its pods use for PATH."""
     if not re.match(r"k8s://[^/]+/[^/]", location):
         raise InputError(f"cannot use {location!r}: write k8s://NAMESPACE/RELEASE")
     namespace, name, *path = location.removeprefix("k8s://").rstrip("/").split("/")

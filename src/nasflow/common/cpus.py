@@ -1,27 +1,31 @@
-"""How many threads this process may use."""
+"""The number of cores and threads that this process may use."""
 
 import os
 from pathlib import Path
 
 # Torch's threads wait for each other by spinning. At the default of 300,000 turns, one busy core makes a child 25 times
-# slower. It is read when torch is imported.
+# slower. The variable is read when torch is imported.
 SPINNING = {"GOMP_SPINCOUNT": "3000"}
 
 
 def usable_cores() -> int:
+    """Return the number of cores that this process's CPU affinity and cgroup quotas allow."""
     affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, int(min([affinity, *cgroup_quotas()])))
 
 
 def thread_count(workers: int = 1) -> int:
-    """For each of `workers` processes. Torch's default is the node's core count, which throttles a limited pod."""
+    """Return the number of threads for each of `workers` processes.
+
+    Torch's default is the node's core count, which gets a pod with a CPU limit throttled.
+    """
     share = max(1, usable_cores() // workers)
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return min(share, int(asked)) if asked.isdecimal() and int(asked) > 0 else share
 
 
 def cgroup_quotas(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> list[float]:
-    """The CPU limits, in cores, of this process's cgroup and those above it, in version 1 or 2."""
+    """Return the CPU limits, in cores, of this process's cgroup and its ancestors, for cgroup version 1 or 2."""
     quotas = []
     for line in _text(membership).splitlines():
         _, controllers, group = line.split(":", 2)
@@ -33,7 +37,7 @@ def cgroup_quotas(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("
                 words = [_text(root / "cpu" / level / name) for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")]
             else:
                 words = _text(root / level / "cpu.max").split()
-            if len(words) == 2 and all(word.isdecimal() for word in words):  # no limit is "max" or -1
+            if len(words) == 2 and all(word.isdecimal() for word in words):  # "max" or -1 means no limit.
                 quotas.append(int(words[0]) / int(words[1]))
     return quotas
 

@@ -1,4 +1,4 @@
-"""Proxies and TLS, alike for Kubernetes, S3 and KFP."""
+"""Proxy and TLS handling, shared by the Kubernetes, S3 and KFP clients."""
 
 import re
 import socket
@@ -32,6 +32,7 @@ class Proxy(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, source: str) -> "Proxy":
+        """Parse a proxy's URL. `source` names the setting in the error message."""
         with suppress(ValueError):
             url = urlsplit(text.strip() if "://" in text else f"http://{text.strip()}")
             if url.scheme in PROXY_PORTS and url.hostname:
@@ -41,6 +42,7 @@ class Proxy(NamedTuple):
         raise InputError(f"{source} must look like http://host:port, https://host:port or socks5://host:port")
 
     def pools(self, **options: Any) -> urllib3.PoolManager:
+        """Return connection pools that send their requests through the proxy."""
         address = f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
         if self.scheme.startswith("socks"):  # as with kubectl, the proxy resolves names
             return SOCKSProxyManager(f"socks5h://{address}", self.user, self.password, **options)
@@ -48,6 +50,7 @@ class Proxy(NamedTuple):
         return urllib3.ProxyManager(f"{self.scheme}://{address}", proxy_headers=headers, **options)
 
     def tunnel(self, address: tuple[str, int], timeout: float) -> socket.socket:
+        """Open a TCP connection to `address` through the proxy."""
         if self.scheme == "https":
             raise InputError("a port-forward cannot pass an https:// proxy; use its http:// or socks5:// address")
         kind = socks.HTTP if self.scheme == "http" else socks.SOCKS5
@@ -68,7 +71,7 @@ def environment_proxy(url: str) -> Proxy | None:
 
 
 def _is_local(host: str) -> bool:
-    """Say whether a host is this machine, its link or a Service, none of which a proxy elsewhere could reach."""
+    """Check whether a host is loopback, link-local or a Kubernetes Service. A remote proxy cannot reach such hosts."""
     try:
         return ip_address(host).is_loopback or ip_address(host).is_link_local
     except ValueError:

@@ -1,4 +1,4 @@
-"""Finding the implementations of a seam by name."""
+"""Finding the implementations of an interface by name."""
 
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
@@ -10,7 +10,7 @@ from nasflow.common.settings import not_a_mapping, unknown
 
 
 class Registry:
-    """Maps names to classes, each written as `module:Class` and imported when it is first used.
+    """A map from names to classes, each written as `module:Class` and imported when it is first used.
 
     An installed package adds a name with an entry point in the registry's group, so worker processes find it too.
     """

@@ -1,4 +1,4 @@
-"""The base of every part of a spec."""
+"""The base class and the field types that the parts of a spec share."""
 
 import re
 import reprlib
@@ -20,6 +20,8 @@ STORED = {"stored": True}
 
 
 class Settings(BaseModel):
+    """The base class of every part of a spec. It is immutable, and refuses unknown keys except in stored records."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -33,11 +35,12 @@ class Settings(BaseModel):
 
 
 def unknown(what: str, given: object, known: list[str]) -> str:
-    """The message for a name that is not among the known ones."""
+    """Return the error message for a name that is not among the known names."""
     if nearest := get_close_matches(str(given).lower(), known, n=1):
         return f"unknown {what} {given!r}; did you mean {nearest[0]!r}?"
     return f"unknown {what} {given!r}; use one of {', '.join(known)}"
 
 
 def not_a_mapping(given: object) -> str:
+    """Return the error message for a value that should have been a mapping."""
     return f"expected {{key: value}} pairs, not {reprlib.repr(given)}"

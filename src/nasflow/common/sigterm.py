@@ -1,4 +1,4 @@
-"""Putting SIGTERM off until there is a checkpoint."""
+"""Delaying SIGTERM until a checkpoint has been saved."""
 
 import signal
 import threading
@@ -7,12 +7,16 @@ from contextlib import contextmanager
 
 
 class Terminated(KeyboardInterrupt):
-    pass
+    """The interruption that SIGTERM causes. It unwinds the stack as Ctrl-C does."""
 
 
 @contextmanager
 def sigterm_held(interrupt: bool) -> Iterator[threading.Event]:
-    """The signal sets the event, and may interrupt the block. It takes its usual effect when the block ends."""
+    """Delay the usual effect of SIGTERM until the block ends.
+
+    The signal sets the yielded event and, with `interrupt`, raises Terminated in the block. Outside the main thread the
+    signal is not delayed.
+    """
     received = threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield received

@@ -20,7 +20,7 @@ def with_checksum(start: bytes, rest: Iterable[bytes] = ()) -> bytes:
 
 
 def is_damaged(start: bytes, rest: Iterable[bytes] = ()) -> bool:
-    """Say whether an object differs from its checksum. Objects of formats 1 to 3 have none, and pass."""
+    """Check whether an object differs from its checksum. Objects of formats 1 to 3 have no checksum, and pass."""
     found = CHECKSUM.match(start)
     return found is not None and found[1] != _crc(found, rest)
 

@@ -1,4 +1,4 @@
-"""A training's epochs. They are packed, since a long search has a million and reading them would take seconds."""
+"""Learning curves. They are packed as bytes, since parsing a long search's million epochs would take seconds."""
 
 import math
 import struct
@@ -14,6 +14,8 @@ POINT = struct.Struct("<Idd")  # NaN stands for no score
 
 @dataclass(slots=True)
 class CurvePoint:
+    """The training loss of one epoch, and its validation score if the epoch was scored."""
+
     epoch: int
     loss: float
     validation: float | None = None
@@ -24,6 +26,8 @@ class CurvePoint:
 
 @dataclass(frozen=True, slots=True)
 class Curve:
+    """An immutable sequence of curve points, packed as bytes."""
+
     packed: bytes = b""
 
     def __len__(self) -> int:

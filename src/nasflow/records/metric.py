@@ -10,6 +10,8 @@ MetricName = Literal["accuracy", "balanced_accuracy", "macro_f1", "perplexity"]
 
 @dataclass(frozen=True)
 class Metric:
+    """The measure that trials are scored by, with the rules for comparing and showing scores."""
+
     name: MetricName = "accuracy"
     worst: float = 0.0  # what a diverged training counts as in a mean
     reward_scale: float = 1.0
@@ -20,7 +22,7 @@ class Metric:
         return "bits per character" if self.by_character else self.name.replace("_", " ").replace("f1", "F1")
 
     def fitness(self, score: float) -> float:
-        """Higher is better. This is what a strategy is told."""
+        """Convert a score to the fitness that a strategy is told. A higher fitness is always better."""
         return self.reward_scale / score**2 if self.name == "perplexity" else score
 
     def beats(self, score: float, other: float | None) -> bool:
@@ -37,4 +39,5 @@ class Metric:
         return f"{log2(score):.3f} bpc" if self.by_character else f"{score:.1f} ppl"
 
     def show_spread(self, spread: float | None) -> str:
+        """Format a spread of scores, such as a standard deviation."""
         return f"{spread:.3g} ppl" if spread is not None and self.name == "perplexity" else self.show(spread)

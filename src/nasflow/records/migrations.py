@@ -1,4 +1,4 @@
-"""Every conversion from an older store format. Each works on plain data as it is read, and rewrites no object."""
+"""Conversions from older store formats. They work on plain data as it is read, and rewrite nothing in the store."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ Document = dict[str, Any]
 
 
 def upgraded(record: Document) -> Document:
-    """Convert one JSON object of formats 1 to 3, which is recognised by its keys, as `json.loads` finds it."""
+    """Convert one JSON object of formats 1 to 3, recognised by its keys. This is an `object_hook` for `json.loads`."""
     if isinstance(record.get("curve"), list):  # a result of format 1 or 2
         record["curve"] = Curve().extended(*(CurvePoint(**point) for point in record["curve"]))
     if record.get("event") == "ended" and record.get("final") is not None:
@@ -26,7 +26,7 @@ def upgraded(record: Document) -> Document:
 def _upgrade_manifest(manifest: Document) -> None:
     data, spec = manifest["data"], manifest["spec"]
     manifest["task"] = data | {"kind": "text" if "vocabulary" in data else "images"}
-    # A search from before these keys existed goes on behaving as it did.
+    # These values preserve the behaviour of a search that was stored without the keys.
     if spec["space"]["kind"] != "cell":
         spec["space"].setdefault("downsample", 0)
     for strategy in spec["strategies"]:

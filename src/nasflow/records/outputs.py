@@ -5,7 +5,7 @@ docs/commands.md and docs/model.md explain each key.
 
 from typing import Any, NotRequired
 
-from typing_extensions import TypedDict  # pydantic cannot check typing's own before Python 3.12
+from typing_extensions import TypedDict  # pydantic cannot check typing.TypedDict before Python 3.12.
 
 
 class Leader(TypedDict):
@@ -72,7 +72,7 @@ class FinalScores(TypedDict):
 
 
 class Winner(FinalScores):
-    """The model that a finished search ends with."""
+    """The final model of a finished search."""
 
     bits_per_character: NotRequired[dict[str, float | None]]
     training: dict[str, Any]
@@ -227,7 +227,7 @@ class TextScore(TypedDict):
 
 
 class Preprocessing(TypedDict, total=False):
-    """How an image or a text becomes an exported model's input."""
+    """The steps that turn an image or a text into an exported model's input."""
 
     channels: int
     height: int
@@ -242,7 +242,7 @@ class Preprocessing(TypedDict, total=False):
 
 
 class ModelInterface(TypedDict):
-    """What an exported model reads and returns."""
+    """The inputs and outputs of an exported model."""
 
     task: str
     classes: list[str]

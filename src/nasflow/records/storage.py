@@ -33,7 +33,10 @@ def read_intact_record(store: Store, key: str, kind: type[Record]) -> Record | N
 
 
 def parse_record(content: bytes, kind: type[Record], address: str) -> Record:
-    """Parse a record of any format. One that matches its checksum but is not understood came from a later version."""
+    """Parse a record of any format.
+
+    A record that matches its checksum but fails validation came from a later version, and raises UpgradeError.
+    """
     if is_damaged(content):
         raise DamagedError(f"{address} is damaged: it does not match its checksum")
     if CHECKSUM.match(content):

@@ -1,1 +1,1 @@
-"""The controller step, the records that it keeps, and what they say."""
+"""The controller step, the journal that records a search, and the rankings and status that are read from it."""

@@ -19,7 +19,7 @@ from nasflow.search.stages.sequence import every_child_failed, next_orders
 from nasflow.search.weights import BestWeights, checkpoint_keys
 
 SWEEP_EVERY = 50  # steps
-# Into a trial that reuses a result.
+# These fields are reset when a result is copied into a trial that reuses it.
 NOT_COPIED: dict[str, Any] = {
     "train_seconds": 0.0,
     "curve": Curve(),
@@ -31,10 +31,16 @@ NOT_COPIED: dict[str, Any] = {
 
 
 class Controller:
-    """It holds nothing that the store does not, so a new one may take any step."""
+    """Decides which trials a search runs next, one step at a time.
+
+    All of its state is in the store, so a new controller may take any step.
+    """
 
     def __init__(self, plan: Plan, journal: Journal, saves_state: bool = True, failures_to_stop: int = 10) -> None:
-        """Without `saves_state` a step is much quicker, but no other controller can take the next one."""
+        """Restore the controller's state from the journal.
+
+        Without `saves_state` a step is much quicker, but no other controller can take the next step.
+        """
         self.plan, self.saves_state, self.failures_to_stop = plan, saves_state, failures_to_stop
         self.spec = spec = plan.spec
         self.metric = plan.metric
@@ -60,19 +66,23 @@ class Controller:
         self.halving = spec.early_stopping and SuccessiveHalving(
             spec.early_stopping, spec.child_training.epochs, self.metric
         )
-        self.seconds = 0.0  # that the strategies' children have trained for
+        self.seconds = 0.0  # the total training time of the strategies' children
         for id, result in self.ledger.results.items():
             self._note(self.ledger.trials[id], result)
 
     def step(self, running: Collection[int] = (), losses: Mapping[int, LostAttempt] = {}) -> list[Ticket]:
-        """The attempts to start. Every earlier one must have ended, but for those at the trials in `running`."""
+        """Take one step, and return the tickets of the attempts to start.
+
+        Every earlier attempt must have ended, except at the trials in `running`. `losses` gives, by trial id, the
+        engine's reason why an attempt ended.
+        """
         if self.ledger.ending:
             return []
         self._accept_results(running, losses)
         lost = [id for id in self.ledger.attempts if id not in running]
         for id in lost[: max(0, self.spec.budget.parallel - len(running))]:
             self.journal.record(Issued(trial=self.ledger.trials[id]))
-        # In rounds nothing is told until all is in, so neither timing nor a lost attempt can change the course.
+        # In rounds mode the strategies get whole rounds of results, so timing and retries cannot change the search.
         while (self.asynchronous or not self.ledger.attempts) and not self.ledger.ending:
             told = self.ledger.told_in_a_row
             self._tell_results()
@@ -94,7 +104,7 @@ class Controller:
         return [Ticket(id, attempt) for id, attempts in awaited.items() if attempts[-1] == attempt]
 
     def give_up(self, error: str) -> None:
-        """End the run for a cause that is no trial's. The unfinished ones wait for the next run."""
+        """End the run with an error that no trial caused. Unfinished trials wait for the next run."""
         self.journal.record(Ended(error=error))
         self._commit()
 
@@ -140,10 +150,10 @@ class Controller:
                 training = self.spec.training_of(proposal.genotype)
                 self._issue(Order("search", label, self.asked[label], proposal, training))
                 if self.asynchronous and self.ledger.trials[-1].reuses in self.ledger.results:
-                    return  # so that it is told before more are sampled
+                    return  # The strategy must be told the reused result before it samples again.
             else:
                 waiting.add(label)
-        # One that has run out leaves nothing untold, and so lets the search go on to the grid.
+        # A strategy that has run out of architectures awaits no result, so the search may go on to the grid.
         stuck = {label for label in waiting if not self.strategies[label].may_run_out}
         assert self.ledger.untold or not stuck, f"{stuck} wait for results, but none is due"
 
@@ -157,7 +167,10 @@ class Controller:
                 return
 
     def _is_hopeless(self, told_before: int) -> bool:
-        """By the first children issued, not the first to end: those that fail are the quickest."""
+        """Check whether to stop early because no child has a score, once every `failures_to_stop` trials.
+
+        Trials count in the order of issue, not of ending, because the children that fail are the quickest to end.
+        """
         is_due = self.ledger.told_in_a_row // self.failures_to_stop > told_before // self.failures_to_stop
         return is_due and not self.has_scores and self._has_budget()
 
@@ -168,7 +181,7 @@ class Controller:
         return len(self.ledger.attempts) < self.spec.budget.parallel
 
     def _has_time(self) -> bool:
-        reuses = len(self.ledger.untold) - len(self.ledger.attempts)  # they take no slot, but will count a second each
+        reuses = len(self.ledger.untold) - len(self.ledger.attempts)  # each takes no slot, but will cost a second
         return self.spec.budget.hours is None or self.seconds + reuses < 3600 * self.spec.budget.hours
 
     def _note(self, trial: Trial, result: Result) -> None:
@@ -190,7 +203,11 @@ class Controller:
         return trial.canonical, trial.repeat, training, trial.start_weights, evaluator
 
     def _can_reuse(self, earlier: int, trial: Trial) -> bool:
-        """A failure that may have been the machine's is not passed on, and later stages need whole trainings."""
+        """Check whether `trial` may reuse the result of the trial `earlier`.
+
+        A failure other than divergence may be the machine's fault, so it is not reused. The stages after the search
+        need complete trainings, so they do not reuse a stopped one.
+        """
         if not (result := self.ledger.results.get(earlier)):
             return True
         return {"succeeded": True, "failed": result.diverged, "stopped": trial.is_search}[result.state]

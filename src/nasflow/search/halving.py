@@ -1,6 +1,6 @@
 """Asynchronous successive halving, in the form that stops children rather than pausing them (Li and others, 2020).
 
-A child's ticket carries the score that it must reach at each rung, so a worker needs no word from the controller.
+A child's trial carries the score that it must reach at each rung, so a worker never has to ask the controller.
 """
 
 from bisect import insort
@@ -12,6 +12,8 @@ from nasflow.spec.budget import EarlyStopping
 
 
 class SuccessiveHalving:
+    """The children's scores at each rung, from which the cutoffs for new children are computed."""
+
     def __init__(self, settings: EarlyStopping, epochs: int, metric: Metric) -> None:
         self.factor, self.metric = settings.factor, metric
         self.scores: dict[int, list[float]] = {}  # by rung, the best first
@@ -19,10 +21,10 @@ class SuccessiveHalving:
         while rung < epochs:
             self.scores[rung] = []
             rung *= settings.factor
-        self.finishers: list[tuple[float, dict[int, float]]] = []  # fitnesses: the final one, and that at each rung
+        self.finishers: list[tuple[float, dict[int, float]]] = []  # final fitness, and fitness by rung
 
     def add(self, result: Result) -> None:
-        """Of a child that was trained."""
+        """Record the scores of a child that was trained rather than reused."""
         if result.score is None:
             return
         points = (result.curve[rung - 1] for rung in self.scores if rung <= len(result.curve))
@@ -34,14 +36,21 @@ class SuccessiveHalving:
             self.finishers.append((self.metric.fitness(result.score), fitnesses))
 
     def cutoffs(self) -> dict[int, float | None]:
-        """To go on, a child must be among the best 1 / factor of those that reached the rung, itself included."""
+        """Return the score that a new child must reach at each rung, or None where too few children have reached it.
+
+        To go on, a child must be among the best 1 / factor of the children that reached the rung, itself included.
+        """
         return {
             rung: scores[place - 1] if (place := (len(scores) + 1) // self.factor) else None
             for rung, scores in self.scores.items()
         }
 
     def expected_fitness(self, stopped: Result) -> float:
-        """What it would have reached, had it gained as the finishers did; but no more than the middling one of them."""
+        """Estimate the final fitness of a stopped child.
+
+        The estimate assumes that the child would have improved by the same ratio as the children that finished, and is
+        capped at their median fitness.
+        """
         assert stopped.score is not None
         rung = stopped.curve[-1].epoch
         final, then = fmean(each for each, _ in self.finishers), fmean(at[rung] for _, at in self.finishers)

@@ -25,7 +25,10 @@ MANIFEST = "search.json"
 
 
 class Plan(BaseModel):
-    """A search as far as it is known before its data is read. That is enough to run one on a table of results."""
+    """The part of a search that is known before its data is read.
+
+    A plan is enough to run a search on a table of results.
+    """
 
     spec: Spec  # with every default filled in
     genotype: str | None  # set when there is no search stage
@@ -78,7 +81,7 @@ class Manifest(Plan):
 
     @model_validator(mode="after")
     def _refuse_keys_of_a_later_release(self, info: ValidationInfo) -> Self:
-        """A later release's key is ignored in `spec`, where it may be a mere default, but not if the user gave it."""
+        """Refuse a later release's key if the user gave it. In `spec` it is ignored, since it may be a mere default."""
         if info.context == STORED:
             Spec.model_validate(self.given)
         return self

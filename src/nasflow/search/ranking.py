@@ -1,4 +1,4 @@
-"""Which architecture and which settings are ahead."""
+"""Ranking a search's architectures, and finding its best weights."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -11,12 +11,17 @@ from nasflow.search.journal.ledger import Ledger
 
 
 class Ranked(NamedTuple):
+    """An architecture's mean score, with a trial that stands for the architecture."""
+
     trial: Trial
     score: float
 
 
 def ranked_architectures(ledger: Ledger, metric: Metric, strategies: Collection[str] | None = None) -> list[Ranked]:
-    """The best first, by the mean over a network's distinct trainings. A tie goes to the smaller network."""
+    """Return the architectures, best first, ranked by the mean score of their distinct trainings.
+
+    A tie goes to the smaller network.
+    """
     firsts: dict[str, Trial] = {}
     scores: dict[str, dict[int, float]] = defaultdict(dict)
     for trial in ledger.trials:
@@ -33,19 +38,26 @@ def ranked_architectures(ledger: Ledger, metric: Metric, strategies: Collection[
 
 
 def best_architecture(ledger: Ledger, metric: Metric) -> Ranked | None:
-    """Among the retrained, if there are any: another's single score may be above their means by luck alone."""
+    """Return the best architecture, chosen among the retrained architectures if there are any.
+
+    Another architecture's single score may be above their means by luck alone.
+    """
     retrained = {trial.canonical for trial in ledger.trials if trial.strategy == RETRAIN and trial.id in ledger.results}
     ranked = ranked_architectures(ledger, metric)
     return next((each for each in ranked if not retrained or each.trial.canonical in retrained), None)
 
 
 def best_model(ledger: Ledger, metric: Metric) -> Trial | None:
-    """The trial whose weights are the search's: the winner's final training, or until there is one the best child."""
+    """Return the trial whose weights stand for the search.
+
+    That is the winner's final training, or else the latest final training with weights, or else the best child.
+    """
     finals = (ledger.trials[id] for id, result in reversed(ledger.results.items()) if result.model)
     return ledger.winner or next((trial for trial in finals if trial.is_final), None) or best_kept_child(ledger, metric)
 
 
 def best_kept_child(ledger: Ledger, metric: Metric) -> Trial | None:
+    """Return the best trial that stored its weights, leaving out the final trainings."""
     kept = [
         ledger.trials[id] for id, result in ledger.results.items() if result.model and not ledger.trials[id].is_final
     ]

@@ -1,4 +1,4 @@
-"""Attempts that ended with no result, and when the trial itself is to blame."""
+"""Attempts that ended with no result, and the policy for retrying them."""
 
 from collections import defaultdict
 
@@ -15,14 +15,15 @@ MAX_ATTEMPTS = 3
 
 
 class LostAttempt(BaseModel, frozen=True):
-    """Why an attempt ended, in case it left no result."""
+    """The reason why an attempt ended, which is used if the attempt left no result."""
 
     reason: str
-    attempts: int | None = MAX_ATTEMPTS  # after this many the trial fails; None if the trial is not to blame
+    attempts: int | None = MAX_ATTEMPTS  # the trial fails after this many such losses; None if it is not to blame
     log: str | None = None
 
 
-# In a pipeline, whose every attempt is several pods. A pod would have left word of a fault of its child's.
+# This is the reason when none was given, as in a pipeline, where each attempt is several pods. If the child had
+# crashed, its pod would have stored a reason, so the pod itself must have died.
 UNEXPLAINED = LostAttempt(reason="its pod ended with no result; it may have run out of memory")
 
 
@@ -35,7 +36,11 @@ def read_lost_attempt(store: Store, ticket: Ticket) -> LostAttempt | None:
 
 
 class RetryPolicy:
-    """Only losses with the same limit count together, in one run, with no checkpoint saved between them."""
+    """Decides whether a trial with a lost attempt is retried or fails.
+
+    Lost attempts count together only if they have the same limit, belong to the current epoch, and have no checkpoint
+    saved between them.
+    """
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
@@ -45,7 +50,10 @@ class RetryPolicy:
         return next(reversed(self.losses[id].values()), None)
 
     def failure(self, id: int, seen: LostAttempt | None) -> Result | None:
-        """For a trial whose latest attempt left no result. None if it is to be tried again."""
+        """Return a failed result for a trial whose latest attempt was lost, or None if the trial is to be retried.
+
+        `seen` is the engine's reason for the loss. A reason that the attempt stored takes precedence.
+        """
         store, losses = self.journal.store, self.losses[id]
         tickets = [Ticket(id, attempt) for attempt in self.journal.ledger.attempts[id]]
         for ticket in tickets:

@@ -1,4 +1,4 @@
-"""Settling what a spec leaves to its data and its genotype: the kind of space, and what a name stands for."""
+"""Resolving what a spec leaves open: the kind of search space, and the genotype that a name or a path stands for."""
 
 import os
 import re
@@ -19,7 +19,10 @@ from nasflow.tasks.base import Task
 
 
 def settled(spec: Spec, genotype: str | None, task: type[Task] | None) -> tuple[Spec, str | None]:
-    """The spec, and the genotype spelled out. `task` is None until the data has been read."""
+    """Return the spec with its search space chosen, and the genotype written out in full.
+
+    `task` is None until the data has been read.
+    """
     given = spec.model_dump(exclude_unset=True, exclude={"genotype"})
     genotype = spec.genotype if genotype is None else genotype
     if genotype is not None and (found := _looked_up(genotype)):
@@ -35,11 +38,14 @@ def settled(spec: Spec, genotype: str | None, task: type[Task] | None) -> tuple[
 
 
 def _looked_up(text: str) -> tuple[str, dict[str, Any]] | None:
-    """The genotype and space of a name or of another search. None if the text is to be a genotype itself."""
+    """Return the genotype and space of a named network or of another search's winner.
+
+    Return None if the text should be parsed as a genotype.
+    """
     name = text.strip().lower()
     if named := NAMED.get(name):
         return named.genotype, {"kind": named.kind}
-    # Cells and strides have slashes too.
+    # A slash does not always mean a path: genotypes of cells and genotypes with strides contain slashes too.
     if os.path.isfile(f"{text}/{MANIFEST}") or ("/" in text and not re.match(r"(add|mul|max)\W|\d+x\d", name)):  # noqa: PTH113
         return _winner(text)
     if re.fullmatch(r"[a-z][\w-]{0,40}", name):

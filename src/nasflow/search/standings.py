@@ -1,4 +1,4 @@
-"""How each strategy is doing, in the terms that the papers report."""
+"""The progress of each strategy, in the terms that the papers report."""
 
 from collections import defaultdict
 from statistics import fmean, median
@@ -15,6 +15,7 @@ TOPS = (1, 5, 15)
 
 
 def strategy_standing(ledger: Ledger, metric: Metric, strategy: str, children: int) -> Standing:
+    """Return a strategy's best architecture, the means of its top scores, and its generations."""
     ranked = ranked_architectures(ledger, metric, [strategy])
     return {
         "name": strategy,
@@ -26,11 +27,15 @@ def strategy_standing(ledger: Ledger, metric: Metric, strategy: str, children: i
 
 
 def leader(best: Ranked | None) -> Leader | None:
+    """Convert a ranked architecture to its JSON output."""
     return best and {"genotype": best.trial.genotype, "validation": best.score, "strategy": best.trial.strategy}
 
 
 def _generations(ledger: Ledger, metric: Metric, strategy: str) -> list[Generation]:
-    """An individual counts with its fitness: the mean of its network's trainings up to that generation."""
+    """Return the statistics of each generation of a genetic strategy.
+
+    An individual's score is the mean of its network's trainings up to that generation.
+    """
     generations: dict[int, list[Trial]] = defaultdict(list)
     for trial in ledger.trials:
         if trial.strategy == strategy and "generation" in trial.notes and trial.id in ledger.results:

@@ -1,4 +1,4 @@
-"""Creating a search in the store, or taking up the one that is there."""
+"""Creating a search in the store, or resuming the search that is already there."""
 
 import logging
 from collections.abc import Mapping
@@ -26,21 +26,25 @@ from nasflow.tasks.base import Task
 
 log = logging.getLogger(__name__)
 
-# The data itself is compared by its fingerprint, so it may move.
+# A resumed search may change these keys. The data may move because it is compared by its fingerprint.
 FREE_TO_CHANGE = ("data.source", "budget.", "baseline")
 
 
 def search_store(location: str, name: str) -> Store:
+    """Open the store of the search called `name` under `location`."""
     return open_store(f"{open_store(location).location.rstrip('/')}/{name}")
 
 
 def start_search(store: Store, spec: Spec, genotype: str | None, owner: Owner) -> tuple[Manifest, Journal]:
-    """Nothing is written until the spec, the genotype and the data have all been found good."""
+    """Create or resume a search, and claim it for `owner` unless it has already finished.
+
+    Nothing is written until the spec, the genotype and the data have all passed their checks.
+    """
     if not (stored := _stored_manifest(store)):
         (journal := Journal(store)).refuse_if_held_here(owner)
         manifest, splits = plan_search(spec, genotype)
         refuse_if_held_elsewhere(journal)
-        if not (stored := _stored_manifest(store)):  # another run may have begun it while the data was read
+        if not (stored := _stored_manifest(store)):  # Another run may have begun the search meanwhile.
             _write_search(journal.claim(owner), manifest, splits)
             return manifest, journal
     return _resume(store, stored, *settled(spec, genotype, type(stored.task)), owner)
@@ -56,7 +60,10 @@ def _stored_manifest(store: Store) -> Manifest | None:
 
 
 def _write_search(journal: Journal, manifest: Manifest, splits: Mapping[Split, Examples]) -> None:
-    """Under the claim, so that two runs that start together cannot mix their data."""
+    """Write the data splits and the manifest.
+
+    The claim is checked before each write, so that two runs that start together cannot mix their data.
+    """
     with beating(journal.store, journal.head.epoch):
         for split, examples in splits.items():
             journal.check_claim(journal.head.epoch)
@@ -66,8 +73,8 @@ def _write_search(journal: Journal, manifest: Manifest, splits: Mapping[Split, E
 
 
 def plan_search(spec: Spec, genotype: str | None) -> tuple[Manifest, Mapping[Split, Examples]]:
-    """A new search, in memory."""
-    settled(spec, genotype, None)  # a typo is reported before any download
+    """Read the data, and return the manifest and the splits of a new search without storing them."""
+    settled(spec, genotype, None)  # This reports a typo before any download starts.
     task, splits = prepare(spec.data)
     spec, genotype = settled(spec, genotype, type(task))
     spec.space.blueprint(genotype or spec.space.decode([0] * len(spec.space.decisions(0))), task.dimensions)
@@ -87,7 +94,7 @@ def _check_limits(manifest: Manifest) -> None:
 
 
 def take_up_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]:
-    """As it stands in the store, with no look at its data's source."""
+    """Resume a search as it is stored, without reading its data source. Claim it unless it has finished."""
     manifest, journal = read_manifest(store), Journal(store)
     ending = journal.ledger.ending
     if ending and not ending.error:
@@ -95,7 +102,7 @@ def take_up_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]:
     if not owner.run:
         refuse_if_held_elsewhere(journal)
     journal.claim(owner)
-    if manifest.format < FORMAT:  # an older release must not read what this run writes
+    if manifest.format < FORMAT:  # An older release must not read what this run writes.
         _write_search(journal, manifest := manifest.model_copy(update={"format": FORMAT}), {})
     return manifest, journal
 
@@ -103,7 +110,7 @@ def take_up_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]:
 def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, owner: Owner) -> tuple[Manifest, Journal]:
     journal = Journal(store)
     ending = journal.ledger.ending
-    # Otherwise a final training that diverges would strand the whole search.
+    # `final` may change after a failure. Otherwise a search whose final training diverges could never finish.
     free = (*FREE_TO_CHANGE, "final.") if _is_stranded(journal.ledger) else FREE_TO_CHANGE
     if changes := _changes(stored, spec, genotype, free) + _shrunken_budget(stored, spec, journal.ledger):
         raise _different_search(store, changes)
@@ -147,7 +154,7 @@ def _data_changes(before: Task, settings: Data) -> str:
 
 
 def _extent(spec: Spec) -> tuple[object, ...]:
-    """What may give a finished search more to do."""
+    """Return the settings that, when changed, may give a finished search more to do."""
     return spec.budget.children, spec.budget.hours, spec.baseline
 
 
@@ -156,7 +163,7 @@ def _given(spec: Spec) -> dict[str, Any]:
 
 
 def _changes(stored: Manifest, spec: Spec, genotype: str | None, free: tuple[str, ...]) -> list[str]:
-    # The default strategy of the release that stored it may not be today's.
+    # The release that stored the search may have had a different default strategy.
     kinds = (
         {"strategies": [each.kind for each in stored.spec.strategies]} if "strategies" in spec.model_fields_set else {}
     )
@@ -179,7 +186,7 @@ def _shrunken_budget(stored: Manifest, spec: Spec, ledger: Ledger) -> list[str]:
     before, after = stored.spec.budget.children, spec.budget.children
     if before < MAX_CHILDREN:
         return [f"budget.children was {before} and may only grow"] if after < before else []
-    # Hours alone bounded the search, so any number will do that covers the children so far.
+    # Only `budget.hours` bounded the search, so `budget.children` may be any number that covers the children so far.
     most = max((trial.child + 1 for trial in ledger.trials if trial.is_child), default=0)
     return [f"a strategy has had {most} children, so budget.children cannot be {after}"] if after < most else []
 

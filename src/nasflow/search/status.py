@@ -1,4 +1,4 @@
-"""What `status` and `trials` report, as plain data."""
+"""The output of the `status` and `trials` commands, as plain data."""
 
 from collections import Counter
 from math import ceil, log2
@@ -53,7 +53,10 @@ def trial_rows(journal: Journal) -> list[TrialRow]:
 
 
 def planned_trials(manifest: Manifest, ledger: Ledger) -> int:
-    """More than the spec's own count after a larger budget has brought a second grid and final training."""
+    """Estimate the total number of trials in the search.
+
+    The total exceeds the spec's count if a larger budget has brought a second grid and final training.
+    """
     planned = planned_by_stage(manifest)
     if ledger.winner:
         return len(ledger.trials)
@@ -64,7 +67,7 @@ def planned_trials(manifest: Manifest, ledger: Ledger) -> int:
 
 
 def _affordable(ledger: Ledger, hours: float) -> int:
-    """Children, at the pace so far."""
+    """Estimate how many children fit in `hours` at the pace so far."""
     children = [trial for trial in ledger.trials if trial.is_child]
     seconds = [ledger.results[trial.id].budget_seconds for trial in children if trial.id in ledger.results]
     return max(len(children), ceil(3600 * hours * len(seconds) / sum(seconds)) if any(seconds) else 0)
@@ -75,7 +78,7 @@ def _last_child(ledger: Ledger) -> int:
 
 
 def _state(journal: Journal) -> tuple[str, list[str]]:
-    """And what a running search is waiting for."""
+    """Return the state of the search and, if it is running, what it is waiting for."""
     if ending := journal.ledger.ending:
         return "finished" if ending.winners else "failed", []
     owner = journal.head.owner
@@ -84,7 +87,8 @@ def _state(journal: Journal) -> tuple[str, list[str]]:
     if owner.engine == CANCELLED:
         return "cancelled", []
     heartbeat = None if owner.is_alive() else sign_of_life(journal)
-    # Only these two beat all the time. A pipeline's rounds are silent while their pods wait for a node.
+    # Only a local process and a controller pod write heartbeats all the time. A round-by-round pipeline is silent
+    # while its pods wait for a node.
     if heartbeat and (owner.pid or heartbeat.run == owner.run):
         return ("running", heartbeat.waiting) if heartbeat.age < STALE_SECONDS else ("interrupted", [])
     return "running", ["the controller has not started yet"] if owner.engine == SUBMITTED else []
@@ -124,7 +128,7 @@ def _final_scores(trial: Trial, result: Result) -> FinalScores:
 
 
 def _row(trial: Trial, result: Result | None, unfinished: str) -> TrialRow:
-    """Take the public keys from the two records, whose other fields may change between releases."""
+    """Build a row from only the public keys, since the records' other fields may change between releases."""
     values = {"state": unfinished, **vars(trial), **vars(result or trial), "training": with_every_key(trial.training)}
     if result:
         values["curve"] = [Epoch(epoch=at.epoch, loss=at.loss, validation=at.validation) for at in result.curve]

@@ -1,4 +1,4 @@
-"""The weights in the store. Those of finished children are deleted, apart from the best, so that it stays small."""
+"""The keys of stored weights, and their cleanup. To keep the store small, only the best child keeps its weights."""
 
 from uuid import uuid4
 
@@ -18,16 +18,21 @@ def checkpoint_key(id: int, attempt: str) -> str:
 
 
 def checkpoint_keys(store: Store, id: int) -> list[str]:
-    """The earliest attempt's first."""
+    """Return the keys of a trial's checkpoints, the earliest attempt's first."""
     return [key for key in store.keys(f"{FOLDER}/{id:06d}") if key.endswith(CHECKPOINT)]
 
 
 def new_model_key(id: int, attempt: str) -> str:
-    """A retried pod repeats an attempt. A name of their own keeps the weights with their result."""
+    """Return a unique key for an attempt's weights.
+
+    A retried pod repeats the same attempt, so a fixed key could pair a result with another pod's weights.
+    """
     return f"{FOLDER}/{id:06d}/{attempt}-model-{uuid4().hex[:8]}.safetensors"
 
 
 class BestWeights:
+    """Tracks the best child that has stored weights, and deletes the weights of the other children."""
+
     def __init__(self, ledger: Ledger, metric: Metric) -> None:
         best = best_kept_child(ledger, metric)
         self.ledger, self.metric, self.best = ledger, metric, best and ledger.results[best.id]
@@ -38,6 +43,7 @@ class BestWeights:
         return self.best.score if self.best else None
 
     def offer(self, result: Result) -> None:
+        """Compare a result with the best so far, and queue the loser's weights for deletion."""
         if not result.model or result.score is None:
             return
         loser: Result | None = result
@@ -46,14 +52,20 @@ class BestWeights:
         self.outdone += [loser.model] if loser and loser.model else []
 
     def clear_away(self, store: Store) -> None:
-        """Only after the commit, since until then readers take an outdone model for the best."""
+        """Delete the weights that are queued for deletion.
+
+        Call this only after the commit, since until then readers still take a beaten model for the best.
+        """
         while self.outdone:
             store.delete(self.outdone.pop())
 
     def sweep(self, journal: Journal) -> None:
-        """What killed processes left behind. It is safe before a commit, since nothing runs after the last."""
+        """Delete the weights and checkpoints that killed processes left behind for finished trials.
+
+        This is safe before a commit, and has to come first because nothing runs after the last commit.
+        """
         keys, wanted = journal.store.keys(FOLDER), {*self.outdone, self.best and self.best.model}
-        journal.check_claim(journal.head.epoch)  # after the listing, so that none of them is a later owner's
+        journal.check_claim(journal.head.epoch)  # This follows the listing, so no listed key is a later owner's.
         for key in keys:
             name = key.split("/")[1]
             if name.isdecimal() and (result := self.ledger.results.get(int(name))):

@@ -1,1 +1,1 @@
-"""What the user asks for: the model of a spec, loading one, and the presets."""
+"""The spec of a search: its model, its loading, and the presets."""

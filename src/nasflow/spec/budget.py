@@ -10,6 +10,8 @@ MAX_CHILDREN = 1_000_000
 
 
 class Budget(Settings):
+    """The spec's `budget`: how many children a search trains, for how long, and how they are scheduled."""
+
     children: int = Field(24, ge=1, le=MAX_CHILDREN)
     hours: float | None = Field(None, gt=0)
     parallel: int = Field(2, ge=1, le=10_000)
@@ -26,15 +28,21 @@ class Budget(Settings):
 
 
 class Limits(Settings):
+    """The spec's `limits`: upper bounds on the size and the compute cost of every child."""
+
     params: Count | None = None
     multiply_adds: Count | None = None
 
 
 class EarlyStopping(Settings):
+    """The spec's `early_stopping`: the rungs at which successive halving stops weak children."""
+
     first_epoch: int = Field(1, ge=1)
     factor: int = Field(3, ge=2, le=100)
 
 
 class Retrain(Settings):
+    """The spec's `retrain`: how many of the best networks are trained again, and how many times."""
+
     top: int = Field(3, ge=2, le=100)
     times: int = Field(2, ge=1, le=100)

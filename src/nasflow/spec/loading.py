@@ -30,7 +30,10 @@ PRESETS = {
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text for the spec's own types to convert, so `1e-4` is a rate and `007` is a name."""
+    """A YAML loader that refuses duplicate keys and leaves scalars as text.
+
+    The spec's types convert the text, so `1e-4` can be a rate and `007` can be a name.
+    """
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
         start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(":null")]
@@ -48,6 +51,7 @@ class _Loader(yaml.SafeLoader):
 
 
 def load_spec(name_or_path: str, assignments: Sequence[str] = ()) -> Spec:
+    """Load a spec from a preset, a YAML file or a data source, and apply the `--set` assignments."""
     path = Path(name_or_path)
     if name_or_path in PRESETS and not path.is_file():
         return parse_spec(PRESETS[name_or_path].read_bytes(), assignments)
@@ -78,7 +82,7 @@ def parse_spec(text: bytes, assignments: Sequence[str] = ()) -> Spec:
     document = parse_yaml(text, "the spec")
     if not isinstance(document, dict):
         raise InputError("the spec must be a YAML mapping, such as {name: demo, data: {source: digits}}")
-    # A heading whose lines are all commented out is as good as absent.
+    # A section whose lines are all commented out parses as null, and counts as absent.
     return _assigned({key: value for key, value in document.items() if value is not None}, assignments)
 
 
@@ -87,7 +91,7 @@ def _is_data(argument: str) -> bool:
         return True
     if not DATA_SUFFIX.search(argument):
         return False
-    with suppress(OSError), Path(argument).open("rb") as file:  # Notepad adds .txt to a spec's name
+    with suppress(OSError), Path(argument).open("rb") as file:  # Notepad adds .txt to a spec's name.
         start = file.read(MAX_SPEC_BYTES).replace(b"\0", b"")
         return not (argument.lower().endswith(".txt") and re.search(rb"\bdata\W?:\s+(.*\s+)??\W?source\W?:", start))
     return True
@@ -96,7 +100,7 @@ def _is_data(argument: str) -> bool:
 def _assigned(document: dict[str, Any], assignments: Sequence[str]) -> Spec:
     for assignment in assignments:
         _assign(document, assignment)
-    if document.get("space") == {}:  # the data then chooses the kind
+    if document.get("space") == {}:  # The data then determines the kind of space.
         del document["space"]
     return validate_spec(document)
 
@@ -109,6 +113,7 @@ def validate_spec(document: dict[str, Any]) -> Spec:
 
 
 def parse_yaml(text: bytes, what: str, loader: type[yaml.SafeLoader] = _Loader) -> Any:
+    """Parse YAML text. `what` names the text in error messages."""
     try:
         return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
@@ -116,7 +121,7 @@ def parse_yaml(text: bytes, what: str, loader: type[yaml.SafeLoader] = _Loader) 
         raise InputError(f"{what} is not valid YAML: {error.problem}{line}") from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"{what} is not plain text at byte {error.position}; save it as UTF-8") from None
-    except (RecursionError, ValueError, LookupError, AttributeError):  # the last three: a value unfit for its !!tag
+    except (RecursionError, ValueError, LookupError, AttributeError):  # A wrong !!tag raises the last three.
         raise InputError(f"{what} is not plain YAML: it is nested too deeply, or has a wrong !!tag") from None
 
 
@@ -125,7 +130,7 @@ def _assign(document: dict[str, Any], assignment: str) -> None:
     keys = path.strip().split(".")
     if not equals or not all(keys):
         raise InputError(f"--set {assignment!r} should look like --set budget.children=8")
-    if keys[0] == "strategies" and len(keys) > 1:  # as the spec will read them, so that their keys can be reached
+    if keys[0] == "strategies" and len(keys) > 1:  # Bare kinds become mappings, so that their keys can be set.
         default = [strategy.kind for strategy in Spec.model_fields["strategies"].default]
         document["strategies"] = expand_bare_kinds(document.get("strategies", default))
     holder: Any = document
@@ -158,7 +163,7 @@ def _explain(error: ErrorDetails) -> str:
 
 
 def _with_source_beside(spec: Spec, folder: Path) -> Spec:
-    """A relative data path is tried from the working directory first, then from the spec's folder."""
+    """Resolve a relative data path against the spec's folder if it is not found from the working directory."""
     source = spec.data.source
     if source in NAMES or os.path.exists(source) or not os.path.exists(folder / source):  # noqa: PTH110
         return spec

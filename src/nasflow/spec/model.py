@@ -1,4 +1,4 @@
-"""What the user asks for. docs/spec.md explains every key."""
+"""The model of a spec. docs/spec.md explains every key."""
 
 from math import prod
 from typing import Annotated, Any, Self
@@ -26,12 +26,15 @@ FINAL_EPOCHS_FACTOR = 4
 
 
 def expand_bare_kinds(strategies: Any) -> Any:
+    """Replace each bare name in a list of strategies with `{"kind": name}`."""
     if not isinstance(strategies, list):
         return strategies
     return [{"kind": strategy} if isinstance(strategy, str) else strategy for strategy in strategies]
 
 
 class Spec(Settings):
+    """The user's description of a search: its data, search space, strategies, budget and training settings."""
+
     name: str
     data: Data
     space: Annotated[SerializeAsAny[SearchSpace], BeforeValidator(SPACES.parse)] = GeneticSpace()
@@ -64,10 +67,14 @@ class Spec(Settings):
         return self.model_copy(update={"training": self.child_training.model_dump()})
 
     def training_of(self, genotype: str) -> Training:
+        """Return the children's training settings, with any changes that the genotype makes to them."""
         return self.child_training.changed(self.space.training_of(genotype))
 
     def final_training(self, best: Training) -> Training:
-        """The best settings of the grid, on all the data and for longer, then whatever `final` says."""
+        """Return the settings of the final training.
+
+        They are the grid's best settings, on all the data and for more epochs, overridden by the keys of `final`.
+        """
         epochs = self.final.get("epochs", FINAL_EPOCHS_FACTOR * best.epochs)
         return best.stretched(epochs).changed({"limit": None} | self.final)
 

@@ -1,4 +1,4 @@
-"""Where searches are kept: a folder, or a prefix of an S3 bucket."""
+"""The storage that holds searches: a folder, or a prefix of an S3 bucket."""
 
 import re
 from pathlib import Path
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def release_of(location: str) -> "tuple[Release, str] | None":
-    """Return the release that a k8s:// address names, with the S3 address that its pods use. Others give None."""
+    """Return the release that a k8s:// address names and the S3 address that its pods use, or None if not k8s://."""
     if not location.startswith("k8s://"):
         return None
     from nasflow.cluster.release import release_at
@@ -22,7 +22,11 @@ def release_of(location: str) -> "tuple[Release, str] | None":
 
 
 def open_store(location: str, is_known: bool = False) -> Store:
-    """`is_known` says that another process has reached it, so that silence is an outage and not a wrong setting."""
+    """Open the store at a folder, an s3:// address or a k8s:// address.
+
+    `is_known` says that another process has reached the store, so that no answer means an outage rather than a wrong
+    setting.
+    """
     if re.match(r"s3://[^/]", location):
         from nasflow.store.s3 import S3Store
 

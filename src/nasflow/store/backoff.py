@@ -1,4 +1,4 @@
-"""Waiting out an outage of the store, but not a wrong setting."""
+"""Retrying requests during an outage of the store, while failing quickly on a wrong setting."""
 
 import logging
 import time
@@ -18,12 +18,14 @@ T = TypeVar("T")
 
 
 class NoAnswerError(StoreError):
-    """From no S3 server, at any rate."""
+    """A request got no answer, or an answer that did not come from an S3 server."""
 
 
 class Backoff:
+    """Retries failed requests with growing pauses: briefly before the store's first answer, and for longer after it."""
+
     def __init__(self, settings: Mapping[str, str], is_known: bool) -> None:
-        """`is_known` says that another process has reached the store with these settings."""
+        """Read the time limit from `settings`. `is_known` says that another process has already reached the store."""
         given = settings.get(VARIABLE, "").strip() or str(OUTAGE_SECONDS)
         if not given.isdecimal():
             raise InputError(f"{VARIABLE} must be a whole number of seconds, not {given[:20]!r}")
@@ -31,6 +33,7 @@ class Backoff:
         self.allowed: set[str] = set()
 
     def retried(self, action: str, request: Callable[[], T]) -> T:
+        """Call `request` until it succeeds or time runs out. A refusal is retried only if `action` worked before."""
         started, pause, has_warned = time.monotonic(), 0.1, False
         while True:
             try:

@@ -1,4 +1,4 @@
-"""What nasflow needs of storage. There is no conditional put, since many S3 servers and clients lack one."""
+"""The interface of a store. It has no conditional put, since many S3 servers and clients lack one."""
 
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,29 +12,34 @@ Chunks = Callable[[], Iterable[bytes]]  # called anew for each try
 
 
 class Store(Protocol):
+    """An object store that holds bytes under slash-separated keys."""
+
     location: str
 
     def get(self, key: str) -> bytes | None:
-        """The whole object, or None if there is none."""
+        """Return the whole object, or None if there is no such object."""
 
     def put(self, key: str, data: bytes) -> None:
         """Write or replace an object. A reader sees all of it or none of it."""
 
     def get_file(self, key: str, path: Path) -> bool:
-        """Copy an object of any size into a file, and make its folder. False if there is no such object."""
+        """Copy an object of any size into a file, creating the file's folder. Return False if the object is missing."""
 
     def put_chunks(self, key: str, chunks: Chunks, size: int) -> None:
-        """Like `put`, for an object that need not fit in memory."""
+        """Write an object as `put` does, but from chunks, so that it need not fit in memory."""
 
     def keys(self, folder: str) -> list[str]:
-        """Every key below a folder, sorted. The folder "" is the whole store."""
+        """Return every key below a folder, sorted. The folder "" is the whole store."""
 
     def delete(self, key: str) -> None:
         """Remove an object, if there is one."""
 
 
 def together(request: Callable[[str], T], keys: Collection[str]) -> dict[str, T]:
-    """Many requests side by side, since each may take S3 tens of milliseconds."""
+    """Call `request` for each key, and return the answers by key.
+
+    Many keys are requested in parallel, since each request may take S3 tens of milliseconds.
+    """
     if len(keys) < AT_ONCE:
         return {key: request(key) for key in keys}
     with ThreadPoolExecutor(AT_ONCE) as pool:

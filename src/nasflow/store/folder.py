@@ -16,6 +16,8 @@ FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class FolderStore:
+    """A store that keeps each object as a file under a root folder, and writes by atomic rename."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.location = str(root)

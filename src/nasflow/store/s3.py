@@ -28,12 +28,14 @@ CURES = {
     "AuthorizationHeaderMalformed": "check AWS_REGION and AWS_ACCESS_KEY_ID",
     "PermanentRedirect": "check AWS_REGION",
 }
-SHORTEST_SECRET = 6  # a shorter one would be found in ordinary words
+SHORTEST_SECRET = 6  # Shorter secrets are not masked, since they would match parts of ordinary words.
 
 T = TypeVar("T")
 
 
 class S3Store:
+    """A store that keeps its objects under a prefix of an S3 bucket, and retries requests during an outage."""
+
     def __init__(
         self,
         location: str,
@@ -112,16 +114,16 @@ class S3Store:
                 if error.code in CURES:
                     raise InputError(f"{failure}: {error.code}; {CURES[error.code]}") from error
                 raise StoreError(f"{failure}: {error.code}: {self._quoted(error.message)}") from error
-            except (MinioException, urllib3.exceptions.HTTPError, SyntaxError) as error:  # SyntaxError: it is not XML
+            except (MinioException, urllib3.exceptions.HTTPError, SyntaxError) as error:  # SyntaxError: a non-XML reply
                 cure = f"check {self.endpoint_variable} and that the server is up"
                 raise NoAnswerError(f"{failure}: {self._quoted(error)}; {cure}") from error
-            except ValueError as error:  # the client's own check of a name or a header
+            except ValueError as error:  # The client rejected a name or a header.
                 raise InputError(f"{failure}: {self._quoted(error)}") from None
 
         return self.backoff.retried(action, explained)
 
     def _quoted(self, words: object) -> str:
-        """A server or a library may repeat the request."""
+        """Shorten an error's text and mask the secrets in it, since a server or a library may repeat the request."""
         text = str(words)
         for secret in self.secrets:
             text = text.replace(secret, "***")

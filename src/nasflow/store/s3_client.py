@@ -1,4 +1,4 @@
-"""The connection to an S3 server, from AWS_* settings and from nothing else."""
+"""The connection to an S3 server, configured only by the AWS_* and NASFLOW_S3_* settings."""
 
 import ssl
 from collections.abc import Callable, Mapping
@@ -22,7 +22,7 @@ DEFAULT_REGION = "us-east-1"
 
 
 class WorkloadIdentity(Provider):
-    """Credentials in exchange for the pod's projected token. It never falls back on the node's."""
+    """A provider that exchanges the pod's projected token for credentials. It never uses the node's credentials."""
 
     def __init__(self, settings: Mapping[str, str], http: urllib3.PoolManager) -> None:
         self.provider: Provider
@@ -48,14 +48,17 @@ class WorkloadIdentity(Provider):
         try:
             return self.provider.retrieve()
         except (ValueError, OSError, SyntaxError, urllib3.exceptions.HTTPError) as error:
-            # The client's message quotes the request, and so the token.
+            # The client's message is left out because it quotes the request, which holds the token.
             raise StoreError(
                 f"workload identity gave no credentials ({type(error).__name__}); check the role and whom it trusts"
             ) from None
 
 
 class _Http(Http):
-    """The client's own timeouts are 300 s, and its retries would multiply the store's."""
+    """Connection pools with short timeouts and no retries.
+
+    The MinIO client's default timeouts are 300 s, and its retries would multiply the store's retries.
+    """
 
     def __init__(self, has_answered: Callable[[], bool], trust: ssl.SSLContext | None) -> None:
         super().__init__(maxsize=2 * AT_ONCE, retries=False, ssl_context=trust)
@@ -86,6 +89,10 @@ class _Client(Minio):
 def connect(
     settings: Mapping[str, str], adapt: Callable[[urllib3.PoolManager], None] | None, has_answered: Callable[[], bool]
 ) -> tuple[str, Minio]:
+    """Return the endpoint's URL and a client for it.
+
+    `adapt` may modify the connection pools. Timeouts are shorter until `has_answered` returns True.
+    """
     endpoint = first_set(settings, ENDPOINTS) or "https://s3.amazonaws.com"
     http = _Http(has_answered, _trust(settings) if endpoint.startswith("https") or settings.get(IDENTITY) else None)
     if adapt:

@@ -2,21 +2,21 @@
 
 from collections.abc import Mapping
 
-# KFP's launcher shares a task's environment and reads AWS_* for its own bucket, so tasks get these under a prefix.
+# KFP's launcher shares a task's environment and reads AWS_* for its own bucket, so nasflow's variables get a prefix.
 OWN_PREFIX = "NASFLOW_"
 KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
 REGIONS = ("AWS_REGION", "AWS_DEFAULT_REGION")
 GROUPS = (KEYS, ENDPOINTS, REGIONS, ("AWS_ENDPOINT_URL_STS",))
 
-# Each key of the store's Secret, and the variable that a pipeline's task gets it in.
+# This maps each key of the store's Secret to the variable that holds it in a pipeline's task.
 SECRET_VARIABLES = {name: OWN_PREFIX + name for group in GROUPS for name in group} | {
     name: name for name in ("NASFLOW_S3_CA", "NASFLOW_S3_IDENTITY", "NASFLOW_S3_PATIENCE")
 }
 
 
 def resolved(environment: Mapping[str, str]) -> dict[str, str]:
-    """Return the settings under their standard names. A prefixed variable hides its whole group of standard ones."""
+    """Return the settings under their standard names. A prefixed variable hides all standard variables in its group."""
     settings = {name: value.strip() for name, value in environment.items()}
     for group in GROUPS:
         own = {name: settings.get(OWN_PREFIX + name, "") for name in group}
@@ -26,6 +26,7 @@ def resolved(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def first_set(settings: Mapping[str, str], names: tuple[str, ...]) -> str | None:
+    """Return the first non-empty value among the named settings."""
     return next(filter(None, map(settings.get, names)), None)
 
 

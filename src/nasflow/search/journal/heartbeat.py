@@ -1,4 +1,8 @@
-"""A run's sign of life. It turns a second run away, tells `status` what it waits for, and keeps its children going."""
+"""The heartbeat that shows that a run is alive.
+
+A fresh heartbeat turns a second run away, tells `status` what the run is waiting for, and keeps the run's children from
+ending themselves as orphans.
+"""
 
 import time
 from collections.abc import Iterator
@@ -15,11 +19,13 @@ from nasflow.store.base import Store
 
 KEY = "heartbeat.json"
 BEAT_SECONDS = 10
-LEASE_SECONDS = 45  # of silence, after which another run may take over
-STALE_SECONDS = 300  # and after which `status` takes the run for dead
+LEASE_SECONDS = 45  # After this long without a heartbeat, another run may take over.
+STALE_SECONDS = 300  # After this long without a heartbeat, `status` reports the run as interrupted.
 
 
 class Heartbeat(BaseModel):
+    """The time when a run was last known to be alive, and what the run was waiting for."""
+
     run: str
     time: float
     waiting: list[str] = []
@@ -36,7 +42,7 @@ def write_heartbeat(store: Store, run: str, waiting: list[str]) -> Heartbeat:
 
 
 def stop_heartbeat(store: Store) -> None:
-    """Children then end at their next look, even where nobody can delete their Jobs."""
+    """Write an expired heartbeat, so that children exit at their next check even if their Jobs cannot be deleted."""
     write_record(store, KEY, Heartbeat(run="", time=0))
 
 
@@ -46,7 +52,10 @@ def read_heartbeat(store: Store) -> Heartbeat | None:
 
 @contextmanager
 def beating(store: Store, epoch: str) -> Iterator[Event]:
-    """For as long as that epoch holds the search. The event is set when it no longer does."""
+    """Write heartbeats in the background while `epoch` holds the claim.
+
+    The yielded event is set when the claim is lost or the block ends.
+    """
     ended = Event()
 
     def beat() -> None:
@@ -65,7 +74,7 @@ def beating(store: Store, epoch: str) -> Iterator[Event]:
 
 
 def sign_of_life(journal: Journal) -> Heartbeat | None:
-    """The owner's latest. A local run's claim is its first."""
+    """Return the owner's latest heartbeat. A local run's claim counts as its first heartbeat."""
     head, heartbeat = journal.head, read_heartbeat(journal.store)
     if heartbeat and heartbeat.run in (head.epoch, head.run):
         return heartbeat
@@ -73,7 +82,11 @@ def sign_of_life(journal: Journal) -> Heartbeat | None:
 
 
 def refuse_if_held_elsewhere(journal: Journal) -> None:
-    """Watches for a beat, so that a run that is restarted on a new machine waits out its forerunner's lease."""
+    """Raise InputError if a run on another machine is still writing heartbeats.
+
+    This watches for a new heartbeat until the lease expires, so a run that is restarted on a new machine waits for the
+    earlier run's lease rather than failing.
+    """
     journal.refresh()
     owner = journal.head.owner
     if not owner or journal.ledger.ending or owner.engine == CANCELLED or owner.is_alive() is not None:

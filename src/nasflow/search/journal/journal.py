@@ -1,6 +1,7 @@
-"""The ledger in the store: a snapshot, then one entry a step, all under the epoch of the run that holds the claim.
+"""The stored form of the ledger: a snapshot, followed by one entry for each step.
 
-Readers follow the highest epoch, so what an earlier owner still writes is never read.
+A run claims the search under a new epoch, and names its snapshots and entries after that epoch. Readers follow the
+highest epoch, so they never read what an earlier owner still writes.
 """
 
 import re
@@ -17,23 +18,27 @@ from nasflow.search.journal.strategy_state import StrategyState
 from nasflow.store.base import Store, together
 
 SNAPSHOT_EVERY = 50  # steps
-TRIALS_PER_STEP = 100  # a longer ledger gets a step more between snapshots for this many, so a step's cost stays level
-MOST_AHEAD = 16  # entries that are asked for at once
-READ_TRIES = 5  # a running controller may delete an object between our learning of it and reading it
+TRIALS_PER_STEP = 100  # The snapshot interval grows by a step per this many trials, to keep a step's cost level.
+MOST_AHEAD = 16  # the most entries that are requested at once
+READ_TRIES = 5  # A running controller may delete an object after a reader has learned its key.
 SNAPSHOT_KEY = re.compile(r"snapshots/\d{6}-[0-9a-f]{8}-\d{8}\.json")
 
 
 class SupersededError(NasflowError):
-    pass
+    """The search was cancelled, or another run has claimed it."""
 
 
 class Entry(BaseModel):
+    """The events of one controller step, and where the strategies' state after that step is stored."""
+
     events: list[Event]
-    strategies: str | None  # the key of their state after this step
+    strategies: str | None  # the key of the strategies' state after this step
     parts: list[str] = []  # the names of that state's parts
 
 
 class Snapshot(BaseModel):
+    """The whole state of a search after one step, so that readers need not replay the earlier entries."""
+
     epoch: str = ""
     step: int = 0
     owner: Owner | None = None
@@ -51,11 +56,13 @@ class Snapshot(BaseModel):
 
     @property
     def run(self) -> str:
-        """The epoch of the owner's first claim. A controller pod claims again each time that it starts."""
+        """The epoch of the owner's first claim. A controller pod claims the search again each time that it starts."""
         return (self.owner and self.owner.run) or self.epoch
 
 
 class Journal:
+    """Reads a search's ledger from the store, claims the search, and commits steps to it."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self.head = _latest_snapshot(store)
@@ -65,7 +72,7 @@ class Journal:
         self.catch_up()
 
     def catch_up(self) -> None:
-        """Read the steps that this epoch's owner has committed since."""
+        """Read and apply the steps that this epoch's owner has committed since the last read."""
         ahead = 1
         while self.head.epoch:
             steps = range(self.head.step + 1, self.head.step + 1 + ahead)
@@ -79,7 +86,7 @@ class Journal:
             ahead = min(2 * ahead, MOST_AHEAD)
 
     def refresh(self) -> None:
-        """Catch up, with a later owner if there is one."""
+        """Read the newest steps, and switch to a later epoch if another run has claimed the search."""
         if current_epoch(self.store) != self.head.epoch:
             self.head = _latest_snapshot(self.store)
             self.snapshot_step = self.head.step
@@ -92,19 +99,20 @@ class Journal:
         try:
             return parse_record(content, Entry, f"{self.store.location}/{key}")
         except DamagedError:
-            # The state before a step is deleted after its commit. While it is there, the step may be taken again.
+            # A commit deletes the previous state. While that state exists, a damaged last step can be taken again.
             is_last = self.store.get(self._entry_key(self.head.step + 2)) is None
             if is_last and set(self.head.state_keys) <= set(self.store.keys("strategies")):
                 return None
             raise
 
     def refuse_if_held_here(self, owner: Owner) -> None:
+        """Raise InputError if another live process on this machine is running the search."""
         held = self.head.owner
         if held and held.pid != owner.pid and not self.ledger.ending and held.is_alive():
             raise InputError(f"{self.store.location} is being run by process {held.pid}; wait for it or stop it")
 
     def claim(self, owner: Owner) -> Self:
-        """Take the search over under a new epoch, and open it again if it had ended."""
+        """Take the search over under a new epoch, and reopen the search if it had ended."""
         store = self.store
         state: dict[str, bytes | None] = {}
         for _ in range(READ_TRIES):
@@ -122,7 +130,7 @@ class Journal:
         # The random part keeps two runs that claim at the same instant apart.
         head.epoch = f"{int(head.epoch[:6] or 0) + 1:06d}-{uuid4().hex[:8]}"
         head.owner, head.ledger.ending = owner.model_copy(update={"claimed": owner.pid and time.time()}), None
-        # A copy, since the earlier owner may yet delete its own.
+        # The strategies' state is copied to the new epoch, since the earlier owner may still delete the original.
         head.strategies = head.strategies and _state_key(f"{head.epoch}-{head.step:08d}")
         copies = dict(zip(head.state_keys, state.values(), strict=True))
         together(lambda key: store.put(key, copies[key] or b""), copies)
@@ -136,15 +144,16 @@ class Journal:
 
     @property
     def next_attempt(self) -> str:
-        """The name of the next entry, and of the attempts that it issues."""
+        """The name of the next entry, which is also the name of the attempts that the entry issues."""
         return f"{self.head.epoch}-{self.head.step + 1:08d}"
 
     def record(self, event: Event) -> None:
+        """Apply an event to the ledger in memory. The next commit stores the event."""
         self.ledger.apply(event, self.next_attempt)
         self.uncommitted.append(event)
 
     def commit(self, state: StrategyState) -> None:
-        """The put of the entry is what makes the step happen."""
+        """Store the recorded events and the strategies' state as one step. Writing the entry is the commit point."""
         head = self.head
         self.check_claim(head.epoch)
         entry = Entry(events=self.uncommitted, strategies=_state_key(self.next_attempt), parts=list(state.parts))
@@ -161,10 +170,12 @@ class Journal:
             self.store.delete(key)
 
     def check_claim(self, epoch: str) -> None:
+        """Raise SupersededError unless `epoch` is the latest epoch in the store."""
         if current_epoch(self.store) != epoch:
             raise _superseded(self.store)
 
     def check_run(self, run: str) -> None:
+        """Raise SupersededError unless the search belongs to `run`, as of the last read."""
         if self.head.run != run:
             raise _superseded(self.store)
 
@@ -178,6 +189,7 @@ class Journal:
 
 
 def snapshot_interval(trials: int) -> int:
+    """Return the number of steps between snapshots for a ledger with this many trials."""
     return max(SNAPSHOT_EVERY, trials // TRIALS_PER_STEP)
 
 
@@ -223,9 +235,9 @@ def _latest_snapshot(store: Store) -> Snapshot:
 
 
 def _rebuilt(store: Store, name: str) -> Snapshot:
-    """A damaged snapshot, but for its owner, from the entries that led to it."""
+    """Rebuild a damaged snapshot from the entries that led to it. The snapshot's owner cannot be recovered."""
     epoch, _, step = name.rpartition("-")
-    attempts: list[str] = []  # from the last; a superseded owner's entry yields to its successor's
+    attempts: list[str] = []  # newest first; where two epochs wrote the same step, the later epoch counts
     names = (key.removeprefix("journal/").removesuffix(".json") for key in reversed(store.keys("journal")))
     for attempt in names:
         if attempt <= name and attempt.endswith(f"-{int(step) - len(attempts):08d}"):
@@ -239,6 +251,6 @@ def _rebuilt(store: Store, name: str) -> Snapshot:
         for event in entry.events:
             snapshot.ledger.apply(event, attempt)
         snapshot.parts = entry.parts
-        if attempt != name:  # a later claim opened it again
+        if attempt != name:  # A later claim reopened the search.
             snapshot.ledger.ending = None
     return snapshot

@@ -11,21 +11,21 @@ from pydantic import BaseModel, Field
 
 from nasflow.records.trial import Result, Trial
 
-# In place of an owner's engine.
+# These values stand in `Owner.engine` when no engine is running the search.
 SUBMITTED = "submitted"
 CANCELLED = "cancelled"
 
 
 class Owner(BaseModel):
-    """The run that holds a search. A pipeline is many pods, so it has no process to name."""
+    """The run that holds the claim on a search. A pipeline consists of many pods, so it has no process fields."""
 
     engine: str
-    run: str | None = None  # the epoch of this run's first claim, if this is a later one
+    run: str | None = None  # the epoch of this run's first claim, if the run has claimed again
     host: str | None = None
     pid: int | None = None
-    started: float | None = None  # seconds after boot; tells the process from a later one with its pid
-    pid_space: int | None = None  # containers may share a host name, but not their processes
-    claimed: float | None = None  # the time, if it is a process
+    started: float | None = None  # seconds after boot; distinguishes the process from a later one with the same pid
+    pid_space: int | None = None  # the PID namespace, since containers may share a host name
+    claimed: float | None = None  # the Unix time of the claim, if the owner is a process
 
     @classmethod
     def this_process(cls) -> "Owner":
@@ -33,7 +33,7 @@ class Owner(BaseModel):
         return cls(engine="local", host=host, pid=pid, started=started, pid_space=_pid_space())
 
     def is_alive(self) -> bool | None:
-        """None where this machine cannot tell."""
+        """Check whether the owner's process is running. Return None if this machine cannot tell."""
         if self.pid is None or self.started is None or self.host != socket.gethostname():
             return None
         if self.pid_space not in (None, _pid_space()):
@@ -56,26 +56,32 @@ def _started(process: psutil.Process) -> float:
 
 
 class Issued(BaseModel):
-    """A new trial, or a new attempt at one."""
+    """The event that a new trial, or a new attempt at a trial, was issued."""
 
     event: Literal["issued"] = "issued"
     trial: Trial
 
 
 class Accepted(BaseModel):
+    """The event that a trial's result was accepted."""
+
     event: Literal["accepted"] = "accepted"
     id: int
     result: Result
 
 
 class Told(BaseModel):
+    """The event that a trial's result was processed and, for a child, told to the child's strategy."""
+
     event: Literal["told"] = "told"
     id: int
 
 
 class Ended(BaseModel):
+    """The event that the search ended, with winners or with an error."""
+
     event: Literal["ended"] = "ended"
-    winners: list[int] = []  # the trials that trained them, the headline first
+    winners: list[int] = []  # the ids of the winners' final trainings, the headline winner first
     error: str | None = None
 
 
@@ -83,9 +89,11 @@ Event = Annotated[Issued | Accepted | Told | Ended, Field(discriminator="event")
 
 
 class Ledger(BaseModel):
+    """The trials and results of a search, built up by applying events in order."""
+
     trials: list[Trial] = []  # in id order, from 0
     results: dict[int, Result] = {}
-    attempts: dict[int, list[str]] = {}  # of the trials that await a result
+    attempts: dict[int, list[str]] = {}  # by trial id, for the trials that await a result
     untold: list[int] = []
     ending: Ended | None = None
 
@@ -112,10 +120,10 @@ class Ledger(BaseModel):
 
     @property
     def told_in_a_row(self) -> int:
-        """From the first trial on."""
+        """The number of consecutive trials, counted from the first, that have been told."""
         return self.untold[0] if self.untold else len(self.trials)
 
     def score(self, trial: Trial) -> float | None:
-        """Of a whole training."""
+        """Return a trial's score if its training ran to the end, and otherwise None."""
         result = self.results.get(trial.id)
         return result.score if result and result.state == "succeeded" else None

@@ -1,4 +1,4 @@
-"""The state of all of a search's strategies as safetensors: one object a step, and parts that are written once."""
+"""Storing the strategies' state as safetensors: one object for each step, and parts that are written only once."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -20,8 +20,10 @@ VALUES = "values.json"
 
 
 class StrategyState(NamedTuple):
+    """The serialised state of all of a search's strategies."""
+
     state: bytes
-    parts: Mapping[str, Callable[[], bytes]]  # by name; called only for those that the store lacks
+    parts: Mapping[str, Callable[[], bytes]]  # serialisers by name, called only for parts not yet stored
 
 
 def pack_strategies(strategies: list[Strategy]) -> StrategyState:

@@ -1,4 +1,7 @@
-"""A worker's side of the store: it reads one journal entry and writes only under its own trial and attempt."""
+"""Tickets, and a worker's access to the store.
+
+A worker reads one journal entry, and writes only under the keys of its own trial and attempt.
+"""
 
 import re
 from collections.abc import Iterable
@@ -14,7 +17,7 @@ from nasflow.store.base import Store
 
 
 class Ticket(NamedTuple):
-    """One attempt at one trial. Its text is all that an engine passes to a worker."""
+    """The name of one attempt at one trial. An engine passes a worker only the ticket's text."""
 
     id: int
     attempt: str
@@ -49,7 +52,10 @@ class Bundle(tuple[Ticket, ...]):
 
 
 def bundled(tickets: Iterable[Ticket], size: int, ledger: Ledger) -> list[Bundle]:
-    """A retry goes alone, in case it was a neighbour that took the pod's memory."""
+    """Group first attempts into bundles of at most `size`.
+
+    Each retry gets a pod to itself, in case another trial in its bundle had used up the pod's memory.
+    """
     firsts, bundles = [], []
     for ticket in tickets:
         if len(ledger.attempts[ticket.id]) == 1:
@@ -76,5 +82,8 @@ def write_result(store: Store, ticket: Ticket, result: Result, weights: bytes | 
 
 
 def read_result(store: Store, ticket: Ticket) -> Result | None:
-    """The one gate for results: one that is cut short or has no finite score is as good as absent."""
+    """Read an attempt's result. Return None if it is missing, is cut short or has a score that is not finite.
+
+    Every worker's result reaches the controller through this function.
+    """
     return read_intact_record(store, f"{ticket.folder}/result.json", Result)

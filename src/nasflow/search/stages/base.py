@@ -1,4 +1,4 @@
-"""The stage seam: which trials come next, what they start from, and whose weights are kept."""
+"""The interface of a stage: which trials come next, what they start from, and whose weights are kept."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ class Order(NamedTuple):
 
 
 class Stage(ABC):
-    """One step of what follows the strategies' children. A stage keeps no state: it reads the ledger."""
+    """A phase of the search that follows the strategies' children. A stage keeps no state: it reads the ledger."""
 
     name: StageName  # the `stage` of its trials
 
@@ -39,5 +39,5 @@ class Stage(ABC):
         """Yield the trials that are still to be issued, or the search's failure. `genotype` is the leader so far."""
 
     def awaits(self, trial: Trial) -> bool:
-        """Say whether the next stage must wait for the result of an unfinished trial."""
+        """Check whether the next stage must wait for the result of an unfinished trial."""
         return True

@@ -12,7 +12,10 @@ from nasflow.strategies.base import Proposal
 
 
 class FinalTraining(Stage):
-    """Trains the leader on all the data, with the grid's best settings. Each later run retries a failure."""
+    """The stage that trains the leader on all the data, with the grid's best settings.
+
+    If the training fails, each later run retries it.
+    """
 
     name = "final"
 
@@ -23,7 +26,7 @@ class FinalTraining(Stage):
         ledger, finals = journal.ledger, final_trials(plan, journal.ledger, genotype)
         if finals and ledger.score(finals[-1]) is not None:
             return
-        if finals and Told(id=finals[-1].id) in journal.uncommitted:  # it failed in this run
+        if finals and Told(id=finals[-1].id) in journal.uncommitted:  # The training failed in this run.
             cure = "run the same command to try it again, if need be with other `final` settings"
             yield Ended(error=f"the final training failed: {ledger.results[finals[-1].id].error}; {cure}")
             return
@@ -36,7 +39,7 @@ class FinalTraining(Stage):
 
 
 class BaselineTraining(Stage):
-    """Gives the task's standard network the winner's final training, if the spec asks for a baseline."""
+    """The stage that trains the task's standard network like the winner, if the spec asks for a baseline."""
 
     name = "final"
 
@@ -52,5 +55,6 @@ class BaselineTraining(Stage):
 
 
 def final_trials(plan: Plan, ledger: Ledger, genotype: str) -> list[Trial]:
+    """Return the final trainings of a genotype, oldest first."""
     canonical = plan.spec.space.canonical(genotype)
     return [each for each in ledger.trials if each.is_final and not each.is_baseline and each.canonical == canonical]

@@ -13,7 +13,7 @@ from nasflow.strategies.base import Proposal
 
 
 class Grid(Stage):
-    """Trains the leader once for each point of the spec's `grid`."""
+    """The stage that trains the leader once for each point of the spec's `grid`."""
 
     name = "grid"
 
@@ -28,6 +28,7 @@ class Grid(Stage):
             yield Order(self.name, self.name, child, proposal, plan.spec.training_of(genotype))
 
     def trials(self, plan: Plan, ledger: Ledger, genotype: str) -> list[Trial]:
+        """Return the grid trials that have been issued for a genotype."""
         canonical = plan.spec.space.canonical(genotype)
         return [trial for trial in ledger.trials if (trial.stage, trial.canonical) == (self.name, canonical)]
 

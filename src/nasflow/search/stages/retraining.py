@@ -14,7 +14,7 @@ FIRST_REPEAT = 1_000_000  # a repeat number that no strategy reaches
 
 
 class Retraining(Stage):
-    """Trains each of the `retrain.top` best networks `retrain.times` more times."""
+    """The stage that trains each of the `retrain.top` best networks `retrain.times` more times."""
 
     name = "search"
 

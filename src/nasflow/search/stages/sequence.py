@@ -17,9 +17,10 @@ STAGES: list[Stage] = [Retraining(), Grid(), FinalTraining(), BaselineTraining()
 
 
 def next_orders(plan: Plan, journal: Journal) -> Iterator[Order | Ended]:
-    """Yield the trials that can start now, or the search's end. Each must be recorded before the next is taken.
+    """Yield the trials that can start now, or the search's end.
 
-    A larger budget may bring a new leader later, which then passes through the stages too.
+    The caller must record each item before taking the next. A larger budget may bring a new leader later, which then
+    passes through the stages too.
     """
     ledger = journal.ledger
     for stage in STAGES:
@@ -43,6 +44,7 @@ def planned_by_stage(plan: Plan) -> dict[StageName, int]:
 
 
 def every_child_failed(ledger: Ledger, has_budget: bool) -> Ended:
+    """Return the ending of a search in which every child failed. Its error quotes the most common cause."""
     causes = [result.error or "" for result in ledger.results.values()]
     ((commonest, _),) = Counter(map(cause_of, causes)).most_common(1)
     cause = next(each for each in causes if cause_of(each) == commonest)
