@@ -1,1 +1,1 @@
-"""Readers of data sets, and the one array format that they all lead to."""
+"""Readers of data sets, and the common array formats that they produce."""

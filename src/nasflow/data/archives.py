@@ -21,18 +21,20 @@ UTF8_FLAG = 0x800
 
 
 class WorkerProcess(NamedTuple):
+    """An entry of a zip or tar archive: its name, its unpacked size and a function that opens it."""
+
     name: str
     size: int
     open: Callable[[], IO[bytes] | None]
 
 
 def unpack(archive: Path, folder: Path) -> None:
-    """Only plain files: links and devices are left out."""
+    """Unpack the archive's plain files into the folder. Links and devices are left out."""
     try:
         if archive.suffix.lower() == ".zip":
             with zipfile.ZipFile(archive) as opened:
                 listed = (WorkerProcess(_zip_name(e), e.file_size, partial(opened.open, e)) for e in opened.infolist())
-                for member in list(_checked(archive, listed)):  # all are checked before any is written
+                for member in list(_checked(archive, listed)):  # check every member before writing any
                     _write(member, folder)
         else:
             with tarfile.open(archive) as tar:
@@ -79,7 +81,10 @@ def _write(member: WorkerProcess, folder: Path) -> None:
 
 
 def _zip_name(entry: zipfile.ZipInfo) -> str:
-    """macOS and Info-ZIP write UTF-8 without saying so."""
+    """Return the entry's name, decoded as UTF-8 if possible.
+
+    macOS and Info-ZIP write UTF-8 names without setting the flag that says so.
+    """
     try:
         return entry.filename if entry.flag_bits & UTF8_FLAG else entry.filename.encode("cp437").decode()
     except UnicodeError:

@@ -20,6 +20,8 @@ from nasflow.errors import InputError
 
 
 class Builtin(NamedTuple):
+    """What is known about a built-in image data set without downloading it."""
+
     shape: Shape
     classes: int
     flip: bool = False
@@ -46,6 +48,7 @@ PTB_VOCABULARY = {"word": 10_000, "character": 50}
 
 
 def read_builtin(name: str) -> Dataset | Corpus:
+    """Read a built-in data set, downloading it first if it is not in the cache."""
     if name == "digits":
         return _read_digits()
     if name == "python-docs":
@@ -87,7 +90,10 @@ def _read_python_docs() -> Corpus:
 
 
 def _read_digits() -> Dataset:
-    """From scikit-learn's file, since importing it would take longer than a child."""
+    """Read the digits straight from scikit-learn's data file.
+
+    Importing scikit-learn would take longer than training a child.
+    """
     package = find_spec("sklearn")
     assert package and package.origin
     rows = np.loadtxt(Path(package.origin).with_name("datasets") / "data/digits.csv.gz", np.int64, delimiter=",")

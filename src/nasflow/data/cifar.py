@@ -13,10 +13,12 @@ TRAIN = r"data_batch_\d+\.bin|train\.bin"
 
 
 def holds(folder: Path) -> bool:
+    """Return whether the folder holds CIFAR training files."""
     return bool(matching(folder, TRAIN))
 
 
 def read(folder: Path) -> Dataset:
+    """Read CIFAR-10 or CIFAR-100 from a folder of binary files."""
     if batches := matching(folder, r"data_batch_\d+\.bin"):
         _refuse_gaps(batches)
         label_bytes, tests, names = 1, r"test_batch\.bin", r"batches\.meta\.txt"

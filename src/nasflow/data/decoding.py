@@ -1,4 +1,4 @@
-"""One image file to pixels. Training data and `predict` both come through here."""
+"""Decoding an image file to pixels. Training and `predict` share this code."""
 
 import warnings
 from pathlib import Path
@@ -11,23 +11,26 @@ from nasflow.data.shapes import Shape
 
 MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 2**28
-# Not EPS, for which Pillow would run a program.
+# EPS is left out because Pillow would run an external program to decode it.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 
-warnings.filterwarnings("ignore", module="PIL")  # of odd metadata, and of sizes that are refused here anyway
+# Pillow warns about odd metadata, and about sizes that this module refuses anyway.
+warnings.filterwarnings("ignore", module="PIL")
 
 
 class UnreadableError(Exception):
+    """An image file cannot be decoded. The message gives the reason."""
+
     pass
 
 
 def native_shape(path: Path) -> Shape:
-    """From the header alone. A grey image has one channel, and any other three."""
+    """Return the image's shape, reading only its header. A grey image has one channel, and any other has three."""
     with _opened(path) as image:
         try:
-            # Pillow has turned a TIFF's size already, and would decode a whole PNG in search of late EXIF data.
+            # Pillow has already rotated a TIFF's size, and getexif() would decode a whole PNG to look for EXIF data.
             has_tags = image.format != "TIFF" and "exif" in image.info
             is_sideways = has_tags and image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS
         except Exception as error:
@@ -37,6 +40,7 @@ def native_shape(path: Path) -> Shape:
 
 
 def decode(path: Path, shape: Shape) -> NDArray[np.uint8]:
+    """Decode an image file, turn it upright by its EXIF orientation, and fit it to the shape."""
     with _opened(path) as image:
         try:
             image.draft(None, (2 * max(shape[1:]),) * 2)  # a large JPEG decodes several times faster at a smaller scale
@@ -46,7 +50,10 @@ def decode(path: Path, shape: Shape) -> NDArray[np.uint8]:
 
 
 def fitted(image: Image.Image, shape: Shape) -> NDArray[np.uint8]:
-    """As (height, width, channel): in 8 bits, on white where it is transparent, and stretched to the size."""
+    """Convert an image to an 8-bit array of (height, width, channel), stretched to the shape.
+
+    Transparent areas become white, unless the shape has an alpha channel.
+    """
     if image.mode.startswith("I") or image.mode == "F":
         values = np.asarray(image, np.float32)
         is_16_bit = image.mode.startswith("I;16") or values.max() > 255

@@ -1,4 +1,4 @@
-"""Telling the format of a local file or folder."""
+"""Detecting the format of a local file or folder, and reading it."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,13 +13,16 @@ from nasflow.data.text import Corpus, Unit
 from nasflow.errors import InputError
 
 SEARCH_DEPTH = 2  # enough for torchvision's MNIST/raw
-ILLUSTRATIONS = 5  # beside more images than this, train.txt is a list of them and not the data
+ILLUSTRATIONS = 5  # with more images than this, train.txt is taken for a list of images, not for text data
 
 Source = Dataset | Corpus | Photos
 
 
 def read_path(path: Path, unit: Unit, scratch: ExitStack) -> Source:
-    """Photos are not decoded yet, so what is unpacked must last as long as `scratch`."""
+    """Read the data in a file, a folder or an archive.
+
+    Photos are decoded later, so an archive's unpacked files are kept until `scratch` is closed.
+    """
     if path.is_dir():
         return _read_folder(path, unit)
     if not archives.NAME.fullmatch(path.name):
@@ -32,7 +35,7 @@ def read_path(path: Path, unit: Unit, scratch: ExitStack) -> Source:
 
 @contextmanager
 def shown_as(path: Path, name: str) -> Iterator[None]:
-    """Errors name the place that the user gave, not the copy."""
+    """Replace `path` with `name` in input errors, so that they name the location that the user gave."""
     try:
         yield
     except InputError as error:
@@ -96,7 +99,8 @@ def _nearest(root: Path, folders: list[Path]) -> Path | None:
 def _read_photos(root: Path, images: list[photo_folders.Parts], others: list[Path]) -> Photos | None:
     if not (by_folder := photo_folders.read(root, images)):
         return _read_tables(root, others)
-    # Folders with no splits may be mere batches of images. A table that cannot be read is then some other table.
+    # Without splits, the folders may be batches rather than classes, so a table of labels takes precedence.
+    # A table that cannot be read is assumed to be unrelated.
     if all(photo.split == "train" for photo in by_folder.files):
         with suppress(InputError):
             if by_table := _read_tables(root, others):

@@ -28,18 +28,23 @@ SPLIT_NAMES: dict[Split, str] = {
 
 
 def split_named(name: str) -> Split | None:
+    """Return the split that the whole name stands for, such as `val` or `test_set`, or None."""
     word = name.strip().lower()
     return next((split for split, names in SPLIT_NAMES.items() if re.fullmatch(rf"({names})([-_ ]?set)?", word)), None)
 
 
 @lru_cache(maxsize=4096)
 def split_in(name: str) -> Split | None:
-    """From any word of the name, as in seg_train or val2017."""
+    """Return the split that any word of the name stands for, as in `seg_train` or `val2017`, or None."""
     return next(filter(None, map(split_named, re.findall("[a-z]+", name.lower()))), None)
 
 
 def matching(folder: Path, pattern: str, only_readable: bool = False) -> list[Path]:
-    """The files whose names fit, in any case. A file that is there both plain and compressed counts once."""
+    """Return the folder's files whose names match the pattern, ignoring case.
+
+    A file that is present both plain and compressed counts once. A file that is present only with an unknown extra
+    suffix is an error, unless `only_readable` is set.
+    """
     found: dict[str, Path] = {}
     unreadable: dict[str, Path] = {}
     for path in sorted(folder.iterdir(), key=lambda path: path.name.lower()):
@@ -47,13 +52,13 @@ def matching(folder: Path, pattern: str, only_readable: bool = False) -> list[Pa
         if match and not path.name.startswith(".") and not path.is_dir():
             (found if match["suffix"] in (None, ".gz", ".xz") else unreadable).setdefault(match["name"], path)
     for name, path in unreadable.items():
-        if name not in found and not only_readable:  # ignoring it would quietly change the data
+        if name not in found and not only_readable:  # skipping the file would silently change the data
             raise InputError(f"cannot read {path}: only .gz and .xz are unpacked; unpack it, or finish its download")
     return list(found.values())
 
 
 def read_start(path: Path, size: int) -> bytearray:
-    """At most `size` bytes of the file's content."""
+    """Return at most the first `size` bytes of the file, decompressed if necessary."""
     content = bytearray()
     try:
         with _open(path) as file:
@@ -65,6 +70,7 @@ def read_start(path: Path, size: int) -> bytearray:
 
 
 def read_whole(path: Path) -> bytearray:
+    """Return the file's content, decompressed if necessary. Refuse a file over the size limit."""
     check_size(path, path.stat().st_size)
     content = read_start(path, MAX_FILE_BYTES + 1)
     check_size(path, len(content))
@@ -72,12 +78,12 @@ def read_whole(path: Path) -> bytearray:
 
 
 def decode(content: bytes, path: Path) -> str:
-    """UTF-8, UTF-16 or UTF-32 with a byte-order mark, or else what Windows saves in Western Europe."""
+    """Decode text as UTF-8, as UTF-16 or UTF-32 if it has a byte-order mark, or else as Windows-1252."""
     marked = next((name for mark, name in MARKS.items() if content.startswith(mark)), None)
     try:
         text = content.decode(marked or "utf-8-sig")
     except UnicodeDecodeError as error:
-        # In Windows-1252 a pair of bytes is sometimes UTF-8 by chance, but most are not.
+        # Windows-1252 is seldom valid UTF-8 by chance, so text that mostly decodes is taken for damaged UTF-8.
         lenient = content.decode(errors="replace")
         if marked or 2 * lenient.count("\N{REPLACEMENT CHARACTER}") <= len(lenient) - len(
             lenient.encode("ascii", "ignore")

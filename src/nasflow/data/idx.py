@@ -15,10 +15,12 @@ UNSIGNED_BYTES = b"\x00\x00\x08"
 
 
 def holds(folder: Path) -> bool:
+    """Return whether the folder holds an IDX file of training images."""
     return bool(matching(folder, _pattern("train", "images")))
 
 
 def read(folder: Path) -> Dataset:
+    """Read the training split from a folder of IDX files, and the test split if there is one."""
     has_test = matching(folder, _pattern("t10k|test", "images|labels"))
     test = _read_split(folder, "t10k|test") if has_test else None
     return make_dataset(_read_split(folder, "train"), test, None, flip=False)

@@ -22,6 +22,8 @@ CHUNK_BYTES = 2**24
 
 @dataclass(frozen=True)
 class Images:
+    """Images of one shape, with a class number for each."""
+
     pixels: NDArray[np.uint8] | PixelsOnDisk  # (examples, height, width, channels)
     labels: NDArray[np.int64]
 
@@ -37,22 +39,27 @@ class Images:
         return Shape(channels, height, width)
 
     def chunks(self) -> Iterator[NDArray[np.uint8]]:
+        """Yield the pixels as contiguous arrays of whole images, about `CHUNK_BYTES` at a time."""
         size = max(1, CHUNK_BYTES // prod(self.shape))
         return (np.ascontiguousarray(self.pixels[start : start + size]) for start in range(0, len(self), size))
 
     def resized(self, size: tuple[int, int]) -> "Images":
+        """Return the images stretched to (height, width), with their pixels in a temporary file."""
         from PIL import Image
 
         from nasflow.data.decoding import fitted
 
-        shape, file = Shape(self.shape.channels, *size), TemporaryFile()  # noqa: SIM115  # it lasts as long as the result
+        shape, file = Shape(self.shape.channels, *size), TemporaryFile()  # noqa: SIM115  # the result keeps it open
         for chunk in self.chunks():
             for pixels in chunk:
                 file.write(fitted(Image.fromarray(pixels[..., 0] if shape.channels == 1 else pixels), shape).data)
         return Images(PixelsOnDisk(file, np.arange(len(self)), (*size, shape.channels)), self.labels)
 
     def shuffled(self) -> "Images":
-        """In an order whose every prefix has the classes in proportion. It is the same for every search."""
+        """Return the images in a stratified order, so that every prefix has the classes in proportion.
+
+        The order is the same for every search.
+        """
         # RandomState's stream is frozen across numpy versions, unlike Generator's.
         rng = np.random.RandomState(0)
         position = np.empty(len(self))
@@ -62,22 +69,26 @@ class Images:
         return self[np.argsort(position, kind="stable")]
 
     def split(self, held_out: int) -> tuple["Images", "Images"]:
+        """Split off a stratified sample of `held_out` images. Return the other images, then the sample."""
         mixed = self.shuffled()
         return mixed[held_out:], mixed[:held_out]
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """An image data set as read from its source: the splits and the names of the classes."""
+
     train: Images
     test: Images
     classes: list[str]
     flip: bool  # whether a mirrored image keeps its label
     test_held_out: bool  # the source had no test split of its own
     validation: Images | None = None
-    origin: str | None = None  # the fingerprint of what these pixels were made from
+    origin: str | None = None  # the source's fingerprint, if the pixels were decoded or resized
     warnings: tuple[str, ...] = ()
 
     def fingerprint(self) -> str:
+        """Return a hash of the source data, which resizing does not change."""
         if self.origin:
             return self.origin
         digest = hashlib.sha256()
@@ -96,7 +107,11 @@ class Dataset:
 def make_dataset(
     train: Images, test: Images | None, names: Sequence[str] | None, flip: bool, validation: Images | None = None
 ) -> Dataset:
-    """Check what a reader found. Without names, the classes are the labels that occur."""
+    """Check the splits that a reader found, and build a data set from them.
+
+    Without a test split, a share of the training images is held out. Without `names`, the classes are the labels that
+    occur.
+    """
     test_held_out = test is None
     if test is None:
         train, test = train.split(int(len(train) * TEST_SHARE))

@@ -18,10 +18,13 @@ VARIABLE = "NASFLOW_NODE_CACHE"
 
 
 def read_through_cache(store: Store, identity: str, split: Split) -> Examples:
-    """A cache that is full, read-only or damaged only costs a download."""
+    """Read a split from the node's cache, downloading it on first use.
+
+    If the cache is full, read-only or damaged, the split is downloaded from the store instead.
+    """
     if not (root := os.environ.get(VARIABLE)) or isinstance(store, FolderStore):
         return read_split(store, split)
-    import fcntl  # not on Windows, which runs no pods
+    import fcntl  # Windows lacks this module, but never runs pods
 
     cache = FolderStore(Path(root, hashlib.sha256(identity.encode()).hexdigest()[:32]))
     path = cache.root / split_key(split)

@@ -24,6 +24,7 @@ Array = NDArray[Any]
 
 
 def read(path: Path) -> Dataset:
+    """Read a data set from an .npz file, recognising the images, labels and splits by the arrays' names."""
     arrays = _load(path)
     pixels, labels = (_by_split(path, arrays, words) for words in (PIXELS, LABELS))
     unlabelled = "test" not in labels and pixels.pop("test", None) is not None

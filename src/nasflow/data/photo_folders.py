@@ -11,7 +11,7 @@ from nasflow.data.images import Split
 from nasflow.data.photos import Photo, Photos, class_key, tidied
 from nasflow.errors import InputError
 
-# With some that cannot be decoded, so that they are reported rather than passed over.
+# This includes some formats that cannot be decoded, so that such files are reported rather than silently skipped.
 IMAGE = re.compile(
     r".*\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|p[bgnp]m|jp2|avif|hei[cf])\s*", re.IGNORECASE | re.DOTALL
 )
@@ -21,7 +21,11 @@ Parts = tuple[str, ...]
 
 
 def files_below(root: Path) -> Iterator[Parts]:
-    """Without the junk files of operating systems and notebooks. Links are followed, but not round in circles."""
+    """Yield the relative path of every file below `root`, as a tuple of its parts.
+
+    Search stores and the junk files of operating systems and notebooks are skipped. Symbolic links are followed unless
+    they form a cycle.
+    """
 
     def refuse(error: OSError) -> None:
         raise InputError(f"cannot read {error.filename}: {error.strerror}")
@@ -42,7 +46,7 @@ def is_image(name: str) -> bool:
 
 
 def read(root: Path, images: list[Parts]) -> Photos | None:
-    """None unless the images lie in at least two classes' folders."""
+    """Label the images by their folders. Return None unless the training images lie in at least two class folders."""
     above_splits = _above_splits(root, images)
     above = _wrappers(images) if above_splits is None else above_splits
     tops = {parts[len(above)] for parts in images if len(parts) > len(above) + 1}
@@ -66,7 +70,10 @@ def read(root: Path, images: list[Parts]) -> Photos | None:
 
 
 def _above_splits(root: Path, images: list[Parts]) -> Parts | None:
-    """The folder that holds a train folder of classes. A class may be called train too, but it holds no classes."""
+    """Return the path of the folder that contains the split folders, or None if there are no splits.
+
+    A training split is recognised by the class folders inside it, since a class may also be called `train`.
+    """
     classes: dict[Parts, set[str]] = defaultdict(set)
     for folder in {parts[:-1] for parts in images}:
         at = next((at for at, name in enumerate(folder) if split_in(name) == "train"), None)
@@ -80,7 +87,10 @@ def _above_splits(root: Path, images: list[Parts]) -> Parts | None:
 
 
 def _inside_split(parts: Parts) -> Parts:
-    """Unpacking often doubles the folder, as in train/train/cat."""
+    """Return the part of the path below the split's folder.
+
+    Unpacking often doubles that folder, as in train/train/cat.
+    """
     return parts[2:] if len(parts) > 3 and split_in(parts[1]) == split_in(parts[0]) else parts[1:]
 
 
@@ -92,7 +102,7 @@ def _wrappers(images: list[Parts]) -> Parts:
 
 
 def _are_splits(root: Path, tops: set[str], images: list[Parts], depth: int) -> bool:
-    """Whether folders that look like classes are really splits of images whose labels are elsewhere."""
+    """Return whether the folders that look like classes are really splits, with their labels stored elsewhere."""
     others = {top for top in tops if split_named(top) in ("validation", "test")}
     if "train" not in map(split_in, tops) and any(
         len(parts) > depth + 2 and parts[depth] in others for parts in images

@@ -12,7 +12,7 @@ from nasflow.data.sheet import Sheet
 from nasflow.errors import InputError
 
 SUFFIXES = (".csv", ".tsv")
-# The first that a table has is taken, unless it has several of the first kind.
+# Column names, in groups by priority. Two matches in one group are an error, unless one is `path` or `label`.
 PATH_COLUMNS = [
     ("path", "file", "filename", "file_name", "filepath", "file_path", "image", "image_path", "image_name", "img"),
     ("image_id", "id", "name"),
@@ -22,7 +22,7 @@ SPLIT_COLUMNS = [("split", "set", "subset")]
 
 
 def read(tables: list[Path]) -> Photos:
-    """Several tables are the splits, by their names."""
+    """Read the images' paths and labels from tables. If there are several tables, each file's name gives its split."""
     photos = Photos(tables[0].parent, [])
     for table in tables:
         sheet = Sheet(table, *[name for names in (*PATH_COLUMNS, *LABEL_COLUMNS) for name in names])
@@ -63,7 +63,11 @@ def _column(sheet: Sheet, kinds: Sequence[tuple[str, ...]]) -> list[str] | None:
 
 
 class _Finder:
-    """A path as written; or else the one image below the table's folder whose path ends in the same way."""
+    """Finds the image file that a row of a table names.
+
+    The path is tried as written. Failing that, the match is the only image below the table's folder whose path ends in
+    the same way.
+    """
 
     def __init__(self, table: Path) -> None:
         self.table, self.folder = table, table.parent

@@ -33,6 +33,8 @@ T = TypeVar("T")
 
 
 class Photo(NamedTuple):
+    """An image file with its label and its split."""
+
     path: Path
     label: str
     split: Split
@@ -40,22 +42,31 @@ class Photo(NamedTuple):
 
 @dataclass(frozen=True)
 class Photos:
+    """The labelled image files of a data set, not yet decoded."""
+
     root: Path
     files: list[Photo]
     warnings: list[str] = field(default_factory=list)
 
     def fingerprint(self) -> str:
-        """Of the files' bytes, so that resuming decodes nothing. Names and order do not count."""
+        """Return a hash of the files' bytes, labels and splits, ignoring the files' names and order.
+
+        Nothing is decoded, so that resuming a search is quick.
+        """
         digests = _for_each(
             self.files, lambda photo: f"{photo.split} {class_key(photo.label)} {_digest(photo.path)}", "checking"
         )
         return hashlib.sha256("\n".join(sorted(map(str, digests))).encode()).hexdigest()
 
     def decoded(self, size: tuple[int, int] | None) -> Dataset:
+        """Decode every image to `size`, or by default to the median size, capped at `MAX_DEFAULT_SIDE`.
+
+        Unreadable files are skipped with a warning, unless there are too many.
+        """
         unreadable: dict[Photo, UnreadableError] = {}
         shapes = Counter(shape for _, shape in self._readable(native_shape, "reading", unreadable))
         shape = Shape(max(each.channels for each in shapes), *(size or _usual_size(shapes)))
-        file, found = TemporaryFile(), []  # noqa: SIM115  # it lasts as long as the data set
+        file, found = TemporaryFile(), []  # noqa: SIM115  # the data set keeps it open
         for photo, pixels in self._readable(lambda path: decode(path, shape), "decoding", unreadable):
             file.write(pixels.data)
             found.append((photo, hashlib.sha256(pixels.data).digest()[:8]))
@@ -64,7 +75,7 @@ class Photos:
             PixelsOnDisk(file, np.arange(len(found)), (shape.height, shape.width, shape.channels)),
             np.array([numbers[photo.label] for photo, _ in found], np.int64),
         )
-        # By content, so that the splits do not depend on the files' names or formats.
+        # The images are sorted by content, so that the splits do not depend on the files' names or formats.
         order = sorted(range(len(found)), key=lambda row: (found[row][1], everything.labels[row]))
         rows = {
             split: [row for row in order if found[row][0].split == split] for split in ("train", "validation", "test")
@@ -82,7 +93,7 @@ class Photos:
             if not isinstance(outcome, UnreadableError):
                 yield photo, outcome
                 continue
-            unreadable[photo] = UnreadableError(str(outcome))  # without its traceback, which holds the image
+            unreadable[photo] = UnreadableError(str(outcome))  # drop the traceback, which holds the image
             if len(unreadable) > MAX_UNREADABLE_SHARE * len(self.files):
                 raise InputError(
                     f"over {MAX_UNREADABLE_SHARE:.0%} of the {len(self.files):,} images in {self.root} cannot be read, "
@@ -95,16 +106,23 @@ class Photos:
 
 
 def class_key(label: str) -> str:
+    """Return the form in which labels are compared, which ignores case, spacing and Unicode composition."""
     return tidied(label).casefold()
 
 
 def tidied(name: str) -> str:
-    """Composed, as macOS does not, and printable whatever bytes the file system held."""
+    """Return the name in Unicode NFC, with whitespace collapsed and undecodable bytes escaped.
+
+    macOS stores names decomposed, and a file name may hold any bytes.
+    """
     return " ".join(unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode()).split())
 
 
 def numbered_classes(labels: Iterable[str]) -> tuple[list[str], dict[str, int]]:
-    """The classes in natural order, each in its commonest spelling, and the number of every spelling."""
+    """Return the class names in natural order, and a map from each label to its class number.
+
+    A class that is spelled in several ways is named by its commonest spelling.
+    """
     counts = Counter(labels)
     spellings: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):

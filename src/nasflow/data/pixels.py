@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class PixelsOnDisk:
-    """Like an array of (image, height, width, channel). Indexing only chooses rows; `np.asarray` reads them."""
+    """A file-backed stand-in for an array of (image, height, width, channel).
+
+    Indexing only selects rows; `np.asarray` reads them.
+    """
 
     file: IO[bytes]
     rows: NDArray[np.int64]

@@ -15,7 +15,7 @@ class Shape(NamedTuple):
 
 
 class Dimensions(NamedTuple):
-    """What a space needs to know of the data in order to build a network."""
+    """What a space needs to know about the data in order to build a network."""
 
     outputs: int  # classes, or the vocabulary
     image: Shape | None = None

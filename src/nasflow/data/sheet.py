@@ -21,18 +21,25 @@ DELIMITERS = ",;\t|"
 HEADER_WITHIN = 20  # rows
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 SUMMARIES = {"total", "totals", "grand total"}
-THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")  # or a decimal comma: there is no telling
+THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")  # ambiguous: the comma could also be a decimal comma
 GROUPED = re.compile(r"[+-]?\d{1,3}(,\d{3})+\.\d+")
 
 
 class Row(NamedTuple):
+    """The cells of a CSV row, with its line number for error messages."""
+
     line: int
     cells: list[str]
 
 
 class Sheet:
+    """A CSV file's column names and rows, with the header and the delimiter detected automatically."""
+
     def __init__(self, path: Path, *known: str) -> None:
-        """The header is the first row that has the most `known` columns, which also settles the delimiter."""
+        """Read the file.
+
+        The header is the first row with the most `known` column names, and that match also decides the delimiter.
+        """
         self.path = path
         text = _read_text(path)
         delimiter, start = self._find_header(text, [folded(name) for name in known])
@@ -56,7 +63,11 @@ class Sheet:
         return [row.cells[position] for row in self.rows]
 
     def drop_notes(self, labels: Sequence[str]) -> None:
-        """Units, totals and footnotes: rows with one cell, a summary's title, or nothing in the `labels` columns."""
+        """Drop the rows that hold units, totals or footnotes rather than data.
+
+        Such a row has only its first cell filled, starts with a title like "Total", or is empty in all the `labels`
+        columns.
+        """
         self.rows = [
             row
             for row, *own in zip(self.rows, *map(self.column, labels), strict=True)
@@ -64,7 +75,7 @@ class Sheet:
         ]
 
     def numbers(self, name: str) -> list[float]:
-        """NaN where a cell is empty."""
+        """Parse a column as numbers, with NaN for missing values. Decimal commas and percent signs are accepted."""
         cells = [cell.removesuffix("%").replace("\N{MINUS SIGN}", "-") for cell in self.column(name)]
         cells = [cell.replace(",", "") if GROUPED.fullmatch(cell) else cell for cell in cells]
         with_commas = [cell for cell in cells if "," in cell]
@@ -111,10 +122,12 @@ class Sheet:
 
 
 def folded(name: str) -> str:
+    """Normalise a column name to lower case, with underscores for spaces."""
     return "_".join(name.casefold().split())
 
 
 def as_number(cell: str) -> float | None:
+    """Parse a cell as a finite number, or return None."""
     try:
         return number if isfinite(number := float(cell)) else None
     except ValueError:

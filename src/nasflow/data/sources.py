@@ -1,4 +1,4 @@
-"""From `data.source` to a data set, wherever it is."""
+"""Reading the data set that `data.source` names: built in, local, on a volume or in object storage."""
 
 import re
 from collections.abc import Iterator
@@ -22,13 +22,15 @@ VOLUMES = Path("/mnt/nasflow")
 
 
 class VolumeMount(NamedTuple):
+    """A Kubernetes volume claim, its mount point in a pod, and the data's folder below that point."""
+
     claim: str
     root: Path
     folder: Path
 
 
 def volume_mount(source: str) -> VolumeMount | None:
-    """Where the pod that prepares pvc://CLAIM/PATH finds it."""
+    """Return where a pvc://CLAIM/PATH source is mounted in the pod that prepares it, or None for other sources."""
     if not source.startswith("pvc://"):
         return None
     claim, *path = source.removeprefix("pvc://").split("/")
@@ -38,6 +40,7 @@ def volume_mount(source: str) -> VolumeMount | None:
 
 
 def read_source(source: str, unit: Unit = "word", size: tuple[int, int] | None = None) -> Dataset | Corpus:
+    """Read the data that `source` names. Images are resized to `size` if it is given."""
     with _opened(source, unit) as found:
         if isinstance(found, Photos):
             return found.decoded(size)
@@ -45,6 +48,7 @@ def read_source(source: str, unit: Unit = "word", size: tuple[int, int] | None =
 
 
 def source_fingerprint(source: str, unit: Unit) -> str:
+    """Return a hash of the source's content, without decoding any image files."""
     with _opened(source, unit) as found:
         return found.fingerprint()
 

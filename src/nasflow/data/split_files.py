@@ -1,4 +1,4 @@
-"""A split as a safetensors object, written and read without holding it in memory."""
+"""Storing a split as a safetensors object. Images are written and read without holding them all in memory."""
 
 import json
 from functools import partial
@@ -36,7 +36,7 @@ def write_split(store: Store, split: Split, examples: Examples) -> None:
     if not isinstance(examples, Images):
         store.put(split_key(split), with_checksum(safetensors.save({"tokens": np.ascontiguousarray(examples)}, BLANK)))
         return
-    # The library writes only whole arrays, so the header is made here.
+    # The safetensors library writes only whole arrays, so the header is built here and the pixels are streamed.
     labels, shape = examples.labels.astype("<i8").tobytes(), examples.pixels.shape
     entries = {
         "__metadata__": BLANK,
@@ -50,7 +50,10 @@ def write_split(store: Store, split: Split, examples: Examples) -> None:
 
 
 def read_split(store: Store, split: Split) -> Examples:
-    """Pixels are mapped from a file, so workers on one machine share them and they may exceed its memory."""
+    """Read a split from the store and verify its checksum.
+
+    Pixels are memory-mapped, so workers on one machine can share them and they may exceed its memory.
+    """
     key = split_key(split)
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         if isinstance(store, FolderStore):

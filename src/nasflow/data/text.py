@@ -14,17 +14,17 @@ from nasflow.errors import InputError
 Unit = Literal["word", "character"]
 Tokens = NDArray[np.int32]
 
-END = "<eos>"  # of a line; always token 0, so that it can stand before a split's first token
+END = "<eos>"  # ends a line; always token 0, so that zero padding can stand before a split's first token
 UNKNOWN = "<unk>"
 HELD_OUT_SHARE = 0.1
 MAX_DEFAULT_HELD_OUT = 100_000
 MIN_TOKENS = 20
-SCORED_STREAMS = 20  # each starts with no context, so their number is part of what a perplexity means
+SCORED_STREAMS = 20  # each stream starts with no context, so this number affects the perplexity
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Lines, with no line ends."""
+    """The text of each split, as lines without their line ends."""
 
     train: list[str]
     validation: list[str] | None = None
@@ -39,6 +39,8 @@ class Corpus:
 
 @dataclass(frozen=True)
 class Tokenised:
+    """A corpus as token numbers, with the vocabulary that they index."""
+
     vocabulary: list[str]
     train: Tokens
     validation: Tokens
@@ -46,7 +48,10 @@ class Tokenised:
 
 
 def tokenise(corpus: Corpus, unit: Unit, most: int, validation: int | None) -> Tokenised:
-    """Splits that the corpus lacks are cut from the end of its training text, since shuffling would break it up."""
+    """Build a vocabulary of at most `most` tokens, and convert each split to token numbers.
+
+    Splits that the corpus lacks are cut from the end of the training text, since shuffling would break up the text.
+    """
     seen = {END: 0}
     train = _numbered(corpus.train, unit, seen)
     if len(train) < MIN_TOKENS:
@@ -73,7 +78,8 @@ def tokenise(corpus: Corpus, unit: Unit, most: int, validation: int | None) -> T
 
 
 def tokens_of(lines: list[str], unit: Unit) -> Iterator[str]:
-    pieces = filter(None, map(str.split, lines)) if unit == "word" else lines  # by word an empty line is only layout
+    """Yield the words or characters of each line, followed by the end-of-line token."""
+    pieces = filter(None, map(str.split, lines)) if unit == "word" else lines  # word models skip blank lines
     return (token for line in pieces for token in (*line, END))
 
 
@@ -82,7 +88,7 @@ def _numbered(lines: list[str], unit: Unit, seen: dict[str, int]) -> Tokens:
 
 
 def _vocabulary(counts: Counter[str], unit: Unit, most: int) -> list[str]:
-    # Unless the text has its own, words seen once become unknown ones, so that the model learns to expect some.
+    # Words seen only once become <unk>, so that the model learns to expect it, unless the text already has <unk>.
     least = 2 if unit == "word" and not counts[UNKNOWN] else 1
     vocabulary = [END, *(name for name, count in counts.most_common() if count >= least and name != END)][:most]
     if len(vocabulary) < 2:

@@ -9,20 +9,23 @@ from nasflow.data.text import Corpus, Unit
 from nasflow.errors import InputError
 
 MAX_TEXT_BYTES = 2**30
-# Mikolov's files by character have a space between symbols and _ for a space.
+# Mikolov's character-level files put a space between characters and write a real space as _.
 SPACED = re.compile(r"ptb\.char\.", re.IGNORECASE)
 
 
 def holds(folder: Path) -> bool:
+    """Return whether the folder holds a file of training text."""
     return bool(_files(folder, "train"))
 
 
 def read(folder: Path, unit: Unit) -> Corpus:
+    """Read a corpus from the folder's train file, and from its valid and test files if it has them."""
     paths = {split: _only_file(folder, split, unit) for split in SPLIT_NAMES}
     return Corpus(**{split: read_lines(path) for split, path in paths.items() if path})
 
 
 def read_lines(path: Path) -> list[str]:
+    """Read a text file as lines, undoing the extra spacing of Penn Treebank files."""
     too_large = path.stat().st_size > MAX_TEXT_BYTES
     if too_large or len(content := read_start(path, MAX_TEXT_BYTES + 1)) > MAX_TEXT_BYTES:
         raise InputError(f"{path} holds more than the limit of {MAX_TEXT_BYTES / 2**30:g} GiB of text")

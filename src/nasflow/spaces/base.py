@@ -1,4 +1,4 @@
-"""The space seam: decisions, their text form, and the torch module that a genotype stands for."""
+"""The search space interface: decisions, genotypes, and the torch module that a genotype stands for."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 class SearchSpace(Settings, ABC):
-    """A space, whose fields are the spec's `space` keys. Most need only `decisions`, `decode` and `module`."""
+    """The base class of search spaces, whose fields are the spec's `space` keys.
+
+    Most subclasses need to define only `decisions`, `decode` and `module`.
+    """
 
     task: ClassVar[type[Task]] = ImageTask
 
@@ -37,7 +40,7 @@ class SearchSpace(Settings, ABC):
         return genotype
 
     def canonical(self, genotype: str) -> str:
-        """Return the one spelling that all genotypes of the same network share."""
+        """Return the canonical genotype, which all genotypes of the same network share."""
         return genotype
 
     def module(self, genotype: str, data: Dimensions, training: Any) -> "nn.Module":
@@ -45,7 +48,10 @@ class SearchSpace(Settings, ABC):
         raise InputError(f"the {self.kind} space builds no network")
 
     def blueprint(self, genotype: str, data: Dimensions) -> Any:
-        """Describe the network without torch, if the space can. Drawings and a readable model.py need a blueprint."""
+        """Describe the network without torch, or return None if the space cannot.
+
+        Drawings and a readable model.py need a blueprint; measuring and exporting a network do not.
+        """
         return None
 
     def size(self, genotype: str, data: Dimensions) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""All that a strategy knows of a space."""
+"""The small protocol through which strategies see a search space."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,15 +18,21 @@ class Decision:
 
 
 class Space(Protocol):
+    """The part of a search space that a strategy may use."""
+
     def decisions(self, child: int) -> Sequence[Decision]:
-        """The decisions of a strategy's `child`-th architecture, in group order. A later child's only add to them."""
+        """List the decisions of a strategy's `child`-th architecture, in group order.
+
+        A later child's list may add decisions at the end, but never changes the earlier decisions.
+        """
 
     def decode(self, values: Sequence[int]) -> str:
-        """The genotype that one value per decision stands for."""
+        """Return the genotype that one value for each decision stands for."""
 
     def canonical(self, genotype: str) -> str:
-        """The one spelling shared by all genotypes of the same network."""
+        """Return the canonical genotype, which all genotypes of the same network share."""
 
 
 def draw(decisions: Sequence[Decision], rng: np.random.Generator) -> list[int]:
+    """Draw a uniformly random value for each decision."""
     return [int(rng.integers(decision.options)) for decision in decisions]

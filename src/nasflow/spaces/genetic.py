@@ -21,6 +21,8 @@ Stage = list[tuple[int, ...]]  # each node's predecessors
 
 
 class GeneticSpace(ConvolutionalSpace):
+    """The Genetic CNN space, in which each stage is a graph of convolutions with a bit for each possible edge."""
+
     kind: Literal["genetic"] = "genetic"
     nodes: list[Annotated[int, Field(ge=2, le=MAX_NODES)]] = Field([3, 4, 5], min_length=1, max_length=MAX_STAGES)
     widths: list[Width] | None = None

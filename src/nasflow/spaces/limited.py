@@ -1,4 +1,4 @@
-"""A space in which every architecture is within limits on its size."""
+"""Keeping every architecture of a space within limits on its size."""
 
 import sys
 from bisect import bisect_left
@@ -13,7 +13,11 @@ from nasflow.spaces.decisions import Decision
 
 
 class LimitedSpace:
-    """Values that would be too large stand for a smaller network, so no child of the budget is spent on a refusal."""
+    """A wrapper around a search space that keeps every network within the size limits.
+
+    Values that describe too large a network decode to a smaller network, so none of the budget is spent on rejected
+    children.
+    """
 
     def __init__(self, space: SearchSpace, data: Dimensions, limits: Mapping[str, int]) -> None:
         self.space, self.data, self.limits = space, data, limits
@@ -21,7 +25,7 @@ class LimitedSpace:
         self._load_of = lru_cache(maxsize=10_000)(self._measure)
 
     def decisions(self, child: int) -> Sequence[Decision]:
-        """A space stops growing where nothing more would fit."""
+        """List the child's decisions. The space stops growing before its smallest network would exceed a limit."""
         if child and self._is_outgrown(child):
             child = bisect_left(range(1, child), True, key=self._is_outgrown)
         return self.space.decisions(child)
@@ -30,7 +34,11 @@ class LimitedSpace:
         return self.space.canonical(genotype)
 
     def decode(self, values: Sequence[int]) -> str:
-        """Decisions take the smallest network's values, in an order seeded by the values, until it fits."""
+        """Return the genotype for the values, shrinking the network if it exceeds a limit.
+
+        Decisions are set to the smallest network's values, in a random order seeded by `values`, until the network
+        fits.
+        """
         if self._load(values) <= 1:
             return self.space.decode(values)
         smallest, order = self._smallest(len(values)), random_stream(*map(int, values)).permutation(len(values))
@@ -42,6 +50,7 @@ class LimitedSpace:
         return self.space.decode(shrunk(count))
 
     def check(self, genotype: str, what: str) -> None:
+        """Raise an InputError if the genotype's network exceeds a limit. `what` names the network in the message."""
         size = self.space.size(genotype, self.data)
         for name, limit in self.limits.items():
             if size[name] > limit:
@@ -50,6 +59,7 @@ class LimitedSpace:
                 )
 
     def check_possible(self) -> None:
+        """Raise an InputError if even the smallest network exceeds a limit."""
         self.check(self.space.decode(self._smallest(len(self.space.decisions(0)))), "the smallest network")
 
     def _is_outgrown(self, child: int) -> bool:
@@ -59,12 +69,15 @@ class LimitedSpace:
         return self._load_of(self.space.decode(values))
 
     def _measure(self, genotype: str) -> float:
-        """The largest share of a limit that it takes."""
+        """Return the largest ratio of the network's size to a limit. Above 1, the network does not fit."""
         size = self.space.size(genotype, self.data)
         return max(size[name] / limit for name, limit in self.limits.items())
 
     def _smallest(self, count: int) -> list[int]:
-        """By changing one decision at a time, for as long as that helps."""
+        """Find the values of the smallest network with `count` decisions.
+
+        The search is greedy: it changes one decision at a time until no change helps.
+        """
         if count not in self.smallest:
             values, before = [0] * count, None
             decisions = self.space.decisions(sys.maxsize)[:count]

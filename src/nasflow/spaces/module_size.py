@@ -7,7 +7,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 @torch.no_grad()
 def module_size(network: nn.Module, inputs: tuple[Tensor, ...]) -> dict[str, int]:
-    """Count as a blueprint does: the multiply-adds are those of convolutions and matrix products."""
+    """Count a module's parameters, convolutions and multiply-adds by running it on the inputs.
+
+    As in a blueprint, only convolutions and matrix products count towards the multiply-adds.
+    """
     with FlopCounterMode(display=False) as counter:
         network.eval()(*inputs)
     convolutions = [each for each in network.modules() if isinstance(each, nn.Conv2d)]

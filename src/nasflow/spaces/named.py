@@ -6,6 +6,8 @@ from nasflow.spaces.cell.space import LSTM_NAME
 
 
 class Named(NamedTuple):
+    """A named architecture: the kind of its space, and its genotype."""
+
     kind: str
     genotype: str
 

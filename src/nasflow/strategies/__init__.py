@@ -1,4 +1,4 @@
-"""Search strategies: ask, tell, state. They know no store and no engine."""
+"""Search strategies, which propose architectures and learn from scores. They depend on no store or engine."""
 
 from nasflow.common.registry import Registry
 

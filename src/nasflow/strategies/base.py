@@ -1,4 +1,4 @@
-"""What the controller needs of a strategy."""
+"""The interface between the controller and a strategy."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -15,39 +15,52 @@ Arrays = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class Proposal:
+    """An architecture that a strategy wants to have evaluated."""
+
     genotype: str
-    repeat: int = 0  # a result is reused unless this, the network or the training differs
+    repeat: int = 0  # an earlier result is reused if its network, training and `repeat` are the same
     training: dict[str, Any] = field(default_factory=dict)  # overrides of the spec's training settings
     notes: dict[str, float] = field(default_factory=dict)  # kept with the trial, for people and reports
 
 
 @dataclass
 class State:
+    """A snapshot of a strategy, from which the strategy can be restored."""
+
     values: dict[str, Any] = field(default_factory=dict)  # JSON
     arrays: Arrays = field(default_factory=dict)
-    parts: dict[str, Arrays] = field(default_factory=dict)  # a name always means the same, so it is stored once
+    parts: dict[str, Arrays] = field(default_factory=dict)  # a named part never changes, so it is stored once
 
 
 class Strategy(ABC):
-    """Children are numbered from 0 and asked for in order. Only `ask` is needed of a strategy that does not learn."""
+    """The base class of search strategies, which propose children with `ask` and learn their scores with `tell`.
 
-    may_run_out = False  # it never repeats an architecture, so a small space may end it before its budget does
+    Children are numbered from 0 and asked for in order. A strategy that does not learn needs only `ask`.
+    """
+
+    may_run_out = False  # true if the strategy never repeats an architecture, and so can exhaust a small space
 
     @abstractmethod
     def ask(self, child: int) -> Proposal | None:
-        """The next child. None while the strategy waits for the results of earlier ones, or once it has run out."""
+        """Propose the next child.
+
+        Return None while the strategy waits for earlier results, or once it has run out of architectures.
+        """
 
     def tell(self, child: int, score: float | None) -> None:  # noqa: B027
-        """Called once for each child. Higher is better, and None is a failure."""
+        """Record a child's score. This is called once for each child; higher is better, and None is a failure."""
 
     def state(self) -> State:
+        """Return a snapshot that `load_state` can restore."""
         return State()
 
     def load_state(self, state: State) -> None:  # noqa: B027
-        """Continue exactly as the strategy that gave this state would have."""
+        """Restore a snapshot, so that this strategy continues exactly as the saved strategy would have."""
 
 
 class StrategySettings(Settings, ABC):
+    """The base class of a strategy's settings in the spec. The settings build the strategy."""
+
     kind: str
     name: str | None = Field(None, min_length=1, max_length=40)
 
@@ -59,5 +72,5 @@ class StrategySettings(Settings, ABC):
     def build(self, space: Space, seed: int, parallel: int, asynchronous: bool = False) -> Strategy: ...
 
     def waits_every(self, parallel: int) -> int | None:
-        """How many children can be asked for before results are needed; None if there is no such limit."""
+        """Return how many children can be asked for before results are needed, or None if there is no limit."""
         return None

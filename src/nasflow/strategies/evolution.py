@@ -16,6 +16,8 @@ MAX_MUTATIONS = 3
 
 
 class EvolutionSettings(StrategySettings):
+    """The settings of the `evolution` strategy."""
+
     kind: Literal["evolution"] = "evolution"
     population: int = Field(20, ge=1, le=10_000)
     tournament: int = Field(10, ge=1, le=10_000)
@@ -26,6 +28,8 @@ class EvolutionSettings(StrategySettings):
 
 
 class RegularisedEvolution(Strategy):
+    """A strategy that mutates the winner of a tournament among the latest successful children."""
+
     may_run_out = True
 
     def __init__(self, settings: EvolutionSettings, space: Space, seed: int) -> None:
@@ -43,7 +47,7 @@ class RegularisedEvolution(Strategy):
 
     def tell(self, child: int, score: float | None) -> None:
         self.history.tell(child, score)
-        if score is not None:  # or a run of failures would age out all that was learnt
+        if score is not None:  # failures stay out, or a run of them would push out every good child
             self.population = [*self.population, child][-self.settings.population :]
 
     def state(self) -> State:

@@ -14,6 +14,8 @@ from nasflow.strategies.base import Proposal, State, Strategy, StrategySettings
 
 
 class GaSettings(StrategySettings):
+    """The settings of the `ga` strategy."""
+
     kind: Literal["ga"] = "ga"
     population: int = Field(6, ge=2, le=10_000)
     crossover: Probability = 0.2  # the paper's pC
@@ -31,12 +33,16 @@ class GaSettings(StrategySettings):
 
 
 class Individual(BaseModel):
+    """A member of a generation: its values for the decisions, and whether its result has arrived."""
+
     values: list[int]
-    canonical: str | None = None  # set when it is handed out
+    canonical: str | None = None  # set when the individual is proposed
     told: bool = False
 
 
 class Lineage(BaseModel):
+    """The genetic algorithm's saved state: the current generation, every network's scores, and the elite."""
+
     generation: list[Individual] = []
     trainings: dict[str, int] = {}  # by canonical genotype, like the scores
     scores: dict[str, list[float]] = {}
@@ -44,6 +50,11 @@ class Lineage(BaseModel):
 
 
 class GeneticAlgorithm(Strategy):
+    """A strategy that breeds each generation by selection, crossover and mutation.
+
+    The next generation starts only when every result of the current generation has arrived.
+    """
+
     def __init__(self, settings: GaSettings, space: Space, seed: int) -> None:
         self.settings = settings
         self.space = space
@@ -58,7 +69,7 @@ class GeneticAlgorithm(Strategy):
                 return None
             lineage.generation = [Individual(values=values) for values in self._breed(child)]
         individual = lineage.generation[position]
-        # Decisions that it has not inherited are drawn: all of them at first, later those of a grown space.
+        # Values that were not inherited are drawn at random: all at a random start, and later any that the space gains.
         individual.values += draw(
             self.space.decisions(child)[len(individual.values) :], random_stream(self.seed, child)
         )
@@ -81,7 +92,7 @@ class GeneticAlgorithm(Strategy):
         self.lineage = Lineage.model_validate(state.values)
 
     def fitness(self) -> list[float | None]:
-        """Of each individual: the mean over all trainings of its network, or None if all failed."""
+        """Return each individual's mean score over all trainings of its network, or None if they all failed."""
         scores = (self.lineage.scores.get(individual.canonical or "") for individual in self.lineage.generation)
         return [fmean(values) if values else None for values in scores]
 
@@ -116,7 +127,10 @@ class GeneticAlgorithm(Strategy):
 
 
 def roulette(fitness: Sequence[float | None]) -> list[float]:
-    """Chances in proportion to fitness above the generation's minimum; uniform when all are equal."""
+    """Return selection probabilities in proportion to each fitness above the generation's minimum.
+
+    If all fitnesses are equal, so are their probabilities. Failed individuals get 0, unless all have failed.
+    """
     lowest = min((value for value in fitness if value is not None), default=0.0)
     weights = [0.0 if value is None else value - lowest for value in fitness]
     if not any(weights):
@@ -130,6 +144,7 @@ def roulette(fitness: Sequence[float | None]) -> list[float]:
 def cross(
     first: list[int], second: list[int], decisions: Sequence[Decision], chance: float, rng: np.random.Generator
 ) -> None:
+    """Swap each group of decisions between two individuals with probability `chance`, in place."""
     swapped = rng.random(decisions[-1].group + 1) < chance
     for index in range(min(len(first), len(second))):
         if swapped[decisions[index].group]:
@@ -137,6 +152,7 @@ def cross(
 
 
 def mutate(values: list[int], decisions: Sequence[Decision], chance: float, rng: np.random.Generator) -> None:
+    """Change each value to another option with probability `chance`, in place."""
     for index, value in enumerate(values):
         options = decisions[index].options
         if options > 1 and rng.random() < chance:

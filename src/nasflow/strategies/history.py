@@ -1,4 +1,4 @@
-"""The children of a strategy that never repeats an architecture, and the search for one that is new."""
+"""The record of children for strategies that never repeat an architecture, and the search for a new architecture."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,28 +16,34 @@ Values = NDArray[np.int16]
 Floats = NDArray[np.float64]
 
 ABSENT = -1  # the value of a decision that the space gained after the child was made
-FAILED = -np.inf  # as a score; that of a child in flight is NaN
+FAILED = -np.inf  # the score of a failed child; a child in flight has NaN
 RANDOM_TRIES = 50
-MAX_SWEPT = 20_000  # spellings; a larger space is taken as spent once so many random ones in a row are not new:
+# A space of over MAX_SWEPT genotypes counts as exhausted after LAST_TRIES duplicate draws in a row.
+MAX_SWEPT = 20_000
 LAST_TRIES = 2000
-PART_BYTES = 8192  # the smallest part of the state, and so about the most of a column that each step writes again
+PART_BYTES = 8192  # the minimum size of a part, and so roughly the most of a column that each step rewrites
 
 
 class History:
+    """The values and scores of every child proposed so far, used to avoid repeating an architecture."""
+
     def __init__(self, space: Space) -> None:
         self.space = space
         self.values: Values = np.zeros(0, np.int16)  # of all the children, end to end
         self.ends = np.zeros(0, np.int64)
         self.scores: Floats = np.zeros(0)
-        self.digests = np.zeros(0, np.int64)  # of the canonical forms, which are slow to work out again
+        self.digests = np.zeros(0, np.int64)  # hashes of the canonical genotypes, which are slow to recompute
         self.seen: set[int] = set()
-        self.swept = 0  # every spelling with a lower number has been seen
-        self.swept_width = 0  # the number of decisions that this holds for
+        self.swept = 0  # every combination of values with a lower number has been seen
+        self.swept_width = 0  # the number of decisions that `swept` applies to
 
     def propose(
         self, decisions: Sequence[Decision], wanted: Iterable[Values], rng: np.random.Generator
     ) -> Proposal | None:
-        """Record the first new architecture of those wanted, or else any new one. None if the space has no more."""
+        """Record and return the first new architecture in `wanted`, or else any new architecture.
+
+        Return None if the space is exhausted.
+        """
         options = [decision.options for decision in decisions]
         if len(options) != self.swept_width:
             self.swept, self.swept_width = 0, len(options)
@@ -60,6 +66,7 @@ class History:
         self.scores[child] = FAILED if score is None else score
 
     def rows(self, children: Iterable[int], width: int) -> Values:
+        """Return the children's values as rows of `width` decisions, padded with `ABSENT`."""
         children = list(children)
         rows = np.full((len(children), width), ABSENT, np.int16)
         for row, child in zip(rows, children, strict=True):
@@ -82,7 +89,11 @@ class History:
         self.swept, self.swept_width = state.values["swept"], state.values["swept_width"]
 
     def _sweep(self, options: list[int], rng: np.random.Generator) -> Iterator[Values]:
-        """Every spelling in turn. Only a nearly spent space gets here, and a search passes each spelling once."""
+        """Yield every combination of values in turn, resuming where the last sweep stopped.
+
+        A sweep is needed only when the space is nearly exhausted. A space too large to enumerate gets `LAST_TRIES`
+        random draws instead.
+        """
         if prod(options) > MAX_SWEPT:
             yield from rng.integers(options, size=(LAST_TRIES, len(options)), dtype=np.int16)
             self.swept = prod(options)
@@ -96,12 +107,12 @@ class History:
 
 
 def completed(rows: Values, options: NDArray[Any], rng: np.random.Generator) -> Values:
-    """With the decisions that they lack drawn at random."""
+    """Return the rows with each `ABSENT` value replaced by a random option."""
     return np.where(rows == ABSENT, rng.integers(options, size=rows.shape, dtype=np.int16), rows)
 
 
 def mutated(rows: Values, options: NDArray[Any], rng: np.random.Generator) -> Values:
-    """Each with another option for one decision."""
+    """Return a copy of the rows, each with one random decision changed to another option."""
     rows, open_decisions = rows.copy(), np.flatnonzero(options > 1)
     if len(open_decisions):
         each, changed = np.arange(len(rows)), rng.choice(open_decisions, len(rows))
@@ -110,7 +121,10 @@ def mutated(rows: Values, options: NDArray[Any], rng: np.random.Generator) -> Va
 
 
 def _save_column(state: State, name: str, column: NDArray[Any], settled: int) -> None:
-    """The settled start goes into parts whose lengths are powers of two, so they are few and seldom replaced."""
+    """Add a column to the state, storing its first `settled` entries, which will not change, mostly as parts.
+
+    The parts' lengths are powers of two, so there are few parts and they are seldom replaced.
+    """
     start = 0
     while (settled - start) * column.itemsize >= PART_BYTES:
         end = start + 2 ** ((settled - start).bit_length() - 1)

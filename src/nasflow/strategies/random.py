@@ -8,6 +8,8 @@ from nasflow.strategies.base import Proposal, Strategy, StrategySettings
 
 
 class RandomSettings(StrategySettings):
+    """The settings of the `random` strategy."""
+
     kind: Literal["random"] = "random"
 
     def build(self, space: Space, seed: int, parallel: int, asynchronous: bool = False) -> Strategy:
@@ -15,6 +17,8 @@ class RandomSettings(StrategySettings):
 
 
 class RandomSearch(Strategy):
+    """A strategy that draws every decision uniformly at random and ignores the scores."""
+
     def __init__(self, space: Space, seed: int) -> None:
         self.space = space
         self.seed = seed

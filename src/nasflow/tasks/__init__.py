@@ -1,4 +1,4 @@
-"""The kinds of data that nasflow searches on, and choosing among them."""
+"""The tasks that nasflow supports, and choosing the task that fits the data."""
 
 from collections.abc import Mapping
 from typing import Annotated
@@ -30,7 +30,7 @@ def prepare(settings: Data) -> tuple[StoredTask, Mapping[Split, Examples]]:
 
 
 def task_and_dimensions(settings: Data) -> tuple[type[Task], Dimensions]:
-    """Return what `describe` needs to know of the data, without downloading a built-in data set."""
+    """Return the task's class and the data's dimensions for `describe`, without downloading a built-in data set."""
     if known := BUILTIN.get(settings.source):
         return ImageTask, Dimensions(known.classes, Shape(known.shape.channels, *(settings.size or known.shape[1:])))
     if settings.source == "ptb":

@@ -1,4 +1,4 @@
-"""The task seam: everything that differs between kinds of data."""
+"""The task interface, which holds everything that differs between kinds of data."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -32,7 +32,7 @@ class Task(BaseModel, ABC):
     training_class: ClassVar[type[Training]]
     data_keys: ClassVar[set[str]]  # the keys of the spec's `data` that apply to this task alone
     metrics: ClassVar[list[MetricName]]  # the default first
-    baseline: ClassVar[str]  # the genotype of the standard network
+    baseline: ClassVar[str]  # the genotype of the baseline network
     baseline_title: ClassVar[str]
 
     counts: dict[Split, int]
@@ -57,7 +57,7 @@ class Task(BaseModel, ABC):
     @property
     @abstractmethod
     def description(self) -> str:
-        """A few words on the data, such as `8x8x1 images in 10 classes`."""
+        """A short description of the data, such as `8x8x1 images in 10 classes`."""
 
     def notes(self) -> list[str]:
         """Return more lines about the data, to print when a search starts."""
@@ -70,6 +70,7 @@ class Task(BaseModel, ABC):
         )
 
     def metric(self, name: MetricName | None) -> Metric:
+        """Return the named metric, or the task's default metric if `name` is None."""
         return Metric(name or self.metrics[0])
 
     def resolved(self, training: Any) -> Training:
@@ -78,7 +79,7 @@ class Task(BaseModel, ABC):
         return settings
 
     def own_network(self, genotype: str) -> "nn.Module | None":
-        """Build the standard network if the genotype names it and it belongs to no space."""
+        """Build the baseline network if the genotype names it and no space can build it. Otherwise return None."""
         return None
 
     @abstractmethod
@@ -87,7 +88,7 @@ class Task(BaseModel, ABC):
 
     @abstractmethod
     def trainable(self, network: Any, splits: Callable[[Split], Any], training: Any, metric: Metric) -> "Trainable":
-        """Join a network with its batches, its loss and its score."""
+        """Combine a network with its batches, its loss and its score, for the training loop."""
 
     @staticmethod
     @abstractmethod
@@ -100,4 +101,4 @@ class Task(BaseModel, ABC):
 
     @abstractmethod
     def interface(self, inputs: "tuple[Tensor, ...]") -> ModelInterface:
-        """Describe the exported model that takes such inputs, for model.json."""
+        """Describe the exported model's inputs, outputs and preprocessing for model.json, given example inputs."""

@@ -1,1 +1,1 @@
-"""One trial to one result. Nothing here knows a strategy."""
+"""Training one network: the loop, the optimiser and checkpoints. Nothing here depends on a strategy."""

@@ -1,4 +1,7 @@
-"""Keeping freed memory for the next step. glibc would return it, and a step would spend a quarter on page faults."""
+"""Making glibc keep freed memory for the next training step.
+
+By default glibc returns the memory to the system, and a step then spends a quarter of its time on page faults.
+"""
 
 import ctypes
 import platform
@@ -10,7 +13,10 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 @contextmanager
 def reusing_memory() -> Iterator[None]:
-    """At the end what is free goes back to the system, so that one large child does not weigh on the next."""
+    """Make glibc keep freed memory for reuse, and release the free memory when the block ends.
+
+    The release stops one large child from inflating the memory use of the next child.
+    """
     if platform.libc_ver()[0] != "glibc":
         yield
         return

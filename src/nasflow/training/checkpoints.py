@@ -1,4 +1,4 @@
-"""Saving a training between two steps, so that it goes on elsewhere exactly as it would have here."""
+"""Checkpoints taken between two steps, from which a training resumes exactly as if it had not stopped."""
 
 from typing import Any, NamedTuple
 
@@ -20,13 +20,17 @@ STORED_NAMES = {"momentum_buffer": "momentum", "exp_avg": "mean", "exp_avg_sq": 
 
 
 class Position(NamedTuple):
+    """How far a training has got: the epoch, and the steps and seconds spent in that epoch."""
+
     epoch: int = 0  # from 0
     steps: int = 0  # done in that epoch
-    seconds: float = 0.0  # that they took
+    seconds: float = 0.0  # spent on those steps
 
 
 class Progress(BaseModel):
-    identity: int  # a run that was superseded may have issued another trial under this one's id
+    """The part of a checkpoint that is stored as JSON rather than as tensors."""
+
+    identity: int  # identifies the trial, since a superseded run may have given its id to a different trial
     place: Position
     curve: CurveField
     train_seconds: float
@@ -34,12 +38,15 @@ class Progress(BaseModel):
 
 
 class Checkpoints:
+    """Saves and restores one trial's checkpoints through the worker's hooks."""
+
     def __init__(self, hooks: CheckpointHooks, trial: Trial, result: Result) -> None:
         self.hooks, self.result = hooks, result
         # The trial's settings are those in the journal, so an upgrade that adds a training key does not change them.
         self.identity = derive_seed(trial.seed, trial.stage, to_json(trial.training).decode())
 
     def restore(self, step: Step) -> Position:
+        """Load the latest usable checkpoint into `step` and return its position, or the start if there is none."""
         return next(filter(None, (self._restored(step, each) for each in self.hooks.earlier())), Position())
 
     def save(self, step: Step, place: Position) -> None:
@@ -57,7 +64,10 @@ class Checkpoints:
         self.hooks.keep(pack_tensors(tensors))
 
     def _restored(self, step: Step, content: bytes) -> Position | None:
-        """None, with nothing changed, unless the checkpoint is whole and this training's."""
+        """Load one checkpoint and return its position.
+
+        Return None and change nothing if the checkpoint is damaged or belongs to another training.
+        """
         live, saved = _live_tensors(step), unpack_tensors(content) or {}
         try:
             progress = Progress.model_validate_json(saved[PROGRESS].numpy().tobytes())

@@ -9,12 +9,16 @@ import torch
 
 log = logging.getLogger(__name__)
 
-# Torch's allocator of pinned memory goes on pointing at a graph whose capture could not be ended.
+# Graphs whose capture could not be ended are kept alive, because torch's pinned-memory allocator still points at them.
 _abandoned: list[torch.cuda.CUDAGraph] = []
 
 
 class GraphedStep:
-    """Each call is one step. The first is eager, so that the libraries set themselves up outside the capture."""
+    """A training step that is captured in a CUDA graph and replayed on each later call.
+
+    The first call runs eagerly, so that the libraries initialise outside the capture. If the capture fails, every call
+    runs eagerly.
+    """
 
     def __init__(self, step: Callable[[], None], forget: Callable[[], None], device: torch.device) -> None:
         self.step, self.forget = step, forget
@@ -40,12 +44,15 @@ class GraphedStep:
 
 @cache
 def _capture_stream(device: torch.device) -> torch.cuda.Stream:
-    """One for all children, since cuBLAS keeps a workspace for every stream that it has seen."""
+    """Return the stream on which graphs are captured.
+
+    All children share this stream, because cuBLAS keeps a workspace for every stream that it has seen.
+    """
     return torch.cuda.Stream(device, priority=-1)
 
 
 def _captured(step: Callable[[], None], stream: torch.cuda.Stream) -> torch.cuda.CUDAGraph:
-    torch.cuda.empty_cache()  # nothing else gives back the memory of earlier children's graphs
+    torch.cuda.empty_cache()  # nothing else frees the memory of earlier children's graphs
     graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
     generator = torch.cuda.default_generators[stream.device_index]
     random_state = generator.clone_state()

@@ -1,4 +1,4 @@
-"""How a training reaches the worker that runs it."""
+"""The hooks through which a training talks to the worker that runs it."""
 
 from collections.abc import Iterable
 
@@ -11,10 +11,10 @@ class CheckpointHooks:
         return []
 
     def pulse(self) -> None:
-        """Show that the trial is making progress, so that it is not taken for hung."""
+        """Signal that the trial is making progress, so that it is not treated as hung."""
 
     def is_due(self) -> bool:
-        """Say whether a checkpoint should be saved now."""
+        """Return whether a checkpoint should be saved after the current step."""
         return False
 
     def keep(self, checkpoint: bytes) -> None:

@@ -1,4 +1,4 @@
-"""The epochs of one training."""
+"""The training loop."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -16,13 +16,18 @@ GPU_CHECK_EVERY = 64  # steps; reading the loss makes the host wait
 
 
 class Epoch(NamedTuple):
+    """A finished epoch's number, mean training loss and duration."""
+
     number: int  # from 1
     loss: float
     seconds: float
 
 
 def train(trainable: Trainable, checkpoints: Checkpoints) -> Iterator[Epoch]:
-    """Yields after each epoch. Neither what the caller does then nor a checkpoint is timed."""
+    """Train the network, resuming from a checkpoint if there is one, and yield after each epoch.
+
+    An epoch's time leaves out saving checkpoints and whatever the caller does between epochs.
+    """
     step, advance = stepper(trainable)
     every = GPU_CHECK_EVERY if trainable.device.type == "cuda" else 1
     resumed = checkpoints.restore(step)
@@ -35,7 +40,7 @@ def train(trainable: Trainable, checkpoints: Checkpoints) -> Iterator[Epoch]:
             checkpoints.hooks.pulse()
             trainable.feed(done - 1)
             advance()
-            is_early = epoch == 0 and done < every and done.bit_count() == 1  # most explosions come at once
+            is_early = epoch == 0 and done < every and done.bit_count() == 1  # most divergence shows early
             is_due = is_early or done % every == 0 or done == trainable.per_epoch
             if is_due and not (loss := step.total_loss.item() / done) < trainable.exploded:
                 raise DivergedError(f"the loss was {loss:.4g} in epoch {epoch + 1}, by step {done}")
@@ -47,11 +52,13 @@ def train(trainable: Trainable, checkpoints: Checkpoints) -> Iterator[Epoch]:
 
 
 def stepper(trainable: Trainable) -> tuple[Step, Callable[[], None]]:
+    """Return the training step and the function that runs it, which on a GPU replays a CUDA graph."""
     step = Step(trainable, mixed_precision(trainable.device))
     return step, GraphedStep(step, step.forget, trainable.device) if trainable.device.type == "cuda" else step
 
 
 def mixed_precision(device: torch.device) -> torch.dtype | None:
+    """Return the autocast type: bfloat16 on GPUs that support it, float16 on older GPUs, and None on the CPU."""
     if device.type != "cuda":
         return None
     has_bfloat16 = torch.cuda.get_device_capability(device)[0] >= 8

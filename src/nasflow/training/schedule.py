@@ -8,7 +8,7 @@ WARM_UP_SHARE = 0.15
 
 
 def epoch_rates(settings: Training, epoch: int, steps: int) -> list[float]:
-    """For the `steps` of one epoch, numbered from 0."""
+    """Return the learning rate for each of an epoch's `steps`. Epochs are numbered from 0."""
     if settings.decay_epoch is None and not settings.decay_every:
         numbers = range(epoch * steps, (epoch + 1) * steps)
         return [settings.lr * rate_factor(number, settings.epochs * steps) for number in numbers]
@@ -19,6 +19,6 @@ def epoch_rates(settings: Training, epoch: int, steps: int) -> list[float]:
 
 
 def rate_factor(step: int, steps: int) -> float:
-    """A linear warm-up, then a linear fall towards zero."""
+    """Return the learning rate's multiplier at a step: a linear warm-up, then a linear decay towards zero."""
     warm_up = math.ceil(WARM_UP_SHARE * steps)
     return min((step + 1) / warm_up, (steps - step) / (steps - warm_up + 1))

@@ -60,7 +60,7 @@ class Training(Settings):
         return self.model_validate(values | changes) if changes else self
 
     def stretched(self, epochs: int) -> Self:
-        """The same schedule over another number of epochs."""
+        """Return these settings with the learning-rate schedule scaled to another number of epochs."""
 
         def scaled(epoch: int) -> int:
             return max(1, round(epoch * epochs / self.epochs))

@@ -1,4 +1,4 @@
-"""One step of training. It never waits for the device and keeps its state there, so a CUDA graph can replay it."""
+"""One step of training."""
 
 import torch
 from torch import nn
@@ -8,6 +8,11 @@ from nasflow.training.trainable import Trainable
 
 
 class Step:
+    """One training step as a callable: the forward pass, the backward pass and the optimiser's update.
+
+    The step never waits for the device and keeps its state there, so a CUDA graph can replay it.
+    """
+
     def __init__(self, trainable: Trainable, precision: torch.dtype | None) -> None:
         self.trainable, self.precision = trainable, precision
         self.device = device = trainable.device
@@ -22,6 +27,7 @@ class Step:
         self.scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
 
     def begin_epoch(self, rates: list[float]) -> None:
+        """Reset the position and the total loss, and load the learning rates of the epoch's steps."""
         self.trainable.model.train()
         self.trainable.begin_epoch()
         self.rates.copy_(torch.tensor(rates, dtype=self.rates.dtype))
@@ -44,9 +50,9 @@ class Step:
         self.position += 1
 
     def forget(self) -> None:
-        """Drops what an unfinished capture left in Python objects. On the device it has changed nothing."""
+        """Clear the Python state that a failed graph capture left behind. The capture changed nothing on the device."""
         self.optimiser.zero_grad()
-        for name in ("grad_scale", "found_inf"):  # the scaler lends these to the optimiser
+        for name in ("grad_scale", "found_inf"):  # the scaler sets these on the optimiser during a step
             vars(self.optimiser).pop(name, None)
         state = self.scaler.state_dict()
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.scaler.is_enabled())

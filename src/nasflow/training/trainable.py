@@ -1,4 +1,4 @@
-"""What the training loop needs of a network and its data."""
+"""The interface between the training loop and a task."""
 
 from typing import Protocol
 
@@ -11,15 +11,19 @@ from nasflow.training.settings import Training
 
 
 class DivergedError(Exception):
+    """A network's loss has exploded, or its outputs are not finite."""
+
     pass
 
 
 class Trainable(Protocol):
+    """A network together with its batches, its loss and its score, as the training loop needs them."""
+
     device: torch.device
     per_epoch: int  # steps
     per_step: int  # examples
-    loss_weight: float  # what the mean loss is multiplied by for its gradient
-    exploded: float  # a mean loss that only a hopeless network reaches
+    loss_weight: float  # multiplies the mean loss before the backward pass
+    exploded: float  # the mean loss at which training counts as diverged
 
     @property
     def settings(self) -> Training: ...
@@ -29,18 +33,21 @@ class Trainable(Protocol):
 
     @property
     def carried(self) -> Tensor:
-        """What it holds from one step of an epoch to the next, besides the model."""
+        """The state, apart from the model, that is carried from step to step within an epoch. Checkpoints save it."""
 
     def begin_epoch(self) -> None: ...
 
     def feed(self, position: int) -> None:
-        """The host's part of a step, which no CUDA graph can replay."""
+        """Do the host's part of a step, such as copying a batch to the device. A CUDA graph cannot replay this part."""
 
     def loss(self, position: Tensor) -> Tensor:
-        """Of the epoch's batch at this position. It never waits for the device, and keeps its state there."""
+        """Return the mean loss of the epoch's batch at this position.
+
+        The method must not wait for the device and must keep its state there, so that a CUDA graph can replay it.
+        """
 
     def score(self, split: Split) -> float:
-        """Without dropout or mixed precision, since that is how the saved weights will be used."""
+        """Score the network on a split without dropout or mixed precision, as the saved weights will be used."""
 
     def test(self) -> tuple[float, list[ClassErrors] | None]:
         """Return the score on the test split, and a classifier's errors in each class."""

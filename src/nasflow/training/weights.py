@@ -12,6 +12,7 @@ from nasflow.store.base import Store
 
 
 def pack_tensors(tensors: Mapping[str, Tensor]) -> bytes:
+    """Serialise the tensors as safetensors with a checksum."""
     return with_checksum(safetensors.save({name: each.cpu().contiguous() for name, each in tensors.items()}, BLANK))
 
 

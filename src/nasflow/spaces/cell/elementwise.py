@@ -28,7 +28,7 @@ ON_ARRAYS: dict[str, Callable[..., Any]] = {
     "relu": lambda a: np.maximum(a, 0),
     "sin": np.sin,
 }
-# From the slope at an operation's output, that output and its inputs, to the slope at each input.
+# Each rule takes the gradient at an operation's output, the output and the inputs, and returns each input's gradient.
 SLOPES: dict[str, Callable[..., list[Tensor]]] = {
     "add": lambda slope, out, a, b: [slope, slope],
     "mul": lambda slope, out, a, b: [slope * b, slope * a],
@@ -41,7 +41,11 @@ SLOPES: dict[str, Callable[..., list[Tensor]]] = {
 
 
 def solve(cell: Cell, from_input: Tensor, from_hidden: Tensor, memory: Tensor, wanted: list[str]) -> list[Tensor]:
-    """The wanted values, given the previous c and the leaves' two products, which have the leaf as first dimension."""
+    """Evaluate the cell's equations, and return the values named in `wanted`.
+
+    `memory` is the previous c. `from_input` and `from_hidden` are the leaves' two matrix products, with the leaf as
+    their first dimension.
+    """
     on_cpu = memory.is_cpu
     inputs, hiddens, previous = (
         each.detach().numpy() if on_cpu else each for each in (from_input, from_hidden, memory)
@@ -56,7 +60,10 @@ def solve(cell: Cell, from_input: Tensor, from_hidden: Tensor, memory: Tensor, w
 
 
 def slopes(cell: Cell, from_input: Tensor, from_hidden: Tensor, memory: Tensor) -> list[dict[str, Tensor]]:
-    """For h and for c, its derivative by each of the products and the previous c that it depends on."""
+    """Return the elementwise derivatives of h and of c, as a dictionary for each.
+
+    The keys name the inputs that the output depends on, among the leaves' products and the previous c.
+    """
     names = list({name for equation in cell.equations for name in (equation.name, *equation.inputs)})
     values = dict(zip(names, solve(cell, from_input, from_hidden, memory, names), strict=True))
     both = [{output: torch.ones_like(memory)} for output in (cell.hidden, cell.memory)]

@@ -9,6 +9,8 @@ FORMULAS = {"add": "{} + {}", "mul": "{} * {}", "max": "max({}, {})"}
 
 
 class Equation(NamedTuple):
+    """One elementwise operation of a cell, which gives `name` the value of `op` applied to `inputs`."""
+
     name: str
     op: str  # a combiner or an activation
     inputs: tuple[str, ...]  # earlier names; or Wk, Uk for leaf k's two products; or PREVIOUS_CELL
@@ -16,6 +18,8 @@ class Equation(NamedTuple):
 
 @dataclass(frozen=True)
 class Cell:
+    """A recurrent cell as equations in the order of evaluation. Each leaf has two matrix products as inputs."""
+
     leaves: int
     equations: tuple[Equation, ...]
     hidden: str  # the names of h_t and c_t
@@ -25,13 +29,15 @@ class Cell:
 
 @dataclass(frozen=True)
 class LanguageBlueprint:
+    """A description of a language model without torch: its cell, its sizes, and whether its embeddings are tied."""
+
     cell: Cell
     vocabulary: int
     units: int
     tied: bool
 
     def size(self) -> dict[str, int]:
-        """`multiply_adds` is for one token."""
+        """Count the parameters, and the multiply-adds for one token."""
         recurrent = LAYERS * 2 * self.cell.leaves * self.units**2
         embedding = self.vocabulary * self.units
         biases = self.vocabulary + self.cell.bias * LAYERS * self.cell.leaves * self.units

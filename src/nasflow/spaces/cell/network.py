@@ -13,6 +13,8 @@ INIT_GAIN = 1.5
 
 
 class LanguageModel(LanguageNetwork):
+    """A language model made of an embedding, two layers of a recurrent cell, and a linear decoder."""
+
     def __init__(self, blueprint: LanguageBlueprint, settings: TextTraining) -> None:
         super().__init__()
         self.settings, self.units = settings, blueprint.units
@@ -25,11 +27,11 @@ class LanguageModel(LanguageNetwork):
             nn.init.uniform_(weights, -bound, bound)
 
     def zero_state(self, streams: int) -> Tensor:
-        """(layer, h or c, stream, unit)"""
+        """Return a state of zeros, with the dimensions (layer, h or c, stream, unit)."""
         return self.embedding.new_zeros(LAYERS, 2, streams, self.units)
 
     def forward(self, tokens: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits for the token after each of (step, stream), and the next state, which passes no gradient."""
+        """Return the next-token logits for tokens of (step, stream), and the next state, which has no gradient."""
         settings, per_stream = self.settings, state.shape[2:]
         values = functional.embedding(tokens, self.embedding)
         if (words := self._mask((len(self.embedding), 1), settings.embedding_dropout)) is not None:
@@ -46,5 +48,5 @@ class LanguageModel(LanguageNetwork):
         return values if mask is None else values * mask
 
     def _mask(self, shape: tuple[int, ...], rate: float) -> Tensor | None:
-        """Variational: one mask serves every step of a sequence."""
+        """Return a variational dropout mask, which serves every step of a sequence, or None if dropout is off."""
         return functional.dropout(self.embedding.new_ones(shape), rate) if self.training and rate else None

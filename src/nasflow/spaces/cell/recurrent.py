@@ -15,6 +15,8 @@ from nasflow.spaces.cell.equations import PREVIOUS_CELL, Cell
 
 
 class RecurrentLayer(nn.Module):
+    """A layer that runs a cell over a sequence, with a custom backward pass."""
+
     def __init__(self, cell: Cell, inputs: int, units: int) -> None:
         super().__init__()
         self.cell = cell
@@ -22,8 +24,11 @@ class RecurrentLayer(nn.Module):
         self.from_hidden = nn.Linear(units, cell.leaves * units, bias=False)
 
     def forward(self, inputs: Tensor, state: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """h at every step of (step, stream, input), and the last (h, c). `mask` is the dropout of the previous h."""
-        # Rounding errors would build up from step to step.
+        """Run the cell over inputs of (step, stream, input), and return h at every step and the last (h, c).
+
+        `mask` is the dropout mask for the previous h.
+        """
+        # Mixed precision is off, because rounding errors would build up from step to step.
         with torch.autocast(inputs.device.type, enabled=False):
             outputs: tuple[Tensor, Tensor] = _Recurrence.apply(
                 self.cell, self.from_input(inputs), self.from_hidden.weight, state, mask
@@ -57,7 +62,7 @@ class _Recurrence(torch.autograd.Function):
         projected, recurrent, history, memories, weights, mask = context.saved_tensors
         of_hidden, of_memory = slopes(cell, _by_leaf(projected, cell), _by_leaf(recurrent, cell), memories)
         leaves, zeros = range(cell.leaves), torch.zeros_like(memories)
-        # The first starts as the slopes of h, and becomes the gradient step by step.
+        # `to_recurrent` starts as the derivatives of h, and the loop below turns it into the gradient in place.
         to_recurrent, memory_slopes = (
             torch.stack([found.get(f"U{leaf}", zeros) for leaf in leaves], 2) for found in (of_hidden, of_memory)
         )
@@ -72,7 +77,7 @@ class _Recurrence(torch.autograd.Function):
                 torch.addcmul(carried[0][step] * to_hidden, carried[1][step], to_memory, out=to_memories[step - 1])
         to_projected = to_recurrent.clone()
         for leaf, own in enumerate(to_projected.unbind(2)):
-            if of_hidden[name := f"W{leaf}"] is not of_hidden[f"U{leaf}"]:  # they are one where the leaf adds
+            if of_hidden[name := f"W{leaf}"] is not of_hidden[f"U{leaf}"]:  # the same tensor if the leaf adds
                 torch.mul(of_hidden[name], to_hiddens, out=own).addcmul_(of_memory.get(name, zeros), to_memories)
         read = history[:-1] if mask is None else history[:-1] * mask
         to_weights = to_recurrent.view(-1, len(weights)).T @ read.flatten(0, 1)
@@ -80,5 +85,5 @@ class _Recurrence(torch.autograd.Function):
 
 
 def _by_leaf(products: Tensor, cell: Cell) -> Tensor:
-    """As (leaf, step, stream, unit)."""
+    """View the products as (leaf, step, stream, unit)."""
     return torch.unflatten(products, 2, (cell.leaves, -1)).movedim(2, 0)

@@ -33,7 +33,11 @@ LSTM_NAME = TextTask.baseline
 
 
 class Tree(NamedTuple):
-    """Leaves come first, and node base + i joins nodes 2i and 2i + 1."""
+    """A parsed cell genotype: a binary tree with a combiner and an activation at each node.
+
+    Leaves come first, and node base + i joins nodes 2i and 2i + 1. `inject` combines the previous c with the output of
+    node `inject_at`, and the new c is the value of node `memory_from` before its activation.
+    """
 
     nodes: list[Pair]
     inject: Pair
@@ -52,6 +56,8 @@ class Tree(NamedTuple):
 
 
 class CellSpace(SearchSpace):
+    """The space of recurrent cells, each a binary tree with `base` leaves, for a two-layer language model."""
+
     task = TextTask
 
     kind: Literal["cell"] = "cell"
@@ -131,7 +137,10 @@ def _equations(tree: Tree) -> Cell:
 
 
 def _with_sorted_branches(tree: Tree) -> Tree:
-    """Every combiner is symmetric, so a node's two branches may swap."""
+    """Return the tree with each node's two branches in canonical order.
+
+    Every combiner is symmetric, so swapping the branches does not change the cell.
+    """
     shapes: list[tuple[Any, ...]] = []
     for node, pair in enumerate(tree.nodes):
         branches = sorted(shapes[child] for child in tree.children(node))

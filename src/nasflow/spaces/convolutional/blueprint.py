@@ -11,11 +11,13 @@ Merge = Literal["sum", "concat"]
 IMAGE = 0  # the index of the layer that stands for the input
 LARGEST_UNREDUCED_SIDE = 64
 REDUCED_SIDE = 32
-STEM_WIDTHS = (16, 32)  # of the first convolution, and of any others
+STEM_WIDTHS = (16, 32)  # of the first downsampling convolution, and of the later ones
 
 
 @dataclass(frozen=True)
 class Layer:
+    """One layer of a blueprint: its operation, the indices of its inputs, and its input and output shapes."""
+
     name: str
     op: Literal["image", "conv", "contrast", "pool", "average", "dense", "classifier"]
     inputs: tuple[int, ...]
@@ -30,19 +32,22 @@ class Layer:
 
     @property
     def weights(self) -> int:
-        """Without biases and batch norm."""
+        """The number of weights, not counting biases and batch norm."""
         if self.op == "conv":
             return self.reads.channels * self.writes.channels * prod(self.kernel)
         return prod(self.reads) * self.writes.channels if self.op in ("dense", "classifier") else 0
 
     @property
     def params(self) -> int:
-        per_channel = 2 if self.batch_norm else self.op in ("conv", "dense", "classifier")  # else a bias
+        per_channel = 2 if self.batch_norm else self.op in ("conv", "dense", "classifier")  # or one bias
         return self.weights + per_channel * self.writes.channels
 
 
 class Blueprint:
-    """Each building method adds a layer and returns its index."""
+    """A convolutional network as a list of layers, described without torch.
+
+    Each building method adds a layer and returns its index.
+    """
 
     def __init__(self, data: Dimensions) -> None:
         assert data.image
@@ -60,7 +65,7 @@ class Blueprint:
         padded: bool = True,
         batch_norm: bool = True,
     ) -> int:
-        """Convolution, batch norm, ReLU. A map that is smaller than the kernel is always padded."""
+        """Add a convolution with optional batch norm and a ReLU. A map smaller than the kernel is always padded."""
         reads = self._merged(inputs, merge)
         padded = padded or reads.height < kernel[0] or reads.width < kernel[1]
         height, width = reads[1:] if padded else (reads.height - kernel[0] + 1, reads.width - kernel[1] + 1)
@@ -70,7 +75,10 @@ class Blueprint:
         )
 
     def downsample(self, halvings: int | None) -> int:
-        """Strided convolutions of the image. By default a large one shrinks to about the size that the spaces suit."""
+        """Add `halvings` strided convolutions after the image, and return the last layer's index.
+
+        By default a large image is reduced to about `REDUCED_SIDE`, the size that the spaces suit.
+        """
         last, side = IMAGE, max(self.layers[IMAGE].writes[1:])
         if halvings is None:
             halvings = round(log2(side / REDUCED_SIDE)) if side > LARGEST_UNREDUCED_SIDE else 0
@@ -79,15 +87,18 @@ class Blueprint:
         return last
 
     def contrast(self, name: str, source: int) -> int:
+        """Add a local contrast normalisation."""
         shape = self.layers[source].writes
         return self._add(Layer(name, "contrast", (source,), shape, shape))
 
     def pool(self, name: str, source: int, size: int) -> int:
+        """Add a max pooling with a window of `size` and a stride of 2."""
         reads = self.layers[source].writes
         writes = Shape(reads.channels, ceil(reads.height / 2), ceil(reads.width / 2))
         return self._add(Layer(name, "pool", (source,), reads, writes, kernel=(size, size), stride=(2, 2)))
 
     def average(self, inputs: Sequence[int]) -> int:
+        """Add a global average pooling of the concatenated inputs."""
         reads = self._merged(inputs, "concat")
         return self._add(Layer("average", "average", tuple(inputs), reads, Shape(reads.channels, 1, 1), "concat"))
 
@@ -99,6 +110,7 @@ class Blueprint:
         return self._add(Layer("classifier", "classifier", (source,), self.layers[source].writes, Shape(classes, 1, 1)))
 
     def size(self) -> dict[str, int]:
+        """Count the parameters, the convolutions and their weights, and the multiply-adds for one image."""
         convolutions = [layer for layer in self.layers if layer.op == "conv"]
         return {
             "params": sum(layer.params for layer in self.layers),
@@ -117,7 +129,7 @@ class Blueprint:
 
 
 def odd_kernel(size: int) -> int:
-    """A validator: only an odd kernel can be padded evenly."""
+    """Check that a kernel size is odd and in range, and return it. Only an odd kernel can be padded evenly."""
     if size % 2 == 0 or not 1 <= size <= 31:
         raise ValueError(f"a filter size must be odd and from 1 to 31, not {size}")
     return size

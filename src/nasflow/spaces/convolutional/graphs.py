@@ -7,10 +7,10 @@ Inputs = Sequence[tuple[int, ...]]
 
 
 def canonical_order(inputs: Inputs, labels: Sequence[tuple[int, ...]]) -> list[int]:
-    """A topological order that depends on the graph's shape and labels, not on how its nodes were numbered.
+    """Return a topological order that depends on the graph's shape and labels, not on how its nodes are numbered.
 
-    Nodes that colour refinement cannot tell apart are taken as interchangeable. That keeps the cost polynomial, and
-    its worst outcome, in large and highly regular graphs, is two spellings of one network, never one of two.
+    Nodes that colour refinement cannot tell apart are treated as interchangeable, which keeps the cost polynomial. At
+    worst, a large and highly regular network gets two canonical forms. Two different networks never get the same form.
     """
     order: list[int] = []
     while len(order) < len(inputs):
@@ -30,6 +30,7 @@ def canonical_order(inputs: Inputs, labels: Sequence[tuple[int, ...]]) -> list[i
 
 
 def renumbered(inputs: Inputs, order: Sequence[int]) -> list[tuple[int, ...]]:
+    """Return each node's predecessors after the nodes are renumbered in the given order."""
     position = {node: index for index, node in enumerate(order)}
     return [tuple(sorted(position[source] for source in inputs[node])) for node in order]
 

@@ -14,6 +14,8 @@ CONTRAST_WINDOW = 5
 
 
 class ConvNet(nn.Module):
+    """The torch module that runs a blueprint's layers."""
+
     def __init__(self, blueprint: Blueprint, bn_epsilon: float = 1e-5) -> None:
         super().__init__()
         self.wiring = [(layer.inputs, layer.merge) for layer in blueprint.layers[1:]]
@@ -27,7 +29,11 @@ class ConvNet(nn.Module):
 
 
 class ContrastNorm(nn.Module):
-    """Subtracts the local mean, and divides by the local deviation where that is above the image's mean one."""
+    """Local contrast normalisation.
+
+    The layer subtracts the local mean, then divides by the local standard deviation or by its mean over the image,
+    whichever is larger.
+    """
 
     def forward(self, maps: Tensor) -> Tensor:
         centred = maps - self._local_mean(maps)
@@ -40,6 +46,7 @@ class ContrastNorm(nn.Module):
 
 
 def merge(maps: list[Tensor], how: Merge) -> Tensor:
+    """Sum the feature maps, or zero-pad them to one size and concatenate their channels."""
     if how == "sum" or len(maps) == 1:
         return reduce(torch.add, maps)
     height, width = max(m.shape[2] for m in maps), max(m.shape[3] for m in maps)
@@ -77,7 +84,10 @@ def _module(layer: Layer, bn_epsilon: float) -> nn.Module:
 
 @torch.no_grad()
 def _start_near_identity(conv: nn.Conv2d) -> None:
-    """Otherwise a deep child barely learns in a short trial, and the search rewards shallowness."""
+    """Initialise a convolution close to the identity.
+
+    Otherwise a deep child barely learns in a short trial, and the search favours shallow networks.
+    """
     passing = conv.weight[: conv.in_channels]
-    # Some noise stays, or parallel nodes with the same inputs would be twins for ever.
+    # Some noise is kept, because parallel nodes with the same inputs would otherwise stay identical.
     passing.mul_(IDENTITY_NOISE).add_(nn.init.dirac_(torch.empty_like(passing)))

@@ -19,6 +19,8 @@ LAYER = re.compile(
 
 
 class Convolution(NamedTuple):
+    """The choices for one layer of a macro network. `nobn`, `lcn` and `pool` are switches, 0 or 1."""
+
     height: int
     width: int
     filters: int
@@ -30,6 +32,8 @@ class Convolution(NamedTuple):
 
 
 class Network(NamedTuple):
+    """A parsed macro genotype: the layers, each layer's inputs, and an optional learning rate."""
+
     layers: list[Convolution]
     inputs: list[tuple[int, ...]]
     rate: float | None = None
@@ -48,6 +52,7 @@ class Network(NamedTuple):
 
 
 def parse(genotype: str) -> Network:
+    """Parse a macro genotype, or raise an InputError that says what is wrong with it."""
     body, has_rate, rate = "".join(genotype.lower().split()).partition("@")
     words = body.split("|")
     if len(words) > MAX_DEPTH:

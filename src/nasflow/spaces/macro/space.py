@@ -16,6 +16,11 @@ SWITCH_OF = {"batch_norm": "nobn", "contrast_norm": "lcn", "pooling": "pool"}
 
 
 class MacroSpace(ConvolutionalSpace):
+    """The space of convolutional networks in which each layer chooses its filters and its skip connections.
+
+    The depth can grow as the search goes on.
+    """
+
     kind: Literal["macro"] = "macro"
     depth: int = Field(6, ge=1, le=MAX_DEPTH)
     grow_by: int = Field(2, ge=0)
@@ -73,7 +78,11 @@ class MacroSpace(ConvolutionalSpace):
         return network
 
     def _add_block(self, maps: "_Maps", layer: Convolution, reads: list[int], earlier: list[list[int]]) -> list[int]:
-        """Each of its convolutions reads the block's inputs and those before it, and all of them are its output."""
+        """Add the block of convolutions for one layer of the genotype, and return the indices of its outputs.
+
+        Each convolution reads the block's inputs and the block's earlier convolutions. All the convolutions are outputs
+        of the block.
+        """
         network = maps.network
         block: list[int] = []
         kernel, stride = (layer.height, layer.width), (layer.stride_height, layer.stride_width)
@@ -97,12 +106,15 @@ class MacroSpace(ConvolutionalSpace):
 
 
 class _Maps:
-    """Whatever is read across a fixed pooling is pooled, or zero padding would bring the old size back."""
+    """The feature maps built so far, each pooled on demand to match the fixed poolings (`pool_at`).
+
+    A map that is read across a fixed pooling must be pooled too, or zero padding would restore the larger size.
+    """
 
     def __init__(self, network: Blueprint, image: int) -> None:
         self.network, self.image = network, image
         self.poolings = 0
-        self.latest = {image: (image, 0)}  # each map's most pooled copy, and the poolings that it is past
+        self.latest = {image: (image, 0)}  # each map's most pooled copy, and that copy's count of fixed poolings
 
     def add(self, layer: int) -> int:
         self.latest[layer] = (layer, self.poolings)

@@ -1,4 +1,8 @@
-"""Torch's LSTM cells, stepped in NumPy."""
+"""A NumPy implementation of the policy's LSTM, used for sampling.
+
+The policy has this second implementation because a single step-by-step torch implementation makes the controller much
+slower at the paper's scale. docs/results.md has the figures.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,12 +15,15 @@ Array = NDArray[Any]
 
 
 class NumpyLstm:
+    """A stack of torch LSTM cells copied into NumPy, with a state for each of `rows` sequences."""
+
     def __init__(self, cells: Iterable[nn.Module], rows: int) -> None:
         layers = ([weights.detach().numpy() for weights in cell.parameters()] for cell in cells)
         self.layers = [(inner.T.copy(), recurrent.T.copy(), bias + other) for inner, recurrent, bias, other in layers]
         self.states = [(np.zeros((rows, len(recurrent)), recurrent.dtype),) * 2 for _, recurrent, _ in self.layers]
 
     def advance(self, inputs: Array) -> Array:
+        """Run one time step through every layer, and return the top layer's output."""
         for layer, (inner, recurrent, bias) in enumerate(self.layers):
             hidden, cell = self.states[layer]
             gates = (inputs @ inner + hidden @ recurrent + bias).reshape(len(hidden), 4, -1)

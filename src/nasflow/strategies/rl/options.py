@@ -9,7 +9,10 @@ from nasflow.strategies.base import StrategySettings
 
 
 class RlOptions(StrategySettings, ABC):
-    """The settings that REINFORCE reads. They are apart from `RlSettings`, which imports the strategy."""
+    """The settings that REINFORCE reads.
+
+    This class is separate from `RlSettings`, which imports the strategy, to avoid an import cycle.
+    """
 
     kind: Literal["rl"] = "rl"
     lr: float = Field(0.02, gt=0, le=10)

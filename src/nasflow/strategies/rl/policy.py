@@ -19,7 +19,7 @@ NO_SUCH_OPTION = -1e9  # a logit; -inf would make the entropy's gradient NaN
 
 
 class Group(NamedTuple):
-    """The decisions of one stage or layer, by position."""
+    """The decisions of one stage or layer, as positions in the list of all decisions."""
 
     number: int
     choices: list[int]
@@ -29,14 +29,18 @@ class Group(NamedTuple):
 
 
 class Paths(NamedTuple):
+    """A batch of children's values, with each child's log-probability and entropy under the policy."""
+
     values: Tensor  # (children, decisions)
     log_probability: Tensor  # (children,)
     entropy: Tensor  # (children,), summed over the decisions
 
 
 class Policy(nn.Module):
+    """The LSTM policy, with a softmax for each choice and attention over earlier layers for skip connections."""
+
     def __init__(self, decisions: Sequence[Decision], rng: np.random.Generator) -> None:
-        """`decisions` are all that the policy will ever make."""
+        """Build the policy. `decisions` must include every decision that the policy will ever make."""
         super().__init__()
         choices = [decision for decision in decisions if decision.source is None]
         *offsets, tokens = accumulate((decision.options for decision in choices), initial=0)
@@ -55,7 +59,11 @@ class Policy(nn.Module):
                 weights.copy_(torch.from_numpy(rng.uniform(-INITIAL_RANGE, INITIAL_RANGE, weights.shape)))
 
     def sample(self, decisions: Sequence[Decision], children: int, rng: np.random.Generator) -> Paths:
-        """In NumPy, since it goes a decision at a time and torch's cost for each call would be nearly all of it."""
+        """Sample the values of `children` architectures, without gradients.
+
+        Sampling goes one decision at a time, so it uses NumPy: torch's overhead for each call would take nearly all the
+        time.
+        """
         weights = {name: tensor.numpy() for name, tensor in self.state_dict().items()}
         lstm, dtype = NumpyLstm(self.cells, children), weights["start"].dtype
         values = np.zeros((children, len(decisions)), np.int64)
@@ -64,7 +72,7 @@ class Policy(nn.Module):
 
         def decide(positions: list[int], logits: Array) -> Array:
             offered[:, positions, : logits.shape[-1]] = logits
-            # The largest of logit plus Gumbel noise is a sample of the softmax.
+            # The argmax of the logits plus Gumbel noise is a sample from the softmax.
             values[:, positions] = taken = (logits + rng.gumbel(size=logits.shape)).argmax(-1)
             return np.asarray(taken)
 
@@ -89,7 +97,10 @@ class Policy(nn.Module):
         return Paths(torch.from_numpy(values), scores[0], scores[1])
 
     def follow(self, decisions: Sequence[Decision], values: Sequence[Sequence[int]]) -> Paths:
-        """The given paths, with gradients. As they are known, the decisions are scored all at once."""
+        """Return the log-probabilities and entropies of the given values, with gradients.
+
+        The values are known in advance, so all the decisions are scored at once.
+        """
         taken, groups = torch.tensor(values), self._groups(decisions)
         choices = [position for group in groups for position in group.choices]
         offsets = torch.tensor([offset for group in groups for offset in group.offsets])
@@ -107,7 +118,7 @@ class Policy(nn.Module):
         return Paths(taken, scores[0], scores[1])
 
     def _unroll(self, groups: list[Group], taken: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        """The LSTM's output before each choice, and at each group's anchor."""
+        """Return the LSTM's outputs before each choice, and its outputs at each group's anchor."""
         children = len(taken)
         weights: list[Tensor] = [tensor for cell in self.cells for tensor in cell.parameters()]
         hidden = cell = tokens.new_zeros(LAYERS, children, UNITS)
@@ -143,6 +154,6 @@ class Policy(nn.Module):
 
 
 def _scored(logits: Tensor, taken: Tensor) -> Tensor:
-    """Each child's log-probability, and below it its entropy."""
+    """Return a tensor of two rows: each child's log-probability, and each child's entropy."""
     logs = logits.log_softmax(-1)
     return torch.stack([logs.gather(-1, taken[..., None]).sum((1, 2)), -(logs.exp() * logs).sum((1, 2))])

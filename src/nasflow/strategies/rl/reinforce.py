@@ -25,10 +25,12 @@ ADAM: dict[str, Any] = {
     "amsgrad": False,
     "maximize": False,
 }
-RANK_WINDOW = 50  # a rank is among this many latest scores, so that it stays informative as the policy improves
+RANK_WINDOW = 50  # scores are ranked among this many recent scores, so ranks stay informative as the policy improves
 
 
 class Memory(BaseModel):
+    """The part of the strategy's state that is stored as JSON."""
+
     scores: dict[int, dict[int, float | None]] = {}  # of the batches in flight: by first child, then by position
     recent: list[float] = []
     baseline: float | None = None
@@ -36,16 +38,20 @@ class Memory(BaseModel):
 
 
 class Reinforce(Strategy):
-    """Each batch in flight is one of the paper's replicas. Its gradient is taken at the weights that sampled it."""
+    """A strategy that samples batches of children from an LSTM policy and trains the policy with REINFORCE.
+
+    Each batch in flight is one of the paper's replicas. A batch's gradient is taken at the weights that sampled the
+    batch.
+    """
 
     def __init__(self, settings: RlOptions, space: Space, seed: int, window: int) -> None:
-        """Batches are sampled until they hold `window` children."""
+        """Build the strategy. New batches are sampled until the batches in flight hold `window` children."""
         self.settings = settings
         self.space = space
         self.seed = seed
         self.window = window
         self.policy = Policy(space.decisions(sys.maxsize), random_stream(seed, "weights"))
-        self.sampler = deepcopy(self.policy)  # takes on each batch's weights in turn
+        self.sampler = deepcopy(self.policy)  # loaded with a batch's weights to compute its gradient
         self.adam: dict[str, dict[str, Tensor]] = {}  # by the weights' name
         self.memory = Memory()
         self.batches: dict[int, Arrays] = {}  # by first child: `values`, `entropies` and the sampler's weights
@@ -119,7 +125,11 @@ class Reinforce(Strategy):
 
     @torch.no_grad()
     def _update(self) -> None:
-        """With Adam's function, since its class imports torch's compiler, which takes each step's pod seconds."""
+        """Apply the accumulated gradient with Adam.
+
+        This calls Adam's functional form because the optimiser class imports torch's compiler, which would add seconds
+        to the pod of each pipeline step.
+        """
         for name, weights in self.policy.named_parameters():
             zeros = {"exp_avg": torch.zeros_like(weights), "exp_avg_sq": torch.zeros_like(weights)}
             own = self.adam[name] = self.adam.get(name) or zeros | {"step": torch.zeros(())}
@@ -129,7 +139,7 @@ class Reinforce(Strategy):
             weights.grad = None
 
     def _rewards(self, scores: list[float | None]) -> list[float]:
-        """From 0 to 1. A failure earns 0."""
+        """Convert scores to rewards from 0 to 1. A failure earns 0."""
         if self.settings.reward != "rank":
             return [(score or 0.0) ** (3 if self.settings.reward == "cubed" else 1) for score in scores]
         recent = self.memory.recent[-RANK_WINDOW:] + [score for score in scores if score is not None]
@@ -144,7 +154,10 @@ def policy_gradient(
     advantages: Sequence[float],
     entropy_bonus: float,
 ) -> tuple[Tensor, ...]:
-    """The direction of ascent: the mean over the children of the advantage times the gradient of log P(child)."""
+    """Return the direction of ascent for each of the policy's parameters.
+
+    The objective is the mean over the children of the advantage times log P(child), plus the entropy bonus.
+    """
     paths = policy.follow(decisions, values)
     objective = torch.tensor(advantages, dtype=paths.entropy.dtype) * paths.log_probability
     objective = objective + entropy_bonus * paths.entropy

@@ -8,12 +8,12 @@ from nasflow.strategies.rl.options import RlOptions
 
 
 class RlSettings(RlOptions):
-    """Builds the `rl` strategy."""
+    """The settings of the `rl` strategy."""
 
     def build(self, space: Space, seed: int, parallel: int, asynchronous: bool = False) -> Strategy:
         from nasflow.strategies.rl.reinforce import Reinforce
 
-        # Without rounds, each worker may hold the last child of a batch of its own.
+        # In an asynchronous search, each worker may be training the last child of a different batch.
         window = (self.replicas or parallel) * self.batch if asynchronous else self.waits_every(parallel)
         return Reinforce(self, space, seed, window)
 

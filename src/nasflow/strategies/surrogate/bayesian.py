@@ -14,7 +14,7 @@ from nasflow.strategies.base import Proposal, State, Strategy
 from nasflow.strategies.history import FAILED, Floats, History, Values, completed, mutated
 from nasflow.strategies.surrogate.gaussian_process import Kernel, Posterior
 
-# These bound the time of a proposal, however long the search.
+# These limits bound the time that a proposal takes, however long the search is.
 MAX_MODELLED = 256
 MAX_FITTED = 128
 MAX_IN_FLIGHT = 128
@@ -29,6 +29,11 @@ THREADS = ThreadpoolController()
 
 
 class BayesianSearch(Strategy):
+    """A strategy that proposes the new architecture with the highest upper confidence bound that it can find.
+
+    The bound comes from a Gaussian process on the ranks of the scores. The first `warmup` children are random.
+    """
+
     may_run_out = True
 
     def __init__(self, space: Space, seed: int, warmup: int, exploration: float) -> None:
@@ -37,7 +42,7 @@ class BayesianSearch(Strategy):
         self.seed = seed
         self.history = History(space)
         self.hyperparameters: Floats = np.zeros(0)
-        self.fitted_at = 0  # results
+        self.fitted_at = 0  # the number of results at the last fit
 
     def ask(self, child: int) -> Proposal | None:
         decisions, rng = self.space.decisions(child), random_stream(self.seed, child)
@@ -63,7 +68,11 @@ class BayesianSearch(Strategy):
         self.fitted_at, self.hyperparameters = state.values["fitted_at"], state.arrays["hyperparameters"]
 
     def _most_promising(self, counts: list[int], rng: np.random.Generator) -> Iterator[Values]:
-        """Climbs the bound from the best children and from random ones, then offers all that it met, the best first."""
+        """Yield candidates in order of their upper confidence bound, the highest first.
+
+        The candidates come from hill climbing on the bound, starting from the best children and from random
+        architectures.
+        """
         history, options = self.history, np.array(counts)
         posterior = self._posterior(counts)
         best = np.argsort(-history.scores, kind="stable")[:PARENTS]
@@ -101,13 +110,16 @@ class BayesianSearch(Strategy):
 
 
 def best_and_latest(children: NDArray[Any], scores: Floats, count: int) -> NDArray[Any]:
-    """The best say where to look, and the latest keep the model from returning to what has just disappointed."""
+    """Select up to `count` children: the best half by score, and the latest of the others.
+
+    The best children show where to look. The latest keep the model from returning to what has just scored badly.
+    """
     by_score = children[np.argsort(-scores[children], kind="stable")]
     return np.concatenate([by_score[: count // 2], np.sort(by_score[count // 2 :])[-(count // 2) :]])
 
 
 def ranked(scores: Floats) -> Floats:
-    """Normal scores, standardised: blind to the scale of the scores. Failures tie for the last place."""
+    """Convert scores to standardised normal scores, which depend only on their ranks. Failures tie for last place."""
     ordered = np.sort(scores)
     shares = (ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right")) / (2 * len(scores))
     targets = ndtri(shares)

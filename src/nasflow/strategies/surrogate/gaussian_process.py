@@ -24,13 +24,16 @@ BLOCK = 8  # rows compared at once, so that hundreds of decisions still fit the 
 
 
 class Kernel:
-    """exp(-distance), where the distance adds up three views of a pair. Each is about 1 for a random pair.
+    """A kernel exp(-distance) between two architectures, where the distance is a weighted sum of three terms.
 
-    - `differing`: the decisions in which they differ, each with a weight of its own.
+    Each term is about 1 for a random pair:
+
+    - `differing`: the decisions in which the architectures differ, with a separate weight for each decision.
     - `order`: how far apart their options are, which matters where options are sizes.
-    - `counts`: how often each takes an option, over decisions with equally many, as where layers offer the same.
+    - `counts`: how often each architecture takes each option, among decisions with the same number of options.
+      This matters where layers offer the same choices.
 
-    Hyperparameters are kept as standard scores under their priors: those of PRIORS, then one for each decision.
+    Hyperparameters are kept as standard scores under their priors: the entries of PRIORS, then the decisions' weights.
     """
 
     def __init__(self, options: Sequence[int]) -> None:
@@ -40,7 +43,7 @@ class Kernel:
         self.order_scale = np.sqrt(ordered * 6 / np.maximum(counts**2 - 1, 1) / max(ordered.sum(), 1))
         sizes, family, members = np.unique(counts, return_inverse=True, return_counts=True)
         self.alike = members[family] > 1
-        # The first slot of a family takes the decisions that a child lacks.
+        # A family is the decisions with the same number of options. Its first slot counts ABSENT values.
         self.slots = (np.cumsum(sizes + 1) - sizes)[family][self.alike]
         self.slot_count = int((sizes + 1).sum())
         self.counts_scale = 1 / max(2 * float((1 - 1 / counts[self.alike]).sum()), 1)
@@ -49,7 +52,7 @@ class Kernel:
         self.spreads = np.array([*spreads, *[DECISION_SPREAD] * len(counts)])
 
     def fit(self, rows: Values, targets: Floats) -> Floats:
-        """The most probable hyperparameters."""
+        """Return the maximum a posteriori hyperparameters, as standard scores."""
         differing = (rows[:, None] != rows).reshape(-1, rows.shape[1]).astype(np.float32)
         order, counts = self._order(rows, rows), self._counts(rows, rows)
         identity = np.eye(len(rows))
@@ -77,6 +80,7 @@ class Kernel:
         )
 
     def covariance(self, standard: Floats, first: Values, second: Values) -> Floats:
+        """Return the covariance between each row of `first` and each row of `second`, without noise."""
         weights, by_order, by_counts, signal, _ = self._unpacked(standard)
         blocks = (first[start : start + BLOCK, None] != second for start in range(0, len(first), BLOCK))
         distance = np.concatenate([block.astype(float) @ weights for block in blocks])
@@ -84,6 +88,7 @@ class Kernel:
         return np.asarray(signal * np.exp(-distance) + MEAN_VARIANCE)
 
     def noise(self, standard: Floats) -> float:
+        """Return the variance of the observation noise."""
         return self._unpacked(standard)[-1] + MIN_NOISE
 
     def _unpacked(self, standard: Floats) -> tuple[Floats, float, float, float, float]:
@@ -103,8 +108,13 @@ class Kernel:
 
 
 class Posterior:
+    """The Gaussian process conditioned on the children's results."""
+
     def __init__(self, kernel: Kernel, standard: Floats, rows: Values, targets: Floats) -> None:
-        """Rows beyond the targets are in flight: they leave the mean alone and take away uncertainty."""
+        """Condition the process on the rows and their targets.
+
+        Rows beyond the last target are children in flight. They reduce the uncertainty but do not change the mean.
+        """
         self.kernel, self.standard, self.rows = kernel, standard, rows
         covariance = kernel.covariance(standard, rows, rows)
         self.prior_variance = covariance[0, 0]
@@ -112,7 +122,7 @@ class Posterior:
         self.solved = cho_solve((self.factor[: len(targets), : len(targets)], True), targets, check_finite=False)
 
     def predict(self, rows: Values) -> tuple[Floats, Floats]:
-        """The mean and the standard deviation of each."""
+        """Return the posterior mean and standard deviation for each row."""
         between = self.kernel.covariance(self.standard, self.rows, rows)
         explained = (solve_triangular(self.factor, between, lower=True, check_finite=False) ** 2).sum(0)
         return self.solved @ between[: len(self.solved)], np.sqrt((self.prior_variance - explained).clip(min=0))

@@ -9,6 +9,8 @@ from nasflow.strategies.base import Strategy, StrategySettings
 
 
 class SurrogateSettings(StrategySettings):
+    """The settings of the `surrogate` strategy."""
+
     kind: Literal["surrogate"] = "surrogate"
     warmup: int = Field(6, ge=2, le=1_000_000)  # random children before the model is used
     exploration: float = Field(3.0, ge=0, le=100)  # standard deviations in the upper confidence bound

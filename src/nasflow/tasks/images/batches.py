@@ -15,11 +15,19 @@ MOST_OF_FREE_MEMORY = 0.25  # the rest is for the children, and for other worker
 
 
 def fits(pixels: Tensor, device: torch.device) -> bool:
-    """On the CPU they stay in their mapped file, whatever its size."""
+    """Return whether the pixels can be kept on the device.
+
+    On the CPU they always can, because they stay in their memory-mapped file.
+    """
     return device.type != "cuda" or pixels.nbytes < MOST_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]
 
 
 class DeviceImages:
+    """A split's images and labels as tensors, served as normalised batches.
+
+    Images that do not fit on the GPU stay on the host and are streamed a batch at a time.
+    """
+
     def __init__(self, images: Images, mean: list[float], std: list[float], device: torch.device) -> None:
         self.device = device
         self.pixels, self.labels = torch.from_numpy(np.asarray(images.pixels)), torch.from_numpy(images.labels)
@@ -33,32 +41,34 @@ class DeviceImages:
         return len(self.labels)
 
     def in_order(self, batch_size: int, settings: ImageTraining) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield batches of inputs and labels in their stored order, without random augmentation."""
         for pixels, labels in zip(self.pixels.split(batch_size), self.labels.split(batch_size), strict=True):
             yield self.prepared(pixels.to(self.device), settings, at_random=False), labels
 
     def window(self, size: int) -> "DeviceImages":
-        """Room on the device for one batch of streamed images."""
+        """Allocate a buffer on the device for one batch of streamed images."""
         window = copy(self)
         window.pixels, window.labels = (each[:size].to(self.device, copy=True) for each in (self.pixels, self.labels))
         return window
 
     def fill(self, source: "DeviceImages", chosen: Tensor) -> None:
+        """Copy the chosen images and labels from `source` into this buffer."""
         self.pixels.copy_(source.pixels.index_select(0, chosen), non_blocking=True)
         self.labels.copy_(source.labels.index_select(0, chosen), non_blocking=True)
 
     def shuffled(self, count: int, batch_size: int) -> Tensor:
-        """An epoch over the first `count` images: a row of indices for each full batch."""
+        """Shuffle the first `count` images for an epoch, and return a row of indices for each full batch."""
         order = torch.randperm(count, device=self.pixels.device)
         return order[: count - count % batch_size].view(-1, batch_size)
 
     def batch(self, chosen: Tensor, settings: ImageTraining) -> tuple[Tensor, Tensor]:
-        """The chosen images, shifted and mirrored, and their labels."""
+        """Return the chosen images, augmented and normalised, and their labels."""
         flip, shift = bool(settings.flip), settings.shift or 0
         pixels = self._augmented(chosen, flip, shift) if flip or shift else self.pixels[chosen]
         return self.prepared(pixels, settings, at_random=True), self.labels[chosen]
 
     def _augmented(self, chosen: Tensor, flip: bool, shift: int) -> Tensor:
-        """One gather picks, shifts and mirrors the images. Edge pixels fill what a shift uncovers."""
+        """Select, shift and mirror the images in a single gather. Edge pixels fill the area that a shift uncovers."""
         device = self.pixels.device
         offsets = torch.randint(-shift, shift + 1, (2, len(chosen), 1), device=device)
         rows, columns = (
@@ -70,6 +80,10 @@ class DeviceImages:
         return self.pixels[chosen[:, None, None], rows[:, :, None], columns[:, None, :]]
 
     def prepared(self, pixels: Tensor, settings: ImageTraining, at_random: bool) -> Tensor:
+        """Normalise pixels of (batch, height, width, channel), and return them as (batch, channel, height, width).
+
+        If the settings upsample the images, `at_random` chooses random crops rather than central crops.
+        """
         values = pixels.float()
         if settings.whiten:
             std, mean = torch.std_mean(values, (1, 2, 3), correction=0, keepdim=True)
@@ -82,7 +96,10 @@ class DeviceImages:
 
 
 def _upsampled_crops(values: Tensor, factor: float, at_random: bool) -> Tensor:
-    """Of the images' own size. For scoring they are central, so that things are as large as in training."""
+    """Enlarge the images by `factor`, then crop them back to their original size.
+
+    Scoring uses central crops rather than the original images, so that objects are as large as in training.
+    """
     count, device, sizes = values.shape[0], values.device, values.shape[1:3]
     enlarged = [round(size * factor) for size in sizes]
     values = functional.interpolate(values.permute(0, 3, 1, 2), enlarged, mode="bilinear").permute(0, 2, 3, 1)

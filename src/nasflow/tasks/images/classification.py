@@ -15,12 +15,14 @@ from nasflow.tasks.images.scores import Labels, class_errors, classification_sco
 from nasflow.tasks.images.settings import ImageTraining
 from nasflow.training.trainable import DivergedError
 
-GPU_EVALUATION_PIXELS = 256 * 32 * 32  # in a batch; with fewer, launching the kernels takes longer than running them
+GPU_EVALUATION_PIXELS = 256 * 32 * 32  # per batch; with fewer, launching the kernels takes longer than running them
 
 
 class Classification:
+    """The `Trainable` for an image classifier: shuffled batches, a cross-entropy loss and the chosen metric."""
+
     loss_weight = 1.0
-    exploded = math.inf  # a classifier can come back from any finite loss
+    exploded = math.inf  # a classifier can recover from any finite loss
 
     def __init__(
         self,
@@ -67,7 +69,7 @@ class Classification:
 
     @torch.inference_mode()
     def predict(self, split: Split) -> tuple[Labels, Labels]:
-        """The true labels, and the network's."""
+        """Return the split's true labels and the network's predicted labels."""
         self.model.eval()
         images, batch_size = self.splits(split), self.settings.batch_size
         if self.device.type == "cuda":

@@ -1,4 +1,4 @@
-"""The standard network that a winner is set beside."""
+"""ResNet-18, the baseline network that a search's winner is compared with."""
 
 from torch import nn
 from torchvision.models import resnet18
@@ -9,7 +9,10 @@ LARGE_SIDE = 64
 
 
 def standard_network(image: Shape, classes: int) -> nn.Module:
-    """ResNet-18, untrained. Small images get the usual CIFAR stem, since its own would leave a few pixels of them."""
+    """Build an untrained ResNet-18.
+
+    Small images get the usual CIFAR stem, since the ImageNet stem would shrink them to a few pixels.
+    """
     model: nn.Module = resnet18(num_classes=classes)
     is_large = max(image.height, image.width) > LARGE_SIDE
     model.conv1 = nn.Conv2d(image.channels, 64, *((7, 2, 3) if is_large else (3, 1, 1)), bias=False)

@@ -17,13 +17,14 @@ def classification_score(metric: MetricName, labels: Labels, predicted: Labels) 
         return int((labels == predicted).sum()) / len(labels)
     from sklearn.metrics import balanced_accuracy_score, f1_score
 
-    with warnings.catch_warnings(action="ignore"):  # of classes that the split lacks
+    with warnings.catch_warnings(action="ignore"):  # scikit-learn warns about classes that the split lacks
         if metric == "balanced_accuracy":
             return float(balanced_accuracy_score(labels, predicted))
         return float(f1_score(labels, predicted, average="macro"))
 
 
 def class_errors(labels: Labels, predicted: Labels, classes: int) -> list[ClassErrors]:
+    """Return, for each class, its number of examples, its number of errors and its commonest wrong prediction."""
     mistakes: list[Counter[int]] = [Counter() for _ in range(classes)]
     for label, guess in zip(labels[labels != predicted].tolist(), predicted[labels != predicted].tolist(), strict=True):
         mistakes[label][guess] += 1

@@ -12,7 +12,7 @@ class ImageTraining(Training):
 
     optimiser_defaults: ClassVar = {"adam": {"lr": 0.002}}
 
-    flip: bool | None = None  # by default the data decides, as it does for the shift
+    flip: bool | None = None  # the defaults of `flip` and `shift` depend on the data
     shift: int | None = Field(None, ge=0, le=1024)
     whiten: bool = False
     upsample: float = Field(1.0, ge=1, le=4)

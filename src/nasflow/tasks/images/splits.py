@@ -16,6 +16,7 @@ NEARLY_BLACK = 32
 
 
 def image_splits(dataset: Dataset, validation: int | None, limit: int | None) -> tuple[ImageTask, dict[Split, Images]]:
+    """Return the data set's task and its three splits, holding out validation images if the source has none."""
     if dataset.validation:
         train, held_out = dataset.train.shuffled(), dataset.validation.shuffled()[:validation]
     else:

@@ -24,7 +24,10 @@ PIXELS_PER_SHIFT = 14  # the default shift is 2 for CIFAR and MNIST, and 0 for t
 
 
 class ImageTask(Task):
-    """Labelled images of one shape. A network maps (batch, channel, height, width) to one logit for each class."""
+    """The task of classifying images of one shape.
+
+    A network maps (batch, channel, height, width) to one logit for each class.
+    """
 
     name, example_name, default_space = "images", "image", "genetic"
     training_class = ImageTraining

@@ -13,13 +13,16 @@ from nasflow.data.text import SCORED_STREAMS, Tokens
 from nasflow.tasks.text.settings import TextTraining
 from nasflow.training.trainable import DivergedError
 
-EXPLOSION = 10.0  # nats of loss above that of a blind guess
+EXPLOSION = 10.0  # training has diverged when the loss is this many nats above that of a uniform guess
 SCORED_STEPS = 35
 PADDING = -100  # the target that cross_entropy ignores
 
 
 class LanguageNetwork(nn.Module, ABC):
-    """A recurrent network. It maps tokens as (step, stream) and a state to the next tokens' logits and a new state."""
+    """The base class of recurrent language models.
+
+    A network maps tokens of (step, stream) and a state to the next tokens' logits and a new state.
+    """
 
     bias: nn.Parameter  # of the logits
 
@@ -29,12 +32,14 @@ class LanguageNetwork(nn.Module, ABC):
 
 
 class LanguageModelling:
+    """The `Trainable` for a language model. The text is read as parallel streams, with state kept between batches."""
+
     def __init__(self, model: LanguageNetwork, splits: Callable[[Split], Tensor], settings: TextTraining) -> None:
         self.splits, self.settings = splits, settings
         tokens = splits("train")[: settings.limit]
         self.device = tokens.device
         self.model = model.to(self.device)
-        with torch.no_grad():  # or a short trial goes on learning how common each token is
+        with torch.no_grad():  # start from the token frequencies, or a short trial is spent learning them
             counts = torch.bincount(tokens, minlength=len(model.bias)) + 0.5
             self.model.bias.copy_((counts / counts.sum()).log())
         streams = min(settings.batch_size, len(tokens))
@@ -65,7 +70,7 @@ class LanguageModelling:
 
     @torch.inference_mode()
     def score(self, split: Split) -> float:
-        """The perplexity, over every token once."""
+        """Return the split's perplexity, counting every token exactly once."""
         self.model.eval()
         tokens = self.splits(split)
         state, total = self.model.zero_state(SCORED_STREAMS), torch.zeros((), dtype=torch.double, device=self.device)
@@ -93,7 +98,7 @@ class ServedLanguageModel(nn.Module):
         return logits[0], following.movedim(2, 0)
 
     def inputs_from(self, examples: Tokens) -> tuple[Tensor, Tensor]:
-        """Return the tokens as a batch, each with the state that reading the others first leaves."""
+        """Return the tokens as a batch, with a realistic state for each, made by reading all the examples first."""
         tokens = torch.from_numpy(examples).long()
         context = torch.stack([tokens.roll(shift) for shift in range(len(tokens), 0, -1)])
         _, state = self.network(context, self.network.zero_state(len(tokens)))
@@ -101,7 +106,10 @@ class ServedLanguageModel(nn.Module):
 
 
 def _streams(tokens: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Inputs and targets as (step, stream), a stretch of the text in each. A line end stands before the first token."""
+    """Cut the text into `count` consecutive streams, and return the inputs and the targets as (step, stream).
+
+    The input before the text's first token is the end-of-line token.
+    """
     tokens, spare = tokens.long(), -len(tokens) % count
     inputs, targets = functional.pad(tokens[:-1], (1, spare)), functional.pad(tokens, (0, spare), value=PADDING)
     return inputs.view(count, -1).T, targets.view(count, -1).T

@@ -16,7 +16,7 @@ class TextTraining(Training):
     optimiser_defaults: ClassVar = {"adam": {"lr": 0.01}, "sgd": {"lr": 1.0, "momentum": 0.0}}
 
     unroll: int = Field(35, ge=1, le=10_000)
-    init_range: float | None = Field(None, gt=0, le=100)  # by default the network's width decides
+    init_range: float | None = Field(None, gt=0, le=100)  # the default depends on the network's width
     embedding_dropout: Dropout = 0.0
     recurrent_dropout: Dropout = 0.0
     layer_dropout: Dropout = 0.0

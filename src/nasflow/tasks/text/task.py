@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class TextTask(Task):
-    """A text as numbered tokens. A network is a `LanguageNetwork`."""
+    """The task of language modelling on a tokenised text. Its networks are `LanguageNetwork`s."""
 
     name, example_name, default_space = "text", "token", "cell"
     training_class = TextTraining
@@ -84,6 +84,7 @@ class TextTask(Task):
 
 
 def text_splits(corpus: Corpus, settings: Data) -> tuple[TextTask, dict[Split, Tokens]]:
+    """Tokenise the corpus, and return its task and its three splits."""
     text = tokenise(corpus, settings.unit, settings.vocabulary, settings.validation)
     splits: dict[Split, Tokens] = {"train": text.train[: settings.limit], "validation": text.validation}
     splits["test"] = text.test
