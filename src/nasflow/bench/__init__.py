@@ -1,1 +1,1 @@
-"""Strategies compared on a table of results, with the real controller and no training."""
+"""Comparing strategies on a table of results, with the real controller and no training."""

@@ -1,4 +1,4 @@
-"""A store that lasts as long as one simulated search."""
+"""An in-memory store for simulated searches."""
 
 from pathlib import Path
 
@@ -6,10 +6,12 @@ from nasflow.store.base import Chunks
 
 
 class MemoryStore:
+    """A store that keeps its objects in memory, for the length of one simulated search."""
+
     location = "memory"
 
     def __init__(self) -> None:
-        self.folders: dict[str, dict[str, bytes]] = {}  # by top folder, since every step lists one
+        self.folders: dict[str, dict[str, bytes]] = {}  # by top-level folder, since every step lists a folder
 
     def get(self, key: str) -> bytes | None:
         return self._beside(key).get(key)

@@ -1,4 +1,4 @@
-"""Regret against children, as an SVG."""
+"""An SVG plot of regret against the number of children."""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -9,11 +9,11 @@ from nasflow.records.outputs import BenchRow
 from nasflow.report.chart import COLOURS, Axis, Series, chart
 
 MAX_POINTS = 500
-SMALLEST_SHARE = 1e-3  # of the largest regret; a smaller one lies on the axis, which is logarithmic
+SMALLEST_SHARE = 1e-3  # the floor of the logarithmic axis, as a share of the largest regret
 
 
 def regret_plot(results: Sequence[BenchRow], label: str) -> str:
-    """With a band of one standard error."""
+    """Return an SVG of each strategy's mean regret, with a band of one standard error."""
     floor, series = SMALLEST_SHARE * max(max(each["curve_mean"]) for each in results), []
     for each, colour in zip(results, cycle(COLOURS)):
         shown = np.unique(np.linspace(0, len(each["curve_mean"]) - 1, MAX_POINTS).astype(int))

@@ -1,4 +1,4 @@
-"""How far below a table's best a strategy ends, over many seeds."""
+"""Measuring a strategy's regret over many seeds: how far its choice falls below the table's best score."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,6 +14,7 @@ from nasflow.strategies.base import StrategySettings
 
 
 def measure(table: Table, strategy: StrategySettings, budget: Budget, seeds: Iterable[int]) -> BenchRow:
+    """Simulate one search for each seed, and summarise the strategy's regret."""
     curves, counts = [], []
     for seed in seeds:
         children = simulate(table, strategy, budget, seed)
@@ -43,9 +44,9 @@ def measure(table: Table, strategy: StrategySettings, budget: Budget, seeds: Ite
 
 
 def regret_curve(table: Table, children: Sequence[Finished]) -> list[float]:
-    """After each child, of the architecture that the search would name: the best by the scores that it saw.
+    """Return the regret after each child, for the architecture with the best mean observed score so far.
 
-    Until a child has succeeded, that is taken to be the table's worst.
+    Until a child has succeeded, the regret is that of the table's worst architecture.
     """
     truths = [entry.score for entry in table.entries.values()]
     best, worst = max(truths), min(truths)

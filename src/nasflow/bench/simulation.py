@@ -1,4 +1,4 @@
-"""One search on a table: the real controller, with an evaluator that looks its results up."""
+"""Simulating one search on a table, with the real controller and an evaluator that looks results up."""
 
 from heapq import heappop, heappush
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from nasflow.worker.evaluator import Attempt, Evaluator
 
 
 class Finished(NamedTuple):
-    """A child of a simulated search."""
+    """A finished child of a simulated search."""
 
     trial: Trial
     score: float | None  # as the strategy saw it
@@ -27,7 +27,7 @@ class Finished(NamedTuple):
 
 
 class TableEvaluator(Evaluator):
-    """Looks a trial's score and training time up in a table."""
+    """An evaluator that looks up a trial's score and training time in a table."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
@@ -43,13 +43,13 @@ def simulate(table: Table, strategy: StrategySettings, budget: Budget, seed: int
     """Run one search, and return its children in the order in which their results came."""
     spec = Spec(name="bench", data=Data(source="table"), space=table, strategies=[strategy], budget=budget, seed=seed)
     journal, evaluator = Journal(MemoryStore()).claim(Owner(engine="bench")), TableEvaluator(table)
-    # Failures never stop it, because a table may hold few of its space's architectures.
+    # Failed trials never stop the search, because a table may hold few of its space's architectures.
     controller = Controller(
         Plan(spec=spec, genotype=None), journal, saves_state=False, failures_to_stop=MAX_CHILDREN + 1
     )
     ledger, clock = journal.ledger, 0.0
-    running: list[tuple[float, Ticket]] = []  # a heap, by the time at which each ends
-    ends: dict[int, float] = {}  # by trial, those that reuse a result included
+    running: list[tuple[float, Ticket]] = []  # a heap, ordered by end time
+    ends: dict[int, float] = {}  # the end time of every trial, including trials that reuse a result
     while True:
         for ticket in controller.step({ticket.id for _, ticket in running}):
             result, _ = evaluator.evaluate(ledger.trials[ticket.id], Attempt())

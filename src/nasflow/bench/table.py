@@ -15,8 +15,10 @@ MAX_OPTIONS = 1000
 
 
 class Entry(NamedTuple):
+    """The results that a table holds for one architecture."""
+
     score: float
-    samples: tuple[float, ...]  # a training gives one of these
+    samples: tuple[float, ...]  # the scores of single trainings; a simulated training returns one of them
     seconds: float
 
 
@@ -25,7 +27,7 @@ class Table(SearchSpace):
 
     kind: Literal["table"] = "table"
     columns: list[Decision]
-    entries: dict[str, Entry]  # by genotype; a row with no score has none
+    entries: dict[str, Entry]  # by genotype; rows with no score are left out
 
     def decisions(self, child: int) -> list[Decision]:
         return self.columns
@@ -35,17 +37,19 @@ class Table(SearchSpace):
 
     @property
     def best(self) -> float:
+        """The highest score in the table."""
         return max(entry.score for entry in self.entries.values())
 
     @property
     def combinations(self) -> int:
+        """The number of possible combinations of decisions, whether or not the table scores them."""
         return prod(decision.options for decision in self.columns)
 
 
 def read_table(
     path: Path, decisions: Sequence[str], score: str, noisy: str | None = None, seconds: str | None = None
 ) -> Table:
-    """`decisions` and `noisy` are globs of column names."""
+    """Read a CSV file of results as a search space. `decisions` and `noisy` are globs of column names."""
     sheet = Sheet(path, score)
     taken = [folded(name) for name in (score, seconds) if name]
     repeats = _matching(sheet, "--noisy", [noisy], taken) if noisy else []
@@ -92,7 +96,10 @@ def _matching(sheet: Sheet, flag: str, globs: Sequence[str], taken: list[str]) -
 
 
 def _numbered(sheet: Sheet, name: str) -> list[int]:
-    """Each row's option. Options are sorted, numbers by size, so the order of the rows changes nothing."""
+    """Return each row's option number for one decision column.
+
+    Options are sorted, with numbers in numeric order, so the order of the rows does not affect the numbering.
+    """
     cells = sheet.column(name)
     keys = {cell: (1, 0.0, cell) if (number := as_number(cell)) is None else (0, number, "") for cell in set(cells)}
     options = {key: option for option, key in enumerate(sorted(set(keys.values())))}

@@ -17,12 +17,13 @@ app.add_typer(containers.app, name="container", hidden=True)
 
 
 def main() -> None:
-    # Importing torch or reading a long search makes a million objects that stay, which the collector would walk often.
+    """Run the command line, and turn a `NasflowError` into a message and an exit code."""
+    # Collect garbage rarely, because importing torch or reading a long search makes a million long-lived objects.
     gc.set_threshold(200_000)
-    # Triton, which torch's exporter loads, prints pages about leaks if its objects are not collected at the end.
+    # Skip the collection at exit, unless torch's exporter loaded Triton, which would then print pages about leaks.
     atexit.register(lambda: "triton" in sys.modules or gc.freeze())
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(errors="backslashreplace")  # a class's name may be beyond the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may be unable to encode a class name
     try:
         app(prog_name="nasflow")
     except NasflowError as error:

@@ -1,4 +1,4 @@
-"""The hidden commands of the pods that the chart describes: preparation, the controller and the hooks."""
+"""The hidden commands that the chart's pods run: preparation, the controller and the Helm hooks."""
 
 import typer
 
@@ -17,13 +17,16 @@ app = typer.Typer()
 
 @app.command()
 def start(spec: str, search: str) -> None:
-    """For `submit`, where only the cluster can read the data."""
+    """Prepare the data and start the search, for `submit` when only the cluster can read the data."""
     start_search(open_store(search), parse_spec(spec.encode()), None, Owner(engine=SUBMITTED))
 
 
 @app.command()
 def drive(search: str, claim: str, release: str, pod_template: str) -> None:
-    """Run the search as Jobs. However it ends, this exits 0: any other code has the pod started again."""
+    """Run the search as Jobs.
+
+    Exits 0 however the search ends, because any other code makes Kubernetes restart the pod.
+    """
     from nasflow.cluster.release import open_release
     from nasflow.engines.kubernetes.manifests import SearchJobs
     from nasflow.engines.kubernetes.run import claim_for_pod, clear_away, run_jobs
@@ -45,7 +48,7 @@ def drive(search: str, claim: str, release: str, pod_template: str) -> None:
 
 @app.command()
 def check(release: str) -> None:
-    """For `helm test`: the store can be written and read, and Kubernetes accepts the Jobs."""
+    """Check that the store works and that Kubernetes accepts the Jobs, for `helm test`."""
     from nasflow.cluster.release import open_release
     from nasflow.engines.kubernetes.check import check_release
 
@@ -55,7 +58,7 @@ def check(release: str) -> None:
 
 @app.command()
 def upload(host: str, namespace: str | None = None, token: str | None = None) -> None:
-    """For the chart's hook: put the compiled pipelines in KFP's list."""
+    """Upload the compiled pipelines to KFP, for the chart's hook."""
     from nasflow.engines.kubeflow.client import Kfp, compiled_pipelines
 
     kfp = Kfp(host, token)

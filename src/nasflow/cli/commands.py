@@ -1,4 +1,4 @@
-"""The commands that people type."""
+"""The main commands: run, train, status, trials, describe and presets."""
 
 import json
 import sys
@@ -95,7 +95,7 @@ def status(
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
 ) -> None:
-    """Show how far a search is, and its winner."""
+    """Show a search's progress and its winner."""
     show_status(open_store(search), wait, as_json)
 
 

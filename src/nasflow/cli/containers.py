@@ -1,4 +1,4 @@
-"""The hidden commands that the pipelines' components and the children's Jobs run."""
+"""The hidden commands that pipeline components and worker Jobs run."""
 
 import json
 import os
@@ -33,7 +33,7 @@ app = typer.Typer()
 
 @app.callback()
 def _end_on_sigterm() -> None:
-    # A container's first process ignores it otherwise, and keeps its GPU until it is killed.
+    # Without a handler, a container's first process ignores SIGTERM and holds its GPU until it is killed.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(128 + signal.SIGTERM))
 
 
@@ -46,7 +46,7 @@ def prepare(spec: str, store: str, strategies: str, search_out: Path, claim_out:
     print(views.heading(manifest, journal) + (f"; at most {rounds} rounds" if in_rounds else ""))
     _write_output(search_out, journal.store.location)
     _write_output(claim_out, journal.head.run)
-    # Strings, because KFP turns the integers in a list into floats.
+    # The rounds are strings, because KFP turns the integers in a list into floats.
     _write_output(rounds_out, json.dumps([f"round-{number + 1}" for number in range(rounds)]))
 
 
@@ -63,14 +63,17 @@ def controller(search: str, claim: str, tickets_out: Path) -> None:
 
 @app.command()
 def train(search: str, ticket: str, orphaned_after: int | None = None) -> None:
-    """Train one trial, or a bundle of them. It exits 0 even if a child fails or crashes: the store has the reason."""
-    # A Job's controller tries a pod again as often as need be, and should soon hear of a store that pods cannot reach.
+    """Train one trial, or a bundle of trials.
+
+    Exits 0 even if a trial fails or crashes, because the store records the reason.
+    """
+    # A Job's pod fails fast on an unreachable store: its controller retries the pod and should learn of the fault soon.
     store, bundle = open_store(search, is_known=not orphaned_after), Bundle.parse(ticket)
     if orphaned_after:
         end_when_orphaned(store, orphaned_after)
     manifest = read_manifest(store)
     os.environ[IN_POD] = "1"
-    # A pipeline has no controller between its steps, so its children show that it is alive.
+    # A pipeline has no controller running between its steps, so its worker pods write the heartbeat.
     with sigterm_held(interrupt=True), nullcontext() if orphaned_after else beating(store, bundle[0].epoch):
         train_bundle(store, manifest, bundle, lambda own, event: print(_line(own, event, manifest.metric), flush=True))
 
@@ -84,7 +87,10 @@ def _line(ticket: Ticket, event: CurvePoint | Result | LostAttempt, metric: Metr
 
 @app.command()
 def finish(search: str, claim: str, outputs: Annotated[list[str] | None, typer.Argument()] = None) -> None:
-    """Take in the last results, and fail unless the search has finished. `outputs` are what `_publish` takes."""
+    """Collect the last results, and fail unless the search has finished.
+
+    OUTPUTS are the paths for the report, the metrics and the model, followed by KFP's executor input.
+    """
     status = finish_search(search, claim)
     views.print_ending(status)
     if outputs:

@@ -1,4 +1,4 @@
-"""Showing a search's status, at once or at its end."""
+"""Showing a search's status, either at once or after waiting for the search to end."""
 
 import json
 import sys
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 def show_status(
     store: Store, wait: bool, as_json: bool, kfp: "Kfp | None" = None, also: Mapping[str, Any] = {}
 ) -> None:
+    """Print a search's status. With `wait`, follow the search to its end first, and fail unless it finishes.
+
+    `also` holds extra keys for the JSON output.
+    """
     reports = statuses(store, kfp)
     report = _last(reports) if wait else next(reports)
     has_failed = wait and report["state"] != "finished"

@@ -30,7 +30,7 @@ SetOption = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE
 JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 WaitOption = Annotated[bool, typer.Option("--wait", help="Follow the search to its end; exit 1 unless it finishes.")]
 
-# These two act through the environment, which is where any part that opens a k8s:// store looks.
+# These two options set environment variables, which all code that opens a k8s:// store reads.
 KubeconfigOption = Annotated[
     str | None, typer.Option(metavar="FILE", callback=_use_kubeconfig, help="In place of KUBECONFIG.")
 ]

@@ -1,4 +1,7 @@
-"""The commands for a search on a cluster. Their libraries are slow to load, so each imports its own."""
+"""The commands for a search on a cluster: submit and cancel.
+
+The cluster libraries are slow to load, so each command imports what it needs when it runs.
+"""
 
 import json
 import shlex
@@ -35,6 +38,8 @@ CookieOption = Annotated[str | None, typer.Option(metavar="@FILE", help="A cooki
 
 
 class Engine(StrEnum):
+    """The choices for `submit --engine`."""
+
     KUBERNETES = "kubernetes"
     KFP = "kfp"
 
@@ -106,7 +111,7 @@ def cancel(
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
 ) -> None:
-    """Stop a search and free its workers. It stays resumable."""
+    """Stop a search and free its workers. The search can be resumed."""
     from nasflow.client.cancel import cancel_search
     from nasflow.engines.kubeflow.client import kfp_at
 

@@ -1,4 +1,4 @@
-"""The commands that take results away: export, predict and report."""
+"""The commands that use a search's results: export, predict and report."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""Stopping a search wherever it runs. It stays resumable."""
+"""Cancelling a search on any engine. A cancelled search can be resumed."""
 
 import time
 from contextlib import suppress
@@ -22,7 +22,10 @@ STOP_SECONDS = 120
 
 
 def cancel_search(store: Store, kfp: Kfp | None) -> bool:
-    """False if it had already ended. The claim comes first, so that no controller can start more work."""
+    """Cancel a search and stop its workers. Return False if the search had already ended.
+
+    The search is claimed before its Jobs or its run are stopped, so that no controller can start more work.
+    """
     read_manifest(store)
     journal, submission = Journal(store), read_submission(store)
     owner, has_ended = journal.head.owner, bool(journal.ledger.ending)
@@ -75,7 +78,7 @@ def _await_end(pods: RunPods) -> None:
 
 
 def _delete_jobs(jobs: SearchJobs) -> None:
-    """Returns once their pods are gone, and so their GPUs free."""
+    """Delete the search's Jobs, and wait until their pods are gone and the GPUs are free."""
     deadline = time.monotonic() + STOP_SECONDS
     while True:
         for job in [*jobs.find("controller"), *jobs.find()]:

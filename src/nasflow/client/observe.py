@@ -1,4 +1,4 @@
-"""A search's status, with what only the cluster knows: whether its controller can start, and whether it has died."""
+"""Polling a search's status, and asking the cluster whether the controller is waiting to start or has died."""
 
 import time
 from collections.abc import Iterator
@@ -21,12 +21,12 @@ OUTAGE_SECONDS = 300
 
 
 def statuses(store: Store, kfp: "Kfp | None" = None) -> Iterator[Status]:
-    """The status now, and then every few seconds for as long as the search runs."""
+    """Yield the search's status at once, and then every few seconds for as long as the search runs."""
     manifest, journal = read_manifest(store), Journal(store)
     submission, answered = read_submission(store), None
     while True:
         try:
-            # The cluster first: a controller that finishes in between then shows as finished, not as dead.
+            # Ask the cluster before the store, so that a controller that finishes in between is not reported dead.
             death, waiting = _controller(store, submission, kfp) if submission else (None, [])
             if current_epoch(store) != journal.head.epoch:
                 manifest, journal, submission = read_manifest(store), Journal(store), read_submission(store)
@@ -51,7 +51,10 @@ def statuses(store: Store, kfp: "Kfp | None" = None) -> Iterator[Status]:
 
 
 def _controller(store: Store, submission: Submission, kfp: "Kfp | None") -> tuple[str | None, list[str]]:
-    """Why it is dead, or else what it waits for, as far as can be told from here."""
+    """Return why the controller died, or None, and the reasons why it is waiting.
+
+    Both are limited to what this machine can learn from KFP and Kubernetes.
+    """
     death = None
     if submission.run and kfp and (ending := kfp.ending(submission.run)):
         death = f"the pipeline's run ended as {ending}: {kfp.page(submission.run)}"

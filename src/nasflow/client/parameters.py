@@ -12,19 +12,23 @@ from nasflow.spec.model import Spec
 
 
 def pipeline_and_parameters(plan: Plan, ledger: Ledger, claim: str, target: Target) -> tuple[str, dict[str, Any]]:
+    """Choose the pipeline for a stored search, and return its name with the run's parameters."""
     if reason := _why_asynchronous(plan, ledger, target):
         needs = "" if target.release else "; it needs the chart, as the release `nasflow`, in the run's namespace"
         target.say(f"using the asynchronous pipeline, since {reason}{needs}")
         pipeline, parameters = "async", _asynchronous_parameters(target)
     else:
         pipeline, parameters = round_pipeline(plan.spec), _round_parameters(target)
-    # The address stands for the spec: the search is in the store already, and its data may be out of reach.
+    # Pass the address instead of the spec: the search is already stored, and pods may not reach the data's source.
     parameters |= {"spec": f"{target.address}@{claim}", "store": target.address.rpartition("/")[0]}
     return pipeline, parameters | ({"secret": target.release.settings.secret} if target.release else {})
 
 
 def round_pipeline(spec: Spec) -> str:
-    """Only a name for the UI: given a stored search, any of them runs that search's own strategies."""
+    """Return the name of the round-by-round pipeline that matches the spec's strategies.
+
+    The choice affects only the name in the UI, because each of these pipelines runs a stored search's strategies.
+    """
     kind, *others = {strategy.kind for strategy in spec.strategies}
     return kind if not others and kind in compiled_pipelines() else "all"
 
@@ -65,6 +69,6 @@ def _round_parameters(target: Target) -> dict[str, Any]:
 def _asynchronous_parameters(target: Target) -> dict[str, Any]:
     release = target.release
     pod = pod_template(release.settings.controller, target.controller_changes) if release else target.worker_changes
-    # As text, because KFP turns the integers in a map into floats.
+    # The pod template is passed as text, because KFP turns the integers in a map into floats.
     parameters = {"image": pod["spec"]["containers"][0]["image"], "pod_template": target.worker_changes_text}
     return parameters | ({"release": release.name} if release else {})

@@ -1,4 +1,4 @@
-"""What a submission would create, for `submit --dry-run`."""
+"""A preview of what a submission would create, for `submit --dry-run`."""
 
 from dataclasses import replace
 from typing import Any
@@ -13,16 +13,16 @@ from nasflow.search.manifest import Plan
 from nasflow.search.settle import settled
 from nasflow.spec.model import Spec
 
-CLAIM = "000001-00000000"  # stands for the random one that a submission draws
+CLAIM = "000001-00000000"  # a placeholder for the random claim of a real submission
 HIDDEN = "(hidden)"
 
 
 def preview(spec: Spec, target: Target, run: KfpRun | None) -> Preview:
-    """Describe the run and the Jobs of a new search. Neither the store, the data nor KFP is contacted."""
+    """Describe the run and the Jobs of a new search, without contacting the store, the data source or KFP."""
     spec, genotype = settled(spec, None, None)
     if not run:
         target.jobs.rehearse(target.worker_changes, target.controller_changes)
-    # Hidden here too, because the children's changes also travel as text.
+    # Hide secrets before building the Jobs, because the workers' pod template is also embedded as JSON text.
     target = replace(target, worker_changes=_without_secrets(target.worker_changes))
     jobs, pipeline = [target.preparation_job(spec)], None
     request: PlannedRun | None = None

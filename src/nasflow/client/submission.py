@@ -1,4 +1,4 @@
-"""Where a search was last submitted, so that `status` and `cancel` need only its address."""
+"""The record of where a search was last submitted, so that `status` and `cancel` need only its address."""
 
 from pydantic import BaseModel
 
@@ -9,11 +9,13 @@ KEY = "submission.json"
 
 
 class Submission(BaseModel):
+    """A search's latest submission: its claim, and the Helm release or KFP run that runs it."""
+
     claim: str
-    address: str  # as pods know it
-    namespace: str | None = None  # of the release, if the search has Jobs
+    address: str  # the search's store address, as pods see it
+    namespace: str | None = None  # the Helm release's namespace, if a release is used
     release: str | None = None
-    host: str | None = None  # of KFP, if it is a pipeline's run
+    host: str | None = None  # the KFP API, if the search runs as a pipeline
     run: str | None = None
 
 

@@ -1,4 +1,4 @@
-"""Starting a search on a cluster: as a controller's Job, or as a pipeline's run."""
+"""Starting a search on a cluster, as a controller Job or as a pipeline run."""
 
 import time
 from collections.abc import Iterator
@@ -18,11 +18,13 @@ from nasflow.search.journal.ledger import CANCELLED, Owner
 from nasflow.spec.model import Spec
 
 START_SECONDS = 60
-RUN_START_SECONDS = 120  # two of KFP's own pods come before the first task
+RUN_START_SECONDS = 120  # KFP runs two pods before the first task
 FIRST_POD_SECONDS = 10
 
 
 class KfpRun(NamedTuple):
+    """The settings with which to create a pipeline run."""
+
     kfp: Kfp
     namespace: str | None
     experiment: str
@@ -30,7 +32,10 @@ class KfpRun(NamedTuple):
 
 
 def submit_search(spec: Spec, target: Target, run: KfpRun | None) -> Submitted:
-    """Start or resume a search, as a pipeline's run or else as Jobs. A finished search gets no `page` and no `job`."""
+    """Start or resume a search, as a pipeline run if `run` is given and otherwise as Jobs.
+
+    If the search has already finished, nothing starts, and both `page` and `job` are None.
+    """
     submission = _submit_run(spec, target, run) if run else _submit_job(spec, target)
     page = run.kfp.page(submission.run) if run and submission and submission.run else None
     job = target.jobs.controller_name(submission.claim) if submission and not run else None
@@ -38,7 +43,7 @@ def submit_search(spec: Spec, target: Target, run: KfpRun | None) -> Submitted:
 
 
 def _submit_job(spec: Spec, target: Target) -> Submission | None:
-    """None if the search has already finished."""
+    """Prepare the search and create its controller Job. Return None if the search has already finished."""
     jobs = target.jobs
     _refuse_if_running(target, None)
     jobs.rehearse(target.worker_changes, target.controller_changes)
@@ -77,7 +82,7 @@ def _submit_run(spec: Spec, target: Target, run: KfpRun) -> Submission | None:
     submission = _submission(target, journal).model_copy(update={"host": kfp.host, "run": id})
     write_submission(target.store, submission)
     fault = None
-    with suppress(NasflowError):  # the run exists, so an outage while watching it is no failure to submit
+    with suppress(NasflowError):  # the run exists, so an outage while watching it does not fail the submission
         fault = _fault_at_start(target, kfp, id, submission.claim)
     if fault:
         Journal(target.store).claim(Owner(engine=CANCELLED))
@@ -87,7 +92,10 @@ def _submit_run(spec: Spec, target: Target, run: KfpRun) -> Submission | None:
 
 
 def _fault_at_start(target: Target, kfp: Kfp, run: str, claim: str) -> str | None:
-    """Watch a run until its first task claims the search, since KFP would wait for ever for a wrong image."""
+    """Watch a run until its first task claims the search, and return any fault that keeps the run from starting.
+
+    KFP itself would wait forever for an image that cannot be pulled.
+    """
     if not target.release:
         return None
     pods, started = RunPods(target.release.cluster, run), time.monotonic()
@@ -125,7 +133,7 @@ def _refuse_if_running(target: Target, kfp: Kfp | None) -> None:
 
 @contextmanager
 def _cancelled_on_error(target: Target) -> Iterator[None]:
-    """Or `status` would go on waiting for a controller."""
+    """Mark the search as cancelled if the block fails, so that `status` does not keep waiting for a controller."""
     try:
         yield
     except NasflowError:

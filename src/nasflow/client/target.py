@@ -1,4 +1,4 @@
-"""Where a submitted search is to run, and getting its data there."""
+"""Finding where a submitted search will run, and preparing its data there."""
 
 import json
 import os
@@ -31,21 +31,25 @@ PULL_GRACE_SECONDS = 20  # enough for the kubelet's second try
 
 @dataclass(frozen=True)
 class Target:
-    store: Store  # the search's
+    """The destination of a submission: the store, the Helm release and the changes to its pod templates."""
+
+    store: Store  # the store of this one search
     release: Release | None
-    worker_changes: Object  # to the release's pod templates
+    worker_changes: Object  # changes to the release's pod template for workers
     controller_changes: Object
 
     def say(self, line: str) -> None:
+        """Print a progress line to standard error."""
         print(line, file=sys.stderr, flush=True)
 
     @property
     def address(self) -> str:
-        """The search's address, as pods know it."""
+        """The search's store address, as pods see it."""
         return place[1] if (place := release_of(self.store.location)) else self.store.location
 
     @property
     def jobs(self) -> SearchJobs:
+        """The search's Jobs. Raises `InputError` if there is no release."""
         if not self.release:
             raise InputError("this needs the nasflow chart; install it, and give --release or --kubeconfig")
         return SearchJobs(self.release, self.address)
@@ -99,7 +103,11 @@ def find_target(
 
 
 def prepare(spec: Spec, target: Target) -> tuple[Manifest, Journal]:
-    """Here and then uploaded, unless only the cluster can read the data."""
+    """Prepare the data and start the search in the store.
+
+    The data is prepared on this machine and uploaded, unless only the cluster can read it. In that case a Job prepares
+    it.
+    """
     source = spec.data.source
     if not (job := target.preparation_job(spec)):
         target.say(f"preparing {source} for {target.store.location}")
@@ -117,7 +125,10 @@ def prepare(spec: Spec, target: Target) -> tuple[Manifest, Journal]:
 
 
 def await_job(target: Target, name: str, is_enough: Callable[[Object], bool], seconds: float | None) -> str | None:
-    """Its outcome, if it has one by then. A fault that keeps it from starting is raised."""
+    """Wait until the Job ends, `is_enough` accepts it or `seconds` pass, and return its outcome or None.
+
+    A deleted Job counts as failed. Raise `InputError` if a fault keeps the Job from starting.
+    """
     cluster, started, said = target.jobs.cluster, time.monotonic(), set()
     while job := cluster.read("job", name):
         waited = time.monotonic() - started

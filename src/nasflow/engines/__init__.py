@@ -1,1 +1,4 @@
-"""Where trials run. Every engine calls the same controller step and the same trainer."""
+"""The engines that run a search: this machine, Kubernetes Jobs and Kubeflow Pipelines.
+
+Every engine calls the same controller step and the same evaluators.
+"""

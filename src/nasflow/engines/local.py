@@ -1,4 +1,4 @@
-"""A whole search on this machine."""
+"""The local engine, which runs a whole search on this machine."""
 
 from threading import Event
 
@@ -14,6 +14,8 @@ from nasflow.worker.pool import Pool, pool_size
 
 
 class LocalWorkers:
+    """Workers that run trials in a pool of local processes."""
+
     def __init__(self, pool: Pool, journal: Journal, observer: Observer, superseded: Event) -> None:
         self.pool = pool
         self.journal, self.superseded = journal, superseded
@@ -21,7 +23,7 @@ class LocalWorkers:
         self.observer = observer
 
     def start(self, ticket: Ticket) -> None:
-        # The count depends on the stage alone, never on how full a round is, since it affects the score.
+        # The thread count affects the score, so it depends on the stage alone and never on how full a round is.
         self.pool.add(ticket, thread_count(1 if self.trials[ticket.id].is_final else len(self.pool.members)))
 
     def wait(self) -> dict[int, LostAttempt]:
@@ -37,6 +39,7 @@ class LocalWorkers:
 
 
 def run_locally(manifest: Manifest, journal: Journal, observer: Observer) -> None:
+    """Run a claimed search to its end in a pool of local processes."""
     if journal.ledger.ending:
         return
     store, hang_seconds = journal.store, manifest.spec.budget.hang_seconds

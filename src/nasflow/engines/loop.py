@@ -1,4 +1,4 @@
-"""The loop of a long-running controller: a step whenever an attempt ends."""
+"""The loop of a long-running controller, which takes a step whenever an attempt ends."""
 
 from collections.abc import Iterable
 from typing import Protocol
@@ -11,24 +11,35 @@ from nasflow.search.retries import LostAttempt
 
 
 class Workers(Protocol):
+    """The interface through which the loop starts attempts and waits for them."""
+
     def start(self, ticket: Ticket) -> None: ...
 
     def wait(self) -> dict[int, LostAttempt]:
-        """Blocks until attempts have ended. By trial, what to say of each if it left no result."""
+        """Block until at least one attempt has ended.
+
+        The keys are the trials whose attempts ended. Each value is the reason to give if the attempt left no result.
+        """
 
 
 class Observer(Protocol):
-    def stepped(self) -> None: ...
+    """A receiver of a search's progress events, such as the terminal display."""
 
-    def epoch(self, trial: Trial, point: CurvePoint) -> None: ...
+    def stepped(self) -> None:
+        """Report that the controller has taken a step."""
 
-    def lost(self, trial: Trial, reason: str) -> None: ...
+    def epoch(self, trial: Trial, point: CurvePoint) -> None:
+        """Report that a trial has finished an epoch."""
 
-    def say(self, line: str) -> None: ...
+    def lost(self, trial: Trial, reason: str) -> None:
+        """Report that an attempt left no result, and that its trial will be retried."""
+
+    def say(self, line: str) -> None:
+        """Show a line of text to the user."""
 
 
 def drive(controller: Controller, workers: Workers, observer: Observer, adopted: Iterable[int] = ()) -> None:
-    """Runs the search to its end. `adopted` are the trials that the workers hold from an earlier controller."""
+    """Run the search to its end. `adopted` lists the running trials that an earlier controller started."""
     ledger, running = controller.ledger, set(adopted)
     ended: dict[int, LostAttempt] = {}
     while True:

@@ -1,1 +1,1 @@
-"""A trained model as files that need no nasflow, and predicting from them."""
+"""Exporting a trained model as files that work without nasflow, and predicting from those files."""

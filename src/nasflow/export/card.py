@@ -1,4 +1,4 @@
-"""model.json: what the model reads and gives, how good it is, and where it came from."""
+"""The model card, model.json: the model's inputs and outputs, its scores and its provenance."""
 
 from importlib.metadata import version
 

@@ -1,4 +1,4 @@
-"""Labelling images or scoring text with an exported folder. It runs the ONNX file, and never the folder's code."""
+"""Labelling images or scoring text with an exported model. Only the ONNX file is run, never the folder's code."""
 
 import json
 import math
@@ -23,10 +23,12 @@ from nasflow.export.card import EXPORT_FORMAT
 from nasflow.records.outputs import Label, TextScore
 
 BATCH = 32
-SHORTEST_STREAM = 200  # tokens; a shorter text is read in one stream, with all of its context
+SHORTEST_STREAM = 200  # tokens; a text too short for such streams is read as one stream, with all of its context
 
 
 class CardPreprocessing(BaseModel):
+    """The preprocessing settings in model.json that prediction needs."""
+
     channels: Literal[1, 2, 3, 4] = 3
     height: int = 1
     width: int = 1
@@ -34,6 +36,8 @@ class CardPreprocessing(BaseModel):
 
 
 class Card(BaseModel):
+    """The part of model.json that prediction needs."""
+
     format: int
     task: Literal["images", "text"]
     classes: list[str]
@@ -41,6 +45,7 @@ class Card(BaseModel):
 
 
 def onnx_session(path: Path) -> Any:
+    """Open an ONNX file for inference on the CPU."""
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 3, thread_count()
@@ -48,6 +53,7 @@ def onnx_session(path: Path) -> Any:
 
 
 def predict(folder: Path, files: Sequence[str]) -> list[Label] | list[TextScore]:
+    """Return a label for each image, or a score for each text file, from the model exported to `folder`."""
     card, session = _open(folder)
     if card.task == "text":
         return [_score_text(card, session, file) for file in files]
@@ -72,7 +78,7 @@ def _open(folder: Path) -> tuple[Card, Any]:
         card, session = Card.model_validate(content), onnx_session(folder / "model.onnx")
     except InputError:
         raise
-    except Exception as error:  # onnxruntime's have no common base
+    except Exception as error:  # onnxruntime's exceptions have no common base class
         reason = "model.json lacks a key" if isinstance(error, ValidationError) else " ".join(str(error).split())[:200]
         raise InputError(f"{folder} is not a whole exported model ({reason}); make it with `nasflow export`") from error
     if session.get_outputs()[0].shape[1:] != [len(card.classes)]:
@@ -101,7 +107,7 @@ def _score_text(card: Card, session: Any, file: str) -> TextScore:
         words = list(tokens_of(read_lines(Path(file)), card.preprocessing.unit))
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from error
-    # With no token for the unknown, what the model has never seen is left out.
+    # If the vocabulary has no unknown token, words outside the vocabulary are skipped.
     tokens = np.array(
         [numbers.get(word, numbers.get(UNKNOWN)) for word in words if word in numbers or UNKNOWN in numbers]
     )

@@ -1,4 +1,7 @@
-"""The text of model.py. Nothing that a user wrote goes into it: only numbers, and a genotype that has been parsed."""
+"""Generating a readable model.py from a blueprint.
+
+No text that a user wrote goes into the file: only numbers, and a genotype that has been parsed.
+"""
 
 from math import prod
 from typing import Any, NamedTuple
@@ -18,6 +21,8 @@ TEMPLATES = Environment(
 
 
 class Line(NamedTuple):
+    """The code for one layer in model.py: its name, its module's constructor if it has one, and its forward call."""
+
     name: str
     module: str | None
     call: str
@@ -26,7 +31,7 @@ class Line(NamedTuple):
 def readable_source(
     blueprint: Blueprint | LanguageBlueprint, genotype: str, task: Any, training: Any, weights: dict[str, Tensor]
 ) -> tuple[str, dict[str, Tensor]]:
-    """Return the source that a blueprint stands for, and the weights under the names that it loads."""
+    """Return the source of model.py for a blueprint, and the weights under the names that the source loads."""
     if isinstance(blueprint, LanguageBlueprint):
         return language_model_source(blueprint, genotype), weights
     names, keys = list(map(layer_name, blueprint.layers[1:])), {key: key.split(".", 2) for key in weights}
@@ -35,6 +40,7 @@ def readable_source(
 
 
 def layer_name(layer: Layer) -> str:
+    """Return the layer's name as a Python identifier."""
     return ("layer" if layer.name[0].isdigit() else "") + layer.name.replace(".", "_")
 
 

@@ -1,4 +1,4 @@
-"""The text of model.py for a network that has no blueprint, as the list of operations that torch traces from it."""
+"""Generating model.py for a network that has no blueprint, from the operations that torch traces."""
 
 import torch
 from torch import Tensor, nn
@@ -7,12 +7,12 @@ from nasflow.export.source import TEMPLATES
 
 
 def free_batch(inputs: tuple[Tensor, ...]) -> list[dict[int, object]]:
-    """Tell torch's exporters that the inputs share a first dimension of any size."""
+    """Return the `dynamic_shapes` that tell torch's exporters that the inputs share a batch dimension of any size."""
     return [{0: torch.export.Dim("batch")}] * len(inputs)
 
 
 def traced_source(model: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[str, dict[str, Tensor]]:
-    """Return the source, and the weights under the names that it loads."""
+    """Return the traced source of model.py, and the weights under the names that the source loads."""
     program = torch.export.export(model, inputs, dynamic_shapes=free_batch(inputs)).run_decompositions({})
     tensors = {**program.state_dict, **program.constants}
     used = [each for each in program.graph_signature.input_specs if each.target]

@@ -1,4 +1,4 @@
-"""Writing a search's model, and checking every form of it against the trained one."""
+"""Exporting a search's model, and checking each exported form against the trained model."""
 
 import json
 import logging
@@ -28,12 +28,12 @@ from nasflow.tasks.base import Task
 from nasflow.training.weights import read_weights
 
 FILES = ("model.py", "model.safetensors", "model.onnx", "model.json")
-CHECKED = 7  # validation examples
-TOLERANCE = 1e-3  # of the largest output
+CHECKED = 7  # the number of validation examples on which the export is checked
+TOLERANCE = 1e-3  # relative to the largest output, or absolute if that output is below 1
 
 
 class Trained:
-    """A search's winner, or else the best that it has trained so far."""
+    """The trained model to export: the search's winner, or else its best model so far."""
 
     def __init__(self, store: Store) -> None:
         self.manifest, ledger = read_manifest(store), Journal(store).ledger
@@ -44,7 +44,7 @@ class Trained:
         self.weights = read_weights(store, self.result.model or "")
         self.training = self.manifest.training(trial)
         task: Task = self.manifest.task
-        with torch.random.fork_rng([]), torch.no_grad():  # the caller's random numbers stay as they were
+        with torch.random.fork_rng([]), torch.no_grad():  # leave the caller's random state unchanged
             network = self.manifest.spec.space.module(trial.canonical, task.dimensions, self.training).eval()
             network.load_state_dict(self.weights)
             examples = read_split(store, "validation")
@@ -53,7 +53,7 @@ class Trained:
             )
 
     def write_module(self, folder: Path) -> nn.Module:
-        """Write model.py and its weights, and return the model that they load."""
+        """Write model.py and its weights, and return the model loaded from those files."""
         task, genotype = self.manifest.task, self.trial.canonical
         if blueprint := self.manifest.spec.space.blueprint(genotype, task.dimensions):
             source, weights = readable_source(blueprint, genotype, task, self.training, self.weights)
@@ -66,7 +66,10 @@ class Trained:
 
 
 def export_model(store: Store, folder: Path) -> ModelCard:
-    """The contents of model.json. Nothing in the folder changes unless every check passes."""
+    """Export the search's model to `folder`, and return the contents of model.json.
+
+    No file in the folder changes unless every check passes.
+    """
     try:
         _refuse_to_overwrite(folder)
         trained = Trained(store)

@@ -1,1 +1,1 @@
-"""One self-contained HTML page about a search."""
+"""Presenting a search: the HTML report, terminal text, live progress and CSV."""

@@ -9,14 +9,16 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195"]  # mostly Okabe and Ito's
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195"]  # mostly Okabe-Ito
 LEFT, TOP, WIDTH, HEIGHT, RIGHT, BOTTOM = 66, 10, 440, 230, 24, 46
 LEGEND_ROW, LETTER = 18, 7  # pixels
 
 
 @dataclass(frozen=True)
 class Series:
-    label: str  # none is left out of the legend
+    """One set of points in a chart, and the style in which to draw it."""
+
+    label: str  # a series with an empty label is left out of the legend
     xs: Sequence[float]
     ys: Sequence[float]
     colour: str
@@ -25,6 +27,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Axis:
+    """The title, tick format and scale of a chart's axis."""
+
     title: str
     show: Callable[[float], str] = "{:,g}".format
     log: bool = False
@@ -59,7 +63,7 @@ class _Scale:
 
 
 def chart(title: str, series: Sequence[Series], x: Axis, y: Axis) -> Markup:
-    """Empty if there is nothing to draw."""
+    """Return an SVG chart of the series, or empty markup if there is nothing to draw."""
     if not (series := [each for each in series if len(each.xs)]):
         return Markup()
     across = _Scale(x, [value for each in series for value in each.xs], LEFT, WIDTH)
@@ -83,12 +87,14 @@ def chart(title: str, series: Sequence[Series], x: Axis, y: Axis) -> Markup:
 
 
 def svg(title: str, width: float, height: float, marks: Sequence[Markup]) -> Markup:
+    """Wrap the marks in an `<svg>` element."""
     head = '<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{0}" viewBox="0 0 {1} {2}" width="{1}" '
     head += 'font-family="system-ui, sans-serif" font-size="12" fill="#3e4c59" style="background: white">{3}</svg>'
     return Markup(head).format(title, width, height, Markup("\n").join(marks))
 
 
 def text(x: float, y: float, words: str, anchor: str = "middle") -> Markup:
+    """Return an SVG `<text>` element, with the words escaped and unprintable characters dropped."""
     printable = "".join(filter(str.isprintable, words))
     return Markup(f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}">{{}}</text>').format(printable)
 

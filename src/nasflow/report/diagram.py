@@ -1,4 +1,4 @@
-"""A network or a cell as boxes and arrows, in SVG."""
+"""Drawing a network or a recurrent cell as boxes and arrows in SVG."""
 
 from collections import defaultdict
 from statistics import fmean
@@ -16,12 +16,15 @@ OTHER_FILL = "#dcfce7"
 
 
 class Box(NamedTuple):
+    """One node of a diagram. `inputs` holds the indexes of the boxes that feed it."""
+
     label: str
     kind: str
     inputs: list[int]
 
 
 def diagram(blueprint: Blueprint | LanguageBlueprint) -> Markup:
+    """Return an SVG of the architecture, with one row of boxes for each depth."""
     boxes = _layers(blueprint) if isinstance(blueprint, Blueprint) else _cell(blueprint.cell)
     widths = [LETTER * len(box.label) + 2 * PADDING for box in boxes]
     depths: list[int] = []
@@ -42,7 +45,7 @@ def diagram(blueprint: Blueprint | LanguageBlueprint) -> Markup:
         for source in box.inputs:
             if (span := depths[target] - depths[source]) == 1:
                 path = f"M{xs[source]:g} {ys[source] + BOX_HEIGHT}L{xs[target]:g} {ys[target]}"
-            else:  # round the boxes between, on the nearer side
+            else:  # curve around the boxes in between, on the nearer side
                 side = 1 if xs[source] + xs[target] > 0 or (xs[source] + xs[target] == 0 and source % 2) else -1
                 start, end = ((xs[n] + side * widths[n] / 2, ys[n] + BOX_HEIGHT / 2) for n in (source, target))
                 between = [n for depth in range(depths[source], depths[target] + 1) for n in rows[depth]]
@@ -72,7 +75,10 @@ def _layers(blueprint: Blueprint) -> list[Box]:
 
 
 def _cell(cell: Cell) -> list[Box]:
-    """A combiner and its activation share a box, unless the value between them is c."""
+    """Return the boxes of a recurrent cell.
+
+    A combiner and its activation share a box, unless the value between them is the memory state c.
+    """
     boxes: list[Box] = []
     numbers: dict[str, int] = {}
     for name, op, inputs in cell.equations:

@@ -6,13 +6,17 @@ from nasflow.spaces.convolutional.blueprint import Blueprint, Layer
 
 
 def architecture(blueprint: Blueprint | LanguageBlueprint | None, size: dict[str, int], canonical: str) -> str:
+    """Return a text drawing of the blueprint, if there is one, followed by the size and the canonical genotype."""
     drawing = blueprint and (_layers(blueprint.layers) if isinstance(blueprint, Blueprint) else _cell(blueprint))
     counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in size.items() if count)
     return f"{drawing or ''}\n\n{counts}\ncanonical form: {canonical}".lstrip("\n")
 
 
 def _cell(blueprint: LanguageBlueprint) -> str:
-    """An equation for each value that is activated or read twice. The others are written where they are used."""
+    """Write a recurrent cell as equations.
+
+    A value that feeds an activation is written inside that activation, unless the value is the memory state c.
+    """
     cell = blueprint.cell
     terms = {f"{matrix}{leaf}": f"{matrix}{leaf} {of}" for leaf in range(cell.leaves) for matrix, of in ("Wx", "Uh")}
     terms = {name: term + "'" * name.startswith("U") for name, term in terms.items()}
@@ -54,7 +58,10 @@ def _operation(layer: Layer) -> str:
 
 
 def _wiring(layers: list[Layer]) -> list[str]:
-    """A column for each live output: `o` starts it, `|` carries it down and `+` is where a layer reads it."""
+    """Draw the connections between layers, as one string for each layer.
+
+    Each output that is still needed has a column: `o` starts it, `|` carries it down and `+` marks a layer reading it.
+    """
     last_reader = {source: index for index, layer in enumerate(layers) for source in layer.inputs}
     lanes: list[int | None] = []
     rows = []

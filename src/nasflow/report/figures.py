@@ -23,12 +23,16 @@ MOST_POINTS = 400
 
 
 class Figure(NamedTuple):
+    """A chart with its title and caption."""
+
     title: str
     caption: str
     svg: Markup
 
 
 class Figures:
+    """Builds the report's charts for one search."""
+
     def __init__(self, manifest: Manifest, ledger: Ledger, status: Status) -> None:
         self.ledger, self.metric, self.status = ledger, manifest.metric, status
         self.colours = dict(zip((each.label for each in manifest.strategies), cycle(COLOURS), strict=False))
@@ -43,11 +47,13 @@ class Figures:
             self.scores = Axis("validation perplexity", log=True)
 
     def of_search(self) -> list[Figure]:
+        """Return the charts of the search stage, leaving out any that have no data."""
         figures = [self._top(count) for count in TOPS]
         figures += [self._sizes(), *self._generations(), self._entropy(), self._children_curves()]
         return [figure for figure in figures if figure.svg]
 
     def of_training(self) -> list[Figure]:
+        """Return the score and loss curves of the final trainings of the winner and the baseline."""
         finals = [t for t in self.ledger.trials if t.is_final and t.id in self.ledger.results]
         latest = {"baseline" if trial.is_baseline else "winner": trial for trial in finals}
         figures = [

@@ -1,4 +1,4 @@
-"""Gathering what the page shows."""
+"""Building the HTML report of a search."""
 
 from collections import defaultdict
 from datetime import UTC, datetime
@@ -19,11 +19,12 @@ from nasflow.search.status import search_status, trial_rows
 TEMPLATES = Environment(
     loader=PackageLoader("nasflow.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
-MOST_ROWS = 30  # in each table but that of the trials
+MOST_ROWS = 30  # in every table except the table of trials
 COLUMNS = ("id", "stage", "strategy", "state", "score", "params", "train_seconds", "genotype", "error")
 
 
 def report_page(manifest: Manifest, journal: Journal) -> str:
+    """Return one self-contained HTML page about a search."""
     ledger, metric, status = journal.ledger, manifest.metric, search_status(manifest, journal)
     figures, rows, leader = Figures(manifest, ledger, status), trial_rows(journal), status["winner"] or status["best"]
     genotype = leader["genotype"] if leader else manifest.genotype
@@ -71,7 +72,7 @@ def _spending(ledger: Ledger) -> list[dict[str, Any]]:
 
 
 def _class_rows(manifest: Manifest, ledger: Ledger) -> list[dict[str, Any]]:
-    """The worst first."""
+    """Return the winner's test errors for each class, highest error rate first."""
     if not ledger.winner:
         return []
     names = manifest.task.labels
@@ -90,7 +91,7 @@ def _class_rows(manifest: Manifest, ledger: Ledger) -> list[dict[str, Any]]:
 
 
 def _failures(rows: list[TrialRow]) -> list[list[TrialRow]]:
-    """By cause, the commonest first."""
+    """Group the failed trials by cause, most common cause first."""
     causes = defaultdict(list)
     for row in rows:
         if row["error"]:

@@ -1,4 +1,4 @@
-"""Progress of a search: a line a trial, and on a terminal a live bar below them."""
+"""Showing a search's progress: a line for each trial and, on a terminal, a live bar below the lines."""
 
 import sys
 import time
@@ -18,7 +18,10 @@ from nasflow.search.status import planned_trials
 
 
 class TimeLeft:
-    """Counts work in training examples, since the final training is often larger than all the children."""
+    """An estimator of the time that a search has left.
+
+    Work is counted in training examples, because the final training is often larger than all the children together.
+    """
 
     def __init__(self, manifest: Manifest) -> None:
         self.spec = manifest.spec
@@ -28,6 +31,7 @@ class TimeLeft:
         self.final_trained = 0
 
     def epoch(self, trial: Trial) -> None:
+        """Count one finished epoch of a trial."""
         if self.started is None:  # the clock starts here, to leave the workers' start-up out of the rate
             self.started = time.monotonic()
         else:
@@ -36,6 +40,7 @@ class TimeLeft:
             self.final_trained += self._per_epoch(trial.training["limit"])
 
     def seconds(self, trials_left: int) -> float | None:
+        """Return the estimated seconds left, or None until the training rate is known."""
         if not trials_left:
             return 0
         if self.started is None or not self.trained:
@@ -51,6 +56,8 @@ class TimeLeft:
 
 
 class Display:
+    """An observer that prints a search's progress to standard error."""
+
     def __init__(self, manifest: Manifest, journal: Journal, bar: Progress) -> None:
         self.manifest = manifest
         self.journal = journal
@@ -89,6 +96,7 @@ class Display:
         self.say(f"trial {trial.id} is tried again: {reason}")
 
     def say(self, line: str, summary: str = "") -> None:
+        """Print a line above the bar. If there is no bar, append `summary` to the line."""
         if self.bar.disable:
             print(f"{line} [{summary}]" if summary else line, file=sys.stderr, flush=True)
         else:
@@ -104,6 +112,7 @@ class Display:
 
 @contextmanager
 def progress_display(manifest: Manifest, journal: Journal) -> Iterator[Display]:
+    """Open a progress display, with a live bar if standard error is an interactive terminal."""
     console = Console(stderr=True)
     columns = (TimeElapsedColumn(), BarColumn(bar_width=24), TextColumn("{task.description}"))
     live = sys.stderr.isatty() and console.is_interactive

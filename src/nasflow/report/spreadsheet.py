@@ -1,4 +1,4 @@
-"""Trials as CSV."""
+"""Writing a search's trials as CSV."""
 
 import csv
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write_csv(rows: Sequence[Mapping[str, Any]], out: TextIO) -> None:
-    """With a column for each training setting that differs between trials."""
+    """Write a row for each trial, with an extra column for each training setting that differs between trials."""
     varied = [key for key in DEFAULTS if len({str(row["training"][key]) for row in rows}) > 1]
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow([*COLUMNS, *varied])
@@ -33,7 +33,7 @@ def write_csv(rows: Sequence[Mapping[str, Any]], out: TextIO) -> None:
 
 
 def _as_text(value: Any) -> Any:
-    """A spreadsheet would run a name or an error that begins like a formula."""
+    """Format a cell's value. Text that begins like a formula gets an apostrophe, so a spreadsheet does not run it."""
     if isinstance(value, list):
         return " ".join(map(str, value))
     return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS) else value

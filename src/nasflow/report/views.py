@@ -1,4 +1,4 @@
-"""Plain text for people. No markup is interpreted, so names and errors come out as they are."""
+"""Plain-text views for the terminal. No markup is interpreted, so names and errors are printed unchanged."""
 
 import json
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from nasflow.search.manifest import Manifest
 
 
 def heading(manifest: Manifest, journal: Journal) -> str:
+    """Return the opening lines of a run: the search's location, its data, and any notes and warnings."""
     task, done = manifest.task, len(journal.ledger.results)
     counts = ", ".join(f"{count:,} {split}" for split, count in task.counts.items())
     counts += " (held out, as the source has no test split)" if task.test_held_out else ""
@@ -24,11 +25,13 @@ def heading(manifest: Manifest, journal: Journal) -> str:
 
 
 def epoch(point: CurvePoint, metric: Metric) -> str:
+    """Describe one epoch, with its validation score if it has one."""
     validation = "" if point.validation is None else f", validation {metric.show(point.validation)}"
     return f"{point}{validation}"
 
 
 def outcome(result: Result, metric: Metric) -> str:
+    """Describe a result by its score and training time, or by its error."""
     if result.score is None:
         return f"failed ({result.error})"
     stopped = "stopped early at " if result.state == "stopped" else ""
@@ -36,6 +39,7 @@ def outcome(result: Result, metric: Metric) -> str:
 
 
 def status(report: Status) -> str:
+    """Format the output of `nasflow status`."""
     counts, metric = report["trials"], _metric(report)
     stage = f" in the {report['stage']} stage" if report["state"] != "finished" and report["stage"] else ""
     lines = [
@@ -76,12 +80,14 @@ def status(report: Status) -> str:
 
 
 def progress(report: Status) -> list[str]:
+    """Return the lines that `--wait` prints while a search runs."""
     counts, best = report["trials"], report["best"]["validation"] if report["best"] else None
     done = f"{counts['done']:,} of {counts['planned']:,} trials done"
     return [f"{done}, {counts['failed']:,} failed, best {_metric(report).show(best)}", *_waiting(report)]
 
 
 def estimate(report: Estimate) -> str:
+    """Format the time estimate that `--dry-run` prints."""
     rows = [[row["stage"], f"{row['trials']:,}", _hours(row["worker_hours"])] for row in report["stages"]]
     lines = [
         table(["stage", "trials", "for one worker"], rows),
@@ -94,6 +100,7 @@ def estimate(report: Estimate) -> str:
 
 
 def print_ending(report: Status, as_json: bool = False) -> None:
+    """Print a search's final status, and raise `NasflowError` if the search ended with an error."""
     if as_json:
         print(json.dumps(report, indent=2))
     if report["error"]:
@@ -103,6 +110,7 @@ def print_ending(report: Status, as_json: bool = False) -> None:
 
 
 def trials(rows: list[TrialRow], grid_keys: list[str], metric: Metric) -> str:
+    """Format the table that `nasflow trials` prints."""
     cells = []
     for row in rows:
         notes = [] if row["stage"] == "search" else [f"{key}={row['training'][key]}" for key in grid_keys]
@@ -125,6 +133,7 @@ def trials(rows: list[TrialRow], grid_keys: list[str], metric: Metric) -> str:
 
 
 def bench(results: list[BenchRow]) -> str:
+    """Format the table that `nasflow bench` prints."""
     header = ["strategy", "regret", "standard error", "found the best", "children", "failed", "seconds"]
     rows = [
         [each["strategy"], f"{each['regret_mean']:.4g}", f"{each['regret_stderr']:.2g}", f"{each['found_best']:.0%}"]
@@ -136,12 +145,14 @@ def bench(results: list[BenchRow]) -> str:
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Format a header and rows as left-aligned columns."""
     cells = [[str(cell) for cell in row] for row in [header, *rows]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def clock(seconds: float) -> str:
+    """Format a duration as H:MM:SS, preceded by any whole days."""
     return str(timedelta(seconds=round(seconds)))
 
 

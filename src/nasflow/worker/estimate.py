@@ -1,4 +1,4 @@
-"""How long a search would take here, from a few timed steps of a few of its networks."""
+"""Estimating how long a search would take on this machine, by timing a few steps of a few of its networks."""
 
 import time
 from collections.abc import Mapping
@@ -26,19 +26,22 @@ from nasflow.training.settings import Training
 from nasflow.worker.pool import pool_size
 from nasflow.worker.trainer import Trainer, pick_device
 
-SIZED = 24  # networks, spread over the search since a space may grow
+SIZED = 24  # networks whose size is counted, spread over the search because a space may grow
 TIMED = 3
 SECONDS_EACH = 0.7
-MAX_MULTIPLY_ADDS_ON_CPU = 2e10  # in a timed step; a larger one is timed on part of its batch
-SCORING_SHARE = 1 / 3  # of a training step, for the same examples
+MAX_MULTIPLY_ADDS_ON_CPU = 2e10  # per timed step; a larger network is timed on part of its batch
+SCORING_SHARE = 1 / 3  # the cost of scoring an example, relative to training on it
 
 
 class Sample(NamedTuple):
+    """A network drawn from the search space, with its cost in multiply-adds."""
+
     multiply_adds: int
     genotype: str
 
 
 def estimate(manifest: Manifest, splits: Mapping[Split, Examples]) -> Estimate:
+    """Estimate the hours that each stage, and the whole search, would take on this machine's device."""
     spec, planned, device = manifest.spec, planned_by_stage(manifest), pick_device(0)
     training = spec.child_training
     torch.set_num_threads(thread_count(pool_size(manifest)))
@@ -78,9 +81,9 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples]) -> Estimate:
 
 
 def _samples(manifest: Manifest) -> list[Sample]:
-    """The smallest first."""
+    """Return networks drawn from across the search, or only the given genotype, smallest first."""
     space, children = manifest.searched_space, manifest.spec.budget.children
-    children = 1 if children == MAX_CHILDREN else children  # bounded by hours alone, it may never grow
+    children = 1 if children == MAX_CHILDREN else children  # if only hours bound the search, its space may never grow
     rng = random_stream("estimate")
     drawn = (space.decode(draw(space.decisions(children * (2 * at + 1) // (2 * SIZED)), rng)) for at in range(SIZED))
     return sorted(
@@ -100,7 +103,7 @@ def _seconds_per_example(trainer: Trainer, sample: Sample, settings: Training) -
                 sample.genotype, settings.changed({"batch_size": max(2, min(settings.batch_size, int(rows)))})
             )
             step, advance = stepper(trainable)
-            step.begin_epoch([0.0] * trainable.per_epoch)  # so that no network explodes
+            step.begin_epoch([0.0] * trainable.per_epoch)  # a learning rate of 0, so that no network diverges
             times: list[float] = []
             while len(times) < 2 or sum(times[1:]) < SECONDS_EACH:  # the first step warms up
                 started = time.perf_counter()

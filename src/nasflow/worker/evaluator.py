@@ -1,4 +1,4 @@
-"""The evaluator seam: one trial to one result."""
+"""The interface for evaluators, which turn one trial into one result."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -17,7 +17,7 @@ Pulse = Callable[[bool], None]  # True while computing, and False while waiting 
 
 
 class Workplace(NamedTuple):
-    """What a worker gives to each evaluator that it creates."""
+    """The context that a worker gives to each evaluator that it creates."""
 
     manifest: Manifest
     store: Store
@@ -26,7 +26,7 @@ class Workplace(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """What a worker gives to an evaluator with each trial."""
+    """The thread count and callbacks that a worker gives to an evaluator with each trial."""
 
     threads: int = 1
     on_epoch: Callable[[CurvePoint], None] = lambda point: None
@@ -34,14 +34,17 @@ class Attempt(NamedTuple):
 
 
 class Evaluator(ABC):
-    """Scores trials. A worker creates each evaluator once, so it may keep data loaded from one trial to the next."""
+    """The base class of evaluators, which score trials.
+
+    A worker creates each evaluator once, so an evaluator may keep data loaded from one trial to the next.
+    """
 
     def __init__(self, workplace: Workplace) -> None:
         self.workplace = workplace
 
     @abstractmethod
     def evaluate(self, trial: Trial, attempt: Attempt) -> tuple[Result, bytes | None]:
-        """Return the result, and the weights as safetensors if they are to be kept.
+        """Return the trial's result, and its weights as safetensors if they are to be kept.
 
-        A fault of the trial itself is a failed result. A `NasflowError` stops the whole search.
+        Report a fault of the trial itself as a failed result. Raising `NasflowError` stops the whole search.
         """

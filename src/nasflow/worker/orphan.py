@@ -1,4 +1,4 @@
-"""A child ends itself when its controller is long gone: ending a pipeline's run leaves its Jobs running."""
+"""Stopping a worker pod whose controller is gone, because ending a pipeline run leaves its Jobs running."""
 
 import logging
 import os
@@ -17,6 +17,8 @@ CHECK_SECONDS = 60
 
 
 def end_when_orphaned(store: Store, seconds: int) -> None:
+    """Start a thread that sends this process SIGTERM once the search's heartbeat is older than `seconds`."""
+
     def watch() -> None:
         latest = time.time()
         while True:

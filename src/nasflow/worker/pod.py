@@ -1,4 +1,4 @@
-"""The work of a child's pod. It trains in other processes, so that it can say why one crashed or hung."""
+"""The work of a worker pod. Trials run in subprocesses, so that the pod can report why a trial crashed or hung."""
 
 from collections.abc import Callable
 
@@ -15,6 +15,7 @@ from nasflow.worker.pool import Pool
 def train_bundle(
     store: Store, manifest: Manifest, bundle: Bundle, show: Callable[[Ticket, CurvePoint | Result | LostAttempt], None]
 ) -> None:
+    """Train a bundle's trials side by side, and store the reason for each attempt that leaves no result."""
     with Pool(store.location, len(bundle), manifest.spec.budget.hang_seconds) as pool:
         for ticket in bundle:
             pool.add(ticket, thread_count(len(bundle)))

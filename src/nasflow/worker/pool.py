@@ -1,4 +1,4 @@
-"""A pool of warm worker processes. One that dies or hangs is replaced, and takes only its own job with it."""
+"""A pool of long-lived worker processes."""
 
 import subprocess
 import time
@@ -20,11 +20,16 @@ from nasflow.worker.pool_member import MAX_KILLS, Job, Message, WorkerProcess
 
 TICK_SECONDS = 0.5
 SAVING_SECONDS = 4
-SAVING_SECONDS_ON_SIGTERM = 25  # Kubernetes and most clouds give 30
+SAVING_SECONDS_ON_SIGTERM = 25  # Kubernetes and most clouds allow 30 s before they kill
 FINISHED = LostAttempt(reason="its process left no readable result")
 
 
 class Pool:
+    """A fixed number of worker processes and a queue of jobs for them.
+
+    A process that dies or hangs is replaced, and only the job that it was running is lost.
+    """
+
     def __init__(self, location: str, size: int, hang_seconds: float) -> None:
         self.location, self.hang_seconds = location, hang_seconds
         self.inbox: SimpleQueue[tuple[WorkerProcess, Message]] = SimpleQueue()
@@ -37,7 +42,7 @@ class Pool:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        """Those that are training get a while to save a checkpoint."""
+        """Stop the workers, giving any that are training some time to save a checkpoint."""
         deadline = time.monotonic() + (SAVING_SECONDS_ON_SIGTERM if kind is Terminated else SAVING_SECONDS)
         try:
             for member in self.members:
@@ -57,7 +62,11 @@ class Pool:
         self.waiting.append(Job(ticket=str(ticket), threads=threads))
 
     def next_event(self, check: Callable[[], None] = lambda: None) -> tuple[Ticket, CurvePoint | LostAttempt]:
-        """Each job gives its epochs, and at its end what to say if it left no result. `check` may raise."""
+        """Run the queued jobs until one of them has an event, and return the job's ticket with the event.
+
+        A job gives a `CurvePoint` for each epoch. It always ends with a `LostAttempt`, which applies only if the job
+        left no result. `check` is called on every tick, and may raise to stop the wait.
+        """
         while True:
             check()
             for member in self.members:
@@ -88,7 +97,7 @@ class Pool:
         return message.point
 
     def _end_the_hung(self) -> None:
-        # A longer gap was this process's own: it was suspended, or waited for the store.
+        # Count at most one tick. A longer gap means that the pool itself was suspended or waited for the store.
         passed, self.ticked = min(time.monotonic() - self.ticked, TICK_SECONDS), time.monotonic()
         for member in self.members:
             if member.silence is not None:
@@ -107,4 +116,5 @@ class Pool:
 
 
 def pool_size(plan: Plan) -> int:
+    """Return the number of local workers, limited by `budget.parallel`, the cores and the largest stage."""
     return min(plan.spec.budget.parallel, usable_cores(), max(planned_by_stage(plan).values()))

@@ -1,4 +1,4 @@
-"""The pool's hold on one worker process: its messages, the end of its log, and why it died."""
+"""The pool's side of one worker process: its messages, the end of its log, and why it died."""
 
 import os
 import signal
@@ -19,23 +19,29 @@ from nasflow.records.curve import CurvePoint
 from nasflow.records.trial import LOG_LINES, log_tail
 from nasflow.search.retries import LostAttempt
 
-MAX_KILLS = 20  # nothing tells an administrator's from those of a daemon that watches memory
+MAX_KILLS = 20  # high, because a SIGKILL from an administrator looks the same as one from a memory daemon
 IN_POD = "NASFLOW_IN_POD"
 SHOW_STACK = getattr(signal, "SIGUSR1", None)
 
 
 class Job(BaseModel):
+    """A request from the pool to a worker process to evaluate one ticket."""
+
     ticket: str
     threads: int
 
 
 class Message(BaseModel):
+    """A report from a worker process to the pool. The pool's listener thread adds the kind `died`."""
+
     kind: Literal["ready", "computing", "storing", "epoch", "done", "error", "died"]
     point: CurvePoint | None = None
     error: str | None = None
 
 
 class WorkerProcess:
+    """The pool's handle on one worker process."""
+
     def __init__(self, location: str, slot: int, inbox: "SimpleQueue[tuple[WorkerProcess, Message]]") -> None:
         self.slot, self.inbox = slot, inbox
         self.is_ready = False
@@ -44,8 +50,8 @@ class WorkerProcess:
         self.hung_for: float | None = None
         self.log: deque[str] = deque(maxlen=LOG_LINES)
         self.oom_kills = oom_kills()
-        # -P keeps the user's working directory off the import path. In a session of its own, a worker
-        # does not see Ctrl-C: the pool ends it.
+        # -P keeps the user's working directory off the import path. A new process session keeps Ctrl-C
+        # from reaching the worker, so that the pool decides how to stop it.
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "nasflow.worker.pool_process", location, str(slot)],
             stdin=subprocess.PIPE,
@@ -59,18 +65,21 @@ class WorkerProcess:
         Thread(target=self._listen, daemon=True).start()
 
     def begin(self, job: Job) -> None:
+        """Send a job to the process."""
         self.job, self.oom_kills = job, oom_kills()
         self.log.clear()
-        with suppress(OSError):  # its listener reports the death
+        with suppress(OSError):  # if the process has died, the listener thread reports it
             print(job.model_dump_json(), file=self.process.stdin, flush=True)
 
     def end_as_hung(self, seconds: float) -> None:
+        """Ask a hung process to print its stack, and kill it half a second later."""
         self.silence, self.hung_for = None, seconds
         if SHOW_STACK:
             self.process.send_signal(SHOW_STACK)
         Timer(0.5, self.process.kill).start()
 
     def reap(self) -> None:
+        """Kill the process and wait for it to exit."""
         assert self.process.stdin
         self.process.kill()
         with suppress(OSError):
@@ -78,6 +87,7 @@ class WorkerProcess:
         self.process.wait()
 
     def loss(self) -> LostAttempt:
+        """Wait for the process to exit, and return why it died and how many attempts its trial gets."""
         code, log = self.process.wait(), log_tail(self.log)
         if self.hung_for:
             return LostAttempt(reason=f"it hung for {self.hung_for:g} s (budget.hang_seconds)", attempts=2, log=log)
@@ -88,7 +98,7 @@ class WorkerProcess:
         if -code != signal.SIGKILL:
             return LostAttempt(reason=f"its process crashed: {signal.strsignal(-code)}", log=log)
         if oom_kills() > self.oom_kills:
-            # It gets a second attempt, since a neighbour may have taken the memory.
+            # The trial gets a second attempt, because another process may have taken the memory.
             return LostAttempt(reason="it ran out of memory, and the kernel killed it", attempts=2, log=log)
         return LostAttempt(reason="its process was killed, perhaps for lack of memory", attempts=MAX_KILLS, log=log)
 
@@ -100,7 +110,7 @@ class WorkerProcess:
             for line in self.process.stdout:
                 try:
                     message = Message.model_validate_json(line)
-                except ValueError:  # the stack of a crash
+                except ValueError:  # not a message, but a line of a stack trace
                     self.log.append(line)
                     continue
                 self.log += [str(message.point)] if message.point else []
@@ -117,7 +127,7 @@ class WorkerProcess:
 
 
 def oom_kills() -> int:
-    """By Linux, on this machine and in any of its containers."""
+    """Return how many processes Linux's OOM killer has killed on this machine, in any container, or 0 if unknown."""
     with suppress(OSError, KeyError, ValueError):
         return int(dict(map(str.split, Path("/proc/vmstat").read_text().splitlines()))["oom_kill"])
     return 0

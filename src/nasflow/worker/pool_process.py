@@ -1,6 +1,6 @@
-"""The program of one warm worker: `python -m nasflow.worker.pool_process SEARCH SLOT`.
+"""The main program of a pool's worker process: `python -m nasflow.worker.pool_process SEARCH SLOT`.
 
-It reads a job a line on standard input and writes a message a line on standard output, both as JSON.
+The process reads jobs from standard input and writes messages to standard output, as one JSON object per line.
 """
 
 import faulthandler
@@ -25,22 +25,26 @@ PULSE_SECONDS = 0.2
 
 
 class Channel:
+    """The worker's pipe for messages to the pool. It takes over the process's standard output."""
+
     def __init__(self) -> None:
         self.file = os.fdopen(os.dup(1), "w", encoding="utf-8")
         os.dup2(2, 1)  # whatever a library prints must not reach the channel
         self.pulsed = 0.0
 
     def send(self, message: Message) -> None:
-        with suppress(BrokenPipeError):  # the listener ends the process
+        with suppress(BrokenPipeError):  # the pool is gone, and _listen will end this process
             print(message.model_dump_json(), file=self.file, flush=True)
 
     def pulse(self, is_computing: bool) -> None:
+        """Tell the pool whether the worker is computing or waiting for the store. `computing` is rate-limited."""
         if not is_computing or time.monotonic() - self.pulsed > PULSE_SECONDS:
             self.pulsed = time.monotonic() if is_computing else 0
             self.send(Message(kind="computing" if is_computing else "storing"))
 
 
 def serve(location: str, slot: int) -> None:
+    """Evaluate the jobs that the pool sends until the process ends. This function never returns."""
     channel = Channel()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     faulthandler.enable(channel.file, all_threads=False)
@@ -50,7 +54,7 @@ def serve(location: str, slot: int) -> None:
     Thread(target=_listen, args=(jobs,), daemon=True).start()
     worker = None
     try:
-        gc.disable()  # torch's objects stay for good, and walking them is a fifth of its import
+        gc.disable()  # torch's objects are never freed, and scanning them takes a fifth of its import time
         worker = Worker(open_store(location, is_known=True), slot, channel.pulse)
         gc.freeze()
         gc.enable()
@@ -76,8 +80,8 @@ def _listen(jobs: SimpleQueue[Job]) -> None:
     for line in sys.stdin:
         with suppress(ValueError):  # a line cut short by the pool's death
             jobs.put(Job.model_validate_json(line))
-    # The pool has been killed. Save a checkpoint, but never outlive it for long.
-    for pipe in (1, 2):  # or a warning would raise, as if the child had
+    # The pool has been killed. Let the training save a checkpoint, and then exit promptly.
+    for pipe in (1, 2):  # a warning written to a broken pipe would raise, and so fail the trial
         os.dup2(os.open(os.devnull, os.O_WRONLY), pipe)
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(SAVING_SECONDS)

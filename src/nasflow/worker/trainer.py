@@ -1,4 +1,4 @@
-"""One trial to one result."""
+"""Training one trial's network and scoring it."""
 
 import gc
 import time
@@ -32,7 +32,7 @@ NO_HOOKS = CheckpointHooks()
 
 
 def pick_device(slot: int) -> torch.device:
-    """Workers are dealt out over the GPUs in turn."""
+    """Select and return the device for a worker's slot. Slots take the GPUs in turn, or the CPU if there is none."""
     if not torch.cuda.is_available():
         return torch.device("cpu")
     device = torch.device("cuda", slot % torch.cuda.device_count())
@@ -41,7 +41,7 @@ def pick_device(slot: int) -> torch.device:
 
 
 class Trainer:
-    """Keeps the data on the device from one trial to the next."""
+    """Trains and scores trials on one device, and keeps the data there from one trial to the next."""
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class Trainer:
         self.device = device
         self.metric = metric
         self.on_device: Callable[[Split], Any] = cache(lambda split: task.on_device(read(split), device))
-        for split in ("train", "validation"):  # now, so that a fault in them is no child's
+        for split in ("train", "validation"):  # load early, so that a fault in the data is not blamed on a trial
             self.on_device(split)
 
     def run(
@@ -67,10 +67,13 @@ class Trainer:
         hooks: CheckpointHooks = NO_HOOKS,
         start: dict[str, Tensor] | None = None,
     ) -> tuple[Result, bytes | None]:
-        """The result, and the weights if they are to be kept. A child's own faults become a failed result."""
+        """Train a trial, and return its result and its weights if they are to be kept.
+
+        A fault of the trial itself becomes a failed result. `start` holds initial weights, if there are any.
+        """
         result = Result(state="failed", device=self.device.type, threads=torch.get_num_threads())
         if trial.is_final:
-            self.on_device("test")  # now, so that a slow download is not taken for a hang
+            self.on_device("test")  # load before training, so that a slow download is not taken for a hang
         started = time.perf_counter()
         with reusing_memory():
             try:
@@ -78,16 +81,17 @@ class Trainer:
             except NasflowError:
                 raise
             except Exception as error:
-                result.train_seconds = max(result.train_seconds, time.perf_counter() - started)  # its last epoch too
+                result.train_seconds = max(result.train_seconds, time.perf_counter() - started)  # with the failed epoch
                 _note_failure(result, error)
             gc.collect()  # the traceback may hold the network in a cycle
         if self.device.type == "cuda":
-            # Some CUDA errors spoil the process for every later child. This raises then, and the attempt is lost.
+            # Some CUDA errors break the process for all later trials. This call then raises, and the attempt is lost.
             torch.cuda.synchronize(self.device)
             torch.cuda.empty_cache()
         return result, None
 
     def trainable(self, genotype: str, settings: Training) -> Trainable:
+        """Build a genotype's network, and pair it with the task's data for training."""
         network = self.task.own_network(genotype) or self.space.module(genotype, self.task.dimensions, settings)
         return self.task.trainable(network, self.on_device, settings, self.metric)
 
@@ -105,7 +109,7 @@ class Trainer:
         trainable = self.trainable(trial.canonical, settings)
         if start:
             trainable.model.load_state_dict(start)
-        trainable.model.register_forward_pre_hook(lambda *_: hooks.pulse())  # for the batches that it is scored on
+        trainable.model.register_forward_pre_hook(lambda *_: hooks.pulse())  # so that scoring also sends pulses
         result.params = sum(weights.numel() for weights in trainable.model.parameters())
         for epoch in train(trainable, Checkpoints(hooks, trial, result)):
             result.train_seconds += epoch.seconds
@@ -117,7 +121,7 @@ class Trainer:
             if (cutoff := trial.cutoffs.get(epoch.number)) is not None and self.metric.beats(cutoff, point.validation):
                 result.state, result.score = "stopped", point.validation
                 return None
-        # The final model is the one that its last epoch leaves, so that epoch alone gives its score.
+        # A final training keeps the weights of its last epoch, so only that epoch gives its score.
         score = self.metric.best(
             at.validation for at in list(result.curve)[-1 if is_final else -settings.best_of_last :]
         )

@@ -26,7 +26,7 @@ class TrainingEvaluator(Evaluator):
         torch.optim.SGD(
             [torch.zeros(1)]
         )  # the first optimiser imports torch's compiler, which must not count as a hang
-        pulse(True)  # a GPU that hung the last worker may hang this one's start
+        pulse(True)  # watch for a hang here too, since a GPU that hung the last worker may hang again
         _refuse_an_unusable_gpu()
         device = pick_device(slot)
         pulse(False)

@@ -20,11 +20,13 @@ from nasflow.worker.evaluator import EVALUATORS, Attempt, Evaluator, Pulse, Work
 
 log = logging.getLogger(__name__)
 
-TRAINING_PER_SAVING = 50  # so that a large network or a slow store costs at most 2%
-MAX_STRETCH = 10  # of the interval, since the time may have gone on an outage
+TRAINING_PER_SAVING = 50  # training time per unit of saving time, so that checkpoints cost about 2% at most
+MAX_STRETCH = 10  # the most that a slow save multiplies the interval by, since an outage may have slowed it
 
 
 class StoreCheckpoints(CheckpointHooks):
+    """Checkpoint hooks that keep one attempt's checkpoints in the store and report liveness to the pool."""
+
     def __init__(self, store: Store, ticket: Ticket, seconds: float, terminated: Event, on_pulse: Pulse) -> None:
         self.store, self.seconds, self.terminated, self.on_pulse = store, seconds, terminated, on_pulse
         self.key, self.stored = checkpoint_key(*ticket), checkpoint_keys(store, ticket.id)
@@ -42,6 +44,7 @@ class StoreCheckpoints(CheckpointHooks):
         return self.terminated.is_set() or time.monotonic() >= self.due
 
     def keep(self, checkpoint: bytes) -> None:
+        """Store a checkpoint, delete older ones and schedule the next. Raise `Terminated` if SIGTERM has arrived."""
         self.on_pulse(False)
         started = time.monotonic()
         try:
@@ -56,20 +59,24 @@ class StoreCheckpoints(CheckpointHooks):
             raise Terminated
 
     def clear(self, keys: list[str]) -> None:
-        with suppress(NasflowError):  # the controller sweeps up what is left
+        """Delete these checkpoints, ignoring store errors."""
+        with suppress(NasflowError):  # the controller deletes leftover checkpoints
             for key in keys:
                 self.store.delete(key)
 
 
 class Worker:
+    """Evaluates a search's tickets, one at a time, and writes their results to the store."""
+
     def __init__(self, store: Store, slot: int = 0, on_pulse: Pulse = lambda _: None) -> None:
         self.store, self.on_pulse, self.manifest = store, on_pulse, read_manifest(store)
         workplace = Workplace(self.manifest, store, slot, on_pulse)
         self.evaluator: Callable[[str], Evaluator] = cache(lambda name: EVALUATORS[name](workplace))
-        # Now, so that a fault in the device or the data is not blamed on the first trial.
+        # Create the evaluator early, so that a fault in the device or the data is not blamed on the first trial.
         self.evaluator(self.manifest.spec.space.evaluator("search" if self.manifest.strategies else "final"))
 
     def work(self, ticket: Ticket, threads: int, on_epoch: Callable[[CurvePoint], None]) -> Result:
+        """Evaluate the ticket's trial and store the result, or return the result that is already stored."""
         if result := read_result(self.store, ticket):  # a retried pod
             return result
         spec, trial, started = self.manifest.spec, read_trial(self.store, ticket), time.time()

@@ -1,1 +1,1 @@
-"""Running a search as a Kubeflow pipeline: its steps, its size, and the API of KFP."""
+"""The Kubeflow engine, which runs a search as a pipeline: its steps, its size limits and a KFP client."""

@@ -1,4 +1,7 @@
-"""The Kubeflow Pipelines API, through its generated client. The SDK's own probes the cluster and has no timeouts."""
+"""A client for the Kubeflow Pipelines (KFP) API.
+
+It wraps the generated API client, because the SDK's client probes the cluster and has no timeouts.
+"""
 
 import hashlib
 import json
@@ -23,12 +26,15 @@ CREDENTIALS = "check --namespace, and set KFP_TOKEN or KFP_COOKIE"
 
 
 def compiled_pipelines() -> dict[str, Path]:
+    """Return the compiled pipelines' files by name, from the installed package or else the source tree."""
     package = Path(__file__).parents[2]
     folder = package / "pipelines" if (package / "pipelines").is_dir() else package.parents[1] / "pipelines/compiled"
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 class Kfp:
+    """A client for one Kubeflow Pipelines API server."""
+
     def __init__(self, host: str, token: str | None = None, cookie: str | None = None) -> None:
         self.host = _checked_host(host)
         configuration = api.Configuration(host=self.host)
@@ -48,7 +54,7 @@ class Kfp:
         )
 
     def experiment(self, name: str, namespace: str | None) -> str:
-        """Its id. It is made if need be."""
+        """Return the id of the named experiment, creating the experiment if it does not exist."""
         service = api.ExperimentServiceApi(self.client)
         query = {"filter": _equals("display_name", name), "namespace": namespace}
         found = self._call("list experiments", service.experiment_service_list_experiments, **query).experiments
@@ -58,7 +64,7 @@ class Kfp:
         return str(found[0].experiment_id)
 
     def start(self, pipeline: str, parameters: dict[str, Any], name: str, experiment: str, account: str | None) -> str:
-        """The run's id. The pipeline goes with it, so it need not have been uploaded."""
+        """Create a run and return its id. The request includes the pipeline, so no upload is needed."""
         spec, platform = yaml.safe_load_all(compiled_pipelines()[pipeline].read_text(encoding="utf-8"))
         body = api.V2beta1Run(
             display_name=name,
@@ -70,7 +76,7 @@ class Kfp:
         return str(self._call("create a run", self.runs.run_service_create_run, body).run_id)
 
     def ending(self, run: str) -> str | None:
-        """None while the run goes on."""
+        """Return the state in which the run ended, `DELETED` if the run is gone, or None while it is active."""
         try:
             state = self._call("read the run", self.runs.run_service_get_run, run).state
         except RefusedError as error:
@@ -84,10 +90,14 @@ class Kfp:
             self._call("terminate the run", self.runs.run_service_terminate_run, run)
 
     def page(self, run: str) -> str:
+        """Return the URL of the run's page in the KFP UI."""
         return f"{self.host}/#/runs/details/{run}"
 
     def upload(self, name: str, path: Path, namespace: str | None) -> None:
-        """As a new pipeline, or as a version that is named after its content and so uploaded once."""
+        """Upload a pipeline, or add a version to the existing pipeline of that name.
+
+        A version is named after a hash of the file, so the same version is never added twice.
+        """
         service, uploads = api.PipelineServiceApi(self.client), api.PipelineUploadServiceApi(self.client)
         query = {"filter": _equals("name", name), "namespace": namespace}
         found = self._call("list pipelines", service.pipeline_service_list_pipelines, **query).pipelines
@@ -106,7 +116,7 @@ class Kfp:
         except api.ApiException as error:
             reason = f"{error.status} {error.reason}".splitlines()[0]
             with suppress(ValueError, TypeError, KeyError, AttributeError):
-                body = json.loads(error.body)  # the upload endpoints have a form of their own
+                body = json.loads(error.body)  # the upload endpoints use the key error_message
                 reason = " ".join((body.get("message") or body["error_message"]).split())[:500]
             if 300 <= error.status < 400 or error.status in (401, 403):
                 raise RefusedError(f"{failure}: {reason}; {CREDENTIALS}", error.status) from None
@@ -141,7 +151,7 @@ def _checked_host(host: str) -> str:
 
 
 def _secret(given: str, what: str) -> str:
-    """The text, or that of the file in @FILE."""
+    """Return a token or cookie that is given directly or as @FILE, and check that it is one line of ASCII."""
     try:
         text = Path(given[1:]).expanduser().read_text(encoding="utf-8-sig") if given.startswith("@") else given
     except (OSError, UnicodeError, RuntimeError):
@@ -152,5 +162,5 @@ def _secret(given: str, what: str) -> str:
 
 
 def kfp_at(host: str | None, token: str | None = None, cookie: str | None = None) -> Kfp | None:
-    """Return a client if a host is given. Its credentials are by default KFP_TOKEN and KFP_COOKIE."""
+    """Return a client, or None if no host is given. The credentials default to KFP_TOKEN and KFP_COOKIE."""
     return Kfp(host, token or os.environ.get("KFP_TOKEN"), cookie or os.environ.get("KFP_COOKIE")) if host else None

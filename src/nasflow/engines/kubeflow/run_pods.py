@@ -1,4 +1,4 @@
-"""The pods of a pipeline's run, which show what KFP's API does not: why a task waits, and why one failed."""
+"""Inspecting a pipeline run's pods, because KFP's API does not say why a task waits or why it failed."""
 
 from contextlib import suppress
 

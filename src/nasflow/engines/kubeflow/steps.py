@@ -1,4 +1,4 @@
-"""What the tasks of a pipeline do, apart from training."""
+"""The pipeline tasks other than training: preparing, stepping and finishing a search."""
 
 import re
 
@@ -19,7 +19,10 @@ from nasflow.store.base import Store
 
 
 def prepare_search(spec: str, store: str, strategies: list[str] | None) -> tuple[Manifest, Journal]:
-    """Start or resume the search that a run's `spec` parameter gives. The asynchronous pipeline names no strategies."""
+    """Start or resume the search given by a run's `spec` parameter.
+
+    `strategies` is None for the asynchronous pipeline, which runs whichever strategies the spec lists.
+    """
     # `submit` adds its claim to the address, so that a run that was cancelled before it began stays cancelled.
     if stored := re.fullmatch(r"(\w+://.+?)(?:@(\d{6}-[0-9a-f]{8}))?", spec.strip()):
         search = open_store(stored[1])
@@ -35,7 +38,7 @@ def prepare_search(spec: str, store: str, strategies: list[str] | None) -> tuple
 
 
 def take_step(search: str, claim: str) -> tuple[Manifest, Journal, list[Ticket]]:
-    """Take one controller step, and return the tickets that it issues."""
+    """Take one controller step, and return the manifest, the journal and the tickets that the step issued."""
     store = open_store(search, is_known=True)
     manifest, journal = read_manifest(store), Journal(store)
     if journal.ledger.ending:  # a spare round: building the strategies would only cost time
@@ -45,7 +48,7 @@ def take_step(search: str, claim: str) -> tuple[Manifest, Journal, list[Ticket]]
 
 
 def finish_search(search: str, claim: str) -> Status:
-    """Take in the last results, and fail if the search still has trials to run."""
+    """Collect the last results and return the status. Fail if the search still has trials to run."""
     manifest, journal, tickets = take_step(search, claim)
     if tickets:
         errors = [result.error for result in journal.ledger.results.values() if result.error]

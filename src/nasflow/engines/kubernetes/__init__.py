@@ -1,1 +1,1 @@
-"""Running a search as Kubernetes Jobs."""
+"""The Kubernetes engine, which runs a search as Jobs."""

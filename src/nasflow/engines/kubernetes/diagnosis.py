@@ -1,4 +1,4 @@
-"""What a Job is waiting for, and why one failed."""
+"""Diagnosing why a Job is waiting or why it failed."""
 
 import re
 import signal
@@ -18,17 +18,21 @@ MAX_MESSAGE_LENGTH = 500
 
 
 class Obstacle(NamedTuple):
+    """A reason why a Job or its pod is not running yet."""
+
     reason: str
-    is_fault: bool  # someone has to mend it, whereas a lack of room passes
+    is_fault: bool  # True if someone has to fix it; False if it may pass, like a lack of capacity
 
 
 class Failure(NamedTuple):
+    """The reason why a Job left no result, and whether the cluster's set-up is to blame."""
+
     loss: LostAttempt
-    is_fault: bool = False  # of the set-up, so that any other pod would fail too
+    is_fault: bool = False  # True if the set-up is to blame, so that any other pod would fail too
 
 
 def outcome(job: Object) -> str | None:
-    """`succeeded` or `failed`, as soon as it is certain."""
+    """Return `succeeded` or `failed` as soon as the Job's outcome is certain, and None until then."""
     status = job.get("status", {})
     conditions = {each["type"] for each in status.get("conditions", []) if each["status"] == "True"}
     if status.get("succeeded"):
@@ -41,7 +45,7 @@ def is_running(job: Object) -> bool:
 
 
 def obstacles(cluster: Cluster, selector: str, jobs: Sequence[Object]) -> list[Obstacle]:
-    """The distinct reasons why these Jobs do not run, at the cost of at most three requests."""
+    """Return the reasons why these Jobs are not running, using at most three API requests."""
     idle = [job for job in jobs if not is_running(job) and not outcome(job)]
     if not idle:
         return []
@@ -54,6 +58,7 @@ def obstacles(cluster: Cluster, selector: str, jobs: Sequence[Object]) -> list[O
 
 
 def pod_obstacles(cluster: Cluster, selector: str) -> list[Obstacle]:
+    """Return the distinct reasons why the matching pods are still pending."""
     pods = cluster.find("pod", label_selector=selector, field_selector="status.phase=Pending", limit=PODS_EXAMINED)
     found = list(filter(None, map(_pod_obstacle, pods)))
     if starting := [pod for pod in pods if pod["spec"].get("nodeName") and not _pod_obstacle(pod)]:
@@ -62,7 +67,7 @@ def pod_obstacles(cluster: Cluster, selector: str) -> list[Obstacle]:
 
 
 def refusal(message: str) -> Obstacle:
-    """Of the API server, to create a Job or its pod."""
+    """Classify the API server's refusal to create a Job or its pod. A full quota is not a fault."""
     message = _short(message.split("is forbidden: ")[-1])
     if message.startswith("exceeded quota") or "resourcequota" in message or "status unknown for quota" in message:
         return Obstacle(f"quota: {message}", False)
@@ -70,6 +75,7 @@ def refusal(message: str) -> Obstacle:
 
 
 def failure(cluster: Cluster, job: str) -> Failure:
+    """Explain why a Job failed, from the status of its latest failed pod."""
     pods = cluster.find("pod", label_selector=f"job-name={job}")
     pods = [pod for pod in pods if pod["status"].get("phase") == "Failed"]
     pod = max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], default=None)
@@ -95,7 +101,7 @@ def failure(cluster: Cluster, job: str) -> Failure:
     name, end = failed[0]["name"], failed[0]["state"]["terminated"]
     if end["reason"] == "OOMKilled":
         limit = pod["spec"]["containers"][0]["resources"].get("limits", {}).get("memory", "none")
-        # Twice, since it may have been the node that ran out.
+        # The trial gets two attempts, because the node rather than the pod may have run out of memory.
         return Failure(
             LostAttempt(reason=f"it ran out of memory (OOMKilled; the limit is {limit})", attempts=2, log=_log(pod))
         )
@@ -134,7 +140,7 @@ def _latest_warning(cluster: Cluster, about: Object) -> list[str]:
 
 
 def _log(pod: Object) -> str | None:
-    """Kubernetes keeps the end of a failed container's as its message."""
+    """Return the end of the pod's log, which Kubernetes keeps as a failed container's termination message."""
     return log_tail(each["state"].get("terminated", {}).get("message", "") for each in _containers(pod))
 
 

@@ -1,33 +1,46 @@
-"""When faults of the set-up are reason to stop. They are no trial's own, so nothing else ends their retries."""
+"""Stopping the search when a cluster problem blocks every trial.
+
+Such a fault is not counted against any trial, so no other limit would end the retries.
+"""
 
 import time
 from collections import Counter
 
 RECENT_SECONDS = 30
-MAX_WASTED_TRAININGS = 3  # of one trial
+MAX_WASTED_TRAININGS = 3  # per trial
 
 
 class ChildrenCannotRunError(Exception):
+    """The error raised when a lasting cluster problem keeps trials from running."""
+
     pass
 
 
 class Faults:
+    """Tracks cluster faults, and raises `ChildrenCannotRunError` when they last longer than `patience` seconds."""
+
     def __init__(self, patience: float) -> None:
         self.patience = patience
-        self.first: float | None = None  # of an unbroken series, on the monotonic clock
+        self.first: float | None = None  # when the current series of faults began, on the monotonic clock
         self.latest = 0.0
         self.reason = ""
         self.wasted: Counter[int] = Counter()
 
     def clear(self) -> None:
+        """End the current series of faults."""
         self.first = None
 
     def recent(self) -> list[str]:
+        """Return the latest fault's reason in a list, or an empty list if no fault is recent."""
         is_recent = self.first is not None and time.monotonic() - self.latest < RECENT_SECONDS / 2
         return [self.reason] if is_recent else []
 
     def note(self, reason: str, longest_run: float) -> None:
-        """One bad node or a registry's bad minute is waited out. A lasting fault with no child at work is not."""
+        """Record a fault, and raise if faults have lasted longer than `patience` while no child was training.
+
+        A passing fault, such as one bad node or a short registry outage, is waited out. `longest_run` is the number of
+        seconds for which the longest-running child has run.
+        """
         now = time.monotonic()
         if (
             self.first is None
@@ -40,7 +53,10 @@ class Faults:
             raise ChildrenCannotRunError(reason)
 
     def note_ending(self, reason: str, trial: int, seconds_run: float) -> None:
-        """For a fault that comes only after the work, such as a result that cannot be written."""
+        """Record a fault that ended a pod, and raise if such faults have wasted too many trainings of the trial.
+
+        This catches a fault that comes only after training, such as a result that cannot be written.
+        """
         self.wasted[trial] += self._is_at_work(seconds_run)
         if self.wasted[trial] >= MAX_WASTED_TRAININGS:
             raise ChildrenCannotRunError(reason)

@@ -24,8 +24,10 @@ NO_SIDECARS = {
 
 
 class SearchJobs:
+    """Names, builds and finds the Kubernetes Jobs of one search."""
+
     def __init__(self, release: Release, address: str) -> None:
-        """`address` is the search's, as pods know it."""
+        """Derive the search's label from `address`, the search's store address as pods see it."""
         self.release = release
         self.cluster = release.cluster
         self.seconds = release.settings.seconds
@@ -34,6 +36,7 @@ class SearchJobs:
         self.label = f"{'-'.join(words)[:20].rstrip('-') or 'search'}-{_digest(address)}"
 
     def selector(self, component: str | None = None) -> str:
+        """Return the label selector for the search's Jobs and pods, optionally of one component only."""
         return f"{SEARCH_LABEL}={self.label}" + (f",{COMPONENT_LABEL}={component}" if component else "")
 
     def find(self, component: str | None = None) -> list[Object]:
@@ -46,6 +49,7 @@ class SearchJobs:
         return f"{self.label}-controller-{_digest(claim)}"
 
     def child(self, bundle: Bundle, changes: Object) -> Object:
+        """Return the manifest of the Job that trains a bundle of trials."""
         pod = pod_template(self.release.settings.worker, changes)
         pod = merged({"spec": {"activeDeadlineSeconds": self.seconds.training}}, pod)
         if not isinstance(pod["spec"]["activeDeadlineSeconds"], int):
@@ -53,29 +57,31 @@ class SearchJobs:
         command = ["train", f"--orphaned-after={self.seconds.orphaned}", "--", self.address, str(bundle)]
         job = self._job(self.child_name(bundle[0]), "worker", pod, command)
         job["metadata"]["annotations"] = {TICKET_ANNOTATION: str(bundle)}
-        # The pod's deadline runs from its start. The Job's also ends one that never gets a node.
+        # The pod's deadline counts from the pod's start. The Job's deadline also covers a pod that never gets a node.
         job["spec"]["activeDeadlineSeconds"] = self.seconds.queued + pod["spec"]["activeDeadlineSeconds"]
         return job
 
     def controller(self, claim: str, worker_changes: str, changes: Object) -> Object:
+        """Return the manifest of the controller's Job. `changes` apply to the controller's pod."""
         command = ["drive", "--", self.address, claim, self.release.name, worker_changes]
         pod = pod_template(self.release.settings.controller, changes)
-        # GPUs would idle through the default of 5 minutes, and replacing a controller that lives on is safe.
+        # Leave a lost node early, or GPUs idle for the default 5 minutes. Replacing a live controller is safe.
         tolerations = [
             {"key": taint, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": LOST_NODE_SECONDS}
             for taint in LOST_NODE_TAINTS
         ]
         pod = merged(pod, {"spec": {"tolerations": tolerations}})
         job = self._job(self.controller_name(claim), "controller", pod, command)
-        # No pod failure policy: with one, a pod on a dead node is not replaced until the node is removed.
+        # A pod failure policy is left out: it would delay replacing a pod on a dead node until the node is removed.
         job["spec"]["backoffLimit"] = CONTROLLER_RESTARTS
-        # A Job's pause before a new pod doubles with each that it has lost, up to minutes, but each index starts
-        # afresh. No index follows a success, since the controller deletes its Job.
+        # A Job's back-off doubles with each failed pod, up to minutes, but restarts for each index, so the Job is
+        # indexed. No further index runs after a success, because the controller deletes its Job.
         indexes = {"completionMode": "Indexed", "completions": CONTROLLER_RESTARTS // 2, "backoffLimitPerIndex": 1}
         job["spec"] |= {"parallelism": 1, **indexes}
         return job
 
     def preparation(self, spec: str, source: str, unique: str, changes: Object) -> Object:
+        """Return the manifest of the Job that prepares the data in the cluster."""
         if mount := volume_mount(source):
             volume = {"name": "nasflow-data", "persistentVolumeClaim": {"claimName": mount.claim, "readOnly": True}}
             mounts = [{"name": "nasflow-data", "mountPath": str(mount.root), "readOnly": True}]
@@ -87,7 +93,7 @@ class SearchJobs:
         return job
 
     def rehearse(self, worker_changes: Object, controller_changes: Object) -> None:
-        """Has the API server check the Jobs, so that a mistake in a pod template shows at once."""
+        """Create the Jobs as a server-side dry run, so that a mistake in a pod template shows at once."""
         for job in (self.controller("", "", controller_changes), self.child(Bundle([Ticket(0, "0")]), worker_changes)):
             try:
                 self.cluster.create_job(job, dry_run="All")

@@ -1,4 +1,4 @@
-"""The program of a controller pod."""
+"""The work of a controller pod: claiming the search, running its Jobs and cleaning up."""
 
 from nasflow.cluster.api import Object
 from nasflow.engines.kubernetes.faults import ChildrenCannotRunError
@@ -16,12 +16,16 @@ ENGINE = "kubernetes"
 
 
 def claim_for_pod(store: Store, claim: str) -> Journal:
-    """A new epoch each time that the pod starts, since its forerunner may live on behind a broken network."""
+    """Claim the search under a new epoch, unless the search has ended.
+
+    Every start of the pod takes a new epoch, because the previous pod may still run behind a network partition.
+    """
     journal = Journal(store)
     return journal if journal.ledger.ending else journal.claim(Owner(engine=ENGINE, run=claim))
 
 
 def run_jobs(manifest: Manifest, journal: Journal, jobs: SearchJobs, changes: Object, observer: Observer) -> None:
+    """Run a claimed search to its end as Jobs, and give up if a cluster problem blocks every trial."""
     if journal.ledger.ending:
         return
     store, head = journal.store, journal.head
@@ -44,10 +48,13 @@ def run_jobs(manifest: Manifest, journal: Journal, jobs: SearchJobs, changes: Ob
 
 
 def clear_away(jobs: SearchJobs, journal: Journal, claim: str) -> None:
-    """Once the search has ended or changed hands. The controller's own Job goes last: the store has the outcome."""
+    """Delete the Jobs that are left once the search has ended or another run has taken it over.
+
+    The controller's Job is deleted last. Nothing is lost with it, because the store holds the outcome.
+    """
     owner = journal.head.owner
     if owner and owner.run == claim and not journal.ledger.ending:
-        return  # a later pod of this same run has it
+        return  # a later pod of the same run holds the search
     if journal.ledger.ending or (owner and owner.engine in (CANCELLED, "local")):
         for job in jobs.find("worker"):
             jobs.cluster.delete_job(job["metadata"]["name"])
@@ -55,7 +62,7 @@ def clear_away(jobs: SearchJobs, journal: Journal, claim: str) -> None:
 
 
 def _asynchronous_by_default(manifest: Manifest) -> Manifest:
-    """Rounds leave GPUs idle, so here they have to be asked for."""
+    """Make the budget's mode `async` unless the user set a mode, because rounds leave GPUs idle."""
     if "mode" in manifest.given.get("budget", {}):
         return manifest
     budget = manifest.spec.budget.model_copy(update={"mode": "async"})

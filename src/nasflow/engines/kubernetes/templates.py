@@ -1,4 +1,4 @@
-"""Pod templates: the chart's own, with the user's changes merged in."""
+"""Reading the user's pod template and merging it into the chart's pod templates."""
 
 import json
 from pathlib import Path
@@ -14,11 +14,15 @@ from nasflow.spec.loading import parse_yaml
 
 CONTAINER = "nasflow"
 DEFAULT_GPU_RESOURCE = "nvidia.com/gpu"
-MAX_TEMPLATE_BYTES = 50_000  # it travels as one argument of a command
+MAX_TEMPLATE_BYTES = 50_000  # the template is passed as one command-line argument
 
 
 def merged(base: Any, changes: Any, keep_nulls: bool = False) -> Any:
-    """Maps merge by key and named lists by name, other lists are added to, and null removes a key."""
+    """Return `base` with `changes` merged in.
+
+    Maps merge by key. List items merge by `mountPath` or else `name`, and new items are appended. A null removes its
+    key, unless `keep_nulls` keeps the null for a later merge.
+    """
     if isinstance(changes, dict):
         base = base if isinstance(base, dict) else {}
         keys = (key for key in base | changes if keep_nulls or changes.get(key, ...) is not None)
@@ -40,12 +44,12 @@ def _identity(item: Any) -> Any:
 
 
 def in_container(**fields: Any) -> Object:
-    """Changes that concern nasflow's own container."""
+    """Return pod template changes that set these fields on the nasflow container."""
     return {"spec": {"containers": [{"name": CONTAINER, **fields}]}}
 
 
 def pod_template(role: Role, changes: Object) -> Object:
-    """Merge the user's changes into the chart's pod, and drop each device of which it asks for none."""
+    """Merge the user's changes into the chart's pod, and drop any device resource whose amount is 0."""
     pod = merged(merged(role.pod, role.changes), changes)
     resources = pod["spec"]["containers"][0].get("resources")
     # Kueue does not admit a pod that names a resource which its queue lacks, even with an amount of 0.
@@ -58,6 +62,7 @@ def pod_template(role: Role, changes: Object) -> Object:
 
 
 def changes_from_flags(template: Object, image: str | None, gpus: int | None, release: Release | None) -> Object:
+    """Return the user's pod template with `--image` and `--gpus` merged in."""
     resource = release.settings.gpu_resource if release else DEFAULT_GPU_RESOURCE
     fields: Object = {"image": image} if image else {}
     if gpus is not None:
@@ -74,13 +79,14 @@ def read_pod_template(path: Path) -> Object:
 
 
 def parse_pod_template(text: bytes) -> Object:
+    """Parse and validate a pod template written in YAML or JSON."""
     too_long = InputError(f"the pod template is longer than the limit of {MAX_TEMPLATE_BYTES:,} bytes")
     if len(text) > MAX_TEMPLATE_BYTES:
         raise too_long
     template = parse_yaml(text, "the pod template", yaml.SafeLoader) or {}
     if not isinstance(template, dict):
         raise InputError("the pod template must be a YAML mapping, such as {spec: {priorityClassName: low}}")
-    # A whole Pod will do, and a heading with nothing under it is no change.
+    # Accept a whole Pod manifest, and ignore a top-level key with nothing under it.
     template = {key: value for key, value in template.items() if key not in ("apiVersion", "kind") and value}
     for key, value in template.items():
         if key not in ("metadata", "spec"):
@@ -96,7 +102,7 @@ def parse_pod_template(text: bytes) -> Object:
         )
     size = 0
     try:
-        for chunk in json.JSONEncoder().iterencode(template):  # piece by piece, since aliases may expand it
+        for chunk in json.JSONEncoder().iterencode(template):  # in chunks, since YAML aliases may expand hugely
             if (size := size + len(chunk)) > MAX_TEMPLATE_BYTES:
                 raise too_long
     except (TypeError, ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""One watch for all of a search's children, in a thread."""
+"""A background thread that follows all of a search's child Jobs with one Kubernetes watch."""
 
 import time
 from queue import SimpleQueue
@@ -12,12 +12,14 @@ RETRY_SECONDS = 2
 
 
 class Changed(NamedTuple):
+    """A watch event: one Job was added, modified or deleted."""
+
     job: Object
     deleted: bool = False
 
 
 class Listed(NamedTuple):
-    """All the Jobs there were. One that was created before `at` and is not among them has been deleted."""
+    """A full listing of the Jobs. A Job that was created before `at` and is not listed has been deleted."""
 
     jobs: list[Object]
     at: float  # on the monotonic clock
@@ -27,6 +29,7 @@ Update = Changed | Listed | NasflowError
 
 
 def watch_jobs(cluster: Cluster, selector: str) -> SimpleQueue[Update]:
+    """Start a thread that watches the matching Jobs, and return the queue that gets its updates and errors."""
     updates: SimpleQueue[Update] = SimpleQueue()
 
     def follow() -> None:
@@ -48,6 +51,6 @@ def watch_jobs(cluster: Cluster, selector: str) -> SimpleQueue[Update]:
 
 
 def _essence(job: Object) -> Object:
-    """Without the pod template and the field managers, which are most of a Job."""
+    """Return the Job without its pod template, labels and managed fields, which make up most of its size."""
     metadata = {key: value for key, value in job["metadata"].items() if key not in ("managedFields", "labels")}
     return {"metadata": metadata, "spec": {"suspend": job["spec"].get("suspend")}, "status": job.get("status", {})}

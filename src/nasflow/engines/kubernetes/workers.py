@@ -1,4 +1,4 @@
-"""The children of a search as Jobs: creating them, noticing their ends, and clearing them away."""
+"""Running a search's trials as Jobs: creating the Jobs, detecting when they end, and deleting them."""
 
 import time
 from collections import deque
@@ -28,8 +28,10 @@ T = TypeVar("T")
 
 @dataclass
 class Child:
+    """The controller's record of one worker Job."""
+
     bundle: Bundle
-    created: float  # on the monotonic clock, like the next
+    created: float  # on the monotonic clock, as is running_since
     running_since: float | None = None
     job: Object | None = None  # as last seen
     deleted: bool = False
@@ -40,17 +42,22 @@ class Child:
 
 
 class JobWorkers:
+    """Workers that run each bundle of trials as a Kubernetes Job."""
+
     def __init__(
         self, jobs: SearchJobs, journal: Journal, changes: Object, per_pod: int, report: Callable[[list[str]], None]
     ) -> None:
-        """`report` is called every few seconds with what the children are waiting for."""
+        """Adopt the Jobs whose attempts the ledger still awaits, and start watching the search's Jobs.
+
+        `report` is called every few seconds with the reasons why children are waiting.
+        """
         self.jobs = jobs
         self.cluster = jobs.cluster
         self.journal = journal
         self.changes = changes
         self.per_pod = per_pod
         self.report = report
-        self.children: dict[str, Child] = {}  # by their Jobs' names
+        self.children: dict[str, Child] = {}  # by Job name
         self.unbundled: list[Ticket] = []
         self.uncreated: deque[Bundle] = deque()
         self.ended: set[str] = set()
@@ -66,9 +73,11 @@ class JobWorkers:
 
     @property
     def adopted(self) -> list[int]:
+        """The ids of the trials that have a Job. Before the first step, these come from an earlier controller."""
         return [ticket.id for child in self.children.values() for ticket in child.bundle]
 
     def start(self, ticket: Ticket) -> None:
+        """Queue a ticket. The next `wait` bundles the queued tickets and creates their Jobs."""
         self.unbundled.append(ticket)
 
     def wait(self) -> dict[int, LostAttempt]:
@@ -79,7 +88,10 @@ class JobWorkers:
         return losses
 
     def _despite_outages(self, action: Callable[[], T]) -> T:
-        """The children go on training, so the heartbeat must go on too."""
+        """Retry `action` until the API server answers.
+
+        The children keep training during an outage, so each retry calls `report`, which keeps the heartbeat going.
+        """
         while True:
             try:
                 return action()
@@ -107,7 +119,7 @@ class JobWorkers:
                 self.cluster.create_job(self.jobs.child(self.uncreated[0], self.changes))
             except RefusedError as error:
                 self.refusal = diagnosis.refusal(str(error))
-            except ClusterError as error:  # such as a webhook that is down; endings must still be taken in
+            except ClusterError as error:  # such as a webhook that is down; ended Jobs must still be collected
                 self.refusal = Obstacle(str(error), is_fault=False)
             else:
                 bundle = self.uncreated.popleft()
@@ -135,7 +147,7 @@ class JobWorkers:
     def _see(self, job: Object, deleted: bool) -> None:
         name = job["metadata"]["name"]
         if not (child := self.children.get(name)):
-            # Only an earlier owner's: a later one's are not this controller's to delete.
+            # Delete only the Jobs of an earlier owner of the search. A later owner still needs its Jobs.
             if not deleted and any(ticket.attempt < self.journal.head.epoch for ticket in _bundle(job)):
                 self.jobs_to_delete.add(name)
             return
