@@ -72,6 +72,7 @@ def run_pipeline(monkeypatch, tmp_path):
     monkeypatch.setattr(SubprocessTaskHandler, "validate_not_container_component", lambda *_: None)
     monkeypatch.setattr(SubprocessTaskHandler, "validate_image", lambda *_: None)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr("builtins.print", print)  # the runner's threads may leave their indenting print behind
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # scores repeat only on the CPU
     local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(tmp_path / "kfp"))
 

@@ -44,9 +44,14 @@ class Search:
         """Return what `nasflow status --json` prints."""
         return search_status(read_manifest(self._store), Journal(self._store))
 
-    def wait(self) -> Status:
-        """Wait until the search is no longer running, and return its status."""
-        return deque(statuses(self._store), maxlen=1).pop()
+    def wait(self, *, host: str | None = None) -> Status:
+        """Wait until the search is no longer running, and return its status.
+
+        Give KFP's `host` for a pipeline's run, or the wait cannot notice that the run has died.
+        """
+        from nasflow.engines.kubeflow.client import kfp_at
+
+        return deque(statuses(self._store, kfp_at(host)), maxlen=1).pop()
 
     def cancel(self, *, host: str | None = None) -> None:
         """Stop the search and free its workers. The search can be resumed later.

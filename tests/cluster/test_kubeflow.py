@@ -185,9 +185,9 @@ def test_cancel_frees_every_pod(kubeflow, mode):
     until(lambda: of_search(name, kubeflow.running(CHILDREN)) or kubeflow.tasks(run, "train", "Running"), 600, pause=2)
     kubeflow.nasflow("cancel", kubeflow.address(name), "--host", kubeflow.host)
     assert of_search(name, kubeflow.get("jobs,pods", "nasflow/search")) == []
-    assert all(
-        pod["status"]["phase"] == "Failed" for pod in kubeflow.tasks(run, "train") + kubeflow.tasks(run, "drive")
-    )
+    ours = kubeflow.tasks(run, "train") + kubeflow.tasks(run, "drive")
+    # `drive` exits 0 if it sees the cancellation before KFP stops it.
+    assert ours and {pod["status"]["phase"] for pod in ours} <= {"Failed", "Succeeded"}
     assert kubeflow.outcome(run) != "SUCCEEDED"
     assert_no_pod_runs(kubeflow, run)
     assert kubeflow.json("status", name)["state"] == "cancelled"

@@ -60,3 +60,20 @@ def test_a_named_pipeline_fixes_the_strategies_and_keeps_their_settings(kinds, e
     fixed = with_strategies(make_spec(strategies=["random", {"kind": "ga", "population": 3}], seed=7), kinds)
     assert ([strategy.kind for strategy in fixed.strategies], fixed.seed) == (expected, 7)
     assert all(strategy.population == 3 for strategy in fixed.strategies if strategy.kind == "ga")
+
+
+@pytest.mark.parametrize(
+    ("budget", "fits"),
+    [
+        ({"children": 160, "parallel": 8}, True),
+        ({"children": 170, "parallel": 8}, False),
+        ({"children": 70, "parallel": 1}, True),
+        ({"children": 80, "parallel": 1}, False),
+        ({"children": 360, "parallel": 8, "per_pod": 4}, True),
+        ({"hours": 1000, "parallel": 8}, True),
+        ({"hours": 1000, "parallel": 300}, False),
+    ],
+)
+def test_a_search_in_rounds_stays_within_the_workflows_record(budget, fits):
+    plan = Plan(spec=make_spec(strategies=["random"], budget=budget), genotype=None)
+    assert (why_too_large(plan, Ledger(), rounds_to_list(plan, Ledger())) is None) == fits

@@ -60,7 +60,7 @@ def test_it_goes_on_from_any_step_as_if_undisturbed(tmp_path, monkeypatch, devic
         monkeypatch.setattr(loop, "mixed_precision", lambda device: precision)
         keys = keys | {"space": {"kind": "macro", "depth": 1, "filters": [2]}}
     search, ticket = first_child(tmp_path, **keys)
-    trainer, trial = Worker(search.store).trainer, read_trial(search.store, ticket)
+    trainer, trial = Worker(search.store).evaluator("training").trainer, read_trial(search.store, ticket)
     expected, weights = trainer.run(trial, lambda point: None)
     trainer.run(trial, lambda point: None, hoarder := Hoarder())
     assert (expected.state, len(hoarder.kept)) == ("succeeded", 6)
@@ -109,7 +109,7 @@ def test_a_lost_machine_is_never_a_bad_architecture(tmp_path, loss):
     assert (ticket.id, search.ledger.results) == (0, {})
 
 
-def test_a_checkpoint_that_cannot_be_stored_does_not_end_the_training(tmp_path, monkeypatch, capsys):
+def test_a_checkpoint_that_cannot_be_stored_does_not_end_the_training(tmp_path, monkeypatch, caplog):
     def put(key, data):
         if "checkpoint" in key:
             raise StoreError("it is full")
@@ -119,7 +119,7 @@ def test_a_checkpoint_that_cannot_be_stored_does_not_end_the_training(tmp_path, 
     real = search.store.put
     monkeypatch.setattr(search.store, "put", put)
     assert Worker(search.store).work(ticket, 1, lambda point: None).state == "succeeded"
-    assert "without a checkpoint: it is full" in capsys.readouterr().err
+    assert "without a checkpoint: it is full" in caplog.text
 
 
 def test_losses_of_another_kind_do_not_count_even_to_a_new_controller(tmp_path):

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import pytest
 
 from nasflow.errors import InputError
@@ -34,3 +36,9 @@ def test_a_wrong_setting_is_named_but_not_quoted(bucket, monkeypatch, variable):
     with pytest.raises(InputError, match=variable) as caught:
         open_store(bucket).get("search.json")
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_folder_that_cannot_be_listed_is_not_taken_for_empty(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.scandir", Mock(side_effect=PermissionError(13, "Permission denied")))
+    with pytest.raises(InputError, match=r"cannot list .*snapshots: Permission denied"):
+        open_store(str(tmp_path)).keys("snapshots")

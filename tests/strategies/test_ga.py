@@ -1,8 +1,10 @@
 import pytest
 
-from nasflow.common.settings import STORED
+from nasflow.search.manifest import read_manifest
 from nasflow.spaces.genetic import GeneticSpace
+from nasflow.store import open_store
 from nasflow.strategies.ga import GaSettings, roulette
+from tests.helpers import ROOT
 
 
 def two_generations(**settings):
@@ -82,5 +84,6 @@ def test_the_elite_are_the_only_parents_and_outlive_their_generation():
 
 
 def test_a_search_stored_before_there_was_an_elite_keeps_its_roulette():
-    assert GaSettings.model_validate_json('{"kind": "ga"}', context=STORED).elite == 0
-    assert GaSettings.model_validate_json(GaSettings().model_dump_json(), context=STORED).elite > 0
+    manifest = read_manifest(open_store(str(ROOT / "tests/fixtures/format-1/search")))
+    assert [each.elite for each in manifest.strategies if each.kind == "ga"] == [0]
+    assert GaSettings().elite > 0

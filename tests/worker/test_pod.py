@@ -23,7 +23,7 @@ def test_children_share_a_pod_and_a_retry_goes_alone(tmp_path):
     assert [len(each) for each in bundled(search.controller.step(), 2, search.ledger)] == [1, 1, 1]
 
 
-def test_a_node_downloads_the_data_once_and_mends_its_copy(bucket, tmp_path, monkeypatch, capsys):
+def test_a_node_downloads_the_data_once_and_mends_its_copy(bucket, tmp_path, monkeypatch, caplog):
     search, gets = Simulation(f"{bucket}/s", make_spec()), []
     store, get = search.store, search.store.get_file
     monkeypatch.setattr(store, "get_file", lambda key, path: gets.append(key) or get(key, path))
@@ -41,4 +41,4 @@ def test_a_node_downloads_the_data_once_and_mends_its_copy(bucket, tmp_path, mon
     assert [downloads(), downloads()] == [1, 0]
     monkeypatch.setenv(VARIABLE, str(copy))
     assert downloads() == 1
-    assert "is not used" in capsys.readouterr().err
+    assert "is not used" in caplog.text

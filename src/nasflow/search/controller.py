@@ -58,17 +58,17 @@ class Controller:
         self.retries = RetryPolicy(journal)
         self.has_scores = False
         self.trained = {
-            self._work_of(trial): trial.id
+            self._reuse_key(trial): trial.id
             for trial in self.ledger.trials
             if trial.reuses is None and not trial.is_final
         }
-        self.kept = BestWeights(self.ledger, self.metric)
+        self.best_weights = BestWeights(self.ledger, self.metric)
         self.halving = spec.early_stopping and SuccessiveHalving(
             spec.early_stopping, spec.child_training.epochs, self.metric
         )
         self.seconds = 0.0  # the total training time of the strategies' children
         for id, result in self.ledger.results.items():
-            self._note(self.ledger.trials[id], result)
+            self._track_result(self.ledger.trials[id], result)
 
     def step(self, running: Collection[int] = (), losses: Mapping[int, LostAttempt] = {}) -> list[Ticket]:
         """Take one step, and return the tickets of the attempts to start.
@@ -92,14 +92,14 @@ class Controller:
             before = len(self.ledger.trials)
             self._issue_children()
             if self._has_room() and not any(self.ledger.trials[id].is_child for id in self.ledger.untold):
-                self._conclude()
+                self._issue_stage_trials()
             if len(self.ledger.trials) == before:
                 break
         attempt = self.journal.next_attempt
         if self.ledger.ending or self.journal.head.step % SWEEP_EVERY == SWEEP_EVERY - 1:
-            self.kept.sweep(self.journal)
+            self.best_weights.sweep(self.journal)
         self._commit()
-        self.kept.clear_away(self.journal.store)
+        self.best_weights.delete_queued(self.journal.store)
         awaited = {} if self.ledger.ending else self.ledger.attempts
         return [Ticket(id, attempt) for id, attempts in awaited.items() if attempts[-1] == attempt]
 
@@ -118,12 +118,12 @@ class Controller:
             results = (read_result(self.journal.store, Ticket(id, attempt)) for attempt in self.ledger.attempts[id])
             result = next(filter(None, results), None)
             if not result and (result := self.retries.failure(id, losses.get(id))):
-                self.kept.outdone += checkpoint_keys(self.journal.store, id)
+                self.best_weights.to_delete += checkpoint_keys(self.journal.store, id)
             if result:
                 self.journal.record(Accepted(id=id, result=result))
-                self._note(self.ledger.trials[id], result)
+                self._track_result(self.ledger.trials[id], result)
                 if not self.ledger.trials[id].is_final:
-                    self.kept.offer(result)
+                    self.best_weights.offer(result)
 
     def _tell_results(self) -> None:
         for id in [id for id in self.ledger.untold if id not in self.ledger.attempts]:
@@ -133,7 +133,7 @@ class Controller:
                     continue
                 copied = self.ledger.results[trial.reuses].model_copy(update=NOT_COPIED)
                 self.journal.record(Accepted(id=id, result=copied))
-                self._note(trial, copied)
+                self._track_result(trial, copied)
             if trial.is_child:
                 self.strategies[trial.strategy].tell(trial.child, self._fitness(trial))
             self.journal.record(Told(id=id))
@@ -157,7 +157,7 @@ class Controller:
         stuck = {label for label in waiting if not self.strategies[label].may_run_out}
         assert self.ledger.untold or not stuck, f"{stuck} wait for results, but none is due"
 
-    def _conclude(self) -> None:
+    def _issue_stage_trials(self) -> None:
         for order in next_orders(self.plan, self.journal):
             if isinstance(order, Ended):
                 self.journal.record(order)
@@ -184,7 +184,7 @@ class Controller:
         reuses = len(self.ledger.untold) - len(self.ledger.attempts)  # each takes no slot, but will cost a second
         return self.spec.budget.hours is None or self.seconds + reuses < 3600 * self.spec.budget.hours
 
-    def _note(self, trial: Trial, result: Result) -> None:
+    def _track_result(self, trial: Trial, result: Result) -> None:
         self.has_scores |= result.score is not None
         if trial.is_child:
             self.seconds += result.budget_seconds
@@ -197,7 +197,7 @@ class Controller:
             return self.halving.expected_fitness(result)
         return None if result.score is None else self.metric.fitness(result.score)
 
-    def _work_of(self, trial: Trial) -> Hashable:
+    def _reuse_key(self, trial: Trial) -> Hashable:
         """Return a key that is equal for two trials if they would give the same result."""
         training, evaluator = self.plan.resolved(self.plan.training(trial)), self.spec.space.evaluator(trial.stage)
         return trial.canonical, trial.repeat, training, trial.start_weights, evaluator
@@ -231,7 +231,7 @@ class Controller:
             start_weights=order.start_weights,
         )
         if not trial.is_final:
-            trial.to_beat, work = self.kept.score, self._work_of(trial)
+            trial.to_beat, work = self.best_weights.score, self._reuse_key(trial)
             if work in self.trained and self._can_reuse(self.trained[work], trial):
                 trial.reuses = self.trained[work]
             else:

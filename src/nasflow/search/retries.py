@@ -62,8 +62,8 @@ class RetryPolicy:
         if not (loss := self.latest(id)) or loss.attempts is None:
             return None
         saved = max(checkpoint_keys(store, id), default="") if loss.attempts > 1 else ""
-        in_vain = sum(own.attempts == loss.attempts and checkpoint_key(*each) > saved for each, own in losses.items())
-        if in_vain < loss.attempts:
+        since_checkpoint = sum(own.attempts == loss.attempts and checkpoint_key(*each) > saved for each, own in losses.items())
+        if since_checkpoint < loss.attempts:
             return None
-        error = f"lost {in_vain} times: {loss.reason}" if in_vain > 1 else loss.reason
+        error = f"lost {since_checkpoint} times: {loss.reason}" if since_checkpoint > 1 else loss.reason
         return Result(state="failed", error=error, log=loss.log)

@@ -111,7 +111,7 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
     journal = Journal(store)
     ending = journal.ledger.ending
     # `final` may change after a failure. Otherwise a search whose final training diverges could never finish.
-    free = (*FREE_TO_CHANGE, "final.") if _is_stranded(journal.ledger) else FREE_TO_CHANGE
+    free = (*FREE_TO_CHANGE, "final.") if _has_failed(journal.ledger) else FREE_TO_CHANGE
     if changes := _changes(stored, spec, genotype, free) + _shrunken_budget(stored, spec, journal.ledger):
         raise _different_search(store, changes)
     if source_fingerprint(spec.data.source, spec.data.unit) != stored.task.fingerprint:
@@ -119,7 +119,7 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
         raise _different_search(store, [f"{spec.data.source} is not the data that it was started on ({difference})"])
     resumed = stored.spec.model_copy(update={"budget": spec.budget, "final": spec.final, "baseline": spec.baseline})
     manifest = stored.model_copy(update={"format": FORMAT, "spec": resumed, "given": _given(spec)})
-    if ending and not ending.error and _extent(resumed) == _extent(stored.spec):
+    if ending and not ending.error and _extendable_settings(resumed) == _extendable_settings(stored.spec):
         return stored, journal
     refuse_if_held_elsewhere(journal)
     journal.claim(owner)
@@ -131,7 +131,7 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
     return manifest, journal
 
 
-def _is_stranded(ledger: Ledger) -> bool:
+def _has_failed(ledger: Ledger) -> bool:
     final = next((trial for trial in reversed(ledger.trials) if trial.is_final and not trial.is_baseline), None)
     result = final and ledger.results.get(final.id)
     return bool((ledger.ending and ledger.ending.error) or (result and result.state == "failed"))
@@ -153,7 +153,7 @@ def _data_changes(before: Task, settings: Data) -> str:
     return ", ".join(changes) or "it has the same size and labels, but other contents"
 
 
-def _extent(spec: Spec) -> tuple[object, ...]:
+def _extendable_settings(spec: Spec) -> tuple[object, ...]:
     """Return the settings that, when changed, may give a finished search more to do."""
     return spec.budget.children, spec.budget.hours, spec.baseline
 

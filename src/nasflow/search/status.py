@@ -62,8 +62,8 @@ def planned_trials(manifest: Manifest, ledger: Ledger) -> int:
         return len(ledger.trials)
     if hours := manifest.spec.budget.hours:
         planned["search"] = min(planned["search"], _affordable(ledger, hours) + Retraining().planned(manifest))
-    earlier_endings = sum(not t.is_search for t in ledger.trials[: _last_child(ledger)])
-    return max(len(ledger.trials), sum(planned.values()) + earlier_endings)
+    earlier_grids_and_finals = sum(not t.is_search for t in ledger.trials[: _last_search_trial(ledger)])
+    return max(len(ledger.trials), sum(planned.values()) + earlier_grids_and_finals)
 
 
 def _affordable(ledger: Ledger, hours: float) -> int:
@@ -73,7 +73,7 @@ def _affordable(ledger: Ledger, hours: float) -> int:
     return max(len(children), ceil(3600 * hours * len(seconds) / sum(seconds)) if any(seconds) else 0)
 
 
-def _last_child(ledger: Ledger) -> int:
+def _last_search_trial(ledger: Ledger) -> int:
     return next((trial.id for trial in reversed(ledger.trials) if trial.is_search), 0)
 
 

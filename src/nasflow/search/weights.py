@@ -36,7 +36,7 @@ class BestWeights:
     def __init__(self, ledger: Ledger, metric: Metric) -> None:
         best = best_kept_child(ledger, metric)
         self.ledger, self.metric, self.best = ledger, metric, best and ledger.results[best.id]
-        self.outdone: list[str] = []
+        self.to_delete: list[str] = []
 
     @property
     def score(self) -> float | None:
@@ -49,22 +49,22 @@ class BestWeights:
         loser: Result | None = result
         if self.metric.beats(result.score, self.score):
             self.best, loser = result, self.best
-        self.outdone += [loser.model] if loser and loser.model else []
+        self.to_delete += [loser.model] if loser and loser.model else []
 
-    def clear_away(self, store: Store) -> None:
+    def delete_queued(self, store: Store) -> None:
         """Delete the weights that are queued for deletion.
 
         Call this only after the commit, since until then readers still take a beaten model for the best.
         """
-        while self.outdone:
-            store.delete(self.outdone.pop())
+        while self.to_delete:
+            store.delete(self.to_delete.pop())
 
     def sweep(self, journal: Journal) -> None:
         """Delete the weights and checkpoints that killed processes left behind for finished trials.
 
         This is safe before a commit, and has to come first because nothing runs after the last commit.
         """
-        keys, wanted = journal.store.keys(FOLDER), {*self.outdone, self.best and self.best.model}
+        keys, wanted = journal.store.keys(FOLDER), {*self.to_delete, self.best and self.best.model}
         journal.check_claim(journal.head.epoch)  # This follows the listing, so no listed key is a later owner's.
         for key in keys:
             name = key.split("/")[1]

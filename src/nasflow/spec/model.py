@@ -142,5 +142,5 @@ class Spec(Settings):
     def _check_optimisers(self) -> Self:
         for part, keys in {"grid": self.grid, "final": self.final}.items():
             if "optimiser" in keys and "lr" not in keys:
-                raise ValueError(f"{part} sets optimiser, so it must set lr too: one's rate does not suit another")
+                raise ValueError(f"{part} sets optimiser, so it must set lr too: each optimiser needs its own rate")
         return self

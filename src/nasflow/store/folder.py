@@ -56,7 +56,7 @@ class FolderStore:
         with self._explained("list", folder):
             return sorted(
                 Path(parent, name).relative_to(self.root).as_posix()
-                for parent, _, names in os.walk(self.root / folder)
+                for parent, _, names in os.walk(self.root / folder, onerror=_raise_unless_absent)
                 for name in names
                 if not name.startswith(PARTIAL)
             )
@@ -75,3 +75,9 @@ class FolderStore:
                 raise InputError(f"{message}; the store must be a folder that you can write to") from error
             cure = "; make room and run the same command" if error.errno in FULL else ""
             raise StoreError(message + cure) from error
+
+
+def _raise_unless_absent(error: OSError) -> None:
+    """Raise a listing's error, because an unreadable journal must not look like an empty one."""
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise error

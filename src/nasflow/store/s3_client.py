@@ -50,7 +50,7 @@ class WorkloadIdentity(Provider):
         except (ValueError, OSError, SyntaxError, urllib3.exceptions.HTTPError) as error:
             # The client's message is left out because it quotes the request, which holds the token.
             raise StoreError(
-                f"workload identity gave no credentials ({type(error).__name__}); check the role and whom it trusts"
+                f"workload identity gave no credentials ({type(error).__name__}); check the role and its trust policy"
             ) from None
 
 

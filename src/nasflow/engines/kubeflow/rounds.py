@@ -11,14 +11,14 @@ from nasflow.spec.model import Spec
 
 MIN_SPARE_ROUNDS = 2
 SPARE_SHARE = 0.1
-# Argo fails a workflow whose compressed record passes 1 MiB. docs/kubeflow.md says how the costs were measured.
-RECORD_BYTES_FOR_ROUNDS = 800_000
-BYTES_PER_ROUND = 6000
-BYTES_PER_CHILD_POD = 3500
+# Argo fails a workflow whose compressed record passes 1 MiB, and each pod adds 1 KB. docs/kubeflow.md has the method.
+MAX_PODS = 800
+PODS_PER_ROUND = 6
+PODS_PER_CHILD = 4  # the one that trains, and three of KFP's drivers
 
 
 def with_strategies(spec: Spec, kinds: list[str]) -> Spec:
-    """Exactly these kinds: first those that the spec lists, with its settings and in its order."""
+    """Return the spec with exactly these kinds of strategy. The kinds that it lists keep their settings and order."""
     listed = [strategy.model_dump(exclude_unset=True) | {"kind": strategy.kind} for strategy in spec.strategies]
     kept = [strategy for strategy in listed if strategy["kind"] in kinds]
     added = [{"kind": kind} for kind in kinds if all(strategy["kind"] != kind for strategy in kept)]
@@ -26,7 +26,7 @@ def with_strategies(spec: Spec, kinds: list[str]) -> Spec:
 
 
 def rounds_needed(plan: Plan, ledger: Ledger) -> int:
-    """An upper bound, if no attempt is lost."""
+    """Return an upper bound on the rounds that are left, provided that no attempt is lost."""
     if ledger.ending:
         return 0
     budget = plan.spec.budget
@@ -35,7 +35,7 @@ def rounds_needed(plan: Plan, ledger: Ledger) -> int:
     for strategy in plan.strategies:
         left = budget.children - asked[strategy.label]
         children += left
-        # A round is short only if every strategy is spent or waiting, and then each completes a batch.
+        # A round is short only if every strategy has used its budget or is waiting, which ends a batch of each.
         batches = ceil(left / (strategy.waits_every(budget.parallel) or budget.children))
         short_rounds = max(short_rounds, batches + (0 < left < budget.children))
     search = short_rounds + ceil((children - short_rounds) / budget.parallel)
@@ -51,15 +51,15 @@ def rounds_with_spares(plan: Plan, ledger: Ledger) -> int:
 def rounds_to_list(plan: Plan, ledger: Ledger) -> int:
     """Return the length of the pipeline's loop. A budget of hours gets at most the full rounds that fit the record."""
     budget, rounds = plan.spec.budget, rounds_with_spares(plan, ledger)
-    full_round = BYTES_PER_ROUND + BYTES_PER_CHILD_POD * ceil(budget.parallel / budget.per_pod)
-    return min(rounds, max(1, RECORD_BYTES_FOR_ROUNDS // full_round)) if budget.hours else rounds
+    full_round = PODS_PER_ROUND + PODS_PER_CHILD * ceil(budget.parallel / budget.per_pod)
+    return min(rounds, max(1, MAX_PODS // full_round)) if budget.hours else rounds
 
 
 def why_too_large(plan: Plan, ledger: Ledger, rounds: int) -> str | None:
     """Say why that many rounds of the search would overflow one workflow's record, if they would."""
     budget = plan.spec.budget
     trials = min(sum(planned_by_stage(plan).values()) - len(ledger.results), rounds * budget.parallel)
-    pods = min(trials, rounds + trials // budget.per_pod, rounds * ceil(budget.parallel / budget.per_pod))
-    if BYTES_PER_ROUND * rounds + BYTES_PER_CHILD_POD * pods <= RECORD_BYTES_FOR_ROUNDS:
+    bundles = min(trials, rounds + trials // budget.per_pod, rounds * ceil(budget.parallel / budget.per_pod))
+    if PODS_PER_ROUND * rounds + PODS_PER_CHILD * bundles <= MAX_PODS:
         return None
     return f"{trials:,} trials in up to {rounds:,} rounds are too many for one workflow"

@@ -19,7 +19,7 @@ from nasflow.store.base import Store, together
 
 SNAPSHOT_EVERY = 50  # steps
 TRIALS_PER_STEP = 100  # The snapshot interval grows by a step per this many trials, to keep a step's cost level.
-MOST_AHEAD = 16  # the most entries that are requested at once
+MAX_READ_AHEAD = 16  # the most entries that are requested at once
 READ_TRIES = 5  # A running controller may delete an object after a reader has learned its key.
 SNAPSHOT_KEY = re.compile(r"snapshots/\d{6}-[0-9a-f]{8}-\d{8}\.json")
 
@@ -83,7 +83,7 @@ class Journal:
                     self.ledger.apply(event, self.next_attempt)
                 self.head.step += 1
                 self.head.strategies, self.head.parts = entry.strategies, entry.parts
-            ahead = min(2 * ahead, MOST_AHEAD)
+            ahead = min(2 * ahead, MAX_READ_AHEAD)
 
     def refresh(self) -> None:
         """Read the newest steps, and switch to a later epoch if another run has claimed the search."""
@@ -243,7 +243,7 @@ def _rebuilt(store: Store, name: str) -> Snapshot:
         if attempt <= name and attempt.endswith(f"-{int(step) - len(attempts):08d}"):
             attempts.append(attempt)
     if len(attempts) < int(step):
-        raise DamagedError(f"{store.location}/snapshots/{name}.json is damaged, and the journal is not whole")
+        raise DamagedError(f"{store.location}/snapshots/{name}.json is damaged, and journal entries that would rebuild it are missing")
     snapshot = Snapshot(epoch=epoch, step=int(step), strategies=_state_key(name) if attempts else None)
     for attempt in reversed(attempts):
         entry = read_entry(store, attempt)

@@ -49,5 +49,5 @@ def every_child_failed(ledger: Ledger, has_budget: bool) -> Ended:
     ((commonest, _),) = Counter(map(cause_of, causes)).most_common(1)
     cause = next(each for each in causes if cause_of(each) == commonest)
     again = "run the same command to go on" if has_budget else "raise budget.children"
-    cure = f"mend the spec under a new name, or mend the machine and {again}"
+    cure = f"fix the spec and run it under a new name, or fix the machine and {again}"
     return Ended(error=f"every child failed, most often with: {cause}; {cure}")
