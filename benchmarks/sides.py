@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 import torch
 
-from nasflow.common.cpus import SPINNING, thread_count
+from nasflow.common.cpus import OPENMP_SPIN_LIMIT, thread_count
 from nasflow.training.loop import mixed_precision
 from nasflow.worker.trainer import pick_device
 
@@ -23,7 +23,7 @@ def own_processes(names: Iterable[str]) -> Iterator[dict[str, Executor]]:
         start = partial(ProcessPoolExecutor, 1, get_context("spawn"))
         processes: dict[str, Executor] = {name: stack.enter_context(start()) for name in names}
         for name, process in processes.items():
-            with patch.dict(os.environ, SPINNING if name == "nasflow" else {}):  # as in a worker
+            with patch.dict(os.environ, OPENMP_SPIN_LIMIT if name == "nasflow" else {}):  # as in a worker
                 process.submit(os.getpid).result()
         yield processes
 

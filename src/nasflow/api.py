@@ -69,10 +69,10 @@ class Search:
 
     def load_model(self) -> "nn.Module":
         """Return the winner, or the best model so far, as the module that an export's model.py defines."""
-        from nasflow.export.write import Trained
+        from nasflow.export.write import TrainedModel
 
         with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            return Trained(self._store).write_module(Path(scratch))
+            return TrainedModel(self._store).write_module(Path(scratch))
 
     def export(self, folder: PathLike) -> ModelCard:
         """Export the winner, or the best model so far, to `folder`, and return the contents of its model.json."""

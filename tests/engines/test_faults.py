@@ -17,7 +17,7 @@ def stops_at(monkeypatch):
             if with_successes:
                 watched.clear()
             try:
-                watched.note_ending("broken", trial(now), seconds_run)
+                watched.record_wasted_training("broken", trial(now), seconds_run)
                 watched.note("broken", max(longest_run, seconds_run))
             except ChildrenCannotRunError:
                 return now - 1000

@@ -2,7 +2,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from nasflow.engines.kubeflow.rounds import rounds_needed, with_strategies
+from nasflow.engines.kubeflow.rounds import rounds_needed, rounds_to_list, why_too_large, with_strategies
+from nasflow.search.journal.ledger import Ledger
+from nasflow.search.manifest import Plan
 from tests.helpers import Simulation, make_spec
 
 

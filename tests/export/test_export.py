@@ -13,7 +13,7 @@ from nasflow.data.split_files import read_split
 from nasflow.errors import InputError, NasflowError
 from nasflow.export import source as sources
 from nasflow.export import write
-from nasflow.export.write import Trained
+from nasflow.export.write import TrainedModel
 from nasflow.records.outputs import ModelCard
 from nasflow.spaces.named import NAMED
 from tests.helpers import Simulation, checked, command, make_spec, stored, trained
@@ -59,7 +59,7 @@ def test_bad_input_to_predict_names_the_cause(exported, tmp_path):
     root, _ = exported
     with pytest.raises(InputError, match=r"model\.json: it is not an image"):
         nasflow.predict(root / "model", root / "model/model.json")
-    with pytest.raises(InputError, match="not a whole exported model"):
+    with pytest.raises(InputError, match="not a complete export"):
         nasflow.predict(tmp_path, "a.png")
 
 
@@ -117,7 +117,7 @@ def test_the_generated_code_is_the_trained_model(tmp_path, genotype, space):
     is_text = genotype in NAMED and NAMED[genotype].kind == "cell"
     source = stored(tmp_path, {"train.txt": "the cat sat on the mat\n" * 30}) if is_text else "digits"
     search = trained(tmp_path / "s", make_spec(data={"source": source, "limit": 64}, space=space, **QUICK), genotype)
-    winner = Trained(search.store)
+    winner = TrainedModel(search.store)
     outputs = nasflow.Search(tmp_path / "s").load_model()(*winner.inputs)
     torch.testing.assert_close(outputs, winner.served(*winner.inputs), atol=1e-5, rtol=1e-5)
 

@@ -11,12 +11,12 @@ from nasflow.errors import InputError
 from nasflow.records.trial import Result
 from nasflow.search import start
 from nasflow.search.journal import heartbeat
-from nasflow.search.journal.heartbeat import beating
+from nasflow.search.journal.heartbeat import sending_heartbeats
 from nasflow.search.journal.journal import Journal, SupersededError
 from nasflow.search.journal.ledger import CANCELLED, Owner
 from nasflow.search.journal.tickets import write_result
 from nasflow.search.manifest import read_manifest
-from nasflow.search.start import start_search, take_up_search
+from nasflow.search.start import resume_stored_search, start_search
 from nasflow.search.status import search_status
 from nasflow.store import open_store
 from tests.helpers import Simulation, made_up_result, make_spec
@@ -40,9 +40,9 @@ def store(tmp_path, monkeypatch):
 @pytest.mark.parametrize("place", ELSEWHERE)
 def test_a_live_one_elsewhere_turns_the_second_away_and_a_dead_one_does_not(store, place):
     _, first = start_search(store, SPEC, None, ELSEWHERE[place])
-    with beating(store, first.head.epoch):
+    with sending_heartbeats(store, first.head.epoch):
         time.sleep(0.2)
-        for second in (lambda: start_search(store, SPEC, None, HERE), lambda: take_up_search(store, HERE)):
+        for second in (lambda: start_search(store, SPEC, None, HERE), lambda: resume_stored_search(store, HERE)):
             with pytest.raises(InputError, match=r"is being run by (process \d+ on|a cluster)"):
                 second()
     first.check_claim(first.head.epoch)
@@ -85,7 +85,7 @@ def test_one_that_starts_while_another_prepares_cannot_mix_their_data(store, mon
 def test_one_that_claims_while_the_second_checks_its_data_turns_it_away(store, monkeypatch):
     def fingerprint(*source):
         epoch = Journal(store).claim(ELSEWHERE["another machine"]).head.epoch
-        stack.enter_context(beating(store, epoch))
+        stack.enter_context(sending_heartbeats(store, epoch))
         return read_manifest(store).task.fingerprint
 
     Simulation(store.location, SPEC)

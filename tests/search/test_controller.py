@@ -58,8 +58,8 @@ def test_lost_attempts_do_not_change_the_course(undisturbed, tmp_path):
 @pytest.mark.parametrize("kind", ["rl", "ga", "random"])
 def test_a_strategy_does_not_depend_on_the_others(undisturbed, tmp_path, kind):
     alone = Simulation(tmp_path, make_spec(strategies=[kind], budget={"children": 9}, training={"limit": 100})).finish()
-    together = [trial.genotype for trial in undisturbed.ledger.trials if trial.strategy == kind]
-    assert [trial.genotype for trial in alone.trials[:9]] == together
+    in_parallel = [trial.genotype for trial in undisturbed.ledger.trials if trial.strategy == kind]
+    assert [trial.genotype for trial in alone.trials[:9]] == in_parallel
 
 
 def test_only_the_ga_retrains_a_repeat(tmp_path):

@@ -14,10 +14,10 @@ class MemoryStore:
         self.folders: dict[str, dict[str, bytes]] = {}  # by top-level folder, since every step lists a folder
 
     def get(self, key: str) -> bytes | None:
-        return self._beside(key).get(key)
+        return self._folder_of(key).get(key)
 
     def put(self, key: str, data: bytes) -> None:
-        self._beside(key)[key] = data
+        self._folder_of(key)[key] = data
 
     def get_file(self, key: str, path: Path) -> bool:
         if (content := self.get(key)) is not None:
@@ -31,10 +31,10 @@ class MemoryStore:
     def keys(self, folder: str) -> list[str]:
         if not folder:
             return sorted(key for objects in self.folders.values() for key in objects)
-        return sorted(key for key in self._beside(folder) if key.startswith(f"{folder}/"))
+        return sorted(key for key in self._folder_of(folder) if key.startswith(f"{folder}/"))
 
     def delete(self, key: str) -> None:
-        self._beside(key).pop(key, None)
+        self._folder_of(key).pop(key, None)
 
-    def _beside(self, key: str) -> dict[str, bytes]:
+    def _folder_of(self, key: str) -> dict[str, bytes]:
         return self.folders.setdefault(key.partition("/")[0], {})

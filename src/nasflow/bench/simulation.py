@@ -57,8 +57,8 @@ def simulate(table: Table, strategy: StrategySettings, budget: Budget, seed: int
             heappush(running, (clock + result.train_seconds, ticket))
         for id in range(len(ends), len(ledger.trials)):
             reused = ledger.trials[id].reuses
-            own = next((end for end, ticket in running if ticket.id == id), clock)
-            ends[id] = own if reused is None else max(clock, ends[reused])
+            own_end = next((end for end, ticket in running if ticket.id == id), clock)
+            ends[id] = own_end if reused is None else max(clock, ends[reused])
         if ledger.ending or not ledger.trials[-1].is_child:
             children = (Finished(t, ledger.score(t), ends[t.id]) for t in ledger.trials if t.is_child)
             return sorted(children, key=lambda child: child.clock)

@@ -64,21 +64,23 @@ def read_table(
 
     entries: dict[str, Entry] = {}
     lines: dict[str, int] = {}
-    for row, chosen, mean, own, duration in zip(
+    for row, chosen, mean, runs, duration in zip(
         sheet.rows, zip(*values, strict=True), scores, samples, durations, strict=True
     ):
         if isnan(mean):
             continue
         if not duration >= 0:
             raise InputError(f"line {row.line} of {path} has a score, so give it 0 or more for {seconds}")
-        genotype, entry = _spell(chosen), Entry(mean, tuple(s for s in own if not isnan(s)) or (mean,), duration)
+        genotype, entry = _spell(chosen), Entry(mean, tuple(s for s in runs if not isnan(s)) or (mean,), duration)
         if entries.setdefault(genotype, entry) != entry:
             raise InputError(
-                f"lines {lines[genotype]} and {row.line} of {path} have the same decisions but other results; "
+                f"lines {lines[genotype]} and {row.line} of {path} have the same decisions but different results; "
                 "make --decisions match every column that tells them apart, or keep one row"
             )
         lines[genotype] = row.line
-    columns = [Decision(name, max(own) + 1, group) for group, (name, own) in enumerate(zip(names, values, strict=True))]
+    columns = [
+        Decision(name, max(options) + 1, group) for group, (name, options) in enumerate(zip(names, values, strict=True))
+    ]
     return Table(columns=columns, entries=entries)
 
 

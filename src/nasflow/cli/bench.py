@@ -30,9 +30,9 @@ def bench(
     first_seed: Annotated[int, typer.Option(metavar="N", help="The seed of the first search.")] = 0,
     parallel: Annotated[int, typer.Option(metavar="N", help="Children in flight.")] = 1,
     noisy: Annotated[
-        str | None, typer.Option(metavar="GLOB", help="Single trainings' scores: a child gets one.")
+        str | None, typer.Option(metavar="GLOB", help="Columns of single runs' scores; each child draws one.")
     ] = None,
-    seconds: Annotated[str | None, typer.Option(metavar="COLUMN", help="Training times: no rounds, a clock.")] = None,
+    seconds: Annotated[str | None, typer.Option(metavar="COLUMN", help="Training times; simulates async mode.")] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE.svg", help="Draw regret against children.")] = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -29,7 +29,7 @@ def drive(search: str, claim: str, release: str, pod_template: str) -> None:
     """
     from nasflow.cluster.release import open_release
     from nasflow.engines.kubernetes.manifests import SearchJobs
-    from nasflow.engines.kubernetes.run import claim_for_pod, clear_away, run_jobs
+    from nasflow.engines.kubernetes.run import claim_for_pod, delete_leftover_jobs, run_jobs
     from nasflow.engines.kubernetes.templates import parse_pod_template
 
     store, changes = open_store(search, is_known=True), parse_pod_template(pod_template.encode())
@@ -43,7 +43,7 @@ def drive(search: str, claim: str, release: str, pod_template: str) -> None:
     except SupersededError as error:
         print(error)
         journal = Journal(store)
-    clear_away(jobs, journal, claim)
+    delete_leftover_jobs(jobs, journal, claim)
 
 
 @app.command()

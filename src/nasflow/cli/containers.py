@@ -17,7 +17,7 @@ from nasflow.records.curve import CurvePoint
 from nasflow.records.metric import Metric
 from nasflow.records.trial import Result
 from nasflow.report import views
-from nasflow.search.journal.heartbeat import beating
+from nasflow.search.journal.heartbeat import sending_heartbeats
 from nasflow.search.journal.tickets import Bundle, Ticket, bundled
 from nasflow.search.manifest import read_manifest
 from nasflow.search.retries import LostAttempt
@@ -74,8 +74,10 @@ def train(search: str, ticket: str, orphaned_after: int | None = None) -> None:
     manifest = read_manifest(store)
     os.environ[IN_POD] = "1"
     # A pipeline has no controller running between its steps, so its worker pods write the heartbeat.
-    with sigterm_held(interrupt=True), nullcontext() if orphaned_after else beating(store, bundle[0].epoch):
-        train_bundle(store, manifest, bundle, lambda own, event: print(_line(own, event, manifest.metric), flush=True))
+    with sigterm_held(interrupt=True), nullcontext() if orphaned_after else sending_heartbeats(store, bundle[0].epoch):
+        train_bundle(
+            store, manifest, bundle, lambda sibling, event: print(_line(sibling, event, manifest.metric), flush=True)
+        )
 
 
 def _line(ticket: Ticket, event: CurvePoint | Result | LostAttempt, metric: Metric) -> str:

@@ -35,5 +35,5 @@ KubeconfigOption = Annotated[
     str | None, typer.Option(metavar="FILE", callback=_use_kubeconfig, help="In place of KUBECONFIG.")
 ]
 ContextOption = Annotated[
-    str | None, typer.Option(metavar="NAME", callback=_use_context, help="In place of the kubeconfig's current one.")
+    str | None, typer.Option(metavar="NAME", callback=_use_context, help="The kubeconfig's context to use.")
 ]

@@ -56,7 +56,7 @@ def _controller(store: Store, submission: Submission, kfp: "Kfp | None") -> tupl
     Both are limited to what this machine can learn from KFP and Kubernetes.
     """
     death = None
-    if submission.run and kfp and (ending := kfp.ending(submission.run)):
+    if submission.run and kfp and (ending := kfp.final_state(submission.run)):
         death = f"the pipeline's run ended as {ending}: {kfp.page(submission.run)}"
     if not (place := release_of(store.location)):
         return death, []
@@ -78,5 +78,5 @@ def _controller(store: Store, submission: Submission, kfp: "Kfp | None") -> tupl
     waiting = [each.reason for each in diagnosis.obstacles(jobs.cluster, f"job-name={name}", [job])]
     if not waiting and not diagnosis.is_running(job):
         cause = job["status"].get("failed") and diagnosis.failure(jobs.cluster, name).loss.reason
-        waiting = [f"starting again, after this: {cause}" if cause else "starting"]
+        waiting = [f"restarting after: {cause}" if cause else "starting"]
     return None, [f"the controller: {reason}" for reason in waiting]

@@ -38,12 +38,12 @@ def _why_asynchronous(plan: Plan, ledger: Ledger, target: Target) -> str | None:
         return "budget.mode is async"
     if reason := why_too_large(plan, ledger, rounds_with_spares(plan, ledger)):
         return reason
-    own = target.worker_changes.get("spec", {}).get("containers", [])
-    only_flags = target.worker_changes in ({}, {"spec": {"containers": own}}) and all(
-        each.keys() <= {"name", "image", "resources"} for each in own
+    containers = target.worker_changes.get("spec", {}).get("containers", [])
+    only_flags = target.worker_changes in ({}, {"spec": {"containers": containers}}) and all(
+        each.keys() <= {"name", "image", "resources"} for each in containers
     )
     if not only_flags or (target.release and target.release.settings.worker.changes):
-        return "only its children take a pod template"
+        return "only that pipeline supports a pod template"
     return None
 
 

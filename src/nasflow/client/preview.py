@@ -21,7 +21,7 @@ def preview(spec: Spec, target: Target, run: KfpRun | None) -> Preview:
     """Describe the run and the Jobs of a new search, without contacting the store, the data source or KFP."""
     spec, genotype = settled(spec, None, None)
     if not run:
-        target.jobs.rehearse(target.worker_changes, target.controller_changes)
+        target.jobs.dry_run(target.worker_changes, target.controller_changes)
     # Hide secrets before building the Jobs, because the workers' pod template is also embedded as JSON text.
     target = replace(target, worker_changes=_without_secrets(target.worker_changes))
     jobs, pipeline = [target.preparation_job(spec)], None

@@ -46,7 +46,7 @@ def _submit_job(spec: Spec, target: Target) -> Submission | None:
     """Prepare the search and create its controller Job. Return None if the search has already finished."""
     jobs = target.jobs
     _refuse_if_running(target, None)
-    jobs.rehearse(target.worker_changes, target.controller_changes)
+    jobs.dry_run(target.worker_changes, target.controller_changes)
     _, journal = prepare(spec, target)
     if journal.ledger.ending:
         return None
@@ -99,16 +99,16 @@ def _fault_at_start(target: Target, kfp: Kfp, run: str, claim: str) -> str | Non
     if not target.release:
         return None
     pods, started = RunPods(target.release.cluster, run), time.monotonic()
-    sound_at = started
+    last_healthy = started
     target.say("waiting for the run's first task")
     while current_epoch(target.store) == claim and (waited := time.monotonic() - started) < RUN_START_SECONDS:
         if waited > FIRST_POD_SECONDS and not pods.exist():  # the run is in another namespace, or in a queue
             break
-        if (ending := kfp.ending(run)) and current_epoch(target.store) == claim:
+        if (ending := kfp.final_state(run)) and current_epoch(target.store) == claim:
             return "; ".join(pods.errors()) or f"it ended as {ending}"
         if not (faults := [obstacle.reason for obstacle in pods.obstacles() if obstacle.is_fault]):
-            sound_at = time.monotonic()
-        elif time.monotonic() - sound_at > PULL_GRACE_SECONDS:
+            last_healthy = time.monotonic()
+        elif time.monotonic() - last_healthy > PULL_GRACE_SECONDS:
             return faults[0]
         time.sleep(POLL_SECONDS)
     return None
@@ -126,7 +126,7 @@ def _refuse_if_running(target: Target, kfp: Kfp | None) -> None:
     has_run = False
     # A run goes on through its spare rounds after its search has ended, but does no more work.
     if earlier and earlier.run and not (head := Journal(target.store).head).ledger.ending:
-        has_run = not kfp.ending(earlier.run) if kfp and earlier.host == kfp.host else head.run == earlier.claim
+        has_run = not kfp.final_state(earlier.run) if kfp and earlier.host == kfp.host else head.run == earlier.claim
     if has_job or has_run:
         raise InputError(f"{target.store.location} is already running; follow it with `status --wait`, or `cancel` it")
 

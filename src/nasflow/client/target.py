@@ -124,15 +124,15 @@ def prepare(spec: Spec, target: Target) -> tuple[Manifest, Journal]:
     return read_manifest(target.store), Journal(target.store)
 
 
-def await_job(target: Target, name: str, is_enough: Callable[[Object], bool], seconds: float | None) -> str | None:
-    """Wait until the Job ends, `is_enough` accepts it or `seconds` pass, and return its outcome or None.
+def await_job(target: Target, name: str, until: Callable[[Object], bool], seconds: float | None) -> str | None:
+    """Wait until the Job ends, `until` accepts it or `seconds` pass, and return its outcome or None.
 
     A deleted Job counts as failed. Raise `InputError` if a fault keeps the Job from starting.
     """
     cluster, started, said = target.jobs.cluster, time.monotonic(), set()
     while job := cluster.read("job", name):
         waited = time.monotonic() - started
-        if diagnosis.outcome(job) or is_enough(job) or (seconds is not None and waited > seconds):
+        if diagnosis.outcome(job) or until(job) or (seconds is not None and waited > seconds):
             return diagnosis.outcome(job)
         for obstacle in diagnosis.obstacles(cluster, f"job-name={name}", [job]):
             if obstacle.is_fault and waited > PULL_GRACE_SECONDS:

@@ -54,7 +54,9 @@ class Release:
         try:
             self.settings = ReleaseSettings.model_validate_json(found.get("data", {}).get("settings.json", ""))
         except ValidationError:
-            raise InputError(f"the ConfigMap {name}-settings does not match this version of nasflow; upgrade the chart") from None
+            raise InputError(
+                f"the ConfigMap {name}-settings does not match this version of nasflow; upgrade the chart"
+            ) from None
 
     def s3_settings(self) -> dict[str, str]:
         """Read the store's settings and credentials from the release's Secret."""

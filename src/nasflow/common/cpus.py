@@ -5,7 +5,7 @@ from pathlib import Path
 
 # Torch's threads wait for each other by spinning. At the default of 300,000 turns, one busy core makes a child 25 times
 # slower. The variable is read when torch is imported.
-SPINNING = {"GOMP_SPINCOUNT": "3000"}
+OPENMP_SPIN_LIMIT = {"GOMP_SPINCOUNT": "3000"}
 
 
 def usable_cores() -> int:
@@ -31,8 +31,8 @@ def cgroup_quotas(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("
         _, controllers, group = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):
             continue
-        own = Path(group.lstrip("/"))
-        for level in (own, *own.parents):
+        folder = Path(group.lstrip("/"))
+        for level in (folder, *folder.parents):
             if controllers:
                 words = [_text(root / "cpu" / level / name) for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")]
             else:

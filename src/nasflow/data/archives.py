@@ -20,7 +20,7 @@ MAX_MEMBERS = 2_000_000
 UTF8_FLAG = 0x800
 
 
-class WorkerProcess(NamedTuple):
+class ArchiveMember(NamedTuple):
     """An entry of a zip or tar archive: its name, its unpacked size and a function that opens it."""
 
     name: str
@@ -33,13 +33,13 @@ def unpack(archive: Path, folder: Path) -> None:
     try:
         if archive.suffix.lower() == ".zip":
             with zipfile.ZipFile(archive) as opened:
-                listed = (WorkerProcess(_zip_name(e), e.file_size, partial(opened.open, e)) for e in opened.infolist())
+                listed = (ArchiveMember(_zip_name(e), e.file_size, partial(opened.open, e)) for e in opened.infolist())
                 for member in list(_checked(archive, listed)):  # check every member before writing any
                     _write(member, folder)
         else:
             with tarfile.open(archive) as tar:
                 listed = (
-                    WorkerProcess(e.name + "/" * (not e.isfile()), e.size, partial(tar.extractfile, e)) for e in tar
+                    ArchiveMember(e.name + "/" * (not e.isfile()), e.size, partial(tar.extractfile, e)) for e in tar
                 )
                 for member in _checked(archive, listed):
                     _write(member, folder)
@@ -57,7 +57,7 @@ def unpack(archive: Path, folder: Path) -> None:
         raise InputError(f"cannot unpack {archive}: {reason}; get a fresh copy, or unpack it yourself") from error
 
 
-def _checked(archive: Path, members: Iterator[WorkerProcess]) -> Iterator[WorkerProcess]:
+def _checked(archive: Path, members: Iterator[ArchiveMember]) -> Iterator[ArchiveMember]:
     allowed, total = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * archive.stat().st_size), 0
     for count, member in enumerate(members, start=1):
         name, total = member.name.replace("\\", "/"), total + member.size
@@ -72,7 +72,7 @@ def _checked(archive: Path, members: Iterator[WorkerProcess]) -> Iterator[Worker
             yield member._replace(name=name)
 
 
-def _write(member: WorkerProcess, folder: Path) -> None:
+def _write(member: ArchiveMember, folder: Path) -> None:
     path, source = folder / member.name, member.open()
     assert source
     path.parent.mkdir(parents=True, exist_ok=True)

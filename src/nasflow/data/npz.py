@@ -33,14 +33,14 @@ def read(path: Path) -> Dataset:
             f"{path} has the arrays {', '.join(list(arrays)[:20])}; "
             "name them x and y, or x_train, y_train, x_test and y_test"
         )
-    labels = {split: _flat_labels(path, own, len(pixels[split])) for split, own in labels.items()}
-    names = next((list(map(str, _as_text(own).flat)) for key, own in arrays.items() if _word(key) in NAMES), None)
-    if not names or any(own.dtype.kind != "i" or own.min() < 0 for own in labels.values()):
-        names, numbers = numbered_classes(str(label) for own in labels.values() for label in own)
-        labels = {split: np.array([numbers[str(label)] for label in own]) for split, own in labels.items()}
+    labels = {split: _flat_labels(path, array, len(pixels[split])) for split, array in labels.items()}
+    names = next((list(map(str, _as_text(array).flat)) for key, array in arrays.items() if _word(key) in NAMES), None)
+    if not names or any(array.dtype.kind != "i" or array.min() < 0 for array in labels.values()):
+        names, numbers = numbered_classes(str(label) for array in labels.values() for label in array)
+        labels = {split: np.array([numbers[str(label)] for label in array]) for split, array in labels.items()}
     scale = _scale(path, list(pixels.values()))
     splits = {
-        split: Images(_as_bytes(path, own, scale), labels[split].astype(np.int64)) for split, own in pixels.items()
+        split: Images(_as_bytes(path, array, scale), labels[split].astype(np.int64)) for split, array in pixels.items()
     }
     dataset = make_dataset(splits["train"], splits.get("test"), names, False, splits.get("validation"))
     return replace(dataset, warnings=("left out the test images, which have no labels",) * unlabelled)
@@ -66,7 +66,9 @@ def _by_split(path: Path, arrays: dict[str, Array], words: set[str]) -> dict[Spl
     found: dict[Split, Array] = {}
     for key, array in arrays.items():
         word = _word(key)
-        rests = [word.removeprefix(own) if word.startswith(own) else word.removesuffix(own) for own in words]
+        rests = [
+            word.removeprefix(prefix) if word.startswith(prefix) else word.removesuffix(prefix) for prefix in words
+        ]
         split = (
             "train"
             if word in words

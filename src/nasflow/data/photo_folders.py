@@ -15,7 +15,7 @@ from nasflow.errors import InputError
 IMAGE = re.compile(
     r".*\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|p[bgnp]m|jp2|avif|hei[cf])\s*", re.IGNORECASE | re.DOTALL
 )
-LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
+JUNK_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
 
 Parts = tuple[str, ...]
 
@@ -79,7 +79,7 @@ def _above_splits(root: Path, images: list[Parts]) -> Parts | None:
         at = next((at for at, name in enumerate(folder) if split_in(name) == "train"), None)
         if at is not None and len(inner := _inside_split((*folder[at:], ""))) > 1:
             classes[folder[:at]].add(class_key(inner[0]))
-    found = sorted(above for above, own in classes.items() if len(own) > 1)
+    found = sorted(above for above, below in classes.items() if len(below) > 1)
     if len(found) > 1:
         places = ", ".join(str(root.joinpath(*above)) for above in found[:5])
         raise InputError(f"{root} holds several data sets ({places}); set data.source to a folder with only one")
@@ -107,9 +107,11 @@ def _are_splits(root: Path, tops: set[str], images: list[Parts], depth: int) -> 
     if "train" not in map(split_in, tops) and any(
         len(parts) > depth + 2 and parts[depth] in others for parts in images
     ):
-        raise InputError(f"{root} has the folder {min(others)!r} but no train folder; put the classes in one")
+        raise InputError(
+            f"{root} has the folder {min(others)!r} but no train folder; put the class folders in a folder named train"
+        )
     return len(set(filter(None, map(split_in, tops)))) > 1
 
 
 def _is_junk(name: str) -> bool:
-    return name.startswith(".") or name.lower() in LITTER
+    return name.startswith(".") or name.lower() in JUNK_NAMES

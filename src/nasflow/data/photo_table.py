@@ -27,9 +27,9 @@ def read(tables: list[Path]) -> Photos:
     for table in tables:
         sheet = Sheet(table, *[name for names in (*PATH_COLUMNS, *LABEL_COLUMNS) for name in names])
         paths, labels, splits = (_column(sheet, kinds) for kinds in (PATH_COLUMNS, LABEL_COLUMNS, SPLIT_COLUMNS))
-        own = split_in(table.stem) if len(tables) > 1 else "train"
-        assert own
-        if labels is None and own == "test":
+        table_split = split_in(table.stem) if len(tables) > 1 else "train"
+        assert table_split
+        if labels is None and table_split == "test":
             photos.warnings.append(f"left out {table.name}, which has no labels")
             continue
         if paths is None or labels is None:
@@ -41,7 +41,7 @@ def read(tables: list[Path]) -> Photos:
                 raise InputError(f"{table} has a quote that is never closed, before line {row.line}")
             if not path or not label:
                 unlabelled += 1
-            elif split := (split_named(splits[at]) if splits and splits[at] else own):
+            elif split := (split_named(splits[at]) if splits and splits[at] else table_split):
                 photos.files.append(Photo(finder.find(path, row.line), label, split))
             else:
                 raise InputError(f"line {row.line} of {table} has an unknown split; use train, validation or test")
@@ -82,7 +82,7 @@ class _Finder:
         candidates = [
             each
             for each in self._by_name.get(parts[0] if parts else "", [])
-            if all(part == class_key(own) for part, own in zip(parts[1:], each[-2::-1], strict=False))
+            if all(part == class_key(folder) for part, folder in zip(parts[1:], each[-2::-1], strict=False))
         ]
         if len(candidates) > 1:
             places = " or ".join("/".join(each) for each in candidates[:2])

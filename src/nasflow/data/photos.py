@@ -80,7 +80,7 @@ class Photos:
         rows = {
             split: [row for row in order if found[row][0].split == split] for split in ("train", "validation", "test")
         }
-        train, validation, test = (everything[np.array(own, np.int64)] for own in rows.values())
+        train, validation, test = (everything[np.array(indices, np.int64)] for indices in rows.values())
         dataset = make_dataset(train, test or None, classes, False, validation or None)
         warnings = [*self.warnings, *([f"skipped {self._listed(unreadable)}"] if unreadable else [])]
         return replace(dataset, origin=self.fingerprint(), warnings=tuple(warnings))

@@ -70,8 +70,8 @@ class Sheet:
         """
         self.rows = [
             row
-            for row, *own in zip(self.rows, *map(self.column, labels), strict=True)
-            if any(own) and any(row.cells[1:]) and row.cells[0].lower() not in SUMMARIES
+            for row, *cells in zip(self.rows, *map(self.column, labels), strict=True)
+            if any(cells) and any(row.cells[1:]) and row.cells[0].lower() not in SUMMARIES
         ]
 
     def numbers(self, name: str) -> list[float]:

@@ -16,7 +16,7 @@ from nasflow.data.photos import Photos
 from nasflow.data.text import Corpus, Unit
 from nasflow.errors import InputError
 from nasflow.store import open_store
-from nasflow.store.base import together
+from nasflow.store.base import in_parallel
 
 VOLUMES = Path("/mnt/nasflow")
 
@@ -89,5 +89,5 @@ def _download(source: str, folder: Path) -> Path:
         store, path = open_store(parent), folder / name
         keys = store.keys("") if path.suffix.lower() in photo_table.SUFFIXES else []  # a table's images lie beside it
     keys = [key for key in keys if not {"/", ".."} & set(PurePosixPath(key.replace("\\", "/")).parts)]
-    together(lambda key: store.get_file(key, folder / key), keys)
+    in_parallel(lambda key: store.get_file(key, folder / key), keys)
     return path

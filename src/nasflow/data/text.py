@@ -47,7 +47,7 @@ class Tokenised:
     test: Tokens
 
 
-def tokenise(corpus: Corpus, unit: Unit, most: int, validation: int | None) -> Tokenised:
+def tokenise(corpus: Corpus, unit: Unit, max_vocabulary: int, validation: int | None) -> Tokenised:
     """Build a vocabulary of at most `most` tokens, and convert each split to token numbers.
 
     Splits that the corpus lacks are cut from the end of the training text, since shuffling would break up the text.
@@ -69,9 +69,9 @@ def tokenise(corpus: Corpus, unit: Unit, most: int, validation: int | None) -> T
     else:
         held_out = _numbered(corpus.validation, unit, seen)[:validation]
     names = list(seen)
-    vocabulary = _vocabulary(Counter(dict(zip(names, np.bincount(train).tolist(), strict=False))), unit, most)
+    vocabulary = _vocabulary(Counter(dict(zip(names, np.bincount(train).tolist(), strict=False))), unit, max_vocabulary)
     if len(vocabulary) < len(names) and UNKNOWN not in vocabulary:
-        vocabulary = [*vocabulary[: most - 1], UNKNOWN]
+        vocabulary = [*vocabulary[: max_vocabulary - 1], UNKNOWN]
     numbers = {name: number for number, name in enumerate(vocabulary)}
     renumbered = np.array([numbers.get(name, numbers.get(UNKNOWN)) for name in names], np.int32)
     return Tokenised(vocabulary, renumbered[train], renumbered[held_out], renumbered[test])
@@ -87,10 +87,12 @@ def _numbered(lines: list[str], unit: Unit, seen: dict[str, int]) -> Tokens:
     return np.fromiter((seen.setdefault(token, len(seen)) for token in tokens_of(lines, unit)), np.int32)
 
 
-def _vocabulary(counts: Counter[str], unit: Unit, most: int) -> list[str]:
+def _vocabulary(counts: Counter[str], unit: Unit, max_vocabulary: int) -> list[str]:
     # Words seen only once become <unk>, so that the model learns to expect it, unless the text already has <unk>.
     least = 2 if unit == "word" and not counts[UNKNOWN] else 1
-    vocabulary = [END, *(name for name, count in counts.most_common() if count >= least and name != END)][:most]
+    vocabulary = [END, *(name for name, count in counts.most_common() if count >= least and name != END)][
+        :max_vocabulary
+    ]
     if len(vocabulary) < 2:
         raise InputError(f"no {unit} of the training text occurs twice; give more text, or set data.unit: character")
     return vocabulary

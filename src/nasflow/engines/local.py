@@ -5,7 +5,7 @@ from threading import Event
 from nasflow.common.cpus import thread_count
 from nasflow.engines.loop import Observer, drive
 from nasflow.search.controller import Controller
-from nasflow.search.journal.heartbeat import beating
+from nasflow.search.journal.heartbeat import sending_heartbeats
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.tickets import Ticket
 from nasflow.search.manifest import Manifest
@@ -43,5 +43,8 @@ def run_locally(manifest: Manifest, journal: Journal, observer: Observer) -> Non
     if journal.ledger.ending:
         return
     store, hang_seconds = journal.store, manifest.spec.budget.hang_seconds
-    with beating(store, journal.head.epoch) as ended, Pool(store.location, pool_size(manifest), hang_seconds) as pool:
+    with (
+        sending_heartbeats(store, journal.head.epoch) as ended,
+        Pool(store.location, pool_size(manifest), hang_seconds) as pool,
+    ):
         drive(Controller(manifest, journal), LocalWorkers(pool, journal, observer, ended), observer)

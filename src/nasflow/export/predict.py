@@ -57,8 +57,8 @@ def predict(folder: Path, files: Sequence[str]) -> list[Label] | list[TextScore]
     card, session = _open(folder)
     if card.task == "text":
         return [_score_text(card, session, file) for file in files]
-    own = card.preprocessing
-    shape = Shape(own.channels, own.height, own.width)
+    size = card.preprocessing
+    shape = Shape(size.channels, size.height, size.width)
     rows: list[Label] = []
     files = [each for file in files for each in _images_of(file)]
     for start in range(0, len(files), BATCH):
@@ -79,8 +79,12 @@ def _open(folder: Path) -> tuple[Card, Any]:
     except InputError:
         raise
     except Exception as error:  # onnxruntime's exceptions have no common base class
-        reason = "model.json lacks a key" if isinstance(error, ValidationError) else " ".join(str(error).split())[:200]
-        raise InputError(f"{folder} is not a whole exported model ({reason}); make it with `nasflow export`") from error
+        reason = (
+            "model.json has a missing or wrong key"
+            if isinstance(error, ValidationError)
+            else " ".join(str(error).split())[:200]
+        )
+        raise InputError(f"{folder} is not a complete export ({reason}); make it with `nasflow export`") from error
     if session.get_outputs()[0].shape[1:] != [len(card.classes)]:
         raise InputError(f"the classes in {folder / 'model.json'} do not match model.onnx; export it again")
     return card, session

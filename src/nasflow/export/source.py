@@ -20,7 +20,7 @@ TEMPLATES = Environment(
 )
 
 
-class Line(NamedTuple):
+class LayerCode(NamedTuple):
     """The code for one layer in model.py: its name, its module's constructor if it has one, and its forward call."""
 
     name: str
@@ -74,22 +74,24 @@ def language_model_source(blueprint: LanguageBlueprint, genotype: str) -> str:
     return template.render(genotype=genotype, blueprint=blueprint, cell=cell, equations=equations, depth=LAYERS)
 
 
-def _line(layer: Layer, blueprint: Blueprint) -> Line:
+def _line(layer: Layer, blueprint: Blueprint) -> LayerCode:
     name, reads = layer_name(layer), _merged(layer, [blueprint.layers[index] for index in layer.inputs])
     inputs, outputs, size = layer.reads.channels, layer.writes.channels, layer.kernel[0]
     if layer.op == "contrast":
-        return Line(name, None, f"contrast_norm({reads})")
+        return LayerCode(name, None, f"contrast_norm({reads})")
     if layer.op == "average":
-        return Line(name, None, f"{reads}.mean((2, 3))")
+        return LayerCode(name, None, f"{reads}.mean((2, 3))")
     if layer.op == "pool":
-        return Line(name, None, f"functional.max_pool2d({reads}, {size}, 2, {'1' if size % 2 else 'ceil_mode=True'})")
+        return LayerCode(
+            name, None, f"functional.max_pool2d({reads}, {size}, 2, {'1' if size % 2 else 'ceil_mode=True'})"
+        )
     if layer.op == "conv":
         options = f", {layer.stride}" * (layer.stride != (1, 1)) + ", padded=False" * (not layer.padded)
         module = f"conv({inputs}, {outputs}, {layer.kernel}{options}{', batch_norm=False' * (not layer.batch_norm)})"
     else:
         hidden = f", nn.ReLU(), nn.Dropout({layer.dropout})" * (layer.op == "dense")
         module = f"nn.Sequential(nn.Flatten(), nn.Linear({prod(layer.reads)}, {outputs}){hidden})"
-    return Line(name, module, f"self.{name}({reads})")
+    return LayerCode(name, module, f"self.{name}({reads})")
 
 
 def _merged(layer: Layer, sources: list[Layer]) -> str:

@@ -6,14 +6,14 @@ from torch import Tensor, nn
 from nasflow.export.source import TEMPLATES
 
 
-def free_batch(inputs: tuple[Tensor, ...]) -> list[dict[int, object]]:
+def dynamic_batch_shapes(inputs: tuple[Tensor, ...]) -> list[dict[int, object]]:
     """Return the `dynamic_shapes` that tell torch's exporters that the inputs share a batch dimension of any size."""
     return [{0: torch.export.Dim("batch")}] * len(inputs)
 
 
 def traced_source(model: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[str, dict[str, Tensor]]:
     """Return the traced source of model.py, and the weights under the names that the source loads."""
-    program = torch.export.export(model, inputs, dynamic_shapes=free_batch(inputs)).run_decompositions({})
+    program = torch.export.export(model, inputs, dynamic_shapes=dynamic_batch_shapes(inputs)).run_decompositions({})
     tensors = {**program.state_dict, **program.constants}
     used = [each for each in program.graph_signature.input_specs if each.target]
     weights = {each.arg.name: tensors[each.target].detach().contiguous().clone() for each in used}

@@ -17,7 +17,7 @@ from nasflow.errors import InputError, NasflowError
 from nasflow.export.card import model_card
 from nasflow.export.predict import onnx_session
 from nasflow.export.source import readable_source
-from nasflow.export.traced import free_batch, traced_source
+from nasflow.export.traced import dynamic_batch_shapes, traced_source
 from nasflow.records.outputs import ModelCard
 from nasflow.records.trial import Result, Trial
 from nasflow.search.journal.journal import Journal
@@ -28,11 +28,11 @@ from nasflow.tasks.base import Task
 from nasflow.training.weights import read_weights
 
 FILES = ("model.py", "model.safetensors", "model.onnx", "model.json")
-CHECKED = 7  # the number of validation examples on which the export is checked
+CHECKED_EXAMPLES = 7  # the number of validation examples on which the export is checked
 TOLERANCE = 1e-3  # relative to the largest output, or absolute if that output is below 1
 
 
-class Trained:
+class TrainedModel:
     """The trained model to export: the search's winner, or else its best model so far."""
 
     def __init__(self, store: Store) -> None:
@@ -49,7 +49,7 @@ class Trained:
             network.load_state_dict(self.weights)
             examples = read_split(store, "validation")
             self.served, self.inputs = task.serving(
-                network, self.training, examples[np.arange(CHECKED) % len(examples)]
+                network, self.training, examples[np.arange(CHECKED_EXAMPLES) % len(examples)]
             )
 
     def write_module(self, folder: Path) -> nn.Module:
@@ -72,7 +72,7 @@ def export_model(store: Store, folder: Path) -> ModelCard:
     """
     try:
         _refuse_to_overwrite(folder)
-        trained = Trained(store)
+        trained = TrainedModel(store)
         manifest, inputs = trained.manifest, trained.inputs
         card = model_card(manifest, trained.trial, trained.result, manifest.task.interface(inputs))
         folder.mkdir(parents=True, exist_ok=True)
@@ -106,7 +106,7 @@ def _write_onnx(model: nn.Module, inputs: tuple[Tensor, ...], card: ModelCard, p
             path,
             input_names=list(card["inputs"]),
             output_names=list(card["outputs"]),
-            dynamic_shapes=free_batch(inputs),
+            dynamic_shapes=dynamic_batch_shapes(inputs),
             dynamo=True,
             external_data=False,
             verbose=False,
@@ -116,11 +116,13 @@ def _write_onnx(model: nn.Module, inputs: tuple[Tensor, ...], card: ModelCard, p
 @torch.no_grad()
 def _check(model: nn.Module, onnx: Path, inputs: dict[str, Tensor], trained: nn.Module) -> None:
     session, expected = onnx_session(onnx), _outputs(trained, inputs)
-    for batch in (1, CHECKED):
-        own = {name: each[:batch] for name, each in inputs.items()}
+    for batch in (1, CHECKED_EXAMPLES):
+        first = {name: each[:batch] for name, each in inputs.items()}
         found = {
-            "model.py": _outputs(model, own),
-            "model.onnx": map(torch.from_numpy, session.run(None, {name: each.numpy() for name, each in own.items()})),
+            "model.py": _outputs(model, first),
+            "model.onnx": map(
+                torch.from_numpy, session.run(None, {name: each.numpy() for name, each in first.items()})
+            ),
         }
         for file, values in found.items():
             for value, wanted in zip(values, expected, strict=True):

@@ -90,5 +90,5 @@ def _cell(cell: Cell) -> list[Box]:
             label = op + " c'" * (PREVIOUS_CELL in inputs)
             numbers[name] = len(boxes)
             boxes.append(Box(label, "memory" if PREVIOUS_CELL in inputs else "node" if sources else "conv", sources))
-    boxes[numbers[cell.memory]] = Box(f"{(own := boxes[numbers[cell.memory]]).label} → c", "memory", own.inputs)
+    boxes[numbers[cell.memory]] = Box(f"{(memory := boxes[numbers[cell.memory]]).label} → c", "memory", memory.inputs)
     return [*boxes, Box("h", "image", [numbers[cell.hidden]])]

@@ -71,8 +71,8 @@ def _wiring(layers: list[Layer]) -> list[str]:
         if None not in lanes:
             lanes.append(None)
             marks.append(" ")
-        own = lanes.index(None)
-        lanes[own], marks[own] = index, "o"
+        free = lanes.index(None)
+        lanes[free], marks[free] = index, "o"
         joined = [column for column, mark in enumerate(marks) if mark in "+o"]
         left, right = (" ".join(marks)[: 2 * joined[0]], " ".join(marks)[2 * joined[-1] + 1 :])
         rows.append(left + "-".join(marks[joined[0] : joined[-1] + 1]).replace(" ", "-") + right)

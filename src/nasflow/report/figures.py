@@ -73,8 +73,8 @@ class Figures:
 
     def _top(self, count: int) -> Figure:
         series = [
-            Series(name, *self._top_so_far(own, count), self.colours[name], "steps")
-            for name, own in self.children.items()
+            Series(name, *self._top_so_far(children, count), self.colours[name], "steps")
+            for name, children in self.children.items()
         ]
         title = "Best so far" if count == 1 else f"Mean of the top {count} so far"
         return _figure(
@@ -118,9 +118,9 @@ class Figures:
         return _figure("Score against size", caption, series, Axis("parameters", _short, log=True), self.scores)
 
     def _dots(self, points: list[tuple[int, float, str]]) -> list[Series]:
-        own = {name: [point for point in points if point[2] == name] for name in self.colours}
+        by_strategy = {name: [point for point in points if point[2] == name] for name in self.colours}
         return [
-            Series(name, [p[0] for p in own[name]], [p[1] for p in own[name]], colour, "dots")
+            Series(name, [p[0] for p in by_strategy[name]], [p[1] for p in by_strategy[name]], colour, "dots")
             for name, colour in self.colours.items()
         ]
 
@@ -146,8 +146,8 @@ class Figures:
 
     def _entropy(self) -> Figure:
         series = []
-        for name, own in self.children.items():
-            values = [trial.notes["entropy"] for trial in own if "entropy" in trial.notes]
+        for name, children in self.children.items():
+            values = [trial.notes["entropy"] for trial in children if "entropy" in trial.notes]
             starts = range(0, len(values), len(values) // MOST_POINTS + 1)
             series.append(
                 Series(
@@ -162,7 +162,12 @@ class Figures:
 
     def _children_curves(self) -> Figure:
         results = self.ledger.results
-        trained = [t for own in self.children.values() for t in own if t.id in results and len(results[t.id].curve) > 1]
+        trained = [
+            t
+            for children in self.children.values()
+            for t in children
+            if t.id in results and len(results[t.id].curve) > 1
+        ]
         series = [
             self._curve(trial, "loss", "", self.colours[trial.strategy], faint=True)
             for trial in trained[:: len(trained) // CURVES_SHOWN + 1]

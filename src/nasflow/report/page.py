@@ -42,7 +42,7 @@ def report_page(manifest: Manifest, journal: Journal) -> str:
         genotype=genotype,
         size=genotype and space.size(genotype, dimensions),
         diagram=blueprint and diagram(blueprint),
-        middling=median(scores) if scores else None,
+        median_score=median(scores) if scores else None,
         spending=_spending(ledger),
         duration=_duration,
         search_figures=figures.of_search(),
@@ -63,11 +63,11 @@ def _spending(ledger: Ledger) -> list[dict[str, Any]]:
     return [
         {
             "part": part,
-            "trainings": len(own),
-            "seconds": sum(result.train_seconds for result in own),
-            "devices": " and ".join(sorted({"GPU" if result.device == "cuda" else "CPU" for result in own})),
+            "trainings": len(results),
+            "seconds": sum(result.train_seconds for result in results),
+            "devices": " and ".join(sorted({"GPU" if result.device == "cuda" else "CPU" for result in results})),
         }
-        for part, own in parts.items()
+        for part, results in parts.items()
     ]
 
 

@@ -62,7 +62,9 @@ class RetryPolicy:
         if not (loss := self.latest(id)) or loss.attempts is None:
             return None
         saved = max(checkpoint_keys(store, id), default="") if loss.attempts > 1 else ""
-        since_checkpoint = sum(own.attempts == loss.attempts and checkpoint_key(*each) > saved for each, own in losses.items())
+        since_checkpoint = sum(
+            earlier.attempts == loss.attempts and checkpoint_key(*each) > saved for each, earlier in losses.items()
+        )
         if since_checkpoint < loss.attempts:
             return None
         error = f"lost {since_checkpoint} times: {loss.reason}" if since_checkpoint > 1 else loss.reason

@@ -11,7 +11,7 @@ from nasflow.data.split_files import Examples, missing_splits, write_split
 from nasflow.errors import DamagedError, InputError
 from nasflow.records.migrations import FORMAT
 from nasflow.records.storage import write_record
-from nasflow.search.journal.heartbeat import beating, refuse_if_held_elsewhere
+from nasflow.search.journal.heartbeat import refuse_if_held_elsewhere, sending_heartbeats
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ledger, Owner
 from nasflow.search.manifest import MANIFEST, Manifest, find_manifest, read_manifest
@@ -64,7 +64,7 @@ def _write_search(journal: Journal, manifest: Manifest, splits: Mapping[Split, E
 
     The claim is checked before each write, so that two runs that start together cannot mix their data.
     """
-    with beating(journal.store, journal.head.epoch):
+    with sending_heartbeats(journal.store, journal.head.epoch):
         for split, examples in splits.items():
             journal.check_claim(journal.head.epoch)
             write_split(journal.store, split, examples)
@@ -93,7 +93,7 @@ def _check_limits(manifest: Manifest) -> None:
         space.check_possible()
 
 
-def take_up_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]:
+def resume_stored_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]:
     """Resume a search as it is stored, without reading its data source. Claim it unless it has finished."""
     manifest, journal = read_manifest(store), Journal(store)
     ending = journal.ledger.ending

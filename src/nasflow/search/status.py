@@ -7,7 +7,7 @@ from typing import cast
 from nasflow.records.metric import Metric
 from nasflow.records.outputs import Baseline, Epoch, FinalScores, Status, TrialRow, Winner
 from nasflow.records.trial import Result, Trial
-from nasflow.search.journal.heartbeat import STALE_SECONDS, sign_of_life
+from nasflow.search.journal.heartbeat import STALE_SECONDS, owner_heartbeat
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import CANCELLED, SUBMITTED, Ledger
 from nasflow.search.manifest import Manifest
@@ -86,7 +86,7 @@ def _state(journal: Journal) -> tuple[str, list[str]]:
         return "interrupted", []
     if owner.engine == CANCELLED:
         return "cancelled", []
-    heartbeat = None if owner.is_alive() else sign_of_life(journal)
+    heartbeat = None if owner.is_alive() else owner_heartbeat(journal)
     # Only a local process and a controller pod write heartbeats all the time. A round-by-round pipeline is silent
     # while its pods wait for a node.
     if heartbeat and (owner.pid or heartbeat.run == owner.run):

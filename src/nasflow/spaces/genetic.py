@@ -37,7 +37,9 @@ class GeneticSpace(ConvolutionalSpace):
     @model_validator(mode="after")
     def _check_widths(self) -> Self:
         if self.widths is not None and len(self.widths) < len(self.nodes):
-            raise ValueError(f"widths has {len(self.widths)} values for {len(self.nodes)} stages; give one a stage")
+            raise ValueError(
+                f"widths has {len(self.widths)} values for {len(self.nodes)} stages; give one width for each stage"
+            )
         return self
 
     def decisions(self, child: int) -> list[Decision]:

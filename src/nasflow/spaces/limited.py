@@ -22,7 +22,7 @@ class LimitedSpace:
     def __init__(self, space: SearchSpace, data: Dimensions, limits: Mapping[str, int]) -> None:
         self.space, self.data, self.limits = space, data, limits
         self.smallest: dict[int, list[int]] = {}  # by the number of decisions
-        self._load_of = lru_cache(maxsize=10_000)(self._measure)
+        self._limit_ratio_of = lru_cache(maxsize=10_000)(self._measure)
 
     def decisions(self, child: int) -> Sequence[Decision]:
         """List the child's decisions. The space stops growing before its smallest network would exceed a limit."""
@@ -39,14 +39,16 @@ class LimitedSpace:
         Decisions are set to the smallest network's values, in a random order seeded by `values`, until the network
         fits.
         """
-        if self._load(values) <= 1:
+        if self._limit_ratio(values) <= 1:
             return self.space.decode(values)
         smallest, order = self._smallest(len(values)), random_stream(*map(int, values)).permutation(len(values))
 
         def shrunk(count: int) -> list[int]:
-            return [least if place < count else own for own, least, place in zip(values, smallest, order, strict=True)]
+            return [
+                least if place < count else value for value, least, place in zip(values, smallest, order, strict=True)
+            ]
 
-        count = bisect_left(range(len(values)), True, key=lambda count: self._load(shrunk(count)) <= 1)
+        count = bisect_left(range(len(values)), True, key=lambda count: self._limit_ratio(shrunk(count)) <= 1)
         return self.space.decode(shrunk(count))
 
     def check(self, genotype: str, what: str) -> None:
@@ -63,10 +65,10 @@ class LimitedSpace:
         self.check(self.space.decode(self._smallest(len(self.space.decisions(0)))), "the smallest network")
 
     def _is_outgrown(self, child: int) -> bool:
-        return self._load(self._smallest(len(self.space.decisions(child)))) > 1
+        return self._limit_ratio(self._smallest(len(self.space.decisions(child)))) > 1
 
-    def _load(self, values: Sequence[int]) -> float:
-        return self._load_of(self.space.decode(values))
+    def _limit_ratio(self, values: Sequence[int]) -> float:
+        return self._limit_ratio_of(self.space.decode(values))
 
     def _measure(self, genotype: str) -> float:
         """Return the largest ratio of the network's size to a limit. Above 1, the network does not fit."""
@@ -85,6 +87,8 @@ class LimitedSpace:
                 before = list(values)
                 for at, decision in enumerate(decisions):
                     options = range(decision.options)
-                    values[at] = min(options, key=lambda option: self._load([*values[:at], option, *values[at + 1 :]]))
+                    values[at] = min(
+                        options, key=lambda option: self._limit_ratio([*values[:at], option, *values[at + 1 :]])
+                    )
             self.smallest[count] = values
         return self.smallest[count]

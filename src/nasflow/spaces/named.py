@@ -32,7 +32,7 @@ _V1 = [
 
 
 def _v1_wired(inputs: list[list[int]]) -> Named:
-    layers = (f"{filters}({','.join(map(str, own))})" for (filters, _), own in zip(_V1, inputs, strict=True))
+    layers = (f"{filters}({','.join(map(str, sources))})" for (filters, _), sources in zip(_V1, inputs, strict=True))
     return Named("macro", "|".join(layers).replace("()", ""))
 
 

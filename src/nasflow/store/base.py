@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-AT_ONCE = 8
+PARALLEL_REQUESTS = 8
 
 T = TypeVar("T")
 Chunks = Callable[[], Iterable[bytes]]  # called anew for each try
@@ -35,12 +35,12 @@ class Store(Protocol):
         """Remove an object, if there is one."""
 
 
-def together(request: Callable[[str], T], keys: Collection[str]) -> dict[str, T]:
+def in_parallel(request: Callable[[str], T], keys: Collection[str]) -> dict[str, T]:
     """Call `request` for each key, and return the answers by key.
 
     Many keys are requested in parallel, since each request may take S3 tens of milliseconds.
     """
-    if len(keys) < AT_ONCE:
+    if len(keys) < PARALLEL_REQUESTS:
         return {key: request(key) for key in keys}
-    with ThreadPoolExecutor(AT_ONCE) as pool:
+    with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
         return dict(zip(keys, pool.map(request, keys), strict=True))

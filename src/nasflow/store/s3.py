@@ -17,7 +17,7 @@ from nasflow.store.s3_client import connect
 from nasflow.store.s3_settings import KEYS, endpoint_variable, resolved
 
 CREDENTIALS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what they may do in this bucket"
-CURES = {
+ADVICE = {
     "NoSuchBucket": "create the bucket, or check its name",
     "AccessDenied": CREDENTIALS,
     "InvalidAccessKeyId": CREDENTIALS,
@@ -111,8 +111,8 @@ class S3Store:
             try:
                 return request()
             except S3Error as error:
-                if error.code in CURES:
-                    raise InputError(f"{failure}: {error.code}; {CURES[error.code]}") from error
+                if error.code in ADVICE:
+                    raise InputError(f"{failure}: {error.code}; {ADVICE[error.code]}") from error
                 raise StoreError(f"{failure}: {error.code}: {self._quoted(error.message)}") from error
             except (MinioException, urllib3.exceptions.HTTPError, SyntaxError) as error:  # SyntaxError: a non-XML reply
                 cure = f"check {self.endpoint_variable} and that the server is up"

@@ -13,7 +13,7 @@ from minio.error import S3Error
 
 from nasflow.common.network import Http, tls_context
 from nasflow.errors import InputError, StoreError
-from nasflow.store.base import AT_ONCE
+from nasflow.store.base import PARALLEL_REQUESTS
 from nasflow.store.s3_settings import ENDPOINTS, REGIONS, endpoint_variable, first_set
 
 CA_TEXT = "NASFLOW_S3_CA"
@@ -61,7 +61,7 @@ class _Http(Http):
     """
 
     def __init__(self, has_answered: Callable[[], bool], trust: ssl.SSLContext | None) -> None:
-        super().__init__(maxsize=2 * AT_ONCE, retries=False, ssl_context=trust)
+        super().__init__(maxsize=2 * PARALLEL_REQUESTS, retries=False, ssl_context=trust)
         self.has_answered = has_answered
 
     def urlopen(self, method: str, url: str, redirect: bool = True, **options: Any) -> urllib3.BaseHTTPResponse:  # type: ignore[override]

@@ -19,9 +19,9 @@ def resolved(environment: Mapping[str, str]) -> dict[str, str]:
     """Return the settings under their standard names. A prefixed variable hides all standard variables in its group."""
     settings = {name: value.strip() for name, value in environment.items()}
     for group in GROUPS:
-        own = {name: settings.get(OWN_PREFIX + name, "") for name in group}
-        if any(own.values()):
-            settings |= own
+        prefixed = {name: settings.get(OWN_PREFIX + name, "") for name in group}
+        if any(prefixed.values()):
+            settings |= prefixed
     return settings
 
 

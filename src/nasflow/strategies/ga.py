@@ -40,7 +40,7 @@ class Individual(BaseModel):
     told: bool = False
 
 
-class Lineage(BaseModel):
+class GaState(BaseModel):
     """The genetic algorithm's saved state: the current generation, every network's scores, and the elite."""
 
     generation: list[Individual] = []
@@ -59,7 +59,7 @@ class GeneticAlgorithm(Strategy):
         self.settings = settings
         self.space = space
         self.seed = seed
-        self.lineage = Lineage()
+        self.lineage = GaState()
 
     def ask(self, child: int) -> Proposal | None:
         lineage = self.lineage
@@ -89,7 +89,7 @@ class GeneticAlgorithm(Strategy):
         return State(self.lineage.model_dump())
 
     def load_state(self, state: State) -> None:
-        self.lineage = Lineage.model_validate(state.values)
+        self.lineage = GaState.model_validate(state.values)
 
     def fitness(self) -> list[float | None]:
         """Return each individual's mean score over all trainings of its network, or None if they all failed."""

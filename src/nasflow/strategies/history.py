@@ -70,8 +70,8 @@ class History:
         children = list(children)
         rows = np.full((len(children), width), ABSENT, np.int16)
         for row, child in zip(rows, children, strict=True):
-            own = self.values[self.ends[child - 1] if child else 0 : self.ends[child]]
-            row[: len(own)] = own
+            values = self.values[self.ends[child - 1] if child else 0 : self.ends[child]]
+            row[: len(values)] = values
         return rows
 
     def state(self) -> State:

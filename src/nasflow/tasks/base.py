@@ -78,7 +78,7 @@ class Task(BaseModel, ABC):
         settings: Training = training
         return settings
 
-    def own_network(self, genotype: str) -> "nn.Module | None":
+    def baseline_network(self, genotype: str) -> "nn.Module | None":
         """Build the baseline network if the genotype names it and no space can build it. Otherwise return None."""
         return None
 

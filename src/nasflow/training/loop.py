@@ -42,7 +42,7 @@ def train(trainable: Trainable, checkpoints: Checkpoints) -> Iterator[Epoch]:
             advance()
             is_early = epoch == 0 and done < every and done.bit_count() == 1  # most divergence shows early
             is_due = is_early or done % every == 0 or done == trainable.per_epoch
-            if is_due and not (loss := step.total_loss.item() / done) < trainable.exploded:
+            if is_due and not (loss := step.total_loss.item() / done) < trainable.divergence_loss:
                 raise DivergedError(f"the loss was {loss:.4g} in epoch {epoch + 1}, by step {done}")
             if checkpoints.hooks.is_due():
                 seconds = time.perf_counter() - started

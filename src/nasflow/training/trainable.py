@@ -23,7 +23,7 @@ class Trainable(Protocol):
     per_epoch: int  # steps
     per_step: int  # examples
     loss_weight: float  # multiplies the mean loss before the backward pass
-    exploded: float  # the mean loss at which training counts as diverged
+    divergence_loss: float  # the mean loss at which training counts as diverged
 
     @property
     def settings(self) -> Training: ...

@@ -76,7 +76,9 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples]) -> Estimate:
         "hours": elapsed(workers),
         "parallel": spec.budget.parallel,
         "hours_at_parallel": elapsed(spec.budget.parallel),
-        "stages": [{"stage": stage, "trials": planned[stage], "worker_hours": own} for stage, own in stages.items()],
+        "stages": [
+            {"stage": stage, "trials": planned[stage], "worker_hours": total} for stage, total in stages.items()
+        ],
     }
 
 

@@ -16,7 +16,7 @@ EVALUATORS = Registry("nasflow.evaluators", training="nasflow.worker.training_ev
 Pulse = Callable[[bool], None]  # True while computing, and False while waiting for the store, which is not a hang
 
 
-class Workplace(NamedTuple):
+class WorkerContext(NamedTuple):
     """The context that a worker gives to each evaluator that it creates."""
 
     manifest: Manifest
@@ -39,8 +39,8 @@ class Evaluator(ABC):
     A worker creates each evaluator once, so an evaluator may keep data loaded from one trial to the next.
     """
 
-    def __init__(self, workplace: Workplace) -> None:
-        self.workplace = workplace
+    def __init__(self, context: WorkerContext) -> None:
+        self.context = context
 
     @abstractmethod
     def evaluate(self, trial: Trial, attempt: Attempt) -> tuple[Result, bytes | None]:

@@ -21,7 +21,7 @@ from nasflow.worker.pool_member import MAX_KILLS, Job, Message, WorkerProcess
 TICK_SECONDS = 0.5
 SAVING_SECONDS = 4
 SAVING_SECONDS_ON_SIGTERM = 25  # Kubernetes and most clouds allow 30 s before they kill
-FINISHED = LostAttempt(reason="its process left no readable result")
+NO_RESULT = LostAttempt(reason="its process left no readable result")
 
 
 class Pool:
@@ -72,16 +72,16 @@ class Pool:
             for member in self.members:
                 if self.waiting and member.is_ready and not member.job:
                     member.begin(self.waiting.popleft())
-            self._end_the_hung()
+            self._kill_hung_workers()
             try:
                 member, message = self.inbox.get(timeout=TICK_SECONDS)
             except Empty:
                 continue
             job = member.job
-            if (event := self._take_in(member, message)) and job:
+            if (event := self._handle_message(member, message)) and job:
                 return Ticket.parse(job.ticket), event
 
-    def _take_in(self, member: WorkerProcess, message: Message) -> CurvePoint | LostAttempt | None:
+    def _handle_message(self, member: WorkerProcess, message: Message) -> CurvePoint | LostAttempt | None:
         match message.kind:
             case "error":
                 raise NasflowError(message.error)
@@ -91,12 +91,12 @@ class Pool:
                 member.silence = 0 if message.kind == "computing" else None
             case "done":
                 member.job = member.silence = None
-                return FINISHED
+                return NO_RESULT
             case "died":
                 return self._replace(member)
         return message.point
 
-    def _end_the_hung(self) -> None:
+    def _kill_hung_workers(self) -> None:
         # Count at most one tick. A longer gap means that the pool itself was suspended or waited for the store.
         passed, self.ticked = min(time.monotonic() - self.ticked, TICK_SECONDS), time.monotonic()
         for member in self.members:

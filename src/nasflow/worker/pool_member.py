@@ -14,7 +14,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from nasflow.common.cpus import SPINNING
+from nasflow.common.cpus import OPENMP_SPIN_LIMIT
 from nasflow.records.curve import CurvePoint
 from nasflow.records.trial import LOG_LINES, log_tail
 from nasflow.search.retries import LostAttempt
@@ -60,7 +60,7 @@ class WorkerProcess:
             encoding="utf-8",
             errors="replace",
             start_new_session=True,
-            env={**({} if "OMP_WAIT_POLICY" in os.environ else SPINNING), **os.environ},
+            env={**({} if "OMP_WAIT_POLICY" in os.environ else OPENMP_SPIN_LIMIT), **os.environ},
         )
         Thread(target=self._listen, daemon=True).start()
 

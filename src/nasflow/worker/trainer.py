@@ -92,7 +92,7 @@ class Trainer:
 
     def trainable(self, genotype: str, settings: Training) -> Trainable:
         """Build a genotype's network, and pair it with the task's data for training."""
-        network = self.task.own_network(genotype) or self.space.module(genotype, self.task.dimensions, settings)
+        network = self.task.baseline_network(genotype) or self.space.module(genotype, self.task.dimensions, settings)
         return self.task.trainable(network, self.on_device, settings, self.metric)
 
     def _train(

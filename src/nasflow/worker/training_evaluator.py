@@ -10,7 +10,7 @@ from nasflow.data.node_cache import read_through_cache
 from nasflow.errors import NasflowError
 from nasflow.records.trial import Result, Trial
 from nasflow.training.weights import read_weights
-from nasflow.worker.evaluator import Attempt, Evaluator, Workplace
+from nasflow.worker.evaluator import Attempt, Evaluator, WorkerContext
 from nasflow.worker.pool_member import IN_POD
 from nasflow.worker.trainer import Trainer, pick_device
 
@@ -20,9 +20,9 @@ GPU_DEVICE = Path("/dev/nvidiactl")
 class TrainingEvaluator(Evaluator):
     """Trains networks on the worker's device, with the search's prepared data."""
 
-    def __init__(self, workplace: Workplace) -> None:
-        super().__init__(workplace)
-        manifest, store, slot, pulse = workplace
+    def __init__(self, context: WorkerContext) -> None:
+        super().__init__(context)
+        manifest, store, slot, pulse = context
         torch.optim.SGD(
             [torch.zeros(1)]
         )  # the first optimiser imports torch's compiler, which must not count as a hang
@@ -35,7 +35,7 @@ class TrainingEvaluator(Evaluator):
 
     def evaluate(self, trial: Trial, attempt: Attempt) -> tuple[Result, bytes | None]:
         torch.set_num_threads(attempt.threads)
-        start = read_weights(self.workplace.store, trial.start_weights) if trial.start_weights else None
+        start = read_weights(self.context.store, trial.start_weights) if trial.start_weights else None
         return self.trainer.run(trial, attempt.on_epoch, attempt.hooks, start)
 
 

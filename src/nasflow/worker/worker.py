@@ -16,7 +16,7 @@ from nasflow.search.manifest import read_manifest
 from nasflow.search.weights import checkpoint_key, checkpoint_keys
 from nasflow.store.base import Store
 from nasflow.training.hooks import CheckpointHooks
-from nasflow.worker.evaluator import EVALUATORS, Attempt, Evaluator, Pulse, Workplace
+from nasflow.worker.evaluator import EVALUATORS, Attempt, Evaluator, Pulse, WorkerContext
 
 log = logging.getLogger(__name__)
 
@@ -70,8 +70,8 @@ class Worker:
 
     def __init__(self, store: Store, slot: int = 0, on_pulse: Pulse = lambda _: None) -> None:
         self.store, self.on_pulse, self.manifest = store, on_pulse, read_manifest(store)
-        workplace = Workplace(self.manifest, store, slot, on_pulse)
-        self.evaluator: Callable[[str], Evaluator] = cache(lambda name: EVALUATORS[name](workplace))
+        context = WorkerContext(self.manifest, store, slot, on_pulse)
+        self.evaluator: Callable[[str], Evaluator] = cache(lambda name: EVALUATORS[name](context))
         # Create the evaluator early, so that a fault in the device or the data is not blamed on the first trial.
         self.evaluator(self.manifest.spec.space.evaluator("search" if self.manifest.strategies else "final"))
 

@@ -75,7 +75,7 @@ class Kfp:
         )
         return str(self._call("create a run", self.runs.run_service_create_run, body).run_id)
 
-    def ending(self, run: str) -> str | None:
+    def final_state(self, run: str) -> str | None:
         """Return the state in which the run ended, `DELETED` if the run is gone, or None while it is active."""
         try:
             state = self._call("read the run", self.runs.run_service_get_run, run).state
@@ -86,7 +86,7 @@ class Kfp:
         return state if state in ENDED_STATES else None
 
     def terminate(self, run: str) -> None:
-        if not self.ending(run):
+        if not self.final_state(run):
             self._call("terminate the run", self.runs.run_service_terminate_run, run)
 
     def page(self, run: str) -> str:

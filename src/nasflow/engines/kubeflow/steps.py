@@ -10,7 +10,7 @@ from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Owner
 from nasflow.search.journal.tickets import Ticket
 from nasflow.search.manifest import Manifest, Plan, read_manifest
-from nasflow.search.start import search_store, start_search, take_up_search
+from nasflow.search.start import resume_stored_search, search_store, start_search
 from nasflow.search.status import search_status
 from nasflow.spec.loading import PRESETS, load_spec, parse_spec
 from nasflow.spec.model import Spec
@@ -28,7 +28,7 @@ def prepare_search(spec: str, store: str, strategies: list[str] | None) -> tuple
         search = open_store(stored[1])
         if strategies:
             _refuse_if_too_large(read_manifest(search), search)
-        return take_up_search(search, Owner(engine="kfp", run=stored[2]))
+        return resume_stored_search(search, Owner(engine="kfp", run=stored[2]))
     loaded = load_spec(spec.strip()) if spec.strip() in PRESETS else _pasted_spec(spec)
     search = search_store(store, loaded.name)
     if strategies:

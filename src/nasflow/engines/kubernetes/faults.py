@@ -44,7 +44,7 @@ class Faults:
         now = time.monotonic()
         if (
             self.first is None
-            or self._is_at_work(longest_run)
+            or self._has_run_long(longest_run)
             or now - self.latest > max(self.patience, RECENT_SECONDS)
         ):
             self.first = now
@@ -52,14 +52,14 @@ class Faults:
         if now - self.first > self.patience:
             raise ChildrenCannotRunError(reason)
 
-    def note_ending(self, reason: str, trial: int, seconds_run: float) -> None:
+    def record_wasted_training(self, reason: str, trial: int, seconds_run: float) -> None:
         """Record a fault that ended a pod, and raise if such faults have wasted too many trainings of the trial.
 
         This catches a fault that comes only after training, such as a result that cannot be written.
         """
-        self.wasted[trial] += self._is_at_work(seconds_run)
+        self.wasted[trial] += self._has_run_long(seconds_run)
         if self.wasted[trial] >= MAX_WASTED_TRAININGS:
             raise ChildrenCannotRunError(reason)
 
-    def _is_at_work(self, seconds_run: float) -> bool:
+    def _has_run_long(self, seconds_run: float) -> bool:
         return seconds_run > self.patience / 2

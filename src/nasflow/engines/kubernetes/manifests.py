@@ -92,7 +92,7 @@ class SearchJobs:
         job["spec"]["activeDeadlineSeconds"] = self.seconds.training
         return job
 
-    def rehearse(self, worker_changes: Object, controller_changes: Object) -> None:
+    def dry_run(self, worker_changes: Object, controller_changes: Object) -> None:
         """Create the Jobs as a server-side dry run, so that a mistake in a pod template shows at once."""
         for job in (self.controller("", "", controller_changes), self.child(Bundle([Ticket(0, "0")]), worker_changes)):
             try:

@@ -44,10 +44,10 @@ def run_jobs(manifest: Manifest, journal: Journal, jobs: SearchJobs, changes: Ob
         workers = JobWorkers(jobs, journal, changes, manifest.spec.budget.per_pod, report)
         drive(controller, workers, observer, workers.adopted)
     except ChildrenCannotRunError as error:
-        controller.give_up(f"no child can run: {error}. Mend that and submit again; no trial is lost")
+        controller.give_up(f"no child can run: {error}. Fix that and submit again; no trial is lost")
 
 
-def clear_away(jobs: SearchJobs, journal: Journal, claim: str) -> None:
+def delete_leftover_jobs(jobs: SearchJobs, journal: Journal, claim: str) -> None:
     """Delete the Jobs that are left once the search has ended or another run has taken it over.
 
     The controller's Job is deleted last. Nothing is lost with it, because the store holds the outcome.

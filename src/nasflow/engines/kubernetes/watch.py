@@ -36,12 +36,12 @@ def watch_jobs(cluster: Cluster, selector: str) -> SimpleQueue[Update]:
         while True:
             try:
                 at, listing = time.monotonic(), cluster.listing("job", label_selector=selector)
-                updates.put(Listed([_essence(job) for job in listing["items"] or []], at))
+                updates.put(Listed([_trimmed_job(job) for job in listing["items"] or []], at))
                 # When the watch ends or its version expires, a new listing makes up for whatever was missed.
                 for event in cluster.watch_jobs(selector, listing["metadata"]["resourceVersion"]):
                     if event["type"] == "ERROR":
                         break
-                    updates.put(Changed(_essence(event["object"]), event["type"] == "DELETED"))
+                    updates.put(Changed(_trimmed_job(event["object"]), event["type"] == "DELETED"))
             except NasflowError as error:
                 updates.put(error)
             time.sleep(RETRY_SECONDS)
@@ -50,7 +50,7 @@ def watch_jobs(cluster: Cluster, selector: str) -> SimpleQueue[Update]:
     return updates
 
 
-def _essence(job: Object) -> Object:
+def _trimmed_job(job: Object) -> Object:
     """Return the Job without its pod template, labels and managed fields, which make up most of its size."""
     metadata = {key: value for key, value in job["metadata"].items() if key not in ("managedFields", "labels")}
     return {"metadata": metadata, "spec": {"suspend": job["spec"].get("suspend")}, "status": job.get("status", {})}

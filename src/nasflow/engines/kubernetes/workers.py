@@ -20,7 +20,7 @@ from nasflow.search.journal.tickets import Bundle, Ticket, bundled
 from nasflow.search.retries import LostAttempt
 
 CHECK_SECONDS = 5
-SUCCEEDED = Failure(LostAttempt(reason="its pod succeeded, but left no readable result"))
+NO_RESULT = Failure(LostAttempt(reason="its pod succeeded, but left no readable result"))
 DELETED = Failure(LostAttempt(reason="its Job was deleted", attempts=None))
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ class JobWorkers:
         self.refusal: Obstacle | None = None
         self.faults = Faults(jobs.seconds.starting)
         self.next_check = 0.0
-        for job in self._despite_outages(lambda: jobs.find("worker")):
+        for job in self._retry_on_outage(lambda: jobs.find("worker")):
             awaited = journal.ledger.attempts
             if bundle := Bundle(each for each in _bundle(job) if each.attempt in awaited.get(each.id, [])[-1:]):
                 self.children[job["metadata"]["name"]] = Child(bundle, time.monotonic())
@@ -83,11 +83,11 @@ class JobWorkers:
     def wait(self) -> dict[int, LostAttempt]:
         self.uncreated += bundled(self.unbundled, self.per_pod, self.journal.ledger)
         self.unbundled = []
-        while not (losses := self._despite_outages(self._attend)):
+        while not (losses := self._retry_on_outage(self._poll)):
             pass
         return losses
 
-    def _despite_outages(self, action: Callable[[], T]) -> T:
+    def _retry_on_outage(self, action: Callable[[], T]) -> T:
         """Retry `action` until the API server answers.
 
         The children keep training during an outage, so each retry calls `report`, which keeps the heartbeat going.
@@ -101,7 +101,7 @@ class JobWorkers:
                     self.faults.note(str(error), self._longest_run())
                 time.sleep(1)
 
-    def _attend(self) -> dict[int, LostAttempt]:
+    def _poll(self) -> dict[int, LostAttempt]:
         self._create_and_delete()
         self._receive()
         if time.monotonic() >= self.next_check:
@@ -159,12 +159,12 @@ class JobWorkers:
 
     def _collect(self) -> dict[int, LostAttempt]:
         failures = {name: self._explain(name) for name in self.ended}
-        if SUCCEEDED in failures.values():
+        if NO_RESULT in failures.values():
             self.faults.clear()
         for name, failure in failures.items():
             if failure.is_fault:
                 child = self.children[name]
-                self.faults.note_ending(failure.loss.reason, child.bundle[0].id, child.seconds_run)
+                self.faults.record_wasted_training(failure.loss.reason, child.bundle[0].id, child.seconds_run)
                 self.faults.note(failure.loss.reason, self._longest_run())
         self.jobs_to_delete |= self.ended
         self.ended = set()
@@ -175,7 +175,7 @@ class JobWorkers:
     def _explain(self, name: str) -> Failure:
         child = self.children[name]
         if child.job and diagnosis.outcome(child.job) == "succeeded":
-            return SUCCEEDED
+            return NO_RESULT
         return DELETED if child.deleted else diagnosis.failure(self.cluster, name)
 
     def _check(self) -> None:

@@ -51,7 +51,7 @@ def read_heartbeat(store: Store) -> Heartbeat | None:
 
 
 @contextmanager
-def beating(store: Store, epoch: str) -> Iterator[Event]:
+def sending_heartbeats(store: Store, epoch: str) -> Iterator[Event]:
     """Write heartbeats in the background while `epoch` holds the claim.
 
     The yielded event is set when the claim is lost or the block ends.
@@ -73,7 +73,7 @@ def beating(store: Store, epoch: str) -> Iterator[Event]:
         ended.set()
 
 
-def sign_of_life(journal: Journal) -> Heartbeat | None:
+def owner_heartbeat(journal: Journal) -> Heartbeat | None:
     """Return the owner's latest heartbeat. A local run's claim counts as its first heartbeat."""
     head, heartbeat = journal.head, read_heartbeat(journal.store)
     if heartbeat and heartbeat.run in (head.epoch, head.run):
@@ -91,12 +91,12 @@ def refuse_if_held_elsewhere(journal: Journal) -> None:
     owner = journal.head.owner
     if not owner or journal.ledger.ending or owner.engine == CANCELLED or owner.is_alive() is not None:
         return
-    if not (first := sign_of_life(journal)):
+    if not (first := owner_heartbeat(journal)):
         return
     deadline = time.monotonic() + min(LEASE_SECONDS, LEASE_SECONDS - first.age)
     while time.monotonic() < deadline:
         time.sleep(BEAT_SECONDS / 20)
-        if sign_of_life(journal) != first:
+        if owner_heartbeat(journal) != first:
             place = f"process {owner.pid} on {owner.host}" if owner.pid else "a cluster"
             raise InputError(f"{journal.store.location} is being run by {place}; wait for it, or `nasflow cancel` it")
     if current_epoch(journal.store) != journal.head.epoch:

@@ -15,7 +15,7 @@ from nasflow.errors import DamagedError, InputError, NasflowError, StoreError
 from nasflow.records.storage import parse_record, read_record, write_record
 from nasflow.search.journal.ledger import Event, Ledger, Owner
 from nasflow.search.journal.strategy_state import StrategyState
-from nasflow.store.base import Store, together
+from nasflow.store.base import Store, in_parallel
 
 SNAPSHOT_EVERY = 50  # steps
 TRIALS_PER_STEP = 100  # The snapshot interval grows by a step per this many trials, to keep a step's cost level.
@@ -76,7 +76,7 @@ class Journal:
         ahead = 1
         while self.head.epoch:
             steps = range(self.head.step + 1, self.head.step + 1 + ahead)
-            for key, content in together(self.store.get, [self._entry_key(step) for step in steps]).items():
+            for key, content in in_parallel(self.store.get, [self._entry_key(step) for step in steps]).items():
                 if content is None or not (entry := self._whole_entry(key, content)):
                     return
                 for event in entry.events:
@@ -120,7 +120,7 @@ class Journal:
             self.refuse_if_held_here(owner)
             if owner.run:
                 self.check_run(owner.run)
-            state |= together(store.get, [key for key in self.head.state_keys if not state.get(key)])
+            state |= in_parallel(store.get, [key for key in self.head.state_keys if not state.get(key)])
             state = {key: state[key] for key in self.head.state_keys}
             if all(state.values()):
                 break
@@ -133,9 +133,9 @@ class Journal:
         # The strategies' state is copied to the new epoch, since the earlier owner may still delete the original.
         head.strategies = head.strategies and _state_key(f"{head.epoch}-{head.step:08d}")
         copies = dict(zip(head.state_keys, state.values(), strict=True))
-        together(lambda key: store.put(key, copies[key] or b""), copies)
+        in_parallel(lambda key: store.put(key, copies[key] or b""), copies)
         self._write_snapshot()
-        together(store.delete, state)
+        in_parallel(store.delete, state)
         return self
 
     @property
@@ -243,7 +243,9 @@ def _rebuilt(store: Store, name: str) -> Snapshot:
         if attempt <= name and attempt.endswith(f"-{int(step) - len(attempts):08d}"):
             attempts.append(attempt)
     if len(attempts) < int(step):
-        raise DamagedError(f"{store.location}/snapshots/{name}.json is damaged, and journal entries that would rebuild it are missing")
+        raise DamagedError(
+            f"{store.location}/snapshots/{name}.json is damaged, and journal entries that would rebuild it are missing"
+        )
     snapshot = Snapshot(epoch=epoch, step=int(step), strategies=_state_key(name) if attempts else None)
     for attempt in reversed(attempts):
         entry = read_entry(store, attempt)

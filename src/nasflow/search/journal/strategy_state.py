@@ -13,7 +13,7 @@ from safetensors import numpy as safetensors
 from nasflow.errors import StoreError
 from nasflow.records.checksums import BLANK, is_damaged, with_checksum
 from nasflow.records.migrations import upgraded_strategy_state
-from nasflow.store.base import Store, together
+from nasflow.store.base import Store, in_parallel
 from nasflow.strategies.base import Arrays, State, Strategy
 
 VALUES = "values.json"
@@ -47,7 +47,7 @@ def restore_strategies(strategies: list[Strategy], store: Store, key: str, part_
     for name, array in arrays.items():
         index, _, name = name.partition("/")
         states[int(index)].arrays[name] = array
-    parts = together(partial(_load, store), part_keys.values())
+    parts = in_parallel(partial(_load, store), part_keys.values())
     for name, part_key in part_keys.items():
         index, _, name = name.partition(".")
         states[int(index)].parts[name] = parts[part_key]

@@ -37,9 +37,11 @@ class LanguageModel(LanguageNetwork):
         if (words := self._mask((len(self.embedding), 1), settings.embedding_dropout)) is not None:
             values = values * words[tokens]
         states = []
-        for layer, own in zip(self.layers, state, strict=True):
-            values, own = layer(self._dropped(values), own, self._mask(per_stream, settings.recurrent_dropout))
-            states.append(own)
+        for layer, layer_state in zip(self.layers, state, strict=True):
+            values, layer_state = layer(
+                self._dropped(values), layer_state, self._mask(per_stream, settings.recurrent_dropout)
+            )
+            states.append(layer_state)
         decoder = self.embedding if self.decoder is None else self.decoder
         return functional.linear(self._dropped(values), decoder, self.bias), torch.stack(states)
 

@@ -70,15 +70,15 @@ class _Recurrence(torch.autograd.Function):
         to_hiddens, to_memories = from_above.clone(memory_format=torch.contiguous_format), torch.zeros_like(memories)
         for step in reversed(range(len(memories))):
             to_hidden, to_memory = to_hiddens[step], to_memories[step]
-            own = to_recurrent[step].mul_(to_hidden[:, None]).addcmul_(memory_slopes[step], to_memory[:, None])
+            gradient = to_recurrent[step].mul_(to_hidden[:, None]).addcmul_(memory_slopes[step], to_memory[:, None])
             if step:
-                back = own.flatten(1) @ weights
+                back = gradient.flatten(1) @ weights
                 to_hiddens[step - 1] += back if mask is None else back.mul_(mask)
                 torch.addcmul(carried[0][step] * to_hidden, carried[1][step], to_memory, out=to_memories[step - 1])
         to_projected = to_recurrent.clone()
-        for leaf, own in enumerate(to_projected.unbind(2)):
+        for leaf, gradient in enumerate(to_projected.unbind(2)):
             if of_hidden[name := f"W{leaf}"] is not of_hidden[f"U{leaf}"]:  # the same tensor if the leaf adds
-                torch.mul(of_hidden[name], to_hiddens, out=own).addcmul_(of_memory.get(name, zeros), to_memories)
+                torch.mul(of_hidden[name], to_hiddens, out=gradient).addcmul_(of_memory.get(name, zeros), to_memories)
         read = history[:-1] if mask is None else history[:-1] * mask
         to_weights = to_recurrent.view(-1, len(weights)).T @ read.flatten(0, 1)
         return None, to_projected.flatten(2), to_weights, None, None

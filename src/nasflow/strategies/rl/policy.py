@@ -126,10 +126,10 @@ class Policy(nn.Module):
         outputs, anchors = [], tokens.new_zeros(children, 0, UNITS)
         # Without skips no input depends on an output, so the whole path is one sequence.
         lengths = [len(group.choices) for group in groups] if self.has_skips else [tokens.shape[1]]
-        for group, own in zip(groups, tokens.split(lengths, 1), strict=False):
-            sequence = torch.cat([inputs, own], 1)
+        for group, group_tokens in zip(groups, tokens.split(lengths, 1), strict=False):
+            sequence = torch.cat([inputs, group_tokens], 1)
             output, hidden, cell = torch.lstm(sequence, (hidden, cell), weights, True, LAYERS, 0.0, True, False, True)
-            before_choices, anchor = output.split([own.shape[1], 1], 1)
+            before_choices, anchor = output.split([group_tokens.shape[1], 1], 1)
             outputs.append(before_choices)
             inputs = start
             if group.skips:

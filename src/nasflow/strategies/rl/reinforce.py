@@ -28,7 +28,7 @@ ADAM: dict[str, Any] = {
 RANK_WINDOW = 50  # scores are ranked among this many recent scores, so ranks stay informative as the policy improves
 
 
-class Memory(BaseModel):
+class ReinforceState(BaseModel):
     """The part of the strategy's state that is stored as JSON."""
 
     scores: dict[int, dict[int, float | None]] = {}  # of the batches in flight: by first child, then by position
@@ -53,7 +53,7 @@ class Reinforce(Strategy):
         self.policy = Policy(space.decisions(sys.maxsize), random_stream(seed, "weights"))
         self.sampler = deepcopy(self.policy)  # loaded with a batch's weights to compute its gradient
         self.adam: dict[str, dict[str, Tensor]] = {}  # by the weights' name
-        self.memory = Memory()
+        self.memory = ReinforceState()
         self.batches: dict[int, Arrays] = {}  # by first child: `values`, `entropies` and the sampler's weights
 
     def ask(self, child: int) -> Proposal | None:
@@ -86,7 +86,7 @@ class Reinforce(Strategy):
         return State(self.memory.model_dump(mode="json"), arrays, parts)
 
     def load_state(self, state: State) -> None:
-        self.memory = Memory.model_validate(state.values)
+        self.memory = ReinforceState.model_validate(state.values)
         self.batches = {first: state.parts[f"batch{first}"] for first in self.memory.scores}
         self.policy.load_state_dict(_tensors("policy", state.arrays))
         gradients = _tensors("gradient", state.arrays)
@@ -132,9 +132,16 @@ class Reinforce(Strategy):
         """
         for name, weights in self.policy.named_parameters():
             zeros = {"exp_avg": torch.zeros_like(weights), "exp_avg_sq": torch.zeros_like(weights)}
-            own = self.adam[name] = self.adam.get(name) or zeros | {"step": torch.zeros(())}
+            moments = self.adam[name] = self.adam.get(name) or zeros | {"step": torch.zeros(())}
             assert weights.grad is not None
-            tensors: Any = [weights], [weights.grad], [own["exp_avg"]], [own["exp_avg_sq"]], [], [own["step"]]
+            tensors: Any = (
+                [weights],
+                [weights.grad],
+                [moments["exp_avg"]],
+                [moments["exp_avg_sq"]],
+                [],
+                [moments["step"]],
+            )
             adam(*tensors, lr=self.settings.lr, **ADAM)
             weights.grad = None
 

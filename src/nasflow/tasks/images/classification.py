@@ -22,7 +22,7 @@ class Classification:
     """The `Trainable` for an image classifier: shuffled batches, a cross-entropy loss and the chosen metric."""
 
     loss_weight = 1.0
-    exploded = math.inf  # a classifier can recover from any finite loss
+    divergence_loss = math.inf  # a classifier can recover from any finite loss
 
     def __init__(
         self,

@@ -29,6 +29,6 @@ def class_errors(labels: Labels, predicted: Labels, classes: int) -> list[ClassE
     for label, guess in zip(labels[labels != predicted].tolist(), predicted[labels != predicted].tolist(), strict=True):
         mistakes[label][guess] += 1
     return [
-        ClassErrors(count, own.total(), own.most_common(1)[0][0] if own else None)
-        for count, own in zip(np.bincount(labels, minlength=classes).tolist(), mistakes, strict=True)
+        ClassErrors(count, guesses.total(), guesses.most_common(1)[0][0] if guesses else None)
+        for count, guesses in zip(np.bincount(labels, minlength=classes).tolist(), mistakes, strict=True)
     ]

@@ -58,8 +58,8 @@ def _warnings(splits: dict[Split, Images], classes: list[str]) -> Iterator[str]:
     if (brightest := next(splits["train"].chunks()).max()) < NEARLY_BLACK:
         yield f"the images use only {brightest + 1} of 256 levels, as 12 bits in a 16-bit file do; rescale them"
     digests = {
-        split: {hash(each.tobytes()) for chunk in own.chunks() for each in chunk} for split, own in splits.items()
+        split: {hash(each.tobytes()) for chunk in images.chunks() for each in chunk} for split, images in splits.items()
     }
     for first, second in combinations(digests, 2):
         if shared := len(digests[first] & digests[second]):
-            yield f"{shared:,} images are in both the {first} and the {second} split, which flatters the scores"
+            yield f"{shared:,} images are in both the {first} and the {second} split, which inflates the scores"

@@ -66,7 +66,7 @@ class ImageTask(Task):
         defaults = {"flip": self.flip, "shift": min(self.shape[1:]) // PIXELS_PER_SHIFT * (training.upsample == 1)}
         return training.model_copy(update={k: value for k, value in defaults.items() if getattr(training, k) is None})
 
-    def own_network(self, genotype: str) -> "nn.Module | None":
+    def baseline_network(self, genotype: str) -> "nn.Module | None":
         if genotype != self.baseline:
             return None
         from nasflow.tasks.images.resnet import standard_network

@@ -50,7 +50,7 @@ class LanguageModelling:
         self.inputs, self.targets = (each.reshape(self.per_epoch, steps, streams) for each in _streams(whole, streams))
         self.state = self.model.zero_state(streams)
         self.loss_weight = float(steps)  # the papers' rate and clipping are for a loss summed over the steps
-        self.exploded = math.log(len(model.bias)) + EXPLOSION
+        self.divergence_loss = math.log(len(model.bias)) + EXPLOSION
 
     @property
     def carried(self) -> Tensor:
@@ -75,10 +75,10 @@ class LanguageModelling:
         tokens = self.splits(split)
         state, total = self.model.zero_state(SCORED_STREAMS), torch.zeros((), dtype=torch.double, device=self.device)
         inputs, targets = _streams(tokens, SCORED_STREAMS)
-        for own, expected in zip(inputs.split(SCORED_STEPS), targets.split(SCORED_STEPS), strict=True):
-            logits, state = self.model(own, state)
+        for chunk, expected in zip(inputs.split(SCORED_STEPS), targets.split(SCORED_STEPS), strict=True):
+            logits, state = self.model(chunk, state)
             total += functional.cross_entropy(logits.flatten(0, 1), expected.flatten(), reduction="sum")
-        if not (loss := total.item() / len(tokens)) < self.exploded:
+        if not (loss := total.item() / len(tokens)) < self.divergence_loss:
             raise DivergedError(f"the {split} loss was {loss:.4g}")
         return math.exp(loss)
 
