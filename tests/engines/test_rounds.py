@@ -67,11 +67,11 @@ def test_a_named_pipeline_fixes_the_strategies_and_keeps_their_settings(kinds, e
 @pytest.mark.parametrize(
     ("budget", "fits"),
     [
-        ({"children": 160, "parallel": 8}, True),
-        ({"children": 170, "parallel": 8}, False),
-        ({"children": 70, "parallel": 1}, True),
-        ({"children": 80, "parallel": 1}, False),
-        ({"children": 360, "parallel": 8, "per_pod": 4}, True),
+        ({"children": 150, "parallel": 8}, True),
+        ({"children": 160, "parallel": 8}, False),
+        ({"children": 55, "parallel": 1}, True),
+        ({"children": 60, "parallel": 1}, False),
+        ({"children": 320, "parallel": 8, "per_pod": 4}, True),
         ({"hours": 1000, "parallel": 8}, True),
         ({"hours": 1000, "parallel": 300}, False),
     ],

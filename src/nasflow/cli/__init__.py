@@ -20,8 +20,7 @@ def main() -> None:
     """Run the command line, and turn a `NasflowError` into a message and an exit code."""
     # Collect garbage rarely, because importing torch or reading a long search makes a million long-lived objects.
     gc.set_threshold(200_000)
-    # Skip the collection at exit, unless torch's exporter loaded Triton, which would then print pages about leaks.
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+    atexit.register(_skip_last_collection)
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may be unable to encode a class name
     try:
@@ -29,3 +28,9 @@ def main() -> None:
     except NasflowError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
+
+
+def _skip_last_collection() -> None:
+    """Skip the garbage collection at exit, unless Triton is loaded, because it would then print pages about leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()

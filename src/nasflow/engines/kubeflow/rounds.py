@@ -11,10 +11,10 @@ from nasflow.spec.model import Spec
 
 MIN_SPARE_ROUNDS = 2
 SPARE_SHARE = 0.1
-# Argo fails a workflow whose compressed record passes 1 MiB, and each pod adds 1 KB. docs/kubeflow.md has the method.
-MAX_PODS = 800
-PODS_PER_ROUND = 6
-PODS_PER_CHILD = 4  # the one that trains, and three of KFP's drivers
+# Argo fails a workflow whose compressed record passes 1 MiB. docs/kubeflow.md says how the costs were measured.
+MAX_RECORD_BYTES = 800_000
+BYTES_PER_ROUND = 8800
+BYTES_PER_BUNDLE = 3800  # a pod of children, with KFP's three driver pods
 
 
 def with_strategies(spec: Spec, kinds: list[str]) -> Spec:
@@ -51,8 +51,8 @@ def rounds_with_spares(plan: Plan, ledger: Ledger) -> int:
 def rounds_to_list(plan: Plan, ledger: Ledger) -> int:
     """Return the length of the pipeline's loop. A budget of hours gets at most the full rounds that fit the record."""
     budget, rounds = plan.spec.budget, rounds_with_spares(plan, ledger)
-    full_round = PODS_PER_ROUND + PODS_PER_CHILD * ceil(budget.parallel / budget.per_pod)
-    return min(rounds, max(1, MAX_PODS // full_round)) if budget.hours else rounds
+    full_round = BYTES_PER_ROUND + BYTES_PER_BUNDLE * ceil(budget.parallel / budget.per_pod)
+    return min(rounds, max(1, MAX_RECORD_BYTES // full_round)) if budget.hours else rounds
 
 
 def why_too_large(plan: Plan, ledger: Ledger, rounds: int) -> str | None:
@@ -60,6 +60,6 @@ def why_too_large(plan: Plan, ledger: Ledger, rounds: int) -> str | None:
     budget = plan.spec.budget
     trials = min(sum(planned_by_stage(plan).values()) - len(ledger.results), rounds * budget.parallel)
     bundles = min(trials, rounds + trials // budget.per_pod, rounds * ceil(budget.parallel / budget.per_pod))
-    if PODS_PER_ROUND * rounds + PODS_PER_CHILD * bundles <= MAX_PODS:
+    if BYTES_PER_ROUND * rounds + BYTES_PER_BUNDLE * bundles <= MAX_RECORD_BYTES:
         return None
     return f"{trials:,} trials in up to {rounds:,} rounds are too many for one workflow"
