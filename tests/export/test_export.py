@@ -1,5 +1,6 @@
 import json
 import math
+import shutil
 import subprocess
 import sys
 
@@ -117,9 +118,10 @@ def test_the_generated_code_is_the_trained_model(tmp_path, genotype, space):
     is_text = genotype in NAMED and NAMED[genotype].kind == "cell"
     source = stored(tmp_path, {"train.txt": "the cat sat on the mat\n" * 30}) if is_text else "digits"
     search = trained(tmp_path / "s", make_spec(data={"source": source, "limit": 64}, space=space, **QUICK), genotype)
-    winner = TrainedModel(search.store)
-    outputs = nasflow.Search(tmp_path / "s").load_model()(*winner.inputs)
-    torch.testing.assert_close(outputs, winner.served(*winner.inputs), atol=1e-5, rtol=1e-5)
+    served, inputs = TrainedModel(search.store).serving
+    shutil.rmtree(tmp_path / "s/data")  # loading the model needs no data
+    outputs = nasflow.Search(tmp_path / "s").load_model()(*inputs)
+    torch.testing.assert_close(outputs, served(*inputs), atol=1e-5, rtol=1e-5)
 
 
 def test_an_unfinished_search_keeps_only_its_best_childs_weights_and_gives_that_model(tmp_path):

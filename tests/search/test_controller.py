@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 
 from nasflow.common.seeding import derive_seed
+from nasflow.records.checksums import with_checksum
 from nasflow.records.metric import Metric
 from nasflow.records.trial import Result
 from nasflow.search.ranking import best_architecture
@@ -114,7 +115,9 @@ def test_stopping_the_run_does_not_use_up_a_trials_attempts(undisturbed, tmp_pat
 @pytest.mark.parametrize(
     "content", [b'{"state": "succ', b'{"state": "succeeded", "score": NaN}', b'{"state": "succeeded"}']
 )
-def test_an_unsound_result_is_trained_again(undisturbed, tmp_path, content):
+@pytest.mark.parametrize("has_checksum", [False, True])
+def test_an_unsound_result_is_trained_again(undisturbed, tmp_path, content, has_checksum):
+    content = with_checksum(b'{"crc32":"00000000",' + content[1:]) if has_checksum else content
     simulation = Simulation(tmp_path, SPEC)
     simulation.store.put(f"{simulation.round()[0].folder}/result.json", content)
     assert [ticket.id for ticket in simulation.round()] == [0]

@@ -9,7 +9,9 @@ import pytest
 from nasflow.api import Search
 from nasflow.records.migrations import FORMAT
 from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.ledger import Owner
 from nasflow.search.manifest import read_manifest
+from nasflow.search.start import resume_stored_search
 from nasflow.search.status import trial_rows
 from nasflow.spec.loading import load_spec
 from nasflow.store import open_store
@@ -71,3 +73,14 @@ def test_a_finished_search_of_format_3_opens_exports_and_extends(tmp_path, monke
     assert card == expected
     ledger = trained("search", load_spec("spec.yaml", ["budget.children=3"])).ledger
     assert (sum(trial.is_child for trial in ledger.trials), ledger.winner.is_final) == (3, True)
+
+
+def test_resuming_says_that_a_decay_every_which_was_ignored_now_applies(tmp_path, caplog):
+    shutil.copytree(ROOT / "tests/fixtures/format-3/search", tmp_path, dirs_exist_ok=True)
+    manifest = json.loads((tmp_path / "search.json").read_text())
+    manifest["spec"]["training"]["decay_every"] = 1
+    (tmp_path / "search.json").write_text(json.dumps(manifest))
+    for _ in range(2):
+        resume_stored_search(open_store(str(tmp_path)), Owner(engine="test"))
+    assert caplog.text.count("ignored `decay_every`") == 1
+    assert read_manifest(open_store(str(tmp_path))).format == FORMAT

@@ -31,7 +31,7 @@ def test_any_genotype_trains_and_has_the_size_of_its_blueprint(data, space, chan
     maps = [torch.randn(2, *shape)]
     for module, layer in zip(model.layers, blueprint.layers[1:], strict=True):
         maps.append(module(merge([maps[index] for index in layer.inputs], layer.merge)))
-        assert maps[-1].shape[1:] in (layer.writes, layer.writes[:1])
+        assert maps[-1].shape[1:] in (layer.out_shape, layer.out_shape[:1])
 
     assert logits.shape == (2, 7)
     assert all(weights.grad is not None for weights in model.parameters())

@@ -91,7 +91,7 @@ def test_a_genotype_overrides_the_stages_if_the_widths_allow():
 
 def test_on_mnist_the_all_zero_network_is_lenet():
     network = load_spec("genetic-mnist").space.blueprint("0-00|0-00-000-0000", Dimensions(10, Shape(1, 28, 28)))
-    outputs = [str(layer.writes) for layer in network.layers[1:]]
+    outputs = [str(layer.out_shape) for layer in network.layers[1:]]
     assert outputs == ["24x24x20", "12x12x20", "8x8x50", "4x4x50", "1x1x500", "1x1x10"]
 
 
@@ -101,6 +101,6 @@ def test_the_ilsvrc_network_begins_and_ends_as_vgg():
         .space.blueprint(NAMED["genet-1"].genotype, Dimensions(1000, Shape(3, 224, 224)))
         .layers
     )
-    pooled = [str(layer.writes) for layer in layers if layer.op == "pool"]
+    pooled = [str(layer.out_shape) for layer in layers if layer.op == "pool"]
     assert pooled == ["112x112x64", "56x56x128", "28x28x256", "14x14x512", "7x7x512"]
     assert [layer.params for layer in layers[-3:]] == [102_764_544, 16_781_312, 4_097_000]

@@ -34,7 +34,7 @@ def test_the_repair_rules():
         MacroSpace().blueprint("3x3x4|3x3x5/2x2|1x1x6|1x1x7(1,2)", Dimensions(10, CIFAR)).layers
     )
     assert second.inputs == (0,)  # no input: it reads the image
-    assert (second.writes, fourth.reads) == ((5, 16, 16), (9, 32, 32))  # the smaller map is padded
+    assert (second.out_shape, fourth.in_shape) == ((5, 16, 16), (9, 32, 32))  # the smaller map is padded
     assert average.inputs == (3, 4)  # whatever nothing consumes goes to the classifier
 
 
@@ -93,8 +93,8 @@ def test_v3_has_39_layers_in_dense_blocks_and_pools_after_13_and_24(preset, filt
     space = load_spec(preset).space
     chain = space.decode([int(each.source == each.group - 1) for each in space.decisions(12_799)])
     layers = [layer for layer in space.blueprint(chain, Dimensions(10, Shape(3, 32, 32))).layers if layer.op == "conv"]
-    assert [layer.writes.height for layer in layers] == [32] * 13 + [16] * 11 + [8] * 15
-    assert [layer.reads.channels for layer in layers[3:]] == [3 * filters, 4 * filters, 5 * filters] * 12
+    assert [layer.out_shape.height for layer in layers] == [32] * 13 + [16] * 11 + [8] * 15
+    assert [layer.in_shape.channels for layer in layers[3:]] == [3 * filters, 4 * filters, 5 * filters] * 12
 
 
 def test_fixed_pooling_keeps_layers_in_their_order():

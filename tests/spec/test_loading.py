@@ -67,6 +67,7 @@ def test_the_final_training_lifts_the_childrens_limit():
         ("training.epoch=1", "training: unknown key 'epoch'; did you mean 'epochs'?"),
         ("space.node=[3]", "space: unknown key 'node'; did you mean 'nodes'?"),
         ("space.kind=marco", "space: unknown kind 'marco'; did you mean 'macro'?"),
+        ("space.kind=[a]", "space: it needs a `kind`, such as genetic"),
         ("space.nodes=[1]", "space.nodes.0: input should be greater than or equal to 2 (got '1')"),
         ("space.widths=[8]", "widths has 1 values for 3 stages"),
         ("space={kind: macro, filter_sizes: [2]}", "must be odd"),

@@ -18,23 +18,26 @@ def cuda(monkeypatch):
     return mocked.cuda
 
 
-def advance(times, step, forget):
-    replayed = graph.GraphedStep(step, forget, torch.device("cuda"))
+def advance(times, step, reset_after_failed_capture):
+    replayed = graph.GraphedStep(step, reset_after_failed_capture, torch.device("cuda"))
     for _ in range(times):
         replayed()
 
 
 def test_the_first_step_is_eager_and_the_others_are_replayed(cuda):
-    step, forget = MagicMock(), MagicMock()
-    advance(5, step, forget)
-    assert (step.call_count, cuda.CUDAGraph().replay.call_count, forget.call_count) == (2, 4, 0)
+    step, reset_after_failed_capture = MagicMock(), MagicMock()
+    advance(5, step, reset_after_failed_capture)
+    assert (step.call_count, cuda.CUDAGraph().replay.call_count, reset_after_failed_capture.call_count) == (2, 4, 0)
 
 
 @pytest.mark.parametrize("can_be_ended", [True, False])
 def test_after_a_failed_capture_every_step_is_eager(cuda, can_be_ended, caplog):
-    step, forget = MagicMock(side_effect=[None, RuntimeError("no room\nadvice"), *[None] * 4]), MagicMock()
+    step, reset_after_failed_capture = (
+        MagicMock(side_effect=[None, RuntimeError("no room\nadvice"), *[None] * 4]),
+        MagicMock(),
+    )
     cuda.CUDAGraph().capture_end.side_effect = None if can_be_ended else RuntimeError("cancelled")
-    advance(5, step, forget)
+    advance(5, step, reset_after_failed_capture)
     assert caplog.messages[0].endswith("capture failed: RuntimeError: no room")
-    assert (step.call_count, cuda.CUDAGraph().replay.call_count, forget.call_count) == (6, 0, 1)
+    assert (step.call_count, cuda.CUDAGraph().replay.call_count, reset_after_failed_capture.call_count) == (6, 0, 1)
     assert len(graph._abandoned) == (not can_be_ended)

@@ -40,7 +40,7 @@ def test_forgetting_an_unfinished_step_keeps_the_loss_scale_and_lets_training_go
         patch.setattr(step.optimiser if broken == "step" else step.scaler, broken, None)
         with pytest.raises(TypeError):
             step()
-    step.forget()
+    step.reset_after_failed_capture()
     assert all(weights.grad is None for weights in step.trainable.model.parameters())
     assert not hasattr(step.optimiser, "grad_scale")
     step()

@@ -54,7 +54,7 @@ def read_table(
     taken = [folded(name) for name in (score, seconds) if name]
     repeats = _matching(sheet, "--noisy", [noisy], taken) if noisy else []
     names = _matching(sheet, "--decisions", decisions, taken + repeats)
-    sheet.drop_notes(names)
+    sheet.drop_non_data_rows(names)
     scores = sheet.numbers(score)
     if all(map(isnan, scores)):
         raise InputError(f"{path} has no row with a value for {score}; give the column of results as --score")

@@ -36,8 +36,8 @@ class Cluster:
     def __init__(self, namespace: str | None = None) -> None:
         """Load the configuration from KUBECONFIG or, without it, from the pod's service account or ~/.kube/config."""
         self.configuration = client.Configuration()
-        self.is_inside = "KUBECONFIG" not in os.environ and "KUBERNETES_SERVICE_HOST" in os.environ
-        load = _load_account if self.is_inside else _load_kubeconfig
+        self.in_cluster = "KUBECONFIG" not in os.environ and "KUBERNETES_SERVICE_HOST" in os.environ
+        load = _load_account if self.in_cluster else _load_kubeconfig
         default, self.proxy = load(self.configuration)
         self.namespace = namespace or default
         self.tls = _tls_context(self.configuration)

@@ -18,12 +18,12 @@ class Registry:
     def __init__(self, group: str, **built_in: str) -> None:
         self.group, self.built_in = group, built_in
 
-    def __getitem__(self, name: object) -> Any:
+    def __getitem__(self, name: str) -> Any:
         known = self.built_in
-        if not isinstance(name, str) or name not in known:
+        if name not in known:
             known = known | {each.name: each.value for each in entry_points(group=self.group)}
-        if not isinstance(name, str) or name not in known:
-            raise ValueError(unknown("kind", name[:60] if isinstance(name, str) else type(name).__name__, list(known)))
+        if name not in known:
+            raise ValueError(unknown("kind", name[:60], list(known)))
         return resolve_name(known[name])
 
     def parse(self, given: Any, info: ValidationInfo) -> Any:
@@ -32,6 +32,6 @@ class Registry:
             return given
         if not isinstance(given, dict):
             raise ValueError(not_a_mapping(given))
-        if "kind" not in given:
-            raise ValueError("it needs a `kind`")
+        if not isinstance(given.get("kind"), str):
+            raise ValueError(f"it needs a `kind`, such as {next(iter(self.built_in))}")
         return self[given["kind"]].model_validate(given, context=info.context)

@@ -62,7 +62,7 @@ class Sheet:
         position = self.names.index(name)
         return [row.cells[position] for row in self.rows]
 
-    def drop_notes(self, labels: Sequence[str]) -> None:
+    def drop_non_data_rows(self, labels: Sequence[str]) -> None:
         """Drop the rows that hold units, totals or footnotes rather than data.
 
         Such a row has only its first cell filled, starts with a title like "Total", or is empty in all the `labels`

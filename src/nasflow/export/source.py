@@ -76,7 +76,7 @@ def language_model_source(blueprint: LanguageBlueprint, genotype: str) -> str:
 
 def _line(layer: Layer, blueprint: Blueprint) -> LayerCode:
     name, reads = layer_name(layer), _merged(layer, [blueprint.layers[index] for index in layer.inputs])
-    inputs, outputs, size = layer.reads.channels, layer.writes.channels, layer.kernel[0]
+    inputs, outputs, size = layer.in_shape.channels, layer.out_shape.channels, layer.kernel[0]
     if layer.op == "contrast":
         return LayerCode(name, None, f"contrast_norm({reads})")
     if layer.op == "average":
@@ -90,7 +90,7 @@ def _line(layer: Layer, blueprint: Blueprint) -> LayerCode:
         module = f"conv({inputs}, {outputs}, {layer.kernel}{options}{', batch_norm=False' * (not layer.batch_norm)})"
     else:
         hidden = f", nn.ReLU(), nn.Dropout({layer.dropout})" * (layer.op == "dense")
-        module = f"nn.Sequential(nn.Flatten(), nn.Linear({prod(layer.reads)}, {outputs}){hidden})"
+        module = f"nn.Sequential(nn.Flatten(), nn.Linear({prod(layer.in_shape)}, {outputs}){hidden})"
     return LayerCode(name, module, f"self.{name}({reads})")
 
 
@@ -99,7 +99,7 @@ def _merged(layer: Layer, sources: list[Layer]) -> str:
         return " + ".join(map(layer_name, sources))
     terms = []
     for source in sources:
-        rows, columns = layer.reads.height - source.writes.height, layer.reads.width - source.writes.width
+        rows, columns = layer.in_shape.height - source.out_shape.height, layer.in_shape.width - source.out_shape.width
         padding = (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2)
         terms.append(f"functional.pad({layer_name(source)}, {padding})" if any(padding) else layer_name(source))
     return f"torch.cat([{', '.join(terms)}], 1)"

@@ -4,6 +4,7 @@ import json
 import logging
 import runpy
 import warnings
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -36,21 +37,23 @@ class TrainedModel:
     """The trained model to export: the search's winner, or else its best model so far."""
 
     def __init__(self, store: Store) -> None:
-        self.manifest, ledger = read_manifest(store), Journal(store).ledger
+        self.store, self.manifest, ledger = store, read_manifest(store), Journal(store).ledger
         if not (trial := best_model(ledger, self.manifest.metric)):
             raise InputError(f"{store.location} has no trained model yet; wait for a child to finish")
         self.trial: Trial = trial
         self.result: Result = ledger.results[trial.id]
         self.weights = read_weights(store, self.result.model or "")
         self.training = self.manifest.training(trial)
+
+    @cached_property
+    def serving(self) -> tuple[nn.Module, tuple[Tensor, ...]]:
+        """The trained network behind the exported model's interface, and a few validation examples as its inputs."""
         task: Task = self.manifest.task
+        examples = read_split(self.store, "validation")
         with torch.random.fork_rng([]), torch.no_grad():  # leave the caller's random state unchanged
-            network = self.manifest.spec.space.module(trial.canonical, task.dimensions, self.training).eval()
+            network = self.manifest.spec.space.module(self.trial.canonical, task.dimensions, self.training).eval()
             network.load_state_dict(self.weights)
-            examples = read_split(store, "validation")
-            self.served, self.inputs = task.serving(
-                network, self.training, examples[np.arange(CHECKED_EXAMPLES) % len(examples)]
-            )
+            return task.serving(network, self.training, examples[np.arange(CHECKED_EXAMPLES) % len(examples)])
 
     def write_module(self, folder: Path) -> nn.Module:
         """Write model.py and its weights, and return the model loaded from those files."""
@@ -58,7 +61,7 @@ class TrainedModel:
         if blueprint := self.manifest.spec.space.blueprint(genotype, task.dimensions):
             source, weights = readable_source(blueprint, genotype, task, self.training, self.weights)
         else:
-            source, weights = traced_source(self.served, self.inputs)
+            source, weights = traced_source(*self.serving)
         (folder / "model.py").write_text(source, encoding="utf-8")
         (folder / "model.safetensors").write_bytes(safetensors.save(weights))
         model: nn.Module = runpy.run_path(str(folder / "model.py"))["load"]()
@@ -73,14 +76,14 @@ def export_model(store: Store, folder: Path) -> ModelCard:
     try:
         _refuse_to_overwrite(folder)
         trained = TrainedModel(store)
-        manifest, inputs = trained.manifest, trained.inputs
+        manifest, (served, inputs) = trained.manifest, trained.serving
         card = model_card(manifest, trained.trial, trained.result, manifest.task.interface(inputs))
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".partial-", dir=folder) as name:
             scratch = Path(name)
             model = trained.write_module(scratch)
             _write_onnx(model, tuple(each[:2] for each in inputs), card, scratch / "model.onnx")
-            _check(model, scratch / "model.onnx", dict(zip(card["inputs"], inputs, strict=True)), trained.served)
+            _check(model, scratch / "model.onnx", dict(zip(card["inputs"], inputs, strict=True)), served)
             (scratch / "model.json").write_text(json.dumps(card, indent=1), encoding="utf-8")
             for file in reversed(FILES):  # model.json first, since it marks the folder as an export
                 (scratch / file).replace(folder / file)

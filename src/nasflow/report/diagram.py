@@ -66,10 +66,10 @@ def diagram(blueprint: Blueprint | LanguageBlueprint) -> Markup:
 def _layers(blueprint: Blueprint) -> list[Box]:
     boxes = []
     for layer in blueprint.layers:
-        label = f"{layer.op} {layer.writes if layer.writes.height * layer.writes.width > 1 else layer.writes.channels}"
+        label = f"{layer.op} {layer.out_shape if layer.out_shape.height * layer.out_shape.width > 1 else layer.out_shape.channels}"
         if layer.op == "conv":
             stride = "" if layer.stride == (1, 1) else f" /{layer.stride[0]}x{layer.stride[1]}"
-            label = f"{layer.kernel[0]}x{layer.kernel[1]}, {layer.writes.channels}{stride}"
+            label = f"{layer.kernel[0]}x{layer.kernel[1]}, {layer.out_shape.channels}{stride}"
         boxes.append(Box(label, layer.op, list(layer.inputs)))
     return boxes
 

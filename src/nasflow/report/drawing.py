@@ -44,7 +44,7 @@ def _layers(layers: list[Layer]) -> str:
     rows = []
     for wires, layer in zip(_wiring(layers), layers, strict=True):
         inputs = (" + " if layer.merge == "sum" else ", ").join(layers[index].name for index in layer.inputs)
-        rows.append([wires, layer.name, _operation(layer), layer.writes, f"{layer.params:,}", inputs])
+        rows.append([wires, layer.name, _operation(layer), layer.out_shape, f"{layer.params:,}", inputs])
     return table(["", "layer", "does", "output", "params", "reads"], rows)
 
 

@@ -102,6 +102,7 @@ def resume_stored_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]
     if not owner.run:
         refuse_if_held_elsewhere(journal)
     journal.claim(owner)
+    _warn_of_corrected_schedule(manifest)
     if manifest.format < FORMAT:  # An older release must not read what this run writes.
         _write_search(journal, manifest := manifest.model_copy(update={"format": FORMAT}), {})
     return manifest, journal
@@ -123,12 +124,19 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
         return stored, journal
     refuse_if_held_elsewhere(journal)
     journal.claim(owner)
+    _warn_of_corrected_schedule(stored)
     splits: Mapping[Split, Examples] = {}
     if missing := missing_splits(store):
         _, splits = prepare(spec.data.model_copy(update={"validation": stored.task.counts["validation"]}))
     if missing or manifest != stored:
         _write_search(journal, manifest, {split: splits[split] for split in missing})
     return manifest, journal
+
+
+def _warn_of_corrected_schedule(stored: Manifest) -> None:
+    training = stored.spec.child_training
+    if stored.format < 4 and training.decay_every and training.decay_epoch is None:
+        log.warning("warning: the trials so far ignored `decay_every`, but the new ones apply it")
 
 
 def _has_failed(ledger: Ledger) -> bool:

@@ -13,6 +13,6 @@ def open_release_store(location: str, release: Release, address: str, is_known: 
     settings = release.s3_settings()
     if "AWS_ACCESS_KEY_ID" not in settings:  # Workload identity works only in pods.
         settings |= {name: value for name, value in resolved(os.environ).items() if name in KEYS}
-    store = S3Store(address, settings, None if release.cluster.is_inside else forward_services, is_known)
+    store = S3Store(address, settings, None if release.cluster.in_cluster else forward_services, is_known)
     store.location = location.rstrip("/")
     return store

@@ -20,8 +20,10 @@ class GraphedStep:
     runs eagerly.
     """
 
-    def __init__(self, step: Callable[[], None], forget: Callable[[], None], device: torch.device) -> None:
-        self.step, self.forget = step, forget
+    def __init__(
+        self, step: Callable[[], None], reset_after_failed_capture: Callable[[], None], device: torch.device
+    ) -> None:
+        self.step, self.reset_after_failed_capture = step, reset_after_failed_capture
         self.stream = _capture_stream(device)
         self.started = False
 
@@ -37,7 +39,7 @@ class GraphedStep:
         try:
             self.step = _captured(self.step, self.stream).replay
         except Exception as error:
-            self.forget()
+            self.reset_after_failed_capture()
             reason = f"{type(error).__name__}: {error}".splitlines()[0]
             log.warning("training without a CUDA graph, which is slower, since capture failed: %s", reason)
 

@@ -54,7 +54,9 @@ def train(trainable: Trainable, checkpoints: Checkpoints) -> Iterator[Epoch]:
 def stepper(trainable: Trainable) -> tuple[Step, Callable[[], None]]:
     """Return the training step and the function that runs it, which on a GPU replays a CUDA graph."""
     step = Step(trainable, mixed_precision(trainable.device))
-    return step, GraphedStep(step, step.forget, trainable.device) if trainable.device.type == "cuda" else step
+    return step, GraphedStep(
+        step, step.reset_after_failed_capture, trainable.device
+    ) if trainable.device.type == "cuda" else step
 
 
 def mixed_precision(device: torch.device) -> torch.dtype | None:

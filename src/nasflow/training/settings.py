@@ -53,7 +53,7 @@ class Training(Settings):
         return epochs
 
     def changed(self, changes: dict[str, Any]) -> Self:
-        """Apply the changes. A new optimiser gets its own default momentum, unless the user chose a momentum."""
+        """Apply the changes. A momentum at the old optimiser's default becomes the new optimiser's default."""
         values = self.model_dump()
         if "optimiser" in changes and self.momentum == self.model_validate({"optimiser": self.optimiser}).momentum:
             del values["momentum"]

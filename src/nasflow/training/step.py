@@ -49,7 +49,7 @@ class Step:
         self.total_loss += loss.detach()
         self.position += 1
 
-    def forget(self) -> None:
+    def reset_after_failed_capture(self) -> None:
         """Clear the Python state that a failed graph capture left behind. The capture changed nothing on the device."""
         self.optimiser.zero_grad()
         for name in ("grad_scale", "found_inf"):  # the scaler sets these on the optimiser during a step

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from nasflow.errors import InputError, StoreError
+from nasflow.errors import InputError, StoreError, UpgradeError
 from nasflow.records.storage import read_intact_record, write_record
 from nasflow.records.trial import Result, Trial
 from nasflow.search.journal.journal import read_entry
@@ -86,4 +86,7 @@ def read_result(store: Store, ticket: Ticket) -> Result | None:
 
     Every worker's result reaches the controller through this function.
     """
-    return read_intact_record(store, f"{ticket.folder}/result.json", Result)
+    try:
+        return read_intact_record(store, f"{ticket.folder}/result.json", Result)
+    except UpgradeError:  # an evaluator can put an invalid result under a valid checksum
+        return None

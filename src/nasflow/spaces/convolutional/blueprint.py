@@ -21,8 +21,8 @@ class Layer:
     name: str
     op: Literal["image", "conv", "contrast", "pool", "average", "dense", "classifier"]
     inputs: tuple[int, ...]
-    reads: Shape  # after the inputs are merged
-    writes: Shape
+    in_shape: Shape  # after the inputs are merged
+    out_shape: Shape
     merge: Merge = "sum"
     kernel: tuple[int, int] = (1, 1)
     stride: tuple[int, int] = (1, 1)
@@ -34,13 +34,13 @@ class Layer:
     def weights(self) -> int:
         """The number of weights, not counting biases and batch norm."""
         if self.op == "conv":
-            return self.reads.channels * self.writes.channels * prod(self.kernel)
-        return prod(self.reads) * self.writes.channels if self.op in ("dense", "classifier") else 0
+            return self.in_shape.channels * self.out_shape.channels * prod(self.kernel)
+        return prod(self.in_shape) * self.out_shape.channels if self.op in ("dense", "classifier") else 0
 
     @property
     def params(self) -> int:
         per_channel = 2 if self.batch_norm else self.op in ("conv", "dense", "classifier")  # or one bias
-        return self.weights + per_channel * self.writes.channels
+        return self.weights + per_channel * self.out_shape.channels
 
 
 class Blueprint:
@@ -66,12 +66,12 @@ class Blueprint:
         batch_norm: bool = True,
     ) -> int:
         """Add a convolution with optional batch norm and a ReLU. A map smaller than the kernel is always padded."""
-        reads = self._merged(inputs, merge)
-        padded = padded or reads.height < kernel[0] or reads.width < kernel[1]
-        height, width = reads[1:] if padded else (reads.height - kernel[0] + 1, reads.width - kernel[1] + 1)
-        writes = Shape(filters, ceil(height / stride[0]), ceil(width / stride[1]))
+        in_shape = self._merged(inputs, merge)
+        padded = padded or in_shape.height < kernel[0] or in_shape.width < kernel[1]
+        height, width = in_shape[1:] if padded else (in_shape.height - kernel[0] + 1, in_shape.width - kernel[1] + 1)
+        out_shape = Shape(filters, ceil(height / stride[0]), ceil(width / stride[1]))
         return self._add(
-            Layer(name, "conv", tuple(inputs), reads, writes, merge, kernel, stride, 0.0, padded, batch_norm)
+            Layer(name, "conv", tuple(inputs), in_shape, out_shape, merge, kernel, stride, 0.0, padded, batch_norm)
         )
 
     def downsample(self, halvings: int | None) -> int:
@@ -79,7 +79,7 @@ class Blueprint:
 
         By default a large image is reduced to about `REDUCED_SIDE`, the size that the spaces suit.
         """
-        last, side = IMAGE, max(self.layers[IMAGE].writes[1:])
+        last, side = IMAGE, max(self.layers[IMAGE].out_shape[1:])
         if halvings is None:
             halvings = round(log2(side / REDUCED_SIDE)) if side > LARGEST_UNREDUCED_SIDE else 0
         for number in range(halvings):
@@ -88,26 +88,28 @@ class Blueprint:
 
     def contrast(self, name: str, source: int) -> int:
         """Add a local contrast normalisation."""
-        shape = self.layers[source].writes
+        shape = self.layers[source].out_shape
         return self._add(Layer(name, "contrast", (source,), shape, shape))
 
     def pool(self, name: str, source: int, size: int) -> int:
         """Add a max pooling with a window of `size` and a stride of 2."""
-        reads = self.layers[source].writes
-        writes = Shape(reads.channels, ceil(reads.height / 2), ceil(reads.width / 2))
-        return self._add(Layer(name, "pool", (source,), reads, writes, kernel=(size, size), stride=(2, 2)))
+        in_shape = self.layers[source].out_shape
+        out_shape = Shape(in_shape.channels, ceil(in_shape.height / 2), ceil(in_shape.width / 2))
+        return self._add(Layer(name, "pool", (source,), in_shape, out_shape, kernel=(size, size), stride=(2, 2)))
 
     def average(self, inputs: Sequence[int]) -> int:
         """Add a global average pooling of the concatenated inputs."""
-        reads = self._merged(inputs, "concat")
-        return self._add(Layer("average", "average", tuple(inputs), reads, Shape(reads.channels, 1, 1), "concat"))
+        in_shape = self._merged(inputs, "concat")
+        return self._add(Layer("average", "average", tuple(inputs), in_shape, Shape(in_shape.channels, 1, 1), "concat"))
 
     def dense(self, name: str, source: int, units: int, dropout: float) -> int:
-        reads = self.layers[source].writes
-        return self._add(Layer(name, "dense", (source,), reads, Shape(units, 1, 1), dropout=dropout))
+        in_shape = self.layers[source].out_shape
+        return self._add(Layer(name, "dense", (source,), in_shape, Shape(units, 1, 1), dropout=dropout))
 
     def classifier(self, source: int, classes: int) -> int:
-        return self._add(Layer("classifier", "classifier", (source,), self.layers[source].writes, Shape(classes, 1, 1)))
+        return self._add(
+            Layer("classifier", "classifier", (source,), self.layers[source].out_shape, Shape(classes, 1, 1))
+        )
 
     def size(self) -> dict[str, int]:
         """Count the parameters, the convolutions and their weights, and the multiply-adds for one image."""
@@ -116,11 +118,13 @@ class Blueprint:
             "params": sum(layer.params for layer in self.layers),
             "convolutions": len(convolutions),
             "conv_weights": sum(layer.weights for layer in convolutions),
-            "multiply_adds": sum(layer.weights * layer.writes.height * layer.writes.width for layer in self.layers),
+            "multiply_adds": sum(
+                layer.weights * layer.out_shape.height * layer.out_shape.width for layer in self.layers
+            ),
         }
 
     def _merged(self, inputs: Sequence[int], merge: Merge) -> Shape:
-        channels, heights, widths = zip(*(self.layers[index].writes for index in inputs), strict=True)
+        channels, heights, widths = zip(*(self.layers[index].out_shape for index in inputs), strict=True)
         return Shape(sum(channels) if merge == "concat" else channels[0], max(heights), max(widths))
 
     def _add(self, layer: Layer) -> int:

@@ -61,11 +61,13 @@ def _zero_padded(maps: Tensor, height: int, width: int) -> Tensor:
 
 
 def _module(layer: Layer, bn_epsilon: float) -> nn.Module:
-    outputs = layer.writes.channels
+    outputs = layer.out_shape.channels
     if layer.op == "conv":
         padding = (layer.kernel[0] // 2, layer.kernel[1] // 2) if layer.padded else 0
-        conv = nn.Conv2d(layer.reads.channels, outputs, layer.kernel, layer.stride, padding, bias=not layer.batch_norm)
-        if IMAGE not in layer.inputs and layer.reads.channels <= outputs:
+        conv = nn.Conv2d(
+            layer.in_shape.channels, outputs, layer.kernel, layer.stride, padding, bias=not layer.batch_norm
+        )
+        if IMAGE not in layer.inputs and layer.in_shape.channels <= outputs:
             _start_near_identity(conv)
         norm = nn.BatchNorm2d(outputs, bn_epsilon) if layer.batch_norm else nn.Identity()
         return nn.Sequential(conv, norm, nn.ReLU(inplace=True))
@@ -76,7 +78,7 @@ def _module(layer: Layer, bn_epsilon: float) -> nn.Module:
         return nn.MaxPool2d(size, layer.stride, padding=(size - 1) // 2, ceil_mode=size % 2 == 0)
     if layer.op == "average":
         return nn.AdaptiveAvgPool2d(1)
-    linear = nn.Sequential(nn.Flatten(), nn.Linear(prod(layer.reads), outputs))
+    linear = nn.Sequential(nn.Flatten(), nn.Linear(prod(layer.in_shape), outputs))
     if layer.op == "dense":
         linear.extend([nn.ReLU(inplace=True), nn.Dropout(layer.dropout)])
     return linear
