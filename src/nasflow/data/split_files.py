@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors import numpy as safetensors
 
-from nasflow.data.images import CHUNK_BYTES, Images, Split
+from nasflow.data.images import Images, Split
 from nasflow.data.text import Tokens
 from nasflow.errors import StoreError
 from nasflow.records.checksums import BLANK, is_damaged, with_checksum
@@ -21,6 +21,7 @@ from nasflow.store.base import Store
 from nasflow.store.folder import FolderStore
 
 Examples = Images | Tokens
+BLOCK_BYTES = 2**18  # read at a time for the checksum
 
 
 def split_key(split: Split) -> str:
@@ -62,7 +63,7 @@ def read_split(store: Store, split: Split) -> Examples:
             store.get_file(key, path := Path(scratch, split))
         try:
             with path.open("rb") as file:
-                if is_damaged(file.read(CHUNK_BYTES), iter(partial(file.read, CHUNK_BYTES), b"")):
+                if is_damaged(file.read(BLOCK_BYTES), iter(partial(file.read, BLOCK_BYTES), b"")):
                     raise ValueError("the checksum differs")
             with safe_open(path, "numpy") as arrays:
                 if arrays.keys() == ["tokens"]:
