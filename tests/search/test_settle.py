@@ -6,7 +6,7 @@ from nasflow.common.seeding import random_stream
 from nasflow.errors import InputError
 from nasflow.records.trial import Result
 from nasflow.report import views
-from nasflow.search.start import plan_search
+from nasflow.search.planning import plan_search
 from nasflow.search.status import search_status
 from nasflow.spaces.named import NAMED
 from nasflow.spec.loading import load_spec
@@ -110,7 +110,7 @@ def test_status_tabulates_each_generations_fitness(tmp_path):
 
 @pytest.mark.parametrize(("change", "hidden"), [("space.hidden=32", 32), ("space={}", None)])
 def test_a_space_with_no_kind_is_the_default_one_for_text(text, change, hidden):
-    manifest, _ = plan_search(load_spec(text["source"], [change]), None)
+    manifest, *_ = plan_search(load_spec(text["source"], [change]), None)
     assert (manifest.spec.space.kind, manifest.spec.space.hidden) == ("cell", hidden)
 
 

@@ -2,7 +2,7 @@ from itertools import groupby
 
 import pytest
 
-from nasflow.search.start import plan_search
+from nasflow.search.planning import plan_search
 from nasflow.spec.loading import load_spec
 from nasflow.training.schedule import epoch_rates, rate_factor
 from tests.helpers import make_spec

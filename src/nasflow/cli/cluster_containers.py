@@ -18,7 +18,7 @@ app = typer.Typer()
 @app.command()
 def start(spec: str, search: str) -> None:
     """Prepare the data and start the search, for `submit` when only the cluster can read the data."""
-    start_search(open_store(search), parse_spec(spec.encode()), None, Owner(engine=SUBMITTED))
+    start_search(open_store(search), parse_spec(spec.encode()), None, Owner(engine=SUBMITTED), on_gpu=True)
 
 
 @app.command()

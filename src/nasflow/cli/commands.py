@@ -28,13 +28,11 @@ from nasflow.report.drawing import architecture
 from nasflow.report.spreadsheet import write_csv
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import read_manifest
-from nasflow.search.settle import settled
-from nasflow.search.start import plan_search
+from nasflow.search.planning import plan_description, plan_search
 from nasflow.search.status import search_status, trial_rows
 from nasflow.spec.loading import PRESETS, load_spec
 from nasflow.spec.model import Spec
 from nasflow.store import open_store
-from nasflow.tasks import task_and_dimensions
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -124,9 +122,7 @@ def describe(
 ) -> None:
     """Draw an architecture and count its size, without training it."""
     loaded = load_spec(spec, assignments or [])
-    genotype, (task, dimensions) = _given_genotype(loaded, genotype), task_and_dimensions(loaded.data)
-    loaded, spelled = settled(loaded, genotype, task)
-    assert spelled
+    loaded, spelled, dimensions = plan_description(loaded, _given_genotype(loaded, genotype))
     canonical, size = loaded.space.canonical(spelled), loaded.space.size(spelled, dimensions)
     if as_json:
         print(json.dumps(cast(Description, {"genotype": spelled, "canonical": canonical, **size}), indent=2))

@@ -14,7 +14,12 @@ from nasflow.cluster.release import Release, find_release
 from nasflow.data.sources import volume_mount
 from nasflow.engines.kubernetes import diagnosis
 from nasflow.engines.kubernetes.manifests import SearchJobs
-from nasflow.engines.kubernetes.templates import changes_from_flags, read_pod_template
+from nasflow.engines.kubernetes.templates import (
+    DEFAULT_GPU_RESOURCE,
+    changes_from_flags,
+    pod_template,
+    read_pod_template,
+)
 from nasflow.errors import InputError, NasflowError
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import SUBMITTED, Owner
@@ -53,6 +58,15 @@ class Target:
         if not self.release:
             raise InputError("this needs the nasflow chart; install it, and give --release or --kubeconfig")
         return SearchJobs(self.release, self.address)
+
+    @property
+    def has_gpus(self) -> bool:
+        """Whether the workers ask for GPUs. Without a chart or `--gpus` they do, as a pipeline's default is one."""
+        release = self.release
+        pod = pod_template(release.settings.worker, self.worker_changes) if release else self.worker_changes
+        limits = pod["spec"]["containers"][0].get("resources", {}).get("limits", {})
+        resource = release.settings.gpu_resource if release else DEFAULT_GPU_RESOURCE
+        return str(limits.get(resource, 0 if release else 1)) != "0"
 
     @property
     def worker_changes_text(self) -> str:
@@ -111,7 +125,7 @@ def prepare(spec: Spec, target: Target) -> tuple[Manifest, Journal]:
     source = spec.data.source
     if not (job := target.preparation_job(spec)):
         target.say(f"preparing {source} for {target.store.location}")
-        return start_search(target.store, spec, None, Owner(engine=SUBMITTED))
+        return start_search(target.store, spec, None, Owner(engine=SUBMITTED), target.has_gpus)
     target.say(f"preparing {source} in the cluster")
     jobs, name = target.jobs, job["metadata"]["name"]
     jobs.cluster.create_job(job)

@@ -86,6 +86,7 @@ class Dataset:
     validation: Images | None = None
     origin: str | None = None  # the source's fingerprint, if the pixels were decoded or resized
     warnings: tuple[str, ...] = ()
+    test_copies: tuple[Images, ...] = ()  # the test images at other sizes, each resized straight from the source
 
     def fingerprint(self) -> str:
         """Return a hash of the source data, which resizing does not change."""

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from statistics import median_low
 from tempfile import TemporaryFile
@@ -47,6 +48,7 @@ class Photos:
     root: Path
     files: list[Photo]
     warnings: list[str] = field(default_factory=list)
+    unreadable: dict[Photo, UnreadableError] = field(default_factory=dict)  # filled in as the files are read
 
     def fingerprint(self) -> str:
         """Return a hash of the files' bytes, labels and splits, ignoring the files' names and order.
@@ -58,16 +60,21 @@ class Photos:
         )
         return hashlib.sha256("\n".join(sorted(map(str, digests))).encode()).hexdigest()
 
-    def decoded(self, size: tuple[int, int] | None) -> Dataset:
+    @cached_property
+    def usual_shape(self) -> Shape:
+        """The median height and width, with one channel if every image is grey and three otherwise."""
+        shapes = [shape for _, shape in self._readable(native_shape, "reading")]
+        channels, heights, widths = zip(*shapes, strict=True)
+        return Shape(max(channels), median_low(heights), median_low(widths))
+
+    def decoded(self, size: tuple[int, int] | None, test_sizes: Iterable[tuple[int, int]] = ()) -> Dataset:
         """Decode every image to `size`, or by default to the median size, capped at `MAX_DEFAULT_SIDE`.
 
         Unreadable files are skipped with a warning, unless there are too many.
         """
-        unreadable: dict[Photo, UnreadableError] = {}
-        shapes = Counter(shape for _, shape in self._readable(native_shape, "reading", unreadable))
-        shape = Shape(max(each.channels for each in shapes), *(size or _usual_size(shapes)))
+        shape = Shape(self.usual_shape.channels, *(size or _default_size(self.usual_shape)))
         file, found = TemporaryFile(), []  # noqa: SIM115  # the data set keeps it open
-        for photo, pixels in self._readable(lambda path: decode(path, shape), "decoding", unreadable):
+        for photo, pixels in self._readable(lambda path: decode(path, shape), "decoding"):
             file.write(pixels.data)
             found.append((photo, hashlib.sha256(pixels.data).digest()[:8]))
         classes, numbers = numbered_classes(photo.label for photo, _ in found)
@@ -82,12 +89,16 @@ class Photos:
         }
         train, validation, test = (everything[np.array(indices, np.int64)] for indices in rows.values())
         dataset = make_dataset(train, test or None, classes, False, validation or None)
-        warnings = [*self.warnings, *([f"skipped {self._listed(unreadable)}"] if unreadable else [])]
-        return replace(dataset, origin=self.fingerprint(), warnings=tuple(warnings))
+        warnings = [*self.warnings, *([f"skipped {self._listed()}"] if self.unreadable else [])]
+        assert isinstance(dataset.test.pixels, PixelsOnDisk)
+        test_photos = [found[row][0] for row in dataset.test.pixels.rows]
+        copies = (
+            Images(_pixels(test_photos, Shape(shape.channels, *size)), dataset.test.labels) for size in test_sizes
+        )
+        return replace(dataset, origin=self.fingerprint(), warnings=tuple(warnings), test_copies=tuple(copies))
 
-    def _readable(
-        self, read: Callable[[Path], T], doing: str, unreadable: dict[Photo, UnreadableError]
-    ) -> Iterator[tuple[Photo, T]]:
+    def _readable(self, read: Callable[[Path], T], doing: str) -> Iterator[tuple[Photo, T]]:
+        unreadable = self.unreadable
         files = [photo for photo in self.files if photo not in unreadable]
         for photo, outcome in zip(files, _for_each(files, lambda photo: read(photo.path), doing), strict=True):
             if not isinstance(outcome, UnreadableError):
@@ -97,10 +108,11 @@ class Photos:
             if len(unreadable) > MAX_UNREADABLE_SHARE * len(self.files):
                 raise InputError(
                     f"over {MAX_UNREADABLE_SHARE:.0%} of the {len(self.files):,} images in {self.root} cannot be read, "
-                    f"starting with {self._listed(unreadable, 3)}; convert or remove them"
+                    f"starting with {self._listed(3)}; convert or remove them"
                 )
 
-    def _listed(self, unreadable: dict[Photo, UnreadableError], most: int = NAMED_IN_A_WARNING) -> str:
+    def _listed(self, most: int = NAMED_IN_A_WARNING) -> str:
+        unreadable = self.unreadable
         names = [f"{_relative(photo.path, self.root)} ({error})" for photo, error in list(unreadable.items())[:most]]
         return ", ".join(names) + (f" and {len(unreadable) - most:,} more" if len(unreadable) > most else "")
 
@@ -132,8 +144,18 @@ def numbered_classes(labels: Iterable[str]) -> tuple[list[str], dict[str, int]]:
     return [spellings[key] for key in keys], {label: numbers[class_key(label)] for label in counts}
 
 
-def _usual_size(shapes: Counter[Shape]) -> tuple[int, int]:
-    height, width = (median_low(shape[axis] for shape in shapes.elements()) for axis in (1, 2))
+def _pixels(photos: list[Photo], shape: Shape) -> PixelsOnDisk:
+    """Decode photos that are known to be readable."""
+    file, doing = TemporaryFile(), f"decoding, at {shape.height}x{shape.width},"  # noqa: SIM115  # the result keeps it open
+    for photo, pixels in zip(photos, _for_each(photos, lambda photo: decode(photo.path, shape), doing), strict=True):
+        if isinstance(pixels, UnreadableError):
+            raise InputError(f"{photo.path} changed while it was read: {pixels}")
+        file.write(pixels.data)
+    return PixelsOnDisk(file, np.arange(len(photos)), (shape.height, shape.width, shape.channels))
+
+
+def _default_size(usual: Shape) -> tuple[int, int]:
+    _, height, width = usual
     scale = min(1, MAX_DEFAULT_SIDE / max(height, width))
     return max(1, round(height * scale)), max(1, round(width * scale))
 

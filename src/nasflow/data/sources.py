@@ -1,8 +1,9 @@
 """Reading the data set that `data.source` names: built in, local, on a volume or in object storage."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
@@ -13,6 +14,7 @@ from nasflow.data.builtin import NAMES, read_builtin
 from nasflow.data.detect import Source, read_path, shown_as
 from nasflow.data.images import Dataset
 from nasflow.data.photos import Photos
+from nasflow.data.shapes import Shape
 from nasflow.data.text import Corpus, Unit
 from nasflow.errors import InputError
 from nasflow.store import open_store
@@ -41,20 +43,37 @@ def volume_mount(source: str) -> VolumeMount | None:
 
 def read_source(source: str, unit: Unit = "word", size: tuple[int, int] | None = None) -> Dataset | Corpus:
     """Read the data that `source` names. Images are resized to `size` if it is given."""
-    with _opened(source, unit) as found:
-        if isinstance(found, Photos):
-            return found.decoded(size)
-        return found.resized(size) if size and isinstance(found, Dataset) else found
+    with opened_source(source, unit) as found:
+        return decoded(found, size)
+
+
+def decoded(
+    source: Source, size: tuple[int, int] | None, test_sizes: Sequence[tuple[int, int]] = ()
+) -> Dataset | Corpus:
+    """Bring an opened source's images to `size`, with a copy of the test images at each of `test_sizes`."""
+    if isinstance(source, Photos):
+        return source.decoded(size, test_sizes)
+    if isinstance(source, Corpus):
+        return source
+    source = replace(source, test_copies=tuple(map(source.test.resized, test_sizes)))
+    return source.resized(size) if size else source
+
+
+def usual_shape(source: Source) -> Shape:
+    """Return the shape of a typical image of an opened source, before any resizing."""
+    assert not isinstance(source, Corpus)
+    return source.usual_shape if isinstance(source, Photos) else source.train.shape
 
 
 def source_fingerprint(source: str, unit: Unit) -> str:
     """Return a hash of the source's content, without decoding any image files."""
-    with _opened(source, unit) as found:
+    with opened_source(source, unit) as found:
         return found.fingerprint()
 
 
 @contextmanager
-def _opened(source: str, unit: Unit) -> Iterator[Source]:
+def opened_source(source: str, unit: Unit) -> Iterator[Source]:
+    """Find the data that `source` names. Its files exist until the block ends."""
     if source in NAMES:
         yield read_builtin(source)
         return

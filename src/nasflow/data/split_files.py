@@ -1,12 +1,13 @@
 """Storing a split as a safetensors object. Images are written and read without holding them all in memory."""
 
 import json
+from collections.abc import Iterable
 from functools import partial
 from itertools import chain
 from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,9 +29,14 @@ def split_key(split: Split) -> str:
     return f"data/{split}.safetensors"
 
 
-def missing_splits(store: Store) -> list[Split]:
+def test_split_at(size: tuple[int, int]) -> Split:
+    """Name the copy of the test split that was decoded at this size, as an exported model's input would be."""
+    return cast(Split, f"test-{size[0]}x{size[1]}")
+
+
+def missing_splits(store: Store, test_sizes: Iterable[tuple[int, int]] = ()) -> list[Split]:
     present = store.keys("data")
-    return [split for split in get_args(Split) if split_key(split) not in present]
+    return [split for split in (*get_args(Split), *map(test_split_at, test_sizes)) if split_key(split) not in present]
 
 
 def write_split(store: Store, split: Split, examples: Examples) -> None:

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from nasflow.records.outputs import ModelCard, ModelInterface
 from nasflow.records.trial import Result, Trial
 from nasflow.search.manifest import Manifest
+from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.spec.training import with_every_key
 
 EXPORT_FORMAT = 1
@@ -14,7 +15,7 @@ def model_card(manifest: Manifest, trial: Trial, result: Result, interface: Mode
     spec, task = manifest.spec, manifest.task
     size, counts = spec.space.size(trial.canonical, task.dimensions), task.counts
     validation = result.curve[-1].validation if result.curve else result.score  # the weights are the last epoch's
-    return {
+    card: ModelCard = {
         "format": EXPORT_FORMAT,
         **interface,
         "genotype": trial.canonical,
@@ -26,7 +27,7 @@ def model_card(manifest: Manifest, trial: Trial, result: Result, interface: Mode
             "trial": trial.id,
             "stage": trial.stage,
             "seed": trial.seed,
-            "space": spec.space.model_dump(mode="json"),
+            "space": spec.space.model_dump(mode="json", exclude={"pinned"}),
             "training": with_every_key(trial.training),
             "data": {
                 "source": spec.data.source,
@@ -38,3 +39,13 @@ def model_card(manifest: Manifest, trial: Trial, result: Result, interface: Mode
             "exported_by": {name: version(name) for name in ("nasflow", "torch")},
         },
     }
+    if isinstance(spec.space, PretrainedSpace):
+        backbone = spec.space.backbone_of(trial.canonical)
+        card["provenance"]["weights"] = {
+            "backbone": backbone.name,
+            "source": backbone.source,
+            "licence": backbone.licence,
+            "sha256": backbone.sha256,
+        }
+        card["provenance"]["exported_by"]["timm"] = version("timm")
+    return card

@@ -17,6 +17,7 @@ from nasflow.data.split_files import read_split
 from nasflow.errors import InputError, NasflowError
 from nasflow.export.card import model_card
 from nasflow.export.predict import onnx_session
+from nasflow.export.pretrained import pretrained_source
 from nasflow.export.source import readable_source
 from nasflow.export.traced import dynamic_batch_shapes, traced_source
 from nasflow.records.outputs import ModelCard
@@ -24,6 +25,7 @@ from nasflow.records.trial import Result, Trial
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import read_manifest
 from nasflow.search.ranking import best_model
+from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.store.base import Store
 from nasflow.tasks.base import Task
 from nasflow.training.weights import read_weights
@@ -58,7 +60,9 @@ class TrainedModel:
     def write_module(self, folder: Path) -> nn.Module:
         """Write model.py and its weights, and return the model loaded from those files."""
         task, genotype = self.manifest.task, self.trial.canonical
-        if blueprint := self.manifest.spec.space.blueprint(genotype, task.dimensions):
+        if isinstance(space := self.manifest.spec.space, PretrainedSpace):
+            source, weights = pretrained_source(space, genotype, task.dimensions), self.weights
+        elif blueprint := space.blueprint(genotype, task.dimensions):
             source, weights = readable_source(blueprint, genotype, task, self.training, self.weights)
         else:
             source, weights = traced_source(*self.serving)

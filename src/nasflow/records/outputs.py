@@ -270,6 +270,15 @@ class DataOrigin(TypedDict):
     test: int
 
 
+class WeightsOrigin(TypedDict):
+    """The pretrained weights that an exported model started from."""
+
+    backbone: str
+    source: str
+    licence: str | None
+    sha256: str
+
+
 class Provenance(TypedDict):
     """The search and the trial that an exported model came from."""
 
@@ -280,6 +289,7 @@ class Provenance(TypedDict):
     space: dict[str, Any]
     training: dict[str, Any]
     data: DataOrigin
+    weights: NotRequired[WeightsOrigin]
     exported_by: dict[str, str]
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from nasflow.records.curve import Curve, CurveField
 
-StageName = Literal["search", "grid", "final"]
+StageName = Literal["search", "shortlist", "grid", "final"]
 
 # These values stand in `Trial.strategy` for trials that no strategy proposed.
 RETRAIN = "retrain"

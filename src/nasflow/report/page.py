@@ -31,7 +31,7 @@ def report_page(manifest: Manifest, journal: Journal) -> str:
     space, dimensions = manifest.spec.space, manifest.task.dimensions
     blueprint = space.blueprint(genotype, dimensions) if genotype else None
     scores = [score for trial in ledger.trials if trial.is_search and (score := ledger.score(trial)) is not None]
-    grid = [row for row in rows if row["stage"] == "grid"] if manifest.spec.grid else []
+    grid = [row for row in rows if row["strategy"] == "grid"] if manifest.spec.grid else []
     grid.sort(key=lambda row: -metric.fitness(row["score"]) if row["score"] is not None else 1)
     return TEMPLATES.get_template("page.html.jinja").render(
         status=status,
@@ -48,6 +48,7 @@ def report_page(manifest: Manifest, journal: Journal) -> str:
         search_figures=figures.of_search(),
         training_figures=figures.of_training(),
         grid=grid,
+        shortlist=_shortlist_rows(ledger),
         classes=_class_rows(manifest, ledger),
         failures=_failures(rows),
         most=MOST_ROWS,
@@ -69,6 +70,16 @@ def _spending(ledger: Ledger) -> list[dict[str, Any]]:
         }
         for part, results in parts.items()
     ]
+
+
+def _shortlist_rows(ledger: Ledger) -> list[dict[str, Any]]:
+    """Return each shortlisted network's probe score, and its score after each number of epochs."""
+    scores: dict[str, dict[int, float | None]] = defaultdict(dict)
+    for trial in ledger.trials:
+        if trial.stage == "shortlist":
+            scores[trial.canonical][trial.training["epochs"]] = ledger.score(trial)
+    probes = {trial.canonical: ledger.score(trial) for trial in reversed(ledger.trials) if trial.is_child}
+    return [{"genotype": name, "probe": probes[name], "trained": trained} for name, trained in scores.items()]
 
 
 def _class_rows(manifest: Manifest, ledger: Ledger) -> list[dict[str, Any]]:

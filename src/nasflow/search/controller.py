@@ -200,7 +200,8 @@ class Controller:
     def _reuse_key(self, trial: Trial) -> Hashable:
         """Return a key that is equal for two trials if they would give the same result."""
         training, evaluator = self.plan.resolved(self.plan.training(trial)), self.spec.space.evaluator(trial.stage)
-        return trial.canonical, trial.repeat, training, trial.start_weights, evaluator
+        is_probe = trial.is_search and self.spec.space.shortlisted  # a probe draws nothing at random
+        return trial.canonical, "probe" if is_probe else trial.repeat, training, trial.start_weights, evaluator
 
     def _can_reuse(self, earlier: int, trial: Trial) -> bool:
         """Check whether `trial` may reuse the result of the trial `earlier`.
@@ -226,7 +227,9 @@ class Controller:
             seed=derive_seed(self.spec.seed, canonical, proposal.repeat),
             training=order.training.changed(proposal.training).model_dump(mode="json"),
             notes=proposal.notes,
-            cutoffs=self.halving.cutoffs() if self.halving and order.strategy in self.strategies else {},
+            cutoffs=self.halving.cutoffs()
+            if self.halving and order.stage == "search" and order.strategy in self.strategies
+            else {},
             keeps_weights=order.keeps_weights,
             start_weights=order.start_weights,
         )

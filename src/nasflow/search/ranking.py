@@ -38,10 +38,14 @@ def ranked_architectures(ledger: Ledger, metric: Metric, strategies: Collection[
 
 
 def best_architecture(ledger: Ledger, metric: Metric) -> Ranked | None:
-    """Return the best architecture, chosen among the retrained architectures if there are any.
+    """Return the best architecture, chosen among the shortlisted or retrained architectures if there are any.
 
-    Another architecture's single score may be above their means by luck alone.
+    A probe's score is only a rough guide, and a single score may be above the retrained means by luck alone.
     """
+    shortlist = [trial for trial in ledger.trials if trial.stage == "shortlist"]
+    if scored := [Ranked(trial, score) for trial in shortlist if (score := ledger.score(trial)) is not None]:
+        best, score = max(scored, key=lambda ranked: (ranked.trial.notes["rung"], metric.fitness(ranked.score)))
+        return Ranked(next(trial for trial in ledger.trials if trial.canonical == best.canonical), score)
     retrained = {trial.canonical for trial in ledger.trials if trial.strategy == RETRAIN and trial.id in ledger.results}
     ranked = ranked_architectures(ledger, metric)
     return next((each for each in ranked if not retrained or each.trial.canonical in retrained), None)

@@ -17,11 +17,15 @@ from nasflow.store import open_store
 from nasflow.tasks import TASKS
 from nasflow.tasks.base import Task
 
+PRETRAINED_FORM = re.compile(r"[^/@]+@[^/]*:[^/]*$")
 
-def settled(spec: Spec, genotype: str | None, task: type[Task] | None) -> tuple[Spec, str | None]:
+
+def settled(
+    spec: Spec, genotype: str | None, task: type[Task] | None, default_space: str | None = None
+) -> tuple[Spec, str | None]:
     """Return the spec with its search space chosen, and the genotype written out in full.
 
-    `task` is None until the data has been read.
+    `task` is None until the data has been read. `default_space` replaces the task's default.
     """
     given = spec.model_dump(exclude_unset=True, exclude={"genotype"})
     genotype = spec.genotype if genotype is None else genotype
@@ -31,7 +35,12 @@ def settled(spec: Spec, genotype: str | None, task: type[Task] | None) -> tuple[
             given["space"] = space
     if "space" not in given and task is None:
         return spec, genotype
-    spec = validate_spec(({"space": {"kind": task.default_space}} if task else {}) | given)
+    if task and "space" not in given:
+        given["space"] = {"kind": default_space or task.default_space}
+        if default_space == "pretrained" and "lr" in {*spec.training, *spec.grid, *spec.final}:
+            # A spec that names no space and no optimiser has always given a rate for SGD.
+            given["training"] = {"optimiser": "sgd"} | spec.training
+    spec = validate_spec(given)
     if task:
         _check_fit(spec, task)
     return spec, None if genotype is None else spec.space.spelled(genotype)
@@ -45,6 +54,8 @@ def _looked_up(text: str) -> tuple[str, dict[str, Any]] | None:
     name = text.strip().lower()
     if named := NAMED.get(name):
         return named.genotype, {"kind": named.kind}
+    if PRETRAINED_FORM.match(text.strip()):
+        return text, {"kind": "pretrained"}
     # A slash does not always mean a path: genotypes of cells and genotypes with strides contain slashes too.
     if os.path.isfile(f"{text}/{MANIFEST}") or ("/" in text and not re.match(r"(add|mul|max)\W|\d+x\d", name)):  # noqa: PTH113
         return _winner(text)
@@ -62,7 +73,7 @@ def _winner(location: str) -> tuple[str, dict[str, Any]]:
     genotype = manifest.genotype or (best.trial.genotype if best else None)
     if not genotype:
         raise InputError(f"{store.location} has no winner yet, since no child has succeeded")
-    return genotype, manifest.spec.space.model_dump()
+    return genotype, manifest.spec.space.model_dump(exclude={"pinned"})
 
 
 def _check_fit(spec: Spec, task: type[Task]) -> None:
@@ -78,6 +89,8 @@ def _check_fit(spec: Spec, task: type[Task]) -> None:
     }
     for part, keys in {"training": spec.training, "grid": spec.grid, "final": spec.final}.items():
         foreign[part] = keys.keys() - task.training_class.model_fields
+        if unused := keys.keys() & spec.space.unused_keys:
+            raise InputError(f"bad spec: {part}.{min(unused)} does not apply to the {spec.space.kind} space; remove it")
     for part, wrong in foreign.items():
         if wrong:
             raise InputError(f"bad spec: {part}.{min(wrong)} does not apply to {task.name}; remove it")

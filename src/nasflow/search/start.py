@@ -1,13 +1,11 @@
 """Creating a search in the store, or resuming the search that is already there."""
 
 import logging
-from collections.abc import Mapping
 from typing import Any
 
-from nasflow.data.images import Split
 from nasflow.data.settings import Data
 from nasflow.data.sources import source_fingerprint
-from nasflow.data.split_files import Examples, missing_splits, write_split
+from nasflow.data.split_files import write_split
 from nasflow.errors import DamagedError, InputError
 from nasflow.records.migrations import FORMAT
 from nasflow.records.storage import write_record
@@ -15,6 +13,7 @@ from nasflow.search.journal.heartbeat import refuse_if_held_elsewhere, sending_h
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ledger, Owner
 from nasflow.search.manifest import MANIFEST, Manifest, find_manifest, read_manifest
+from nasflow.search.planning import Contents, given_keys, missing_contents, plan_search
 from nasflow.search.settle import settled
 from nasflow.spec.budget import MAX_CHILDREN
 from nasflow.spec.loading import validate_spec
@@ -35,19 +34,23 @@ def search_store(location: str, name: str) -> Store:
     return open_store(f"{open_store(location).location.rstrip('/')}/{name}")
 
 
-def start_search(store: Store, spec: Spec, genotype: str | None, owner: Owner) -> tuple[Manifest, Journal]:
+def start_search(
+    store: Store, spec: Spec, genotype: str | None, owner: Owner, on_gpu: bool | None = None
+) -> tuple[Manifest, Journal]:
     """Create or resume a search, and claim it for `owner` unless it has already finished.
 
     Nothing is written until the spec, the genotype and the data have all passed their checks.
     """
     if not (stored := _stored_manifest(store)):
         (journal := Journal(store)).refuse_if_held_here(owner)
-        manifest, splits = plan_search(spec, genotype)
+        contents = plan_search(spec, genotype, on_gpu)
         refuse_if_held_elsewhere(journal)
         if not (stored := _stored_manifest(store)):  # Another run may have begun the search meanwhile.
-            _write_search(journal.claim(owner), manifest, splits)
-            return manifest, journal
-    return _resume(store, stored, *settled(spec, genotype, type(stored.task)), owner)
+            _write_search(journal.claim(owner), contents)
+            return contents.manifest, journal
+    # A search keeps the default space that it was given, whatever the default would be now.
+    default_space = "pretrained" if stored.spec.space.kind == "pretrained" else None
+    return _resume(store, stored, *settled(spec, genotype, type(stored.task), default_space), owner)
 
 
 def _stored_manifest(store: Store) -> Manifest | None:
@@ -59,38 +62,19 @@ def _stored_manifest(store: Store) -> Manifest | None:
         return None
 
 
-def _write_search(journal: Journal, manifest: Manifest, splits: Mapping[Split, Examples]) -> None:
-    """Write the data splits and the manifest.
+def _write_search(journal: Journal, contents: Contents) -> None:
+    """Write the data splits, any pretrained weights, and the manifest.
 
     The claim is checked before each write, so that two runs that start together cannot mix their data.
     """
     with sending_heartbeats(journal.store, journal.head.epoch):
-        for split, examples in splits.items():
+        for split, examples in contents.splits.items():
             journal.check_claim(journal.head.epoch)
             write_split(journal.store, split, examples)
+        for key, path in contents.files.items():
+            journal.store.put(key, path.read_bytes())
         journal.check_claim(journal.head.epoch)
-        write_record(journal.store, MANIFEST, manifest)
-
-
-def plan_search(spec: Spec, genotype: str | None) -> tuple[Manifest, Mapping[Split, Examples]]:
-    """Read the data, and return the manifest and the splits of a new search without storing them."""
-    settled(spec, genotype, None)  # This reports a typo before any download starts.
-    task, splits = prepare(spec.data)
-    spec, genotype = settled(spec, genotype, type(task))
-    spec.space.blueprint(genotype or spec.space.decode([0] * len(spec.space.decisions(0))), task.dimensions)
-    manifest = Manifest(format=FORMAT, spec=spec.with_defaults(), given=_given(spec), genotype=genotype, task=task)
-    used = {*spec.training, *spec.grid, *spec.final}
-    if "decay" in used and not used & {"decay_epoch", "decay_every"}:
-        log.warning("warning: `decay` has no effect unless `decay_epoch` or `decay_every` says when the rate falls")
-    _check_limits(manifest)
-    return manifest, splits
-
-
-def _check_limits(manifest: Manifest) -> None:
-    if (space := manifest.limited_space) and manifest.genotype:
-        space.check(manifest.genotype, "this genotype")
-    elif space:
-        space.check_possible()
+        write_record(journal.store, MANIFEST, contents.manifest)
 
 
 def resume_stored_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]:
@@ -104,7 +88,7 @@ def resume_stored_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]
     journal.claim(owner)
     _warn_of_corrected_schedule(manifest)
     if manifest.format < FORMAT:  # An older release must not read what this run writes.
-        _write_search(journal, manifest := manifest.model_copy(update={"format": FORMAT}), {})
+        _write_search(journal, Contents(manifest := manifest.model_copy(update={"format": FORMAT}), {}))
     return manifest, journal
 
 
@@ -119,18 +103,16 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
         difference = _data_changes(stored.task, spec.data)
         raise _different_search(store, [f"{spec.data.source} is not the data that it was started on ({difference})"])
     resumed = stored.spec.model_copy(update={"budget": spec.budget, "final": spec.final, "baseline": spec.baseline})
-    manifest = stored.model_copy(update={"format": FORMAT, "spec": resumed, "given": _given(spec)})
+    manifest = stored.model_copy(update={"format": FORMAT, "spec": resumed, "given": given_keys(spec)})
     if ending and not ending.error and _extendable_settings(resumed) == _extendable_settings(stored.spec):
         return stored, journal
+    contents = missing_contents(store, manifest, spec)
     refuse_if_held_elsewhere(journal)
     journal.claim(owner)
     _warn_of_corrected_schedule(stored)
-    splits: Mapping[Split, Examples] = {}
-    if missing := missing_splits(store):
-        _, splits = prepare(spec.data.model_copy(update={"validation": stored.task.counts["validation"]}))
-    if missing or manifest != stored:
-        _write_search(journal, manifest, {split: splits[split] for split in missing})
-    return manifest, journal
+    if contents.splits or contents.files or contents.manifest != stored:
+        _write_search(journal, contents)
+    return contents.manifest, journal
 
 
 def _warn_of_corrected_schedule(stored: Manifest) -> None:
@@ -164,10 +146,6 @@ def _data_changes(before: Task, settings: Data) -> str:
 def _extendable_settings(spec: Spec) -> tuple[object, ...]:
     """Return the settings that, when changed, may give a finished search more to do."""
     return spec.budget.children, spec.budget.hours, spec.baseline
-
-
-def _given(spec: Spec) -> dict[str, Any]:
-    return spec.model_dump(mode="json", exclude_unset=True)
 
 
 def _changes(stored: Manifest, spec: Spec, genotype: str | None, free: tuple[str, ...]) -> list[str]:

@@ -1,7 +1,7 @@
 """The search space interface: decisions, genotypes, and the torch module that a genotype stands for."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from nasflow.common.settings import Settings
@@ -24,8 +24,19 @@ class SearchSpace(Settings, ABC):
     """
 
     task: ClassVar[type[Task]] = ImageTask
+    unused_keys: ClassVar[set[str]] = {"freeze", "layer_decay"}  # training keys that the space cannot honour
 
     kind: str
+
+    @property
+    def shortlisted(self) -> int:
+        """How many of the best children are trained after the search. It is 0 if children are trained to be scored."""
+        return 0
+
+    @property
+    def test_sizes(self) -> list[tuple[int, int]]:
+        """The image sizes of the space's networks, if they differ. The test split is prepared at each."""
+        return []
 
     @abstractmethod
     def decisions(self, child: int) -> Sequence[Decision]:
@@ -43,6 +54,18 @@ class SearchSpace(Settings, ABC):
         """Return the canonical genotype, which all genotypes of the same network share."""
         return genotype
 
+    def family(self, genotype: str) -> object:
+        """Return a key that similar networks share, so that a shortlist is not filled with near copies."""
+        return genotype
+
+    def check(self, genotype: str, data: Dimensions) -> None:
+        """Raise an InputError if the genotype's network cannot be built for the data."""
+        self.blueprint(genotype, data)
+
+    def baseline(self) -> str:
+        """Return the genotype of the standard network that the winner is compared with."""
+        return self.task.baseline
+
     def module(self, genotype: str, data: Dimensions, training: Any) -> "nn.Module":
         """Build the untrained network. `training` is an instance of the task's training class."""
         raise InputError(f"the {self.kind} space builds no network")
@@ -58,10 +81,14 @@ class SearchSpace(Settings, ABC):
         """Count the parameters and the multiply-adds for one example, from the blueprint or else from the module."""
         if blueprint := self.blueprint(genotype, data):
             return dict(blueprint.size())
-        from nasflow.spaces.module_size import module_size
+        from nasflow.spaces.module_size import measured
 
         network = self.module(genotype, data, self.task.training({}))
-        return module_size(network, self.task.blank_inputs(network, data))
+        return measured(network, self.task.blank_inputs(network, data))[0]
+
+    def training_defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the space's own defaults for the training keys, given the keys that the spec sets."""
+        return {}
 
     def training_of(self, genotype: str) -> dict[str, Any]:
         """Return the training settings that are part of the genotype."""

@@ -12,6 +12,10 @@ from nasflow.spaces.base import SearchSpace
 from nasflow.spaces.decisions import Decision
 
 
+class TooLargeError(InputError):
+    """A network exceeds the spec's limits."""
+
+
 class LimitedSpace:
     """A wrapper around a search space that keeps every network within the size limits.
 
@@ -56,7 +60,7 @@ class LimitedSpace:
         size = self.space.size(genotype, self.data)
         for name, limit in self.limits.items():
             if size[name] > limit:
-                raise InputError(
+                raise TooLargeError(
                     f"limits.{name} is {limit:,}, but {what} has {size[name]:,}; raise it or shrink the space"
                 )
 

@@ -60,7 +60,7 @@ class Spec(Settings):
     @property
     def child_training(self) -> Training:
         """The `training` keys, with the defaults of the space's task."""
-        return self.space.task.training(self.training)
+        return self.space.task.training(self.space.training_defaults(self.training) | self.training)
 
     def with_defaults(self) -> Self:
         """Fill in the training keys, so that a stored search keeps the defaults that it started with."""
@@ -90,10 +90,10 @@ class Spec(Settings):
     @field_validator("space", mode="before")
     @classmethod
     def _default_space_kind(cls, space: Any) -> Any:
-        """Without a `kind`, take the default space of the task that knows most of the keys."""
+        """Without a `kind`, take the default space that knows most of the keys."""
         if not isinstance(space, dict) or "kind" in space:
             return space
-        kinds = [task.default_space for task in TASKS]
+        kinds = [*(task.default_space for task in TASKS), "pretrained"]
         return {"kind": max(kinds, key=lambda kind: len(SPACES[kind].model_fields.keys() & space))} | space
 
     @field_validator("training", mode="before")

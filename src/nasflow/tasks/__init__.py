@@ -1,16 +1,17 @@
 """The tasks that nasflow supports, and choosing the task that fits the data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 from pydantic import Field
 
 from nasflow.data.builtin import BUILTIN, PTB_VOCABULARY
+from nasflow.data.detect import Source
 from nasflow.data.images import Split
 from nasflow.data.settings import Data
 from nasflow.data.shapes import Dimensions, Shape
-from nasflow.data.sources import read_source
-from nasflow.data.split_files import Examples
+from nasflow.data.sources import decoded, opened_source
+from nasflow.data.split_files import Examples, test_split_at
 from nasflow.data.text import Corpus
 from nasflow.tasks.base import Task
 from nasflow.tasks.images.splits import image_splits
@@ -23,10 +24,23 @@ StoredTask = Annotated[ImageTask | TextTask, Field(discriminator="kind")]
 
 def prepare(settings: Data) -> tuple[StoredTask, Mapping[Split, Examples]]:
     """Read the data, and return its task and its three splits."""
-    source = read_source(settings.source, settings.unit, settings.size)
-    if isinstance(source, Corpus):
-        return text_splits(source, settings)
-    return image_splits(source, settings.validation, settings.limit)
+    with opened_source(settings.source, settings.unit) as source:
+        return prepare_source(source, settings)
+
+
+def prepare_source(
+    source: Source, settings: Data, test_sizes: Sequence[tuple[int, int]] = ()
+) -> tuple[StoredTask, Mapping[Split, Examples]]:
+    """Decode and split an opened source. The splits include a copy of the test images at each of `test_sizes`."""
+    data = decoded(source, settings.size, test_sizes)
+    if isinstance(data, Corpus):
+        return text_splits(data, settings)
+    task, splits = image_splits(data, settings.validation, settings.limit)
+    return task, splits | dict(zip(map(test_split_at, test_sizes), data.test_copies, strict=True))
+
+
+def task_of(source: Source) -> type[Task]:
+    return TextTask if isinstance(source, Corpus) else ImageTask
 
 
 def task_and_dimensions(settings: Data) -> tuple[type[Task], Dimensions]:

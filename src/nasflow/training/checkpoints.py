@@ -96,6 +96,7 @@ def _live_tensors(step: Step) -> dict[str, Tensor]:
     return {
         **model,
         **optimiser,
+        **{f"average/{number}": tensor for number, tensor in enumerate(step.averages)},
         "carried": step.trainable.carried,
         "rates": step.rates,
         "position": step.position,

@@ -48,15 +48,17 @@ def train(trainable: Trainable, checkpoints: Checkpoints) -> Iterator[Epoch]:
                 seconds = time.perf_counter() - started
                 checkpoints.save(step, Position(epoch, done, seconds))
                 started = time.perf_counter() - seconds
+        if epoch == trainable.settings.epochs - 1:
+            step.adopt_averages()
         yield Epoch(epoch + 1, step.total_loss.item() / trainable.per_epoch, time.perf_counter() - started)
 
 
 def stepper(trainable: Trainable) -> tuple[Step, Callable[[], None]]:
     """Return the training step and the function that runs it, which on a GPU replays a CUDA graph."""
     step = Step(trainable, mixed_precision(trainable.device))
-    return step, GraphedStep(
-        step, step.reset_after_failed_capture, trainable.device
-    ) if trainable.device.type == "cuda" else step
+    if trainable.device.type != "cuda":
+        return step, step
+    return step, GraphedStep(step, step.reset_after_failed_capture, trainable.device)
 
 
 def mixed_precision(device: torch.device) -> torch.dtype | None:

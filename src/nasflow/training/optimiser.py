@@ -1,6 +1,7 @@
-"""Torch's fused SGD and Adam."""
+"""Torch's fused SGD, Adam and AdamW."""
 
 import warnings
+from typing import Any
 
 import torch
 from torch import nn
@@ -11,24 +12,32 @@ from nasflow.training.settings import Training
 warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
 
 
-def make_optimiser(weights: list[nn.Parameter], settings: Training) -> torch.optim.Optimizer:
+def parameter_groups(network: Any, rate_ratio: float) -> list[dict[str, Any]]:
+    """Group the trainable weights by depth, and give each group the `scale` by which its rate is multiplied."""
+    parts: list[nn.Module] = network.by_depth() if rate_ratio < 1 else [network]
+    groups = [[weights for weights in part.parameters() if weights.requires_grad] for part in parts]
+    return [{"params": group, "scale": rate_ratio**depth} for depth, group in enumerate(groups) if group]
+
+
+def make_optimiser(groups: list[dict[str, Any]], settings: Training) -> torch.optim.Optimizer:
     """Build the optimiser with its state already at zero.
 
     A checkpoint is restored into that state, and fused SGD would leave garbage in state that it made itself if the
     gradient scaler skipped the first step.
     """
+    weights = [tensor for group in groups for tensor in group["params"]]
     momentum, decay, device = settings.momentum, settings.weight_decay, weights[0].device
     optimiser: torch.optim.Optimizer
-    if settings.optimiser == "adam":
+    if settings.optimiser != "sgd":
         on_gpu = device.type == "cuda"
-        optimiser = torch.optim.Adam(
-            weights, betas=(momentum, 0.999), weight_decay=decay, fused=True, capturable=on_gpu
+        optimiser = (torch.optim.Adam if settings.optimiser == "adam" else torch.optim.AdamW)(
+            groups, betas=(momentum, 0.999), weight_decay=decay, fused=True, capturable=on_gpu
         )
-        for each in weights:
-            averages = {name: torch.zeros_like(each) for name in ("exp_avg", "exp_avg_sq")}
-            optimiser.state[each] = averages | {"step": torch.zeros((), device=device)}
+        for tensor in weights:
+            averages = {name: torch.zeros_like(tensor) for name in ("exp_avg", "exp_avg_sq")}
+            optimiser.state[tensor] = averages | {"step": torch.zeros((), device=device)}
     else:
-        optimiser = torch.optim.SGD(weights, momentum=momentum, weight_decay=decay, nesterov=momentum > 0, fused=True)
-        for each in weights if momentum else []:
-            optimiser.state[each] = {"momentum_buffer": torch.zeros_like(each)}
+        optimiser = torch.optim.SGD(groups, momentum=momentum, weight_decay=decay, nesterov=momentum > 0, fused=True)
+        for tensor in weights if momentum else []:
+            optimiser.state[tensor] = {"momentum_buffer": torch.zeros_like(tensor)}
     return optimiser

@@ -16,7 +16,7 @@ class Training(Settings):
 
     epochs: int = Field(5, ge=1)
     batch_size: int = Field(64, ge=2)
-    optimiser: Literal["sgd", "adam"] = "sgd"
+    optimiser: Literal["sgd", "adam", "adamw"] = "sgd"
     lr: float = Field(0.03, gt=0)
     momentum: float = Field(0.9, ge=0, lt=1)
     weight_decay: float = Field(5e-4, ge=0)
@@ -24,6 +24,7 @@ class Training(Settings):
     decay_epoch: tuple[Annotated[int, Field(ge=1)], ...] | None = None
     decay_every: int | None = Field(None, ge=1)
     decay: float = Field(0.1, gt=0, le=1)
+    average: float = Field(0.0, ge=0, le=0.25)  # the share of the steps that the weights' moving average spans
     limit: int | None = Field(None, ge=2)
     best_of_last: int = Field(1, ge=1)
 
@@ -31,6 +32,11 @@ class Training(Settings):
     def examples_per_row(self) -> int:
         """How many training examples one row of a batch holds."""
         return 1
+
+    @property
+    def rate_ratio(self) -> float:
+        """The learning rate of a part of the network, relative to the rate of the part after it."""
+        return 1.0
 
     @model_validator(mode="before")
     @classmethod

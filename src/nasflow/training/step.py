@@ -2,8 +2,9 @@
 
 import torch
 from torch import nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from nasflow.training.optimiser import make_optimiser
+from nasflow.training.optimiser import make_optimiser, parameter_groups
 from nasflow.training.trainable import Trainable
 
 
@@ -15,16 +16,23 @@ class Step:
 
     def __init__(self, trainable: Trainable, precision: torch.dtype | None) -> None:
         self.trainable, self.precision = trainable, precision
+        settings = trainable.settings
         self.device = device = trainable.device
-        self.weights = list(trainable.model.parameters())
+        self.weights = [weights for weights in trainable.model.parameters() if weights.requires_grad]
         self.position = torch.zeros(1, dtype=torch.long, device=device)
         # A fused optimiser reads its rate as a float on a GPU and as a double on the CPU.
         self.rates = torch.zeros(
             trainable.per_epoch, dtype=torch.float if self.position.is_cuda else torch.double, device=device
         )
         self.total_loss = torch.zeros((), device=device)
-        self.optimiser = make_optimiser(self.weights, trainable.settings)
+        self.optimiser = make_optimiser(parameter_groups(trainable.model, settings.rate_ratio), settings)
         self.scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
+        # Batch norm's statistics are averaged with the weights, so that they still suit them.
+        state = trainable.model.state_dict().values() if settings.average else []
+        self.averaged = [tensor for tensor in state if tensor.is_floating_point()]
+        self.averages = [tensor.clone() for tensor in self.averaged]
+        span = max(1, settings.average * settings.epochs * trainable.per_epoch)
+        self.update_averages = get_ema_multi_avg_fn(1 - 1 / span)
 
     def begin_epoch(self, rates: list[float]) -> None:
         """Reset the position and the total loss, and load the learning rates of the epoch's steps."""
@@ -42,12 +50,19 @@ class Step:
             self.scaler.unscale_(self.optimiser)
             nn.utils.clip_grad_norm_(self.weights, clip)
         for group in self.optimiser.param_groups:
-            group["lr"] = self.rates.index_select(0, self.position)[0]
+            group["lr"] = self.rates.index_select(0, self.position)[0] * group["scale"]
         self.scaler.step(self.optimiser)
         self.scaler.update()
         self.optimiser.zero_grad()
+        if self.averages:
+            self.update_averages(self.averages, self.averaged, None)
         self.total_loss += loss.detach()
         self.position += 1
+
+    def adopt_averages(self) -> None:
+        """Replace the weights with their moving average, if one is kept."""
+        for tensor, average in zip(self.averaged, self.averages, strict=True):
+            tensor.copy_(average)
 
     def reset_after_failed_capture(self) -> None:
         """Clear the Python state that a failed graph capture left behind. The capture changed nothing on the device."""

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from math import ceil
+from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
@@ -18,7 +19,9 @@ from nasflow.records.trial import StageName
 from nasflow.search.manifest import Manifest
 from nasflow.search.stages.grid import grid_points
 from nasflow.search.stages.sequence import planned_by_stage
+from nasflow.search.stages.shortlist import Shortlist, rung_training
 from nasflow.spaces.decisions import draw
+from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.spec.budget import MAX_CHILDREN
 from nasflow.training.allocator import reusing_memory
 from nasflow.training.loop import stepper
@@ -40,13 +43,13 @@ class Sample(NamedTuple):
     genotype: str
 
 
-def estimate(manifest: Manifest, splits: Mapping[Split, Examples]) -> Estimate:
+def estimate(manifest: Manifest, splits: Mapping[Split, Examples], files: Mapping[str, Path]) -> Estimate:
     """Estimate the hours that each stage, and the whole search, would take on this machine's device."""
     spec, planned, device = manifest.spec, planned_by_stage(manifest), pick_device(0)
     training = spec.child_training
     torch.set_num_threads(thread_count(pool_size(manifest)))
     workers = min(pool_size(manifest), torch.cuda.device_count() if device.type == "cuda" else spec.budget.parallel)
-    trainer, samples = Trainer(spec.space, manifest.task, splits.__getitem__, device), _samples(manifest)
+    trainer, samples = _trainer(manifest, splits, files, device), _samples(manifest)
     timed = samples[len(samples) // (2 * TIMED) :: ceil(len(samples) / TIMED)]
     seconds = fmean(_seconds_per_example(trainer, sample, training) for sample in timed)
     seconds *= fmean(each.multiply_adds for each in samples) / fmean(each.multiply_adds for each in timed)
@@ -59,10 +62,18 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples]) -> Estimate:
     grid = [training.changed(point) for point in grid_points(spec.grid) if spec.grid]
     final = spec.final_training(training)
     child = hours(training, training.best_of_last)
+    if isinstance(spec.space, PretrainedSpace):
+        probed = spec.space.probed_images(manifest.task.counts, manifest.task.dimensions, training.limit)
+        child = seconds * SCORING_SHARE * sum(probed) / 3600
+    rungs = Shortlist().batches(manifest)
+    shortlist = sum(
+        count * (child + hours(rung_training(training, rung, len(rungs)), 1)) for rung, count in enumerate(rungs)
+    )
     if spec.budget.hours:
         planned["search"] = min(planned["search"], ceil(spec.budget.hours / child))
     stages: dict[StageName, float] = {
         "search": planned["search"] * child,
+        **({"shortlist": shortlist} if rungs else {}),
         "grid": sum(hours(settings, settings.best_of_last) for settings in grid),
         "final": planned["final"] * hours(final, final.epochs),
     }
@@ -80,6 +91,16 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples]) -> Estimate:
             {"stage": stage, "trials": planned[stage], "worker_hours": total} for stage, total in stages.items()
         ],
     }
+
+
+def _trainer(
+    manifest: Manifest, splits: Mapping[Split, Examples], files: Mapping[str, Path], device: torch.device
+) -> Trainer:
+    if not isinstance(manifest.spec.space, PretrainedSpace):
+        return Trainer(manifest.spec.space, manifest.task, splits.__getitem__, device)
+    from nasflow.worker.fine_tuner import FineTuner
+
+    return FineTuner(manifest, splits.__getitem__, lambda key: files[key].read_bytes(), device)
 
 
 def _samples(manifest: Manifest) -> list[Sample]:

@@ -11,7 +11,11 @@ from nasflow.search.manifest import Manifest
 from nasflow.store.base import Store
 from nasflow.training.hooks import CheckpointHooks
 
-EVALUATORS = Registry("nasflow.evaluators", training="nasflow.worker.training_evaluator:TrainingEvaluator")
+EVALUATORS = Registry(
+    "nasflow.evaluators",
+    training="nasflow.worker.training_evaluator:TrainingEvaluator",
+    pretrained="nasflow.worker.training_evaluator:PretrainedEvaluator",
+)
 
 Pulse = Callable[[bool], None]  # True while computing, and False while waiting for the store, which is not a hang
 

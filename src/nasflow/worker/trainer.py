@@ -72,12 +72,11 @@ class Trainer:
         A fault of the trial itself becomes a failed result. `start` holds initial weights, if there are any.
         """
         result = Result(state="failed", device=self.device.type, threads=torch.get_num_threads())
-        if trial.is_final:
-            self.on_device("test")  # load before training, so that a slow download is not taken for a hang
+        self.load_inputs(trial)
         started = time.perf_counter()
         with reusing_memory():
             try:
-                return result, self._train(trial, result, on_epoch, hooks, start)
+                return result, self._evaluate(trial, result, on_epoch, hooks, start)
             except NasflowError:
                 raise
             except Exception as error:
@@ -90,12 +89,17 @@ class Trainer:
             torch.cuda.empty_cache()
         return result, None
 
-    def trainable(self, genotype: str, settings: Training) -> Trainable:
+    def load_inputs(self, trial: Trial) -> None:
+        """Load what the trial needs before it starts, so that a slow download is not taken for a hang."""
+        if trial.is_final:
+            self.on_device("test")
+
+    def trainable(self, genotype: str, settings: Training, hooks: CheckpointHooks = NO_HOOKS) -> Trainable:
         """Build a genotype's network, and pair it with the task's data for training."""
         network = self.task.baseline_network(genotype) or self.space.module(genotype, self.task.dimensions, settings)
         return self.task.trainable(network, self.on_device, settings, self.metric)
 
-    def _train(
+    def _evaluate(
         self,
         trial: Trial,
         result: Result,
@@ -106,7 +110,7 @@ class Trainer:
         settings, is_final = self.task.training(trial.training), trial.is_final
         torch.manual_seed(trial.seed)
         hooks.pulse()
-        trainable = self.trainable(trial.canonical, settings)
+        trainable = self.trainable(trial.canonical, settings, hooks)
         if start:
             trainable.model.load_state_dict(start)
         trainable.model.register_forward_pre_hook(lambda *_: hooks.pulse())  # so that scoring also sends pulses

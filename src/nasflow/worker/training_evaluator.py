@@ -1,12 +1,15 @@
 """The default evaluator, which trains the trial's network."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import torch
 
+from nasflow.data.images import Split
 from nasflow.data.node_cache import read_through_cache
+from nasflow.data.split_files import Examples
 from nasflow.errors import NasflowError
 from nasflow.records.trial import Result, Trial
 from nasflow.training.weights import read_weights
@@ -23,20 +26,32 @@ class TrainingEvaluator(Evaluator):
     def __init__(self, context: WorkerContext) -> None:
         super().__init__(context)
         manifest, store, slot, pulse = context
-        torch.optim.SGD(
-            [torch.zeros(1)]
-        )  # the first optimiser imports torch's compiler, which must not count as a hang
+        # The first optimiser imports torch's compiler, which must not count as a hang.
+        torch.optim.SGD([torch.zeros(1)])
         pulse(True)  # watch for a hang here too, since a GPU that hung the last worker may hang again
         _refuse_an_unusable_gpu()
         device = pick_device(slot)
         pulse(False)
         read = partial(read_through_cache, store, manifest.task.model_dump_json())
-        self.trainer = Trainer(manifest.spec.space, manifest.task, read, device, manifest.metric)
+        self.trainer = self.make_trainer(read, device)
+
+    def make_trainer(self, read: Callable[[Split], Examples], device: torch.device) -> Trainer:
+        manifest = self.context.manifest
+        return Trainer(manifest.spec.space, manifest.task, read, device, manifest.metric)
 
     def evaluate(self, trial: Trial, attempt: Attempt) -> tuple[Result, bytes | None]:
         torch.set_num_threads(attempt.threads)
         start = read_weights(self.context.store, trial.start_weights) if trial.start_weights else None
         return self.trainer.run(trial, attempt.on_epoch, attempt.hooks, start)
+
+
+class PretrainedEvaluator(TrainingEvaluator):
+    """Probes the children of the pretrained space, and fine-tunes the trials of the later stages."""
+
+    def make_trainer(self, read: Callable[[Split], Examples], device: torch.device) -> Trainer:
+        from nasflow.worker.fine_tuner import FineTuner  # importing timm takes a second
+
+        return FineTuner(self.context.manifest, read, self.context.store.get, device)
 
 
 def _refuse_an_unusable_gpu() -> None:

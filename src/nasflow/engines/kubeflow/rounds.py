@@ -39,7 +39,7 @@ def rounds_needed(plan: Plan, ledger: Ledger) -> int:
         batches = ceil(left / (strategy.waits_every(budget.parallel) or budget.children))
         short_rounds = max(short_rounds, batches + (0 < left < budget.children))
     search = short_rounds + ceil((children - short_rounds) / budget.parallel)
-    others = [len(ledger.attempts), *(stage.planned(plan) for stage in STAGES)]
+    others = [len(ledger.attempts), *(count for stage in STAGES for count in stage.batches(plan))]
     return search + sum(ceil(count / budget.parallel) for count in others)
 
 

@@ -34,7 +34,7 @@ def prepare_search(spec: str, store: str, strategies: list[str] | None) -> tuple
     if strategies:
         loaded = with_strategies(loaded, strategies)
         _refuse_if_too_large(Plan(spec=loaded, genotype=loaded.genotype), search)
-    return start_search(search, loaded, None, Owner(engine="kfp"))
+    return start_search(search, loaded, None, Owner(engine="kfp"), on_gpu=True)
 
 
 def take_step(search: str, claim: str) -> tuple[Manifest, Journal, list[Ticket]]:

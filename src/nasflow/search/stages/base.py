@@ -34,6 +34,10 @@ class Stage(ABC):
     def planned(self, plan: Plan) -> int:
         """Return how many trials the stage runs for one winner."""
 
+    def batches(self, plan: Plan) -> list[int]:
+        """Split the planned trials into batches, each of which waits for the results of the batch before."""
+        return [self.planned(plan)]
+
     @abstractmethod
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order | Ended]:
         """Yield the trials that are still to be issued, or the search's failure. `genotype` is the leader so far."""

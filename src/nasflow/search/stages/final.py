@@ -1,13 +1,13 @@
-"""The final training of the winner, and the same training for a standard network."""
+"""The final training of the winner."""
 
 from collections.abc import Iterator
 
-from nasflow.records.trial import BASELINE, Trial
+from nasflow.records.trial import Trial
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ended, Ledger, Told
 from nasflow.search.manifest import Plan
 from nasflow.search.stages.base import Order, Stage
-from nasflow.search.stages.grid import Grid
+from nasflow.search.stages.grid import Grid, best_training
 from nasflow.strategies.base import Proposal
 
 
@@ -30,28 +30,9 @@ class FinalTraining(Stage):
             cure = "run the same command to try it again, if need be with other `final` settings"
             yield Ended(error=f"the final training failed: {ledger.results[finals[-1].id].error}; {cure}")
             return
-        grid = Grid().trials(plan, ledger, genotype)
-        fitness = {each.id: plan.metric.fitness(score) for each in grid if (score := ledger.score(each)) is not None}
-        best = max(fitness, key=fitness.__getitem__, default=None)
-        tuned = plan.spec.training_of(genotype) if best is None else plan.training(ledger.trials[best])
+        tuned = best_training(plan, ledger, Grid().trials(plan, ledger, genotype), genotype)
         proposal = Proposal(genotype, repeat=len(finals))
         yield Order(self.name, self.name, len(finals), proposal, plan.spec.final_training(tuned))
-
-
-class BaselineTraining(Stage):
-    """The stage that trains the task's standard network like the winner, if the spec asks for a baseline."""
-
-    name = "final"
-
-    def planned(self, plan: Plan) -> int:
-        return int(plan.spec.baseline)
-
-    def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:
-        winner, standard = final_trials(plan, journal.ledger, genotype)[-1], plan.spec.space.task.baseline
-        earlier = [trial for trial in journal.ledger.trials if trial.is_baseline]
-        if plan.spec.baseline and not (earlier and earlier[-1].id > winner.id):
-            proposal, training = Proposal(standard), plan.training(winner)
-            yield Order(self.name, BASELINE, len(earlier), proposal, training, standard, keeps_weights=False)
 
 
 def final_trials(plan: Plan, ledger: Ledger, genotype: str) -> list[Trial]:

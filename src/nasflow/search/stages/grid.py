@@ -10,6 +10,7 @@ from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Plan
 from nasflow.search.stages.base import Order, Stage
 from nasflow.strategies.base import Proposal
+from nasflow.training.settings import Training
 
 
 class Grid(Stage):
@@ -30,7 +31,18 @@ class Grid(Stage):
     def trials(self, plan: Plan, ledger: Ledger, genotype: str) -> list[Trial]:
         """Return the grid trials that have been issued for a genotype."""
         canonical = plan.spec.space.canonical(genotype)
-        return [trial for trial in ledger.trials if (trial.stage, trial.canonical) == (self.name, canonical)]
+        return [
+            trial
+            for trial in ledger.trials
+            if (trial.stage, trial.strategy, trial.canonical) == (self.name, self.name, canonical)
+        ]
+
+
+def best_training(plan: Plan, ledger: Ledger, trials: list[Trial], genotype: str) -> Training:
+    """Return the settings of the best of these trials, or the children's settings if none has a score."""
+    fitness = {trial.id: plan.metric.fitness(score) for trial in trials if (score := ledger.score(trial)) is not None}
+    best = max(fitness, key=fitness.__getitem__, default=None)
+    return plan.spec.training_of(genotype) if best is None else plan.training(ledger.trials[best])
 
 
 def grid_points(axes: dict[str, list[Any]]) -> list[dict[str, Any]]:

@@ -20,10 +20,10 @@ class Retraining(Stage):
 
     def planned(self, plan: Plan) -> int:
         settings = plan.spec.retrain
-        return settings.top * settings.times if settings and plan.strategies else 0
+        return settings.top * settings.times if settings and plan.strategies and not plan.spec.space.shortlisted else 0
 
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:
-        if not (settings := plan.spec.retrain):
+        if not (settings := plan.spec.retrain) or plan.spec.space.shortlisted:
             return
         issued = Counter(trial.canonical for trial in journal.ledger.trials if trial.strategy == RETRAIN)
         ranked = ranked_architectures(journal.ledger, plan.metric, [each.label for each in plan.strategies])

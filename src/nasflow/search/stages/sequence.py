@@ -9,11 +9,13 @@ from nasflow.search.journal.ledger import Ended, Ledger
 from nasflow.search.manifest import Plan
 from nasflow.search.ranking import best_architecture
 from nasflow.search.stages.base import Order, Stage
-from nasflow.search.stages.final import BaselineTraining, FinalTraining, final_trials
+from nasflow.search.stages.baseline import BaselineGrid, BaselineTraining
+from nasflow.search.stages.final import FinalTraining, final_trials
 from nasflow.search.stages.grid import Grid
 from nasflow.search.stages.retraining import Retraining
+from nasflow.search.stages.shortlist import Shortlist
 
-STAGES: list[Stage] = [Retraining(), Grid(), FinalTraining(), BaselineTraining()]
+STAGES: list[Stage] = [Retraining(), Shortlist(), Grid(), FinalTraining(), BaselineGrid(), BaselineTraining()]
 
 
 def next_orders(plan: Plan, journal: Journal) -> Iterator[Order | Ended]:

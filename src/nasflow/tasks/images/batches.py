@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nasflow.data.images import Images
+from nasflow.tasks.images.augmentation import random_colours, random_views, resized
 from nasflow.tasks.images.settings import ImageTraining
 
 MOST_OF_FREE_MEMORY = 0.25  # the rest is for the children, and for other workers on the same GPU
@@ -36,9 +37,16 @@ class DeviceImages:
             self.pixels, self.labels = self.pixels.to(device), self.labels.to(device)
         self.mean = torch.tensor(mean, device=device)
         self.std = torch.tensor(std, device=device)
+        self.size = tuple(self.pixels.shape[1:3])  # of the batches
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def unnormalised(self, size: tuple[int, ...]) -> "DeviceImages":
+        """Serve the same images at another size and from 0 to 1, for a network that normalises them itself."""
+        view = copy(self)
+        view.size, view.mean, view.std = size, torch.zeros_like(self.mean), torch.full_like(self.std, 255)
+        return view
 
     def in_order(self, batch_size: int, settings: ImageTraining) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield batches of inputs and labels in their stored order, without random augmentation."""
@@ -82,9 +90,13 @@ class DeviceImages:
     def prepared(self, pixels: Tensor, settings: ImageTraining, at_random: bool) -> Tensor:
         """Normalise pixels of (batch, height, width, channel), and return them as (batch, channel, height, width).
 
-        If the settings upsample the images, `at_random` chooses random crops rather than central crops.
+        `at_random` applies the settings' random crops, rotations and colour changes.
         """
-        values = pixels.float()
+        if at_random and (settings.crop < 1 or settings.rotate):
+            pixels = random_views(pixels, self.size, settings.crop, settings.rotate)
+        values = resized(pixels, self.size).float()
+        if at_random and settings.colour:
+            values = random_colours(values, settings.colour)
         if settings.whiten:
             std, mean = torch.std_mean(values, (1, 2, 3), correction=0, keepdim=True)
             values.sub_(mean).div_(std.clamp_(min=1))

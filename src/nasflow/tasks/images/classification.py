@@ -58,7 +58,7 @@ class Classification:
             inputs, labels = self.window.batch(torch.arange(self.per_step, device=self.device), self.settings)
         else:
             inputs, labels = self.images.batch(self.order.index_select(0, position)[0], self.settings)
-        return functional.cross_entropy(self.model(inputs), labels)
+        return functional.cross_entropy(self.model(inputs), labels, label_smoothing=self.settings.label_smoothing)
 
     def score(self, split: Split) -> float:
         return classification_score(self.metric, *self.predict(split))

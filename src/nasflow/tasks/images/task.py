@@ -100,14 +100,16 @@ class ImageTask(Task):
         from nasflow.tasks.images.classification import ServedClassifier
 
         images = self.on_device(examples, torch.device("cpu"))
+        if size := getattr(network, "input_size", None):  # such a network has the exported interface already
+            return network, (images.unnormalised(size).prepared(images.pixels, training, False).contiguous(),)
         return ServedClassifier(network, images, training), (images.pixels.permute(0, 3, 1, 2).contiguous() / 255,)
 
     def interface(self, inputs: "tuple[Tensor, ...]") -> ModelInterface:
-        channels, height, width = self.shape
+        _, channels, height, width = inputs[0].shape
         return {
             "task": self.name,
             "classes": self.classes,
-            "inputs": {"image": ["batch", *self.shape]},
+            "inputs": {"image": ["batch", channels, height, width]},
             "outputs": {"logits": ["batch", len(self.classes)]},
             "preprocessing": {
                 "channels": channels,

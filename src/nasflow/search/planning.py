@@ -1,0 +1,138 @@
+"""Planning a new search: reading its data, choosing its space, and gathering what the store must hold."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nasflow.data.detect import Source
+from nasflow.data.images import Split
+from nasflow.data.shapes import Dimensions, Shape
+from nasflow.data.sources import opened_source, usual_shape
+from nasflow.data.split_files import Examples, missing_splits
+from nasflow.records.migrations import FORMAT
+from nasflow.search.manifest import Manifest
+from nasflow.search.settle import settled
+from nasflow.spaces.limited import TooLargeError
+from nasflow.spaces.pretrained import pinned
+from nasflow.spaces.pretrained.space import PretrainedSpace
+from nasflow.spec.model import Spec
+from nasflow.store.base import Store
+from nasflow.tasks import prepare_source, task_and_dimensions, task_of
+from nasflow.tasks.images.task import ImageTask
+
+log = logging.getLogger(__name__)
+MIN_PHOTO_SIDE = 48  # smaller images get a network that is trained from nothing
+
+
+class Contents(NamedTuple):
+    """A search's manifest, with the splits and the files that are to be stored beside it."""
+
+    manifest: Manifest
+    splits: Mapping[Split, Examples]
+    files: Mapping[str, Path] = {}  # by key
+
+
+def plan_search(spec: Spec, genotype: str | None, on_gpu: bool | None = None) -> Contents:
+    """Read the data, and return the contents of a new search without storing them.
+
+    `on_gpu` says whether the workers have GPUs. By default they are this machine's.
+    """
+    named, spelled = settled(spec, genotype, None)  # This reports a typo before any download starts.
+    with opened_source(spec.data.source, spec.data.unit) as source:
+        if "space" not in named.model_fields_set and spelled is None and _suits_pretrained(spec, source):
+            try:
+                return _planned(*settled(spec, None, ImageTask, "pretrained"), source, on_gpu)
+            except (pinned.NoWeightsError, TooLargeError) as error:
+                cause = str(error).partition(";")[0]
+                log.warning("warning: using the genetic space, whose models are weaker than pretrained ones: %s", cause)
+        return _planned(*settled(spec, genotype, task_of(source)), source, on_gpu)
+
+
+def plan_description(spec: Spec, genotype: str) -> tuple[Spec, str, Dimensions]:
+    """Return the spec with its space ready to build the genotype, the genotype in full, and the data's dimensions."""
+    task, dimensions = task_and_dimensions(spec.data)
+    spec, spelled = settled(spec, genotype, task)
+    assert spelled
+    if isinstance(spec.space, PretrainedSpace):
+        assert dimensions.image
+        spec, _ = _pinned(spec.model_copy(update={"baseline": False}), spelled, dimensions.image, False)
+    return spec, spelled, dimensions
+
+
+def missing_contents(store: Store, manifest: Manifest, spec: Spec) -> Contents:
+    """Gather what a resumed search needs and its store lacks. `spec` says where the data is now."""
+    space, files = manifest.spec.space, dict[str, Path]()
+    splits: Mapping[Split, Examples] = {}
+    if isinstance(space, PretrainedSpace):
+        from nasflow.spaces.pretrained.pinning import fetch_again, with_baseline
+
+        files = fetch_again(space, store.keys(pinned.FOLDER))
+        if manifest.spec.baseline:
+            space, baseline_files = with_baseline(space)
+            files |= baseline_files
+            manifest = manifest.model_copy(update={"spec": manifest.spec.model_copy(update={"space": space})})
+    if missing := missing_splits(store, space.test_sizes):
+        image = manifest.task.dimensions.image
+        size = image[1:] if image and space.test_sizes else spec.data.size
+        settings = spec.data.model_copy(update={"validation": manifest.task.counts["validation"], "size": size})
+        with opened_source(settings.source, settings.unit) as source:
+            _, splits = prepare_source(source, settings, space.test_sizes)
+    return Contents(manifest, {split: splits[split] for split in missing}, files)
+
+
+def given_keys(spec: Spec) -> dict[str, Any]:
+    """Return only what the user wrote."""
+    return spec.model_dump(mode="json", exclude_unset=True)
+
+
+def _suits_pretrained(spec: Spec, source: Source) -> bool:
+    if task_of(source) is not ImageTask or _training_keys(spec) & PretrainedSpace.unused_keys:
+        return False
+    image = usual_shape(source)
+    return image.channels in (1, 3) and min(spec.data.size or image[1:]) >= MIN_PHOTO_SIDE
+
+
+def _planned(spec: Spec, genotype: str | None, source: Source, on_gpu: bool | None) -> Contents:
+    given, settings, files = given_keys(spec), spec.data, dict[str, Path]()
+    if isinstance(spec.space, PretrainedSpace):
+        image = usual_shape(source)
+        spec, files = _pinned(spec, genotype, image, on_gpu)
+        # Images are never stored larger than they came, since the device can enlarge them.
+        largest = max(spec.space.test_sizes, default=settings.size)
+        if largest and not settings.size:
+            settings = settings.model_copy(update={"size": min(largest, image[1:], key=lambda size: size[0] * size[1])})
+    task, splits = prepare_source(source, settings, spec.space.test_sizes)
+    spec.space.check(genotype or spec.space.decode([0] * len(spec.space.decisions(0))), task.dimensions)
+    manifest = Manifest(format=FORMAT, spec=spec.with_defaults(), given=given, genotype=genotype, task=task)
+    if (space := manifest.limited_space) and genotype:
+        space.check(genotype, "this genotype")
+    elif space:
+        space.check_possible()
+    _warn_of_idle_keys(spec)
+    return Contents(manifest, splits, files)
+
+
+def _pinned(spec: Spec, genotype: str | None, image: Shape, on_gpu: bool | None) -> tuple[Spec, dict[str, Path]]:
+    import torch
+
+    from nasflow.spaces.pretrained.pinning import pinned_space, with_baseline
+
+    assert isinstance(spec.space, PretrainedSpace)
+    on_gpu = torch.cuda.is_available() if on_gpu is None else on_gpu
+    space, files = pinned_space(spec.space, genotype, image, spec.data.size, on_gpu)
+    space, baseline_files = with_baseline(space) if spec.baseline else (space, {})
+    return spec.model_copy(update={"space": space}), files | baseline_files
+
+
+def _training_keys(spec: Spec) -> set[str]:
+    return {*spec.training, *spec.grid, *spec.final}
+
+
+def _warn_of_idle_keys(spec: Spec) -> None:
+    if "decay" in (used := _training_keys(spec)) and not used & {"decay_epoch", "decay_every"}:
+        log.warning("warning: `decay` has no effect unless `decay_epoch` or `decay_every` says when the rate falls")
+    if spec.retrain and spec.space.shortlisted:
+        log.warning(
+            "warning: `retrain` has no effect in the %s space, where the shortlist does its job", spec.space.kind
+        )

@@ -1,0 +1,50 @@
+"""The standard network that the winner is compared with, if the spec asks for a baseline."""
+
+from collections.abc import Iterator
+
+from nasflow.records.trial import BASELINE, Trial
+from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.ledger import Ledger
+from nasflow.search.manifest import Plan
+from nasflow.search.stages.base import Order, Stage
+from nasflow.search.stages.final import final_trials
+from nasflow.search.stages.grid import best_training, grid_points
+from nasflow.strategies.base import Proposal
+
+
+class BaselineGrid(Stage):
+    """The stage that gives a pretrained baseline a grid of its own, since the winner's best rate may not suit it."""
+
+    name = "grid"
+
+    def planned(self, plan: Plan) -> int:
+        spec = plan.spec
+        return spec.grid_points if spec.baseline and spec.grid and spec.space.shortlisted else 0
+
+    def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:
+        for child in range(len(_grid_trials(journal.ledger)), self.planned(plan)):
+            proposal = Proposal(plan.spec.space.baseline(), training=grid_points(plan.spec.grid)[child])
+            yield Order(self.name, BASELINE, child, proposal, plan.spec.child_training, keeps_weights=False)
+
+
+class BaselineTraining(Stage):
+    """The stage that gives the baseline a final training: the winner's, or the best of the baseline's own grid."""
+
+    name = "final"
+
+    def planned(self, plan: Plan) -> int:
+        return int(plan.spec.baseline)
+
+    def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:
+        ledger, winner = journal.ledger, final_trials(plan, journal.ledger, genotype)[-1]
+        earlier = [trial for trial in ledger.trials if trial.is_baseline]
+        if not plan.spec.baseline or (earlier and earlier[-1].id > winner.id):
+            return
+        standard, training = plan.spec.space.baseline(), plan.training(winner)
+        if grid := _grid_trials(ledger):
+            training = plan.spec.final_training(best_training(plan, ledger, grid, standard))
+        yield Order(self.name, BASELINE, len(earlier), Proposal(standard), training, standard, keeps_weights=False)
+
+
+def _grid_trials(ledger: Ledger) -> list[Trial]:
+    return [trial for trial in ledger.trials if (trial.stage, trial.strategy) == ("grid", BASELINE)]

@@ -1,0 +1,65 @@
+"""The shortlist: training the children with the best probe scores, by successive halving."""
+
+from collections.abc import Iterator
+from math import ceil
+
+from nasflow.records.trial import Trial
+from nasflow.search.journal.journal import Journal
+from nasflow.search.manifest import Plan
+from nasflow.search.ranking import ranked_architectures
+from nasflow.search.stages.base import Order, Stage
+from nasflow.strategies.base import Proposal
+from nasflow.training.settings import Training
+
+
+class Shortlist(Stage):
+    """The stage that trains the best children in rungs. Each rung has half the networks and twice the epochs.
+
+    The last rung has `training.epochs`. Each training starts afresh, so that it ends with a fully decayed rate.
+    """
+
+    name = "shortlist"
+
+    def planned(self, plan: Plan) -> int:
+        return sum(self.batches(plan))
+
+    def batches(self, plan: Plan) -> list[int]:
+        counts = [plan.spec.space.shortlisted] if plan.strategies and plan.spec.space.shortlisted else []
+        while counts and counts[-1] > 2:
+            counts.append(ceil(counts[-1] / 2))
+        return counts
+
+    def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:
+        if not (counts := self.batches(plan)):
+            return
+        ledger, entrants = journal.ledger, _entrants(plan, journal)
+        for rung, count in enumerate(counts):
+            issued = {
+                trial.canonical: trial
+                for trial in ledger.trials
+                if trial.stage == self.name and trial.notes["rung"] == rung
+            }
+            entrants = entrants[:count]
+            for entrant in entrants:
+                if entrant.canonical not in issued:
+                    training = rung_training(plan.spec.training_of(entrant.genotype), rung, len(counts))
+                    child = sum(trial.stage == self.name for trial in ledger.trials)
+                    yield Order(self.name, self.name, child, Proposal(entrant.genotype, notes={"rung": rung}), training)
+            trials = [issued.get(entrant.canonical) for entrant in entrants]
+            if not all(trial and trial.id not in ledger.untold for trial in trials):
+                return
+            scored = [(trial, score) for trial in trials if trial and (score := ledger.score(trial)) is not None]
+            entrants = [trial for trial, _ in sorted(scored, key=lambda pair: -plan.metric.fitness(pair[1]))]
+
+
+def rung_training(last: Training, rung: int, rungs: int) -> Training:
+    """Return a rung's settings, given the settings of the last rung. Rungs are numbered from 0."""
+    return last.stretched(ceil(last.epochs / 2 ** (rungs - 1 - rung)))
+
+
+def _entrants(plan: Plan, journal: Journal) -> list[Trial]:
+    """Order the children by their scores, but with the best of every family first, since a probe underrates some."""
+    ranked = [trial for trial, _ in ranked_architectures(journal.ledger, plan.metric)]
+    leaders = {plan.spec.space.family(trial.canonical): trial.id for trial in reversed(ranked)}
+    leader_ids = set(leaders.values())
+    return sorted(ranked, key=lambda trial: trial.id not in leader_ids)

@@ -1,0 +1,1 @@
+"""The space of cut-down pretrained networks."""

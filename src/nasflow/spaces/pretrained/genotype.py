@@ -1,0 +1,32 @@
+"""The text form of a cut-down network, such as `resnet18.a1_in1k@96:11-10-11`."""
+
+import re
+import reprlib
+from typing import NamedTuple
+
+from nasflow.errors import InputError
+
+MIN_SIZE, MAX_SIZE = 32, 1024
+FORM = re.compile(r"([\w.+-]{1,200})@([0-9]{1,4}):(1[01]{0,99}(?:-1[01]{0,99}){0,7})")
+
+
+class Genotype(NamedTuple):
+    """A backbone, the short side of its input, and for each stage up to the cut, a bit for each block."""
+
+    backbone: str
+    size: int
+    kept: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.backbone}@{self.size}:{'-'.join(self.kept)}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Genotype":
+        if not (match := FORM.fullmatch("".join(text.split()))):
+            raise InputError(
+                f"bad pretrained genotype {reprlib.repr(text)}: give the backbone, the size and a bit for each block, "
+                "as in 'resnet18.a1_in1k@96:11-10-11'; a stage's first block is always kept"
+            )
+        if not MIN_SIZE <= int(match[2]) <= MAX_SIZE:
+            raise InputError(f"the size in a pretrained genotype must be from {MIN_SIZE} to {MAX_SIZE}")
+        return cls(match[1], int(match[2]), tuple(match[3].split("-")))

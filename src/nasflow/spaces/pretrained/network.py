@@ -1,0 +1,138 @@
+"""An image classifier made of some of the blocks of a pretrained timm network.
+
+This file needs only torch and timm, because an export's model.py is a copy of it.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from timm import models
+from torch import Tensor, nn
+from torch.nn import functional
+
+STAGES = 4
+
+
+def backbone_network(architecture: str, arguments: dict[str, Any]) -> Any:
+    """Build an untrained timm network with no classifier."""
+    return models.model_entrypoint(architecture)(**arguments | {"pretrained": False, "num_classes": 0})
+
+
+def stages_of(backbone: Any, size: Sequence[int]) -> list[list[nn.Module]]:
+    """Split a timm network into stages of blocks, for images of this height and width.
+
+    The stem belongs to the first block. A network of an unknown family is a single block.
+    """
+    stages: list[list[nn.Module]]
+    if isinstance(backbone, models.ResNet):
+        stem: nn.Module = nn.Sequential(backbone.conv1, backbone.bn1, backbone.act1, backbone.maxpool)
+        stages = [list(backbone.get_submodule(f"layer{number + 1}").children()) for number in range(STAGES)]
+    elif isinstance(backbone, models.ConvNeXt):
+        convnext: Any = backbone
+        stem = convnext.stem
+        stages = [[nn.Sequential(each.downsample, each.blocks[0]), *each.blocks[1:]] for each in convnext.stages]
+    elif isinstance(backbone, models.EfficientNet | models.MobileNetV3):
+        stem, stages = nn.Sequential(backbone.conv_stem, backbone.bn1), _by_resolution(backbone.blocks)
+        if isinstance(backbone, models.EfficientNet):
+            stages[-1].append(nn.Sequential(backbone.conv_head, backbone.bn2))
+    elif type(backbone) is models.VisionTransformer and len(backbone.blocks) >= STAGES:
+        stem, blocks = Tokens(backbone, size), list(backbone.blocks)
+        stages = [blocks[len(blocks) * n // STAGES : len(blocks) * (n + 1) // STAGES] for n in range(STAGES)]
+    else:
+        return [[backbone]]
+    stages[0][0] = nn.Sequential(stem, stages[0][0])
+    return stages
+
+
+def _by_resolution(groups: Any) -> list[list[nn.Module]]:
+    """Merge groups of blocks into stages, each of which starts by halving the resolution."""
+    stages: list[list[nn.Module]] = [[]]
+    for group in groups:
+        if any(getattr(layer, "stride", 1) in (2, (2, 2)) for layer in group[0].modules()):
+            stages.append([])
+        stages[-1] += group
+    first = max(1, len(stages) - STAGES + 1)
+    return [[block for stage in stages[:first] for block in stage], *stages[first:]]
+
+
+class Tokens(nn.Module):
+    """The stem of a vision transformer, with its position embedding resampled to the image size."""
+
+    def __init__(self, transformer: Any, size: Sequence[int]) -> None:
+        super().__init__()
+        transformer.set_input_size(img_size=tuple(size))
+        transformer.blocks = transformer.norm = transformer.fc_norm = transformer.attn_pool = nn.Identity()
+        self.transformer = transformer
+
+    def forward(self, image: Tensor) -> Tensor:
+        tokens: Tensor = self.transformer.forward_features(image)
+        return tokens
+
+
+def pooled(activations: Tensor) -> Tensor:
+    """Reduce a stage's output to one vector for each image."""
+    if activations.ndim == 4:
+        return activations.mean((2, 3))
+    if activations.ndim == 3:  # a transformer's tokens, of which the first is usually the class token
+        tokens = functional.layer_norm(activations, activations.shape[2:])
+        return torch.cat([tokens[:, 0], tokens.mean(1)], 1)
+    return activations
+
+
+class Model(nn.Module):
+    """The kept blocks of a backbone, and a linear classifier on their standardised features."""
+
+    image_mean: Tensor
+    image_std: Tensor
+    feature_mean: Tensor
+    feature_std: Tensor
+
+    def __init__(
+        self,
+        backbone: nn.Module,
+        kept: Sequence[str],
+        input_size: Sequence[int],
+        backbone_size: Sequence[int],
+        mean: Sequence[float],
+        std: Sequence[float],
+        features: int,
+        classes: int,
+    ) -> None:
+        """`kept` has a text for each stage up to the cut, with a 1 for each block that is kept."""
+        super().__init__()
+        self.input_size, self.backbone_size, self.frozen_stages = tuple(input_size), tuple(backbone_size), 0
+        self.stages = nn.Sequential()
+        for blocks, bits in zip(stages_of(backbone, backbone_size), kept, strict=False):
+            self.stages.append(nn.Sequential(*(block for block, bit in zip(blocks, bits, strict=True) if bit == "1")))
+        self.classifier = nn.Linear(features, classes)
+        self.register_buffer("image_mean", torch.tensor(mean).view(-1, 1, 1))
+        self.register_buffer("image_std", torch.tensor(std).view(-1, 1, 1))
+        self.register_buffer("feature_mean", torch.zeros(features))
+        self.register_buffer("feature_std", torch.ones(features))
+
+    def forward(self, image: Tensor) -> Tensor:
+        """Return logits for floats between 0 and 1 of shape (batch, channel, *input_size)."""
+        features = pooled(self.stages(self.normalised(image)))
+        logits: Tensor = self.classifier((features - self.feature_mean) / self.feature_std)
+        return logits
+
+    def normalised(self, image: Tensor) -> Tensor:
+        """Turn images into the backbone's input. A grey image is repeated in each of the backbone's channels."""
+        if self.backbone_size != self.input_size:
+            image = functional.interpolate(image, self.backbone_size, mode="bilinear")
+        return (image - self.image_mean) / self.image_std
+
+    def freeze(self, stages: int) -> None:
+        """Keep the weights and the batch-norm statistics of the first stages as they are."""
+        self.frozen_stages = stages
+        self.stages[:stages].requires_grad_(False)
+
+    def train(self, mode: bool = True) -> "Model":
+        super().train(mode)
+        self.stages[: self.frozen_stages].eval()
+        return self
+
+    def by_depth(self) -> list[nn.Module]:
+        """List the parts from the classifier down to the first stage."""
+        return [self.classifier, *reversed(list(self.stages))]

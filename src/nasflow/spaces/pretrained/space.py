@@ -1,0 +1,178 @@
+"""The decisions of the pretrained space: the backbone, the input size, the cut, and the depth of each stage."""
+
+from collections.abc import Mapping, Sequence
+from math import ceil
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from nasflow.common.settings import STORED
+from nasflow.data.images import Split
+from nasflow.data.shapes import Dimensions
+from nasflow.errors import InputError
+from nasflow.records.trial import StageName
+from nasflow.spaces.base import SearchSpace
+from nasflow.spaces.decisions import Decision
+from nasflow.spaces.pretrained.genotype import MAX_SIZE, MIN_SIZE, Genotype
+from nasflow.spaces.pretrained.pinned import Backbone, Block, Pinned, label_of
+
+if TYPE_CHECKING:
+    from nasflow.spaces.pretrained.network import Model
+
+BASELINE = "resnet18.a1_in1k"
+CUTS = (2, 3, 4)  # the last stage that is kept
+DEPTHS = (1 / 3, 2 / 3, 1)  # the share of a stage's blocks that is kept
+MIN_PROBED_PER_CLASS = 5
+RECIPE = {"epochs": 2, "batch_size": 32, "crop": 0.5, "shift": 0, "label_smoothing": 0.1, "layer_decay": 0.5}
+RATES = {"adamw": 1e-3, "adam": 1e-3, "sgd": 0.01}
+
+
+class PretrainedSpace(SearchSpace):
+    """A space of pretrained networks that are cut short, thinned, and given smaller images."""
+
+    unused_keys: ClassVar = {"whiten", "upsample", "bn_epsilon"}
+
+    kind: Literal["pretrained"] = "pretrained"
+    backbones: list[Annotated[str, Field(min_length=1)]] | None = Field(None, min_length=1, max_length=32)
+    sizes: list[Annotated[int, Field(ge=MIN_SIZE, le=MAX_SIZE)]] | None = Field(None, min_length=1, max_length=16)
+    shortlist: int = Field(4, ge=1, le=256)
+    probe_limit: int = Field(2000, ge=2)
+    pinned: Pinned | None = None  # filled in when the search starts
+
+    @field_validator("backbones", "sizes", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | int) else given
+
+    @field_validator("backbones")
+    @classmethod
+    def _check_labels(cls, names: list[str] | None) -> list[str] | None:
+        if names and len(set(map(label_of, names))) < len(names):
+            raise ValueError("two backbones have the same name; list each once, and give each folder its own name")
+        return names
+
+    @field_validator("pinned", mode="before")
+    @classmethod
+    def _refuse_from_users(cls, pinned: Any, info: ValidationInfo) -> Any:
+        if pinned is not None and info.context != STORED:
+            raise ValueError("nasflow fills in this key; remove it")
+        return pinned
+
+    @property
+    def pins(self) -> Pinned:
+        assert self.pinned, "the search has not been planned"
+        return self.pinned
+
+    @property
+    def shortlisted(self) -> int:
+        return self.shortlist
+
+    @property
+    def test_sizes(self) -> list[tuple[int, int]]:
+        return [] if self.pins.input_size else list(self.pins.sizes.values())
+
+    def decisions(self, child: int) -> list[Decision]:
+        return [
+            Decision("backbone", len(self.pins.searched), 0),
+            Decision("size", len(self.pins.sizes), 1),
+            Decision("cut", len(CUTS), 2),
+            *(Decision(f"stage{stage}.depth", len(DEPTHS), 2 + stage) for stage in range(1, max(CUTS) + 1)),
+        ]
+
+    def decode(self, values: Sequence[int]) -> str:
+        backbone, size, cut, *depths = values
+        label, sides = self.pins.searched[backbone], list(self.pins.sizes)[: size + 1]
+        stages = self.pins.backbones[label].stages[sides[0]][: CUTS[cut]]
+        kept = tuple(_leading_blocks(stage, DEPTHS[depth]) for stage, depth in zip(stages, depths, strict=False))
+        affordable = (side for side in reversed(sides) if self._is_affordable(Genotype(label, side, kept)))
+        return str(Genotype(label, next(affordable, sides[0]), kept))
+
+    def spelled(self, genotype: str) -> str:
+        return str(Genotype.parse(genotype))
+
+    def family(self, genotype: str) -> object:
+        backbone, _, kept = Genotype.parse(genotype)
+        return backbone, len(kept)
+
+    def check(self, genotype: str, data: Dimensions) -> None:
+        self.blocks(Genotype.parse(genotype))
+
+    def size(self, genotype: str, data: Dimensions) -> dict[str, int]:
+        blocks = self.blocks(Genotype.parse(genotype))
+        head_weights = blocks[-1].features * data.outputs
+        return {
+            "params": sum(block.params for block in blocks) + head_weights + data.outputs,
+            "convolutions": sum(block.convolutions for block in blocks),
+            "conv_weights": sum(block.conv_weights for block in blocks),
+            "multiply_adds": sum(block.multiply_adds for block in blocks) + head_weights,
+        }
+
+    def blocks(self, genotype: Genotype) -> list[Block]:
+        """Return the blocks that a genotype keeps, or raise an InputError if its backbone has no such blocks."""
+        stages = self.pins.backbones[genotype.backbone].stages[genotype.size]
+        form = ["".join("?" if block.is_optional else "1" for block in stage) for stage in stages]
+        fits = len(genotype.kept) <= len(form) and all(
+            len(bits) == len(allowed) and ("0", "1") not in zip(bits, allowed, strict=True)
+            for bits, allowed in zip(genotype.kept, form, strict=False)
+        )
+        if not fits:
+            raise InputError(
+                f"the blocks of {genotype.backbone} are {'-'.join(form)}, where each ? is 0 or 1; "
+                "give its first stages in that form"
+            )
+        every_block = (block for stage in stages for block in stage)
+        return [block for block, bit in zip(every_block, "".join(genotype.kept), strict=False) if bit == "1"]
+
+    def backbone_of(self, genotype: str) -> Backbone:
+        return self.pins.backbones[Genotype.parse(genotype).backbone]
+
+    def model_arguments(self, genotype: str, data: Dimensions) -> dict[str, Any]:
+        """Return the arguments of `Model`, apart from the backbone, as plain data."""
+        parsed = Genotype.parse(genotype)
+        backbone, size = self.pins.backbones[parsed.backbone], self.pins.sizes[parsed.size]
+        return {
+            "kept": parsed.kept,
+            "input_size": self.pins.input_size or size,
+            "backbone_size": backbone.fixed_size or size,
+            "mean": backbone.mean,
+            "std": backbone.std,
+            "features": self.blocks(parsed)[-1].features,
+            "classes": data.outputs,
+        }
+
+    def module(self, genotype: str, data: Dimensions, training: Any) -> "Model":
+        from nasflow.spaces.pretrained.network import Model, backbone_network
+
+        backbone = self.backbone_of(genotype)
+        return Model(
+            backbone_network(backbone.architecture, backbone.arguments), **self.model_arguments(genotype, data)
+        )
+
+    def probed_images(self, counts: Mapping[Split, int], data: Dimensions, limit: int | None) -> tuple[int, int]:
+        """Return how many training images and how many validation images a probe reads."""
+        most = max(self.probe_limit, MIN_PROBED_PER_CLASS * data.outputs)
+        return min(counts["train"], most, limit or most), min(counts["validation"], most)
+
+    def baseline(self) -> str:
+        """Return the whole of ResNet-18, at the largest size."""
+        side = max(self.pins.sizes)
+        stages = self.pins.backbones[BASELINE].stages[side]
+        return str(Genotype(BASELINE, side, tuple("1" * len(stage) for stage in stages)))
+
+    def training_defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        optimiser = given.get("optimiser", "adamw")
+        return RECIPE | {"optimiser": optimiser, "lr": RATES[optimiser]}
+
+    def evaluator(self, stage: StageName) -> str:
+        return "pretrained"
+
+    def _is_affordable(self, genotype: Genotype) -> bool:
+        most = self.pins.max_multiply_adds
+        return most is None or sum(block.multiply_adds for block in self.blocks(genotype)) <= most
+
+
+def _leading_blocks(stage: list[Block], share: float) -> str:
+    """Return the bits that keep a share of a stage's blocks: the required blocks, then the first optional blocks."""
+    spare = ceil(share * len(stage)) - sum(not block.is_optional for block in stage)
+    kept = [position for position, block in enumerate(stage) if block.is_optional][: max(0, spare)]
+    return "".join("0" if block.is_optional and position not in kept else "1" for position, block in enumerate(stage))

@@ -1,0 +1,51 @@
+"""Random crops, rotations and colour changes of a whole batch, on its device and without waiting for it."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+MAX_STRETCH = 4 / 3  # of a crop's aspect ratio
+
+
+def resized(pixels: Tensor, size: tuple[int, ...]) -> Tensor:
+    """Resize pixels of (batch, height, width, channel) as Pillow's bilinear filter would."""
+    if pixels.shape[1:3] == size:
+        return pixels
+    source = pixels.float() if pixels.is_cuda else pixels  # the CPU resizes bytes several times faster than floats
+    return functional.interpolate(source.permute(0, 3, 1, 2), size, mode="bilinear", antialias=True).permute(0, 2, 3, 1)
+
+
+def random_views(pixels: Tensor, size: tuple[int, ...], min_area: float, max_degrees: float) -> Tensor:
+    """Cut a random, rotated part out of each image, and resize it. A reflection fills any corner that is uncovered."""
+    count, device, (height, width) = len(pixels), pixels.device, size
+    # Sampling does not smooth, so first shrink the images until an average crop has the wanted size.
+    zoom = math.sqrt(2 / (1 + min_area))
+    pixels = resized(
+        pixels, tuple(min(side, round(zoom * new)) for side, new in zip(pixels.shape[1:3], size, strict=True))
+    )
+    area, stretch, left, top, turn = 2 * torch.rand(5, count, 1, 1, device=device) - 1
+    side = (min_area + (1 - min_area) * (area + 1) / 2).sqrt()
+    stretch = (stretch * (math.log(MAX_STRETCH) / 2 if min_area < 1 else 0)).exp()
+    wide, high, angle = (side * stretch).clamp(max=1), (side / stretch).clamp(max=1), turn * math.radians(max_degrees)
+    # Coordinates run from -1 to 1. They are computed element by element, which mixed precision leaves exact.
+    columns = wide * ((2 * torch.arange(width, device=device) + 1) / width - 1)
+    rows = high * ((2 * torch.arange(height, device=device)[:, None] + 1) / height - 1)
+    x = columns * angle.cos() - rows * angle.sin() * (height / width) + left * (1 - wide)
+    y = rows * angle.cos() + columns * angle.sin() * (width / height) + top * (1 - high)
+    views = functional.grid_sample(
+        pixels.permute(0, 3, 1, 2).float(), torch.stack([x, y], 3), padding_mode="reflection", align_corners=False
+    )
+    return views.permute(0, 2, 3, 1).contiguous()
+
+
+def random_colours(pixels: Tensor, strength: float) -> Tensor:
+    """Scale each image's saturation, contrast and brightness by random factors within `strength` of 1."""
+    saturation, contrast, brightness = 1 + strength * (
+        2 * torch.rand(3, len(pixels), 1, 1, 1, device=pixels.device) - 1
+    )
+    values = pixels.float()
+    values = values.mean(3, keepdim=True).lerp(values, saturation)
+    values = values.mean((1, 2, 3), keepdim=True).lerp(values, contrast)
+    return torch.clamp(values * brightness, 0, 255)

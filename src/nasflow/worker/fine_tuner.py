@@ -1,0 +1,131 @@
+"""Probing and fine-tuning the networks of the pretrained space."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from copy import deepcopy
+from functools import cache
+from typing import Any
+
+import psutil
+import torch
+from safetensors import torch as safetensors
+from torch import Tensor, nn
+
+from nasflow.data.images import Split
+from nasflow.data.split_files import Examples, test_split_at
+from nasflow.errors import StoreError
+from nasflow.records.curve import CurvePoint
+from nasflow.records.trial import Result, Trial
+from nasflow.search.manifest import Manifest
+from nasflow.spaces.pretrained.features import SharedFeatures, retake_statistics
+from nasflow.spaces.pretrained.genotype import Genotype
+from nasflow.spaces.pretrained.network import Model, backbone_network
+from nasflow.spaces.pretrained.ridge import fit_head
+from nasflow.spaces.pretrained.space import PretrainedSpace
+from nasflow.tasks.images.scores import classification_score
+from nasflow.training.hooks import CheckpointHooks
+from nasflow.training.trainable import DivergedError, Trainable
+from nasflow.training.weights import pack_tensors
+from nasflow.worker.trainer import NO_HOOKS, Trainer
+
+MAX_SHARED_BYTES, MAX_SHARED_MEMORY = 2**29, 0.05  # for the stage outputs that later probes may reuse
+
+
+class FineTuner(Trainer):
+    """A trainer that scores children by a linear probe, and starts every training from that probe's classifier."""
+
+    space: PretrainedSpace
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        read: Callable[[Split], Examples],
+        read_object: Callable[[str], bytes | None],
+        device: torch.device,
+    ) -> None:
+        super().__init__(manifest.spec.space, manifest.task, read, device, manifest.metric)
+        self.read_object, self.backbone = read_object, cache(self._load_backbone)
+        self.shared = SharedFeatures(min(MAX_SHARED_BYTES, int(MAX_SHARED_MEMORY * psutil.virtual_memory().total)))
+
+    def load_inputs(self, trial: Trial) -> None:
+        genotype = Genotype.parse(trial.canonical)
+        self.backbone(genotype.backbone)
+        if trial.is_final:
+            self.on_device(self._test_split(genotype))
+
+    def trainable(self, genotype: str, settings: Any, hooks: CheckpointHooks = NO_HOOKS) -> Trainable:
+        network, _, _ = self.probed(genotype, settings, hooks)
+        network.freeze(settings.freeze)
+        test = self._test_split(Genotype.parse(genotype))
+
+        def splits(split: Split) -> Any:
+            return self.on_device(test if split == "test" else split).unnormalised(network.input_size)
+
+        return self.task.trainable(network, splits, settings, self.metric)
+
+    def probed(self, genotype: str, settings: Any, hooks: CheckpointHooks = NO_HOOKS) -> tuple[Model, Tensor, Tensor]:
+        """Build a network with its inherited weights, new batch-norm statistics and a fitted classifier.
+
+        Return the network with the labels and the logits of the probe's validation images.
+        """
+        parsed, dimensions = Genotype.parse(genotype), self.task.dimensions
+        network = Model(deepcopy(self.backbone(parsed.backbone)), **self.space.model_arguments(genotype, dimensions))
+        network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        train, validation = (
+            self.on_device(split).unnormalised(network.input_size) for split in ("train", "validation")
+        )
+        trained, scored = self.space.probed_images(self.task.counts, dimensions, settings.limit)
+        train_labels, labels = train.labels[:trained], validation.labels[:scored]  # a split's start is stratified
+
+        def images(rows: slice) -> Tensor:
+            """Return a range of the training images followed by the validation images."""
+            later = slice(max(0, rows.start - trained), max(0, rows.stop - trained))
+            pixels = torch.cat(
+                [train.pixels[:trained][rows].to(self.device), validation.pixels[:scored][later].to(self.device)]
+            )
+            inputs: Tensor = train.prepared(pixels, settings, at_random=False)
+            return inputs
+
+        retake_statistics(network, images, trained, hooks.pulse)
+        # The thread count changes the rounding, so it is part of a prefix's name.
+        prefixes = [
+            (parsed._replace(kept=parsed.kept[:stages]), trained, torch.get_num_threads())
+            for stages in range(1, len(parsed.kept) + 1)
+        ]
+        features = self.shared.features(network, prefixes, images, trained + scored, hooks.pulse)
+        if not features.isfinite().all():
+            raise DivergedError("the network's features are not finite")
+        head = fit_head(features[:trained], train_labels.to(self.device), dimensions.outputs)
+        network.feature_mean, network.feature_std = head.mean, head.std
+        network.classifier.load_state_dict({"weight": head.weight, "bias": head.bias})
+        return network, labels, head.logits(features[trained:])
+
+    def _evaluate(
+        self,
+        trial: Trial,
+        result: Result,
+        on_epoch: Callable[[CurvePoint], None],
+        hooks: CheckpointHooks,
+        start: dict[str, Tensor] | None,
+    ) -> bytes | None:
+        if not trial.is_search:
+            return super()._evaluate(trial, result, on_epoch, hooks, start)
+        started = time.perf_counter()
+        network, labels, logits = self.probed(trial.canonical, self.task.training(trial.training), hooks)
+        score = classification_score(self.metric.name, labels.cpu().numpy(), logits.argmax(1).cpu().numpy())
+        result.params = sum(weights.numel() for weights in network.parameters())
+        result.state, result.score, result.train_seconds = "succeeded", score, time.perf_counter() - started
+        return pack_tensors(network.state_dict()) if self.metric.beats(score, trial.to_beat) else None
+
+    def _test_split(self, genotype: Genotype) -> Split:
+        return test_split_at(self.space.pins.sizes[genotype.size]) if self.space.test_sizes else "test"
+
+    def _load_backbone(self, label: str) -> nn.Module:
+        pinned = self.space.pins.backbones[label]
+        content = self.read_object(pinned.key) or b""
+        if hashlib.sha256(content).hexdigest() != pinned.sha256:
+            raise StoreError(f"the search's {pinned.key} is missing or damaged; delete it and run again")
+        backbone: nn.Module = backbone_network(pinned.architecture, pinned.arguments)
+        backbone.load_state_dict(safetensors.load(content), strict=False)  # the file has the old classifier too
+        return backbone
