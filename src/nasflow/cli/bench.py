@@ -48,7 +48,9 @@ def bench(
     if len(table.entries) < table.combinations:  # this note reveals a misspelt value in the table
         options = " x ".join(str(decision.options) for decision in table.columns)
         typer.echo(f"note: {path} scores {len(table.entries):,} of {options} combinations; the rest fail", err=True)
-    results = [measure(table, each, spec.budget, range(first_seed, first_seed + seeds)) for each in spec.strategies]
+    results = [
+        measure(table, settings, spec.budget, range(first_seed, first_seed + seeds)) for settings in spec.strategies
+    ]
     if as_json:
         print(json.dumps(results))
     else:

@@ -73,14 +73,16 @@ def train(search: str, ticket: str, orphaned_after: int | None = None) -> None:
         end_when_orphaned(store, orphaned_after)
     manifest = read_manifest(store)
     os.environ[IN_POD] = "1"
+
+    def show(ticket: Ticket, event: CurvePoint | Result | LostAttempt) -> None:
+        print(_event_line(ticket, event, manifest.metric), flush=True)
+
     # A pipeline has no controller running between its steps, so its worker pods write the heartbeat.
     with sigterm_held(interrupt=True), nullcontext() if orphaned_after else sending_heartbeats(store, bundle[0].epoch):
-        train_bundle(
-            store, manifest, bundle, lambda sibling, event: print(_line(sibling, event, manifest.metric), flush=True)
-        )
+        train_bundle(store, manifest, bundle, show)
 
 
-def _line(ticket: Ticket, event: CurvePoint | Result | LostAttempt, metric: Metric) -> str:
+def _event_line(ticket: Ticket, event: CurvePoint | Result | LostAttempt, metric: Metric) -> str:
     if isinstance(event, CurvePoint):
         return f"trial {ticket.id}, {views.epoch(event, metric)}"
     outcome = event.reason if isinstance(event, LostAttempt) else views.outcome(event, metric)

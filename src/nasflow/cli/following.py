@@ -26,7 +26,7 @@ def show_status(
     `also` holds extra keys for the JSON output.
     """
     reports = statuses(store, kfp)
-    report = _last(reports) if wait else next(reports)
+    report = _follow_to_end(reports) if wait else next(reports)
     has_failed = wait and report["state"] != "finished"
     if as_json:
         print(json.dumps({**report, **also}, indent=2))
@@ -36,7 +36,7 @@ def show_status(
         raise NasflowError(report["error"] or f"{store.location} is {report['state']}")
 
 
-def _last(reports: Iterator[Status]) -> Status:
+def _follow_to_end(reports: Iterator[Status]) -> Status:
     shown: list[str] = []
     try:
         for report in reports:

@@ -7,7 +7,7 @@ import typer
 
 from nasflow.cluster import CONTEXT_VARIABLE
 
-INTERRUPTED = 130
+INTERRUPTED = 130  # the exit code after Ctrl-C: 128 + SIGINT
 
 
 def _use_kubeconfig(path: str | None) -> str | None:

@@ -48,7 +48,7 @@ def cancel_search(store: Store, kfp: Kfp | None) -> bool:
 
 def _stop_process(owner: Owner) -> None:
     with suppress(psutil.Error):
-        psutil.Process(owner.pid).terminate()  # its workers end with it
+        psutil.Process(owner.pid).terminate()  # the owner's workers then end too
     deadline = time.monotonic() + STOP_SECONDS
     while owner.is_alive() and time.monotonic() < deadline:
         time.sleep(0.1)

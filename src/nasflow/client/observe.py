@@ -23,18 +23,22 @@ OUTAGE_SECONDS = 300
 def statuses(store: Store, kfp: "Kfp | None" = None) -> Iterator[Status]:
     """Yield the search's status at once, and then every few seconds for as long as the search runs."""
     manifest, journal = read_manifest(store), Journal(store)
-    submission, answered = read_submission(store), None
+    submission, last_answered = read_submission(store), None
     while True:
         try:
             # Ask the cluster before the store, so that a controller that finishes in between is not reported dead.
-            death, waiting = _controller(store, submission, kfp) if submission else (None, [])
+            death, waiting = _diagnose_controller(store, submission, kfp) if submission else (None, [])
             if current_epoch(store) != journal.head.epoch:
                 manifest, journal, submission = read_manifest(store), Journal(store), read_submission(store)
                 continue
             journal.catch_up()
             report = search_status(manifest, journal)
         except NasflowError as error:
-            if answered is None or isinstance(error, InputError) or time.monotonic() - answered > OUTAGE_SECONDS:
+            if (
+                last_answered is None
+                or isinstance(error, InputError)
+                or time.monotonic() - last_answered > OUTAGE_SECONDS
+            ):
                 raise
             time.sleep(POLL_SECONDS)
             continue
@@ -46,11 +50,11 @@ def statuses(store: Store, kfp: "Kfp | None" = None) -> Iterator[Status]:
         yield report
         if report["state"] != "running":
             return
-        answered = time.monotonic()
+        last_answered = time.monotonic()
         time.sleep(POLL_SECONDS)
 
 
-def _controller(store: Store, submission: Submission, kfp: "Kfp | None") -> tuple[str | None, list[str]]:
+def _diagnose_controller(store: Store, submission: Submission, kfp: "Kfp | None") -> tuple[str | None, list[str]]:
     """Return why the controller died, or None, and the reasons why it is waiting.
 
     Both are limited to what this machine can learn from KFP and Kubernetes.
@@ -69,13 +73,13 @@ def _controller(store: Store, submission: Submission, kfp: "Kfp | None") -> tupl
         pods = RunPods(jobs.cluster, submission.run)
         if death:
             return death + "".join(f" (a task said: {error})" for error in pods.errors()), []
-        return None, [each.reason for each in pods.obstacles()]
+        return None, [obstacle.reason for obstacle in pods.obstacles()]
     name = jobs.controller_name(submission.claim)
     if not (job := jobs.cluster.read("job", name)):
         return "the controller's Job is gone", []
     if diagnosis.outcome(job):
         return f"the controller stopped: {diagnosis.failure(jobs.cluster, name).loss.reason}", []
-    waiting = [each.reason for each in diagnosis.obstacles(jobs.cluster, f"job-name={name}", [job])]
+    waiting = [obstacle.reason for obstacle in diagnosis.obstacles(jobs.cluster, f"job-name={name}", [job])]
     if not waiting and not diagnosis.is_running(job):
         cause = job["status"].get("failed") and diagnosis.failure(jobs.cluster, name).loss.reason
         waiting = [f"restarting after: {cause}" if cause else "starting"]

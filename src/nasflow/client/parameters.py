@@ -40,7 +40,7 @@ def _why_asynchronous(plan: Plan, ledger: Ledger, target: Target) -> str | None:
         return reason
     containers = target.worker_changes.get("spec", {}).get("containers", [])
     only_flags = target.worker_changes in ({}, {"spec": {"containers": containers}}) and all(
-        each.keys() <= {"name", "image", "resources"} for each in containers
+        container.keys() <= {"name", "image", "resources"} for container in containers
     )
     if not only_flags or (target.release and target.release.settings.worker.changes):
         return "only that pipeline supports a pod template"
@@ -50,16 +50,16 @@ def _why_asynchronous(plan: Plan, ledger: Ledger, target: Target) -> str | None:
 def _round_parameters(target: Target) -> dict[str, Any]:
     release = target.release
     pod = (pod_template(release.settings.worker, target.worker_changes) if release else target.worker_changes)["spec"]
-    container, gpu = pod["containers"][0], release.settings.gpu_resource if release else DEFAULT_GPU_RESOURCE
+    container, gpu_resource = pod["containers"][0], release.settings.gpu_resource if release else DEFAULT_GPU_RESOURCE
     resources = container.get("resources", {})
     amounts = merged(resources.get("requests", {}), resources.get("limits", {}))
     parameters = {
         "image": container["image"],
-        "gpu_resource": gpu,
+        "gpu_resource": gpu_resource,
         "node_selector": pod.get("nodeSelector", {}),
         "tolerations": pod.get("tolerations", []),
     }
-    names = {"gpus": gpu, "cpu": "cpu", "memory": "memory"}
+    names = {"gpus": gpu_resource, "cpu": "cpu", "memory": "memory"}
     parameters |= {name: str(amounts[key]) for name, key in names.items() if key in amounts}
     if parameters.get("gpus", "0" if release else None) == "0":
         parameters |= {"gpus": "0", "gpu_resource": ""}  # KFP's driver then leaves the resource out

@@ -59,6 +59,6 @@ def _hidden_values(variables: Any) -> Any:
     if not isinstance(variables, list):
         return variables and HIDDEN
     return [
-        each | ({"value": HIDDEN} if each.get("value") else {}) if isinstance(each, dict) else HIDDEN
-        for each in variables
+        variable | ({"value": HIDDEN} if variable.get("value") else {}) if isinstance(variable, dict) else HIDDEN
+        for variable in variables
     ]

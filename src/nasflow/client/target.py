@@ -129,7 +129,7 @@ def await_job(target: Target, name: str, until: Callable[[Object], bool], second
 
     A deleted Job counts as failed. Raise `InputError` if a fault keeps the Job from starting.
     """
-    cluster, started, said = target.jobs.cluster, time.monotonic(), set()
+    cluster, started, reported_kinds = target.jobs.cluster, time.monotonic(), set()
     while job := cluster.read("job", name):
         waited = time.monotonic() - started
         if diagnosis.outcome(job) or until(job) or (seconds is not None and waited > seconds):
@@ -137,8 +137,8 @@ def await_job(target: Target, name: str, until: Callable[[Object], bool], second
         for obstacle in diagnosis.obstacles(cluster, f"job-name={name}", [job]):
             if obstacle.is_fault and waited > PULL_GRACE_SECONDS:
                 raise InputError(f"the Job {name} cannot start: {obstacle.reason}")
-            if (kind := obstacle.reason.partition(":")[0]) not in said:
-                said.add(kind)
+            if (kind := obstacle.reason.partition(":")[0]) not in reported_kinds:
+                reported_kinds.add(kind)
                 target.say(f"waiting: {obstacle.reason}")
         time.sleep(POLL_SECONDS)
     return "failed"

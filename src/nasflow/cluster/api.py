@@ -20,7 +20,7 @@ from nasflow.errors import InputError, NasflowError, RefusedError
 Object = dict[str, Any]
 
 POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-TIMEOUT = (5, 60)
+TIMEOUT = (5, 60)  # seconds to connect, and to read
 WATCH_SECONDS = 300
 
 logging.getLogger("urllib3").setLevel(logging.ERROR)  # The Kubernetes client turns on a warning for each retry.
@@ -37,9 +37,9 @@ class Cluster:
         """Load the configuration from KUBECONFIG or, without it, from the pod's service account or ~/.kube/config."""
         self.configuration = client.Configuration()
         self.in_cluster = "KUBECONFIG" not in os.environ and "KUBERNETES_SERVICE_HOST" in os.environ
-        load = _load_account if self.in_cluster else _load_kubeconfig
-        default, self.proxy = load(self.configuration)
-        self.namespace = namespace or default
+        load = _load_service_account if self.in_cluster else _load_kubeconfig
+        default_namespace, self.proxy = load(self.configuration)
+        self.namespace = namespace or default_namespace
         self.tls = _tls_context(self.configuration)
         # Every write here can be repeated, since objects have fixed names.
         retries = urllib3.Retry(
@@ -153,7 +153,7 @@ def _tls_context(configuration: Any) -> ssl.SSLContext:
     return context
 
 
-def _load_account(configuration: Any) -> tuple[str, None]:
+def _load_service_account(configuration: Any) -> tuple[str, None]:
     """Return the pod's namespace, and no proxy: a pod reaches its own API server directly."""
     try:
         config.load_incluster_config(configuration)

@@ -16,7 +16,7 @@ from websocket import ABNF, WebSocket, WebSocketException
 from nasflow.cluster.api import TIMEOUT, Cluster, ClusterError
 
 SERVICE_HOST = re.compile(r"(?P<name>[a-z0-9-]+)\.(?P<namespace>[a-z0-9-]+)\.svc(\..+)?")
-DATA, ERRORS = b"\0", b"\1"
+DATA, ERRORS = b"\0", b"\1"  # the first byte of a port-forward's message, which names its channel
 CHUNK_BYTES = 2**16
 
 _cluster = cache(Cluster)  # loading a kubeconfig may run a slow credential plug-in
@@ -33,7 +33,7 @@ def _forwarding(pool: Any) -> type:
             return pool.ConnectionCls._new_conn(connection)  # type: ignore[no-any-return]
         try:
             return _connect(_cluster(service["namespace"]), service["name"], connection.port)
-        except ClusterError as error:  # It is raised as a urllib3 error so that the request is retried.
+        except ClusterError as error:  # Raise a urllib3 error instead, so that the request is retried.
             raise urllib3.exceptions.NewConnectionError(connection, str(error)) from error
 
     forwarded = type("Forwarded", (pool.ConnectionCls,), {"_new_conn": new_connection})
@@ -41,18 +41,18 @@ def _forwarding(pool: Any) -> type:
 
 
 def _connect(cluster: Cluster, service: str, port: int) -> socket.socket:
-    pod, target = _ready_pod(cluster, service, port)
+    pod, pod_port = _ready_pod(cluster, service, port)
     try:
-        tunnel = _websocket(cluster, f"/api/v1/namespaces/{cluster.namespace}/pods/{pod}/portforward?ports={target}")
+        tunnel = _websocket(cluster, f"/api/v1/namespaces/{cluster.namespace}/pods/{pod}/portforward?ports={pod_port}")
         for _ in (DATA, ERRORS):  # each channel opens with its port's number
             tunnel.recv()
         tunnel.settimeout(None)
     except (WebSocketException, OSError) as error:
-        cause = str(error).partition(" -+-+- ")[0]
+        cause = str(error).partition(" -+-+- ")[0]  # the library appends the response after this separator
         raise ClusterError(f"cannot port-forward to {pod}: {cause}; that needs the role RELEASE-user") from error
-    near, far = socket.socketpair()
-    Thread(target=_relay, args=(tunnel, far), daemon=True).start()
-    return near
+    client_end, relay_end = socket.socketpair()
+    Thread(target=_relay, args=(tunnel, relay_end), daemon=True).start()
+    return client_end
 
 
 def _websocket(cluster: Cluster, path: str) -> WebSocket:
@@ -94,12 +94,12 @@ def _relay(tunnel: Any, local: socket.socket) -> None:
 
 def _ready_pod(cluster: Cluster, name: str, port: int) -> tuple[str, int]:
     service = (cluster.read("service", name) or {}).get("spec", {})
-    target = next((each["targetPort"] for each in service.get("ports", []) if each["port"] == port), 0)
+    target = next((entry["targetPort"] for entry in service.get("ports", []) if entry["port"] == port), 0)
     selector = ",".join(f"{key}={value}" for key, value in service.get("selector", {}).items())
     for pod in cluster.find("pod", label_selector=selector) if target and selector else []:
-        conditions = {each["type"]: each["status"] for each in pod["status"].get("conditions", [])}
+        conditions = {condition["type"]: condition["status"] for condition in pod["status"].get("conditions", [])}
         if conditions.get("Ready") == "True" and "deletionTimestamp" not in pod["metadata"]:
-            ports = [each for container in pod["spec"]["containers"] for each in container.get("ports", [])]
-            named = {each.get("name"): each["containerPort"] for each in ports}
-            return pod["metadata"]["name"], named.get(target, target)
+            ports = [entry for container in pod["spec"]["containers"] for entry in container.get("ports", [])]
+            ports_by_name = {entry.get("name"): entry["containerPort"] for entry in ports}
+            return pod["metadata"]["name"], ports_by_name.get(target, target)
     raise ClusterError(f"the Service {name} in namespace {cluster.namespace} has no ready pod on port {port}")

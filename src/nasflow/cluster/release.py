@@ -49,10 +49,10 @@ class Release:
         self.cluster = cluster
         self.name = name
         self.location = f"k8s://{cluster.namespace}/{name}"
-        if not (found := cluster.read("config_map", f"{name}-settings")):
+        if not (config_map := cluster.read("config_map", f"{name}-settings")):
             raise InputError(f"namespace {cluster.namespace} has no nasflow release named {name!r}; {INSTALL}")
         try:
-            self.settings = ReleaseSettings.model_validate_json(found.get("data", {}).get("settings.json", ""))
+            self.settings = ReleaseSettings.model_validate_json(config_map.get("data", {}).get("settings.json", ""))
         except ValidationError:
             raise InputError(
                 f"the ConfigMap {name}-settings does not match this version of nasflow; upgrade the chart"
@@ -79,11 +79,13 @@ def find_release(namespace: str | None, name: str | None) -> Release:
         return open_release(namespace, name)
     cluster = Cluster(namespace)
     selector = SELECTOR + (f",app.kubernetes.io/instance={name}" if name else "")
-    found = cluster.find("config_map", label_selector=selector)
-    if not found and not namespace:
+    config_maps = cluster.find("config_map", label_selector=selector)
+    if not config_maps and not namespace:
         with suppress(RefusedError):
-            found = cluster.find_everywhere("config_map", label_selector=selector)
-    places = [(each["metadata"]["namespace"], each["metadata"]["name"].removesuffix("-settings")) for each in found]
+            config_maps = cluster.find_everywhere("config_map", label_selector=selector)
+    places = [
+        (item["metadata"]["namespace"], item["metadata"]["name"].removesuffix("-settings")) for item in config_maps
+    ]
     if not places:
         raise InputError(f"found no nasflow release in namespace {cluster.namespace}; {INSTALL}")
     if len(places) > 1:

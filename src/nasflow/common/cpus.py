@@ -27,22 +27,24 @@ def thread_count(workers: int = 1) -> int:
 def cgroup_quotas(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> list[float]:
     """Return the CPU limits, in cores, of this process's cgroup and its ancestors, for cgroup version 1 or 2."""
     quotas = []
-    for line in _text(membership).splitlines():
+    for line in _read_or_empty(membership).splitlines():
         _, controllers, group = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):
             continue
         folder = Path(group.lstrip("/"))
         for level in (folder, *folder.parents):
             if controllers:
-                words = [_text(root / "cpu" / level / name) for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")]
+                words = [
+                    _read_or_empty(root / "cpu" / level / name) for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")
+                ]
             else:
-                words = _text(root / level / "cpu.max").split()
+                words = _read_or_empty(root / level / "cpu.max").split()
             if len(words) == 2 and all(word.isdecimal() for word in words):  # "max" or -1 means no limit.
                 quotas.append(int(words[0]) / int(words[1]))
     return quotas
 
 
-def _text(path: Path) -> str:
+def _read_or_empty(path: Path) -> str:
     try:
         return path.read_text().strip()
     except OSError:

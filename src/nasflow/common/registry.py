@@ -21,7 +21,7 @@ class Registry:
     def __getitem__(self, name: str) -> Any:
         known = self.built_in
         if name not in known:
-            known = known | {each.name: each.value for each in entry_points(group=self.group)}
+            known = known | {entry.name: entry.value for entry in entry_points(group=self.group)}
         if name not in known:
             raise ValueError(unknown("kind", name[:60], list(known)))
         return resolve_name(known[name])

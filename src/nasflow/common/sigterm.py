@@ -28,10 +28,10 @@ def sigterm_held(interrupt: bool) -> Iterator[threading.Event]:
             if interrupt:
                 raise Terminated
 
-    usual = signal.signal(signal.SIGTERM, receive)
+    previous_handler = signal.signal(signal.SIGTERM, receive)
     try:
         yield received
     finally:
-        signal.signal(signal.SIGTERM, usual)
+        signal.signal(signal.SIGTERM, previous_handler)
         if received.is_set():
             signal.raise_signal(signal.SIGTERM)

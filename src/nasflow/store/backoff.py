@@ -30,7 +30,7 @@ class Backoff:
         if not given.isdecimal():
             raise InputError(f"{VARIABLE} must be a whole number of seconds, not {given[:20]!r}")
         self.seconds, self.has_answered = int(given), is_known
-        self.allowed: set[str] = set()
+        self.allowed: set[str] = set()  # the actions that have succeeded before
 
     def retried(self, action: str, request: Callable[[], T]) -> T:
         """Call `request` until it succeeds or time runs out. A refusal is retried only if `action` worked before."""

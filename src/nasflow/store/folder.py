@@ -73,8 +73,8 @@ class FolderStore:
             message = f"cannot {action} {self.root / key}: {error.strerror}"
             if isinstance(error, PermissionError | NotADirectoryError | FileExistsError | FileNotFoundError):
                 raise InputError(f"{message}; the store must be a folder that you can write to") from error
-            cure = "; make room and run the same command" if error.errno in FULL else ""
-            raise StoreError(message + cure) from error
+            advice = "; make room and run the same command" if error.errno in FULL else ""
+            raise StoreError(message + advice) from error
 
 
 def _raise_unless_absent(error: OSError) -> None:

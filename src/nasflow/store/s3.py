@@ -69,7 +69,9 @@ class S3Store:
 
     def put_chunks(self, key: str, chunks: Chunks, size: int) -> None:
         def write() -> None:
-            self.client.put_object(data=BufferedReader(_Chained(chunks())), length=size, **self._named(key))
+            self.client.put_object(
+                data=BufferedReader(_ChunkReader(chunks())), length=size, **self._object_arguments(key)
+            )
 
         self._request("write", key, write)
 
@@ -84,17 +86,17 @@ class S3Store:
     def delete(self, key: str) -> None:
         def remove() -> None:
             with _missing_key_ignored():  # Google Cloud Storage answers 404 where AWS answers 204
-                self.client.remove_object(**self._named(key))
+                self.client.remove_object(**self._object_arguments(key))
 
         self._request("delete", key, remove)
 
-    def _named(self, key: str) -> dict[str, Any]:
+    def _object_arguments(self, key: str) -> dict[str, Any]:
         return {"bucket_name": self.bucket, "object_name": self.prefix + key}
 
     def _read(self, key: str, consume: Callable[[urllib3.BaseHTTPResponse], T]) -> T | None:
         def read() -> T | None:
             with _missing_key_ignored():
-                response = self.client.get_object(**self._named(key))
+                response = self.client.get_object(**self._object_arguments(key))
                 try:
                     return consume(response)
                 finally:
@@ -113,16 +115,16 @@ class S3Store:
             except S3Error as error:
                 if error.code in ADVICE:
                     raise InputError(f"{failure}: {error.code}; {ADVICE[error.code]}") from error
-                raise StoreError(f"{failure}: {error.code}: {self._quoted(error.message)}") from error
+                raise StoreError(f"{failure}: {error.code}: {self._masked(error.message)}") from error
             except (MinioException, urllib3.exceptions.HTTPError, SyntaxError) as error:  # SyntaxError: a non-XML reply
-                cure = f"check {self.endpoint_variable} and that the server is up"
-                raise NoAnswerError(f"{failure}: {self._quoted(error)}; {cure}") from error
+                advice = f"check {self.endpoint_variable} and that the server is up"
+                raise NoAnswerError(f"{failure}: {self._masked(error)}; {advice}") from error
             except ValueError as error:  # The client rejected a name or a header.
-                raise InputError(f"{failure}: {self._quoted(error)}") from None
+                raise InputError(f"{failure}: {self._masked(error)}") from None
 
         return self.backoff.retried(action, explained)
 
-    def _quoted(self, words: object) -> str:
+    def _masked(self, words: object) -> str:
         """Shorten an error's text and mask the secrets in it, since a server or a library may repeat the request."""
         text = str(words)
         for secret in self.secrets:
@@ -139,7 +141,7 @@ def _missing_key_ignored() -> Iterator[None]:
             raise
 
 
-class _Chained(RawIOBase):
+class _ChunkReader(RawIOBase):
     def __init__(self, chunks: Iterable[bytes]) -> None:
         self.chunks, self.current = iter(chunks), BytesIO()
 

@@ -60,8 +60,8 @@ class _Http(Http):
     The MinIO client's default timeouts are 300 s, and its retries would multiply the store's retries.
     """
 
-    def __init__(self, has_answered: Callable[[], bool], trust: ssl.SSLContext | None) -> None:
-        super().__init__(maxsize=2 * PARALLEL_REQUESTS, retries=False, ssl_context=trust)
+    def __init__(self, has_answered: Callable[[], bool], ssl_context: ssl.SSLContext | None) -> None:
+        super().__init__(maxsize=2 * PARALLEL_REQUESTS, retries=False, ssl_context=ssl_context)
         self.has_answered = has_answered
 
     def urlopen(self, method: str, url: str, redirect: bool = True, **options: Any) -> urllib3.BaseHTTPResponse:  # type: ignore[override]
@@ -94,7 +94,8 @@ def connect(
     `adapt` may modify the connection pools. Timeouts are shorter until `has_answered` returns True.
     """
     endpoint = first_set(settings, ENDPOINTS) or "https://s3.amazonaws.com"
-    http = _Http(has_answered, _trust(settings) if endpoint.startswith("https") or settings.get(IDENTITY) else None)
+    needs_tls = endpoint.startswith("https") or settings.get(IDENTITY)
+    http = _Http(has_answered, _ssl_context(settings) if needs_tls else None)
     if adapt:
         adapt(http)
     credentials = _credentials(settings, http)
@@ -126,7 +127,7 @@ def _credentials(settings: Mapping[str, str], http: urllib3.PoolManager) -> Prov
     raise InputError("S3 needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and AWS_ENDPOINT_URL unless it is AWS")
 
 
-def _trust(settings: Mapping[str, str]) -> ssl.SSLContext:
+def _ssl_context(settings: Mapping[str, str]) -> ssl.SSLContext:
     try:
         return tls_context(settings.get("AWS_CA_BUNDLE"), settings.get(CA_TEXT))
     except (OSError, TypeError) as error:

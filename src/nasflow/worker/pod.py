@@ -23,7 +23,7 @@ def train_bundle(
             ticket, event = pool.next_event()
             result = read_result(store, ticket) if isinstance(event, LostAttempt) else None
             if isinstance(event, LostAttempt) and not result:
-                # In a pipeline each attempt takes a round, and there are few to spare.
+                # In a pipeline each attempt takes a round, and a run has few spare rounds.
                 attempts = event.attempts and min(event.attempts, MAX_ATTEMPTS)
                 write_lost_attempt(store, ticket, event.model_copy(update={"attempts": attempts}))
             show(ticket, result or event)

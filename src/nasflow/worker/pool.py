@@ -98,17 +98,18 @@ class Pool:
 
     def _kill_hung_workers(self) -> None:
         # Count at most one tick. A longer gap means that the pool itself was suspended or waited for the store.
-        passed, self.ticked = min(time.monotonic() - self.ticked, TICK_SECONDS), time.monotonic()
+        elapsed, self.ticked = min(time.monotonic() - self.ticked, TICK_SECONDS), time.monotonic()
         for member in self.members:
             if member.silence is not None:
-                member.silence += passed
+                member.silence += elapsed
                 if member.silence > self.hang_seconds:
                     member.end_as_hung(self.hang_seconds)
 
     def _replace(self, member: WorkerProcess) -> LostAttempt:
         loss = member.loss()
         member.reap()
-        self.failed_starts += not member.is_ready
+        if not member.is_ready:
+            self.failed_starts += 1
         if self.failed_starts >= (loss.attempts or MAX_KILLS) * len(self.members) and not member.is_ready:
             raise NasflowError(f"the workers keep dying as they start: {loss.reason}; try a lower budget.parallel")
         self.members[member.slot] = WorkerProcess(self.location, member.slot, self.inbox)

@@ -113,7 +113,8 @@ class WorkerProcess:
                 except ValueError:  # not a message, but a line of a stack trace
                     self.log.append(line)
                     continue
-                self.log += [str(message.point)] if message.point else []
+                if message.point:
+                    self.log.append(str(message.point))
                 self.inbox.put((self, message))
             self.process.wait()
             echo.join()

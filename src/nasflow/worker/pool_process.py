@@ -62,7 +62,7 @@ def serve(location: str, slot: int) -> None:
         while True:
             job = jobs.get()
             ticket = Ticket.parse(job.ticket)
-            worker.work(ticket, job.threads, lambda at: channel.send(Message(kind="epoch", point=at)))
+            worker.work(ticket, job.threads, lambda point: channel.send(Message(kind="epoch", point=point)))
             channel.send(Message(kind="done"))
     except NasflowError as error:
         channel.send(Message(kind="error", error=str(error)))

@@ -20,7 +20,7 @@ import yaml
 from nasflow.common.network import Http, tls_context
 from nasflow.errors import InputError, NasflowError, RefusedError
 
-TIMEOUT = (10, 120)
+TIMEOUT = (10, 120)  # seconds to connect, and to read
 ENDED_STATES = ("SUCCEEDED", "SKIPPED", "FAILED", "CANCELING", "CANCELED")
 CREDENTIALS = "check --namespace, and set KFP_TOKEN or KFP_COOKIE"
 
@@ -44,8 +44,8 @@ class Kfp:
         self.client = api.ApiClient(configuration, cookie=_secret(cookie, "cookie") if cookie else None)
         # A redirect leads to a login page, which must not be given the cookie.
         retries = urllib3.Retry(total=2, backoff_factor=0.3, redirect=False)
-        trust = _trust() if self.host.startswith("https") else None
-        self.client.rest_client.pool_manager = Http(retries=retries, ssl_context=trust)
+        ssl_context = _ssl_context() if self.host.startswith("https") else None
+        self.client.rest_client.pool_manager = Http(retries=retries, ssl_context=ssl_context)
         self.runs = api.RunServiceApi(self.client)
 
     def is_multi_user(self) -> bool:
@@ -56,12 +56,12 @@ class Kfp:
     def experiment(self, name: str, namespace: str | None) -> str:
         """Return the id of the named experiment, creating the experiment if it does not exist."""
         service = api.ExperimentServiceApi(self.client)
-        query = {"filter": _equals("display_name", name), "namespace": namespace}
-        found = self._call("list experiments", service.experiment_service_list_experiments, **query).experiments
-        if not found:
+        query = {"filter": _equals_filter("display_name", name), "namespace": namespace}
+        experiments = self._call("list experiments", service.experiment_service_list_experiments, **query).experiments
+        if not experiments:
             body = api.V2beta1Experiment(display_name=name, namespace=namespace)
-            found = [self._call("create an experiment", service.experiment_service_create_experiment, body)]
-        return str(found[0].experiment_id)
+            experiments = [self._call("create an experiment", service.experiment_service_create_experiment, body)]
+        return str(experiments[0].experiment_id)
 
     def start(self, pipeline: str, parameters: dict[str, Any], name: str, experiment: str, account: str | None) -> str:
         """Create a run and return its id. The request includes the pipeline, so no upload is needed."""
@@ -99,15 +99,20 @@ class Kfp:
         A version is named after a hash of the file, so the same version is never added twice.
         """
         service, uploads = api.PipelineServiceApi(self.client), api.PipelineUploadServiceApi(self.client)
-        query = {"filter": _equals("name", name), "namespace": namespace}
-        found = self._call("list pipelines", service.pipeline_service_list_pipelines, **query).pipelines
-        found = found or [self._call("upload", uploads.upload_pipeline, str(path), name=name, namespace=namespace)]
-        version, id = f"{name}-{hashlib.sha256(path.read_bytes()).hexdigest()[:8]}", found[0].pipeline_id
+        query = {"filter": _equals_filter("name", name), "namespace": namespace}
+        pipelines = self._call("list pipelines", service.pipeline_service_list_pipelines, **query).pipelines
+        pipelines = pipelines or [
+            self._call("upload", uploads.upload_pipeline, str(path), name=name, namespace=namespace)
+        ]
+        version, pipeline_id = f"{name}-{hashlib.sha256(path.read_bytes()).hexdigest()[:8]}", pipelines[0].pipeline_id
         listed = self._call(
-            "list versions", service.pipeline_service_list_pipeline_versions, id, filter=_equals("name", version)
+            "list versions",
+            service.pipeline_service_list_pipeline_versions,
+            pipeline_id,
+            filter=_equals_filter("name", version),
         )
         if not listed.pipeline_versions:
-            self._call("upload", uploads.upload_pipeline_version, str(path), name=version, pipelineid=id)
+            self._call("upload", uploads.upload_pipeline_version, str(path), name=version, pipelineid=pipeline_id)
 
     def _call(self, action: str, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         failure = f"cannot {action} at {self.host}"
@@ -131,14 +136,14 @@ class Kfp:
         return answer
 
 
-def _trust() -> ssl.SSLContext:
+def _ssl_context() -> ssl.SSLContext:
     try:
         return tls_context(os.environ.get("SSL_CERT_FILE"))
     except OSError as error:
         raise InputError(f"SSL_CERT_FILE must name a PEM file: {error}") from None
 
 
-def _equals(key: str, value: str) -> str:
+def _equals_filter(key: str, value: str) -> str:
     return json.dumps({"predicates": [{"operation": "EQUALS", "key": key, "stringValue": value}]})
 
 

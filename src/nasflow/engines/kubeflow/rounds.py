@@ -37,10 +37,11 @@ def rounds_needed(plan: Plan, ledger: Ledger) -> int:
         children += left
         # A round is short only if every strategy has used its budget or is waiting, which ends a batch of each.
         batches = ceil(left / (strategy.waits_every(budget.parallel) or budget.children))
-        short_rounds = max(short_rounds, batches + (0 < left < budget.children))
-    search = short_rounds + ceil((children - short_rounds) / budget.parallel)
-    others = [len(ledger.attempts), *(stage.planned(plan) for stage in STAGES)]
-    return search + sum(ceil(count / budget.parallel) for count in others)
+        is_under_way = 0 < left < budget.children
+        short_rounds = max(short_rounds, batches + int(is_under_way))
+    search_rounds = short_rounds + ceil((children - short_rounds) / budget.parallel)
+    other_trial_counts = [len(ledger.attempts), *(stage.planned(plan) for stage in STAGES)]
+    return search_rounds + sum(ceil(count / budget.parallel) for count in other_trial_counts)
 
 
 def rounds_with_spares(plan: Plan, ledger: Ledger) -> int:

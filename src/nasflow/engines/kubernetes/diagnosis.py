@@ -13,6 +13,7 @@ from nasflow.search.retries import LostAttempt
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 STARTING = ("ContainerCreating", "PodInitializing")
 TERMINATED = 128 + signal.SIGTERM
+CANNOT_START_CODES = (2, 126, 127, 128)  # a usage error, not executable, not found, and the runtime's start error
 PODS_EXAMINED = 100
 MAX_MESSAGE_LENGTH = 500
 
@@ -34,7 +35,7 @@ class Failure(NamedTuple):
 def outcome(job: Object) -> str | None:
     """Return `succeeded` or `failed` as soon as the Job's outcome is certain, and None until then."""
     status = job.get("status", {})
-    conditions = {each["type"] for each in status.get("conditions", []) if each["status"] == "True"}
+    conditions = {condition["type"] for condition in status.get("conditions", []) if condition["status"] == "True"}
     if status.get("succeeded"):
         return "succeeded"
     return "failed" if conditions & {"Failed", "FailureTarget"} else None
@@ -49,29 +50,30 @@ def obstacles(cluster: Cluster, selector: str, jobs: Sequence[Object]) -> list[O
     idle = [job for job in jobs if not is_running(job) and not outcome(job)]
     if not idle:
         return []
-    found = []
+    job_obstacles = []
     if any(job["spec"].get("suspend") for job in idle):
-        found.append(Obstacle("queued: the Job is suspended until its queue admits it", False))
+        job_obstacles.append(Obstacle("queued: the Job is suspended until its queue admits it", is_fault=False))
     if podless := [job for job in idle if not job["spec"].get("suspend") and not job.get("status", {}).get("active")]:
-        found += [refusal(message) for message in _latest_warning(cluster, podless[0])]
-    return found + pod_obstacles(cluster, selector)
+        job_obstacles += [refusal(message) for message in _latest_warning(cluster, podless[0])]
+    return job_obstacles + pod_obstacles(cluster, selector)
 
 
 def pod_obstacles(cluster: Cluster, selector: str) -> list[Obstacle]:
     """Return the distinct reasons why the matching pods are still pending."""
     pods = cluster.find("pod", label_selector=selector, field_selector="status.phase=Pending", limit=PODS_EXAMINED)
-    found = list(filter(None, map(_pod_obstacle, pods)))
+    pending = list(filter(None, map(_pod_obstacle, pods)))
     if starting := [pod for pod in pods if pod["spec"].get("nodeName") and not _pod_obstacle(pod)]:
-        found += [Obstacle(f"starting: {_short(text)}", False) for text in _latest_warning(cluster, starting[0])]
-    return sorted(set(found))
+        warnings = _latest_warning(cluster, starting[0])
+        pending += [Obstacle(f"starting: {_short(text)}", is_fault=False) for text in warnings]
+    return sorted(set(pending))
 
 
 def refusal(message: str) -> Obstacle:
     """Classify the API server's refusal to create a Job or its pod. A full quota is not a fault."""
     message = _short(message.split("is forbidden: ")[-1])
     if message.startswith("exceeded quota") or "resourcequota" in message or "status unknown for quota" in message:
-        return Obstacle(f"quota: {message}", False)
-    return Obstacle(f"Kubernetes refuses it: {message}", True)
+        return Obstacle(f"quota: {message}", is_fault=False)
+    return Obstacle(f"Kubernetes refuses it: {message}", is_fault=True)
 
 
 def failure(cluster: Cluster, job: str) -> Failure:
@@ -90,46 +92,40 @@ def failure(cluster: Cluster, job: str) -> Failure:
                 log=_log(pod),
             )
         )
-    failed = [each for each in _containers(pod) if each["state"].get("terminated", {}).get("exitCode")]
+    failed = [container for container in _containers(pod) if container["state"].get("terminated", {}).get("exitCode")]
     if status.get("reason") or not failed:
-        return Failure(
-            LostAttempt(
-                reason=f"its node refused or ended it: {_short(status.get('message', 'no reason'))}", attempts=None
-            ),
-            True,
-        )
-    name, end = failed[0]["name"], failed[0]["state"]["terminated"]
-    if end["reason"] == "OOMKilled":
+        reason = f"its node refused or ended it: {_short(status.get('message', 'no reason'))}"
+        return Failure(LostAttempt(reason=reason, attempts=None), is_fault=True)
+    name, termination = failed[0]["name"], failed[0]["state"]["terminated"]
+    if termination["reason"] == "OOMKilled":
         limit = pod["spec"]["containers"][0]["resources"].get("limits", {}).get("memory", "none")
         # The trial gets two attempts, because the node rather than the pod may have run out of memory.
         return Failure(
             LostAttempt(reason=f"it ran out of memory (OOMKilled; the limit is {limit})", attempts=2, log=_log(pod))
         )
-    if end["exitCode"] == TERMINATED or end["reason"] in ("ContainerStatusUnknown", "Unknown"):
+    if termination["exitCode"] == TERMINATED or termination["reason"] in ("ContainerStatusUnknown", "Unknown"):
         return Failure(LostAttempt(reason="its pod was stopped", attempts=None))
-    lines = end.get("message", "").strip().splitlines() or [end["reason"]]
+    lines = termination.get("message", "").strip().splitlines() or [termination["reason"]]
     if lines[-1].startswith("error: "):
-        return Failure(LostAttempt(reason=_short(lines[-1].removeprefix("error: ")), attempts=None), True)
-    reason = f"its container exited with code {end['exitCode']}: {' '.join(lines[-3:])[-MAX_MESSAGE_LENGTH:]}"
-    never_trained = name != CONTAINER or end["exitCode"] in (2, 126, 127, 128) or "exec format error" in reason
-    return (
-        Failure(LostAttempt(reason=reason, attempts=None), True)
-        if never_trained
-        else Failure(LostAttempt(reason=reason, log=_log(pod)))
-    )
+        return Failure(LostAttempt(reason=_short(lines[-1].removeprefix("error: ")), attempts=None), is_fault=True)
+    reason = f"its container exited with code {termination['exitCode']}: {' '.join(lines[-3:])[-MAX_MESSAGE_LENGTH:]}"
+    never_trained = name != CONTAINER or termination["exitCode"] in CANNOT_START_CODES or "exec format error" in reason
+    if never_trained:
+        return Failure(LostAttempt(reason=reason, attempts=None), is_fault=True)
+    return Failure(LostAttempt(reason=reason, log=_log(pod)))
 
 
 def _pod_obstacle(pod: Object) -> Obstacle | None:
     if unscheduled := _condition(pod, "PodScheduled", "False"):
         message = re.split(r" no new claims| preemption:", unscheduled.get("message", ""))[0]
-        return Obstacle(f"unschedulable: {_short(message)}", "not found" in message)
+        return Obstacle(f"unschedulable: {_short(message)}", is_fault="not found" in message)
     for container in _containers(pod):
         waiting = container["state"].get("waiting", {})
         message = _short(waiting.get("message", ""))
         if waiting.get("reason") in PULL_FAILURES:
-            return Obstacle(f"the image {container['image']} cannot be pulled: {message}", True)
+            return Obstacle(f"the image {container['image']} cannot be pulled: {message}", is_fault=True)
         if waiting.get("reason", STARTING[0]) not in STARTING:
-            return Obstacle(f"the container cannot be created: {message}", True)
+            return Obstacle(f"the container cannot be created: {message}", is_fault=True)
     return None
 
 
@@ -141,7 +137,7 @@ def _latest_warning(cluster: Cluster, about: Object) -> list[str]:
 
 def _log(pod: Object) -> str | None:
     """Return the end of the pod's log, which Kubernetes keeps as a failed container's termination message."""
-    return log_tail(each["state"].get("terminated", {}).get("message", "") for each in _containers(pod))
+    return log_tail(container["state"].get("terminated", {}).get("message", "") for container in _containers(pod))
 
 
 def _containers(pod: Object) -> list[Object]:
@@ -150,7 +146,9 @@ def _containers(pod: Object) -> list[Object]:
 
 def _condition(pod: Object, kind: str, status: str) -> Object | None:
     conditions = pod["status"].get("conditions", [])
-    return next((each for each in conditions if (each["type"], each["status"]) == (kind, status)), None)
+    return next(
+        (condition for condition in conditions if (condition["type"], condition["status"]) == (kind, status)), None
+    )
 
 
 def _short(message: str) -> str:

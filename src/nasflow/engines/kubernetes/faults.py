@@ -57,7 +57,8 @@ class Faults:
 
         This catches a fault that comes only after training, such as a result that cannot be written.
         """
-        self.wasted[trial] += self._has_run_long(seconds_run)
+        if self._has_run_long(seconds_run):
+            self.wasted[trial] += 1
         if self.wasted[trial] >= MAX_WASTED_TRAININGS:
             raise ChildrenCannotRunError(reason)
 

@@ -65,7 +65,8 @@ class SearchJobs:
         """Return the manifest of the controller's Job. `changes` apply to the controller's pod."""
         command = ["drive", "--", self.address, claim, self.release.name, worker_changes]
         pod = pod_template(self.release.settings.controller, changes)
-        # Leave a lost node early, or GPUs idle for the default 5 minutes. Replacing a live controller is safe.
+        # Evict the controller from a lost node early, so that GPUs do not idle for the default 5 minutes.
+        # Replacing a controller that is still alive is safe.
         tolerations = [
             {"key": taint, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": LOST_NODE_SECONDS}
             for taint in LOST_NODE_TAINTS

@@ -25,14 +25,14 @@ def merged(base: Any, changes: Any, keep_nulls: bool = False) -> Any:
     """
     if isinstance(changes, dict):
         base = base if isinstance(base, dict) else {}
-        keys = (key for key in base | changes if keep_nulls or changes.get(key, ...) is not None)
+        keys = (key for key in base | changes if keep_nulls or key not in changes or changes[key] is not None)
         return {key: merged(base.get(key), changes[key], keep_nulls) if key in changes else base[key] for key in keys}
     if isinstance(base, list) and isinstance(changes, list):
         items = list(base)
         for change in changes:
-            same = [index for index, item in enumerate(items) if _identity(item) == _identity(change)]
-            if same:
-                items[same[0]] = merged(items[same[0]], change, keep_nulls)
+            matches = [index for index, item in enumerate(items) if _identity(item) == _identity(change)]
+            if matches:
+                items[matches[0]] = merged(items[matches[0]], change, keep_nulls)
             else:
                 items.append(change)
         return items
@@ -95,7 +95,7 @@ def parse_pod_template(text: bytes) -> Object:
             raise InputError(f"bad pod template: {key} must be a mapping")
     containers = template.get("spec", {}).get("containers", [])
     if not isinstance(containers, list) or any(
-        not isinstance(c, dict) or c.get("name") != CONTAINER for c in containers
+        not isinstance(container, dict) or container.get("name") != CONTAINER for container in containers
     ):
         raise InputError(
             f"bad pod template: spec.containers may list only `name: {CONTAINER}`, or the Job would not end"

@@ -35,8 +35,8 @@ def watch_jobs(cluster: Cluster, selector: str) -> SimpleQueue[Update]:
     def follow() -> None:
         while True:
             try:
-                at, listing = time.monotonic(), cluster.listing("job", label_selector=selector)
-                updates.put(Listed([_trimmed_job(job) for job in listing["items"] or []], at))
+                listed_at, listing = time.monotonic(), cluster.listing("job", label_selector=selector)
+                updates.put(Listed([_trimmed_job(job) for job in listing["items"] or []], listed_at))
                 # When the watch ends or its version expires, a new listing makes up for whatever was missed.
                 for event in cluster.watch_jobs(selector, listing["metadata"]["resourceVersion"]):
                     if event["type"] == "ERROR":

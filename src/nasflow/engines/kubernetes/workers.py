@@ -67,7 +67,9 @@ class JobWorkers:
         self.next_check = 0.0
         for job in self._retry_on_outage(lambda: jobs.find("worker")):
             awaited = journal.ledger.attempts
-            if bundle := Bundle(each for each in _bundle(job) if each.attempt in awaited.get(each.id, [])[-1:]):
+            # Only the latest attempt of a trial is adopted.
+            tickets = (ticket for ticket in _bundle_of(job) if ticket.attempt in awaited.get(ticket.id, [])[-1:])
+            if bundle := Bundle(tickets):
                 self.children[job["metadata"]["name"]] = Child(bundle, time.monotonic())
         self.updates = watch_jobs(self.cluster, jobs.selector("worker"))
 
@@ -103,10 +105,10 @@ class JobWorkers:
 
     def _poll(self) -> dict[int, LostAttempt]:
         self._create_and_delete()
-        self._receive()
+        self._receive_updates()
         if time.monotonic() >= self.next_check:
-            self._check()
-        return self._collect()
+            self._check_obstacles()
+        return self._collect_ended()
 
     def _create_and_delete(self) -> None:
         # Deleting first makes room under a quota on Jobs.
@@ -125,7 +127,7 @@ class JobWorkers:
                 bundle = self.uncreated.popleft()
                 self.children[self.jobs.child_name(bundle[0])] = Child(bundle, time.monotonic())
 
-    def _receive(self) -> None:
+    def _receive_updates(self) -> None:
         with suppress(Empty):
             self._apply(self.updates.get(timeout=0 if self.ended else max(0, self.next_check - time.monotonic())))
             while True:
@@ -133,10 +135,10 @@ class JobWorkers:
 
     def _apply(self, update: Update) -> None:
         if isinstance(update, Changed):
-            self._see(update.job, update.deleted)
+            self._update_child(update.job, update.deleted)
         elif isinstance(update, Listed):
             for job in update.jobs:
-                self._see(job, deleted=False)
+                self._update_child(job, deleted=False)
             for name in self.children.keys() - {job["metadata"]["name"] for job in update.jobs}:
                 if self.children[name].created < update.at:
                     self.children[name].deleted = True
@@ -144,11 +146,11 @@ class JobWorkers:
         else:
             raise update
 
-    def _see(self, job: Object, deleted: bool) -> None:
+    def _update_child(self, job: Object, deleted: bool) -> None:
         name = job["metadata"]["name"]
         if not (child := self.children.get(name)):
             # Delete only the Jobs of an earlier owner of the search. A later owner still needs its Jobs.
-            if not deleted and any(ticket.attempt < self.journal.head.epoch for ticket in _bundle(job)):
+            if not deleted and any(ticket.attempt < self.journal.head.epoch for ticket in _bundle_of(job)):
                 self.jobs_to_delete.add(name)
             return
         child.job, child.deleted = job, deleted or "deletionTimestamp" in job["metadata"]
@@ -157,9 +159,9 @@ class JobWorkers:
         if child.deleted or diagnosis.outcome(job):
             self.ended.add(name)
 
-    def _collect(self) -> dict[int, LostAttempt]:
+    def _collect_ended(self) -> dict[int, LostAttempt]:
         failures = {name: self._explain(name) for name in self.ended}
-        if NO_RESULT in failures.values():
+        if NO_RESULT in failures.values():  # a pod has succeeded, so the cluster works
             self.faults.clear()
         for name, failure in failures.items():
             if failure.is_fault:
@@ -178,7 +180,7 @@ class JobWorkers:
             return NO_RESULT
         return DELETED if child.deleted else diagnosis.failure(self.cluster, name)
 
-    def _check(self) -> None:
+    def _check_obstacles(self) -> None:
         self.next_check = time.monotonic() + CHECK_SECONDS
         seen = [child.job for child in self.children.values() if child.job]
         obstacles = diagnosis.obstacles(self.cluster, self.jobs.selector("worker"), seen)
@@ -193,7 +195,7 @@ class JobWorkers:
         return max((child.seconds_run for child in self.children.values()), default=0)
 
 
-def _bundle(job: Object) -> Bundle:
+def _bundle_of(job: Object) -> Bundle:
     try:
         return Bundle.parse(job["metadata"].get("annotations", {}).get(TICKET_ANNOTATION, ""))
     except InputError:
