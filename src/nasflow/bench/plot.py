@@ -14,13 +14,14 @@ SMALLEST_SHARE = 1e-3  # the floor of the logarithmic axis, as a share of the la
 
 def regret_plot(results: Sequence[BenchRow], label: str) -> str:
     """Return an SVG of each strategy's mean regret, with a band of one standard error."""
-    floor, series = SMALLEST_SHARE * max(max(each["curve_mean"]) for each in results), []
-    for each, colour in zip(results, cycle(COLOURS)):
-        shown = np.unique(np.linspace(0, len(each["curve_mean"]) - 1, MAX_POINTS).astype(int))
-        mean, error, xs = np.take(each["curve_mean"], shown), np.take(each["curve_stderr"], shown), (shown + 1).tolist()
+    floor = SMALLEST_SHARE * max(max(row["curve_mean"]) for row in results)
+    series = []
+    for row, colour in zip(results, cycle(COLOURS)):
+        shown = np.unique(np.linspace(0, len(row["curve_mean"]) - 1, MAX_POINTS).astype(int))
+        mean, error, xs = np.take(row["curve_mean"], shown), np.take(row["curve_stderr"], shown), (shown + 1).tolist()
         high, middle, low = (np.maximum(mean + side * error, floor).tolist() for side in (1, 0, -1))
         series += [
             Series("", xs + xs[::-1], high + low[::-1], colour, "band"),
-            Series(each["strategy"], xs, middle, colour),
+            Series(row["strategy"], xs, middle, colour),
         ]
     return str(chart("Regret", series, Axis("children", whole=True), Axis(label, log=True)))

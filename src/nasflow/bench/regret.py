@@ -48,15 +48,16 @@ def regret_curve(table: Table, children: Sequence[Finished]) -> list[float]:
 
     Until a child has succeeded, the regret is that of the table's worst architecture.
     """
-    truths = [entry.score for entry in table.entries.values()]
-    best, worst = max(truths), min(truths)
-    seen: dict[str, dict[int, float]] = defaultdict(dict)
+    true_scores = [entry.score for entry in table.entries.values()]
+    best, worst = max(true_scores), min(true_scores)
+    observed: dict[str, dict[int, float]] = defaultdict(dict)
     means: dict[str, float] = {}
     leader, curve = None, []
     for trial, score, _ in children:
         if score is not None:
-            seen[trial.canonical][trial.repeat] = score
-            means[trial.canonical] = fmean(seen[trial.canonical].values())
+            observed[trial.canonical][trial.repeat] = score
+            means[trial.canonical] = fmean(observed[trial.canonical].values())
+            # If the leader's own mean has changed, any architecture may now lead.
             rivals = means if leader in (None, trial.canonical) else [str(leader), trial.canonical]
             leader = max(rivals, key=means.__getitem__)
         curve.append(best - (worst if leader is None else table.entries[leader].score))

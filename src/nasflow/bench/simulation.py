@@ -60,6 +60,8 @@ def simulate(table: Table, strategy: StrategySettings, budget: Budget, seed: int
             own_end = next((end for end, ticket in running if ticket.id == id), clock)
             ends[id] = own_end if reused is None else max(clock, ends[reused])
         if ledger.ending or not ledger.trials[-1].is_child:
-            children = (Finished(t, ledger.score(t), ends[t.id]) for t in ledger.trials if t.is_child)
+            children = (
+                Finished(trial, ledger.score(trial), ends[trial.id]) for trial in ledger.trials if trial.is_child
+            )
             return sorted(children, key=lambda child: child.clock)
         clock, _ = heappop(running)

@@ -33,7 +33,7 @@ class Table(SearchSpace):
         return self.columns
 
     def decode(self, values: Sequence[int]) -> str:
-        return _spell(values)
+        return _genotype(values)
 
     @property
     def best(self) -> float:
@@ -52,13 +52,13 @@ def read_table(
     """Read a CSV file of results as a search space. `decisions` and `noisy` are globs of column names."""
     sheet = Sheet(path, score)
     taken = [folded(name) for name in (score, seconds) if name]
-    repeats = _matching(sheet, "--noisy", [noisy], taken) if noisy else []
-    names = _matching(sheet, "--decisions", decisions, taken + repeats)
+    repeats = _matching_columns(sheet, "--noisy", [noisy], taken) if noisy else []
+    names = _matching_columns(sheet, "--decisions", decisions, taken + repeats)
     sheet.drop_non_data_rows(names)
     scores = sheet.numbers(score)
     if all(map(isnan, scores)):
         raise InputError(f"{path} has no row with a value for {score}; give the column of results as --score")
-    values = [_numbered(sheet, name) for name in names]
+    values = [_option_numbers(sheet, name) for name in names]
     samples = zip(*([sheet.numbers(name) for name in repeats] or [scores]), strict=True)
     durations = sheet.numbers(seconds) if seconds else [1.0] * len(scores)
 
@@ -71,7 +71,8 @@ def read_table(
             continue
         if not duration >= 0:
             raise InputError(f"line {row.line} of {path} has a score, so give it 0 or more for {seconds}")
-        genotype, entry = _spell(chosen), Entry(mean, tuple(s for s in runs if not isnan(s)) or (mean,), duration)
+        genotype = _genotype(chosen)
+        entry = Entry(mean, tuple(run for run in runs if not isnan(run)) or (mean,), duration)
         if entries.setdefault(genotype, entry) != entry:
             raise InputError(
                 f"lines {lines[genotype]} and {row.line} of {path} have the same decisions but different results; "
@@ -84,30 +85,34 @@ def read_table(
     return Table(columns=columns, entries=entries)
 
 
-def _spell(values: Sequence[int]) -> str:
+def _genotype(values: Sequence[int]) -> str:
     return "|".join(map(str, values))
 
 
-def _matching(sheet: Sheet, flag: str, globs: Sequence[str], taken: list[str]) -> list[str]:
-    free, matched = [name for name in sheet.names if name and name not in taken], set()
+def _matching_columns(sheet: Sheet, flag: str, globs: Sequence[str], taken: list[str]) -> list[str]:
+    available, matched = [name for name in sheet.names if name and name not in taken], set()
     for glob in globs:
-        if not (found := {name for name in free if name == folded(glob) or fnmatchcase(name, folded(glob))}):
-            raise InputError(f"{flag} {glob!r} matches no column of {sheet.path}; choose from {', '.join(free[:30])}")
-        matched |= found
-    return [name for name in free if name in matched]
+        if not (columns := {name for name in available if name == folded(glob) or fnmatchcase(name, folded(glob))}):
+            raise InputError(
+                f"{flag} {glob!r} matches no column of {sheet.path}; choose from {', '.join(available[:30])}"
+            )
+        matched |= columns
+    return [name for name in available if name in matched]
 
 
-def _numbered(sheet: Sheet, name: str) -> list[int]:
+def _option_numbers(sheet: Sheet, name: str) -> list[int]:
     """Return each row's option number for one decision column.
 
     Options are sorted, with numbers in numeric order, so the order of the rows does not affect the numbering.
     """
     cells = sheet.column(name)
-    keys = {cell: (1, 0.0, cell) if (number := as_number(cell)) is None else (0, number, "") for cell in set(cells)}
-    options = {key: option for option, key in enumerate(sorted(set(keys.values())))}
+    sort_keys = {
+        cell: (1, 0.0, cell) if (number := as_number(cell)) is None else (0, number, "") for cell in set(cells)
+    }
+    options = {key: option for option, key in enumerate(sorted(set(sort_keys.values())))}
     if len(options) > MAX_OPTIONS:
         raise InputError(
             f"{name} in {sheet.path} has {len(options):,} values, but a decision may have {MAX_OPTIONS:,}; "
             "narrow --decisions to leave it out"
         )
-    return [options[keys[cell]] for cell in cells]
+    return [options[sort_keys[cell]] for cell in cells]

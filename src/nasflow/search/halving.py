@@ -28,7 +28,7 @@ class SuccessiveHalving:
         if result.score is None:
             return
         points = (result.curve[rung - 1] for rung in self.scores if rung <= len(result.curve))
-        reached = {at.epoch: at.validation for at in points if at.validation is not None}
+        reached = {point.epoch: point.validation for point in points if point.validation is not None}
         for rung, score in reached.items():
             insort(self.scores[rung], score, key=lambda score: -self.metric.fitness(score))
         if result.state == "succeeded":
@@ -53,6 +53,7 @@ class SuccessiveHalving:
         """
         assert stopped.score is not None
         rung = stopped.curve[-1].epoch
-        final, then = fmean(each for each, _ in self.finishers), fmean(at[rung] for _, at in self.finishers)
-        gain = final / then if then else 1
-        return min(gain * self.metric.fitness(stopped.score), median(each for each, _ in self.finishers))
+        final_fitnesses = [final for final, _ in self.finishers]
+        mean_at_rung = fmean(by_rung[rung] for _, by_rung in self.finishers)
+        gain = fmean(final_fitnesses) / mean_at_rung if mean_at_rung else 1
+        return min(gain * self.metric.fitness(stopped.score), median(final_fitnesses))

@@ -61,9 +61,10 @@ class RetryPolicy:
                 losses[ticket] = read_lost_attempt(store, ticket) or seen or UNEXPLAINED
         if not (loss := self.latest(id)) or loss.attempts is None:
             return None
-        saved = max(checkpoint_keys(store, id), default="") if loss.attempts > 1 else ""
+        latest_checkpoint = max(checkpoint_keys(store, id), default="") if loss.attempts > 1 else ""
         since_checkpoint = sum(
-            earlier.attempts == loss.attempts and checkpoint_key(*each) > saved for each, earlier in losses.items()
+            earlier.attempts == loss.attempts and checkpoint_key(*ticket) > latest_checkpoint
+            for ticket, earlier in losses.items()
         )
         if since_checkpoint < loss.attempts:
             return None

@@ -21,7 +21,7 @@ def strategy_standing(ledger: Ledger, metric: Metric, strategy: str, children: i
         "name": strategy,
         "children": children,
         "best": leader(ranked[0] if ranked else None),
-        "top": {str(top): fmean(r.score for r in ranked[:top]) if len(ranked) >= top else None for top in TOPS},
+        "top": {str(top): fmean(entry.score for entry in ranked[:top]) if len(ranked) >= top else None for top in TOPS},
         "generations": _generations(ledger, metric, strategy),
     }
 
@@ -47,8 +47,8 @@ def _generations(ledger: Ledger, metric: Metric, strategy: str) -> list[Generati
             if (score := ledger.score(trial)) is not None:
                 trainings[trial.canonical].append(score)
         scored = [Ranked(trial, fmean(trainings[trial.canonical])) for trial in trials if trainings[trial.canonical]]
-        scores = [each.score for each in scored]
-        best = max(scored, key=lambda each: metric.fitness(each.score), default=None)
+        scores = [individual.score for individual in scored]
+        best = max(scored, key=lambda individual: metric.fitness(individual.score), default=None)
         rows.append(
             Generation(
                 generation=number,

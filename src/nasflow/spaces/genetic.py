@@ -52,13 +52,16 @@ class GeneticSpace(ConvolutionalSpace):
 
     def decode(self, values: Sequence[int]) -> str:
         bits = iter(values)
-        return _spell([[tuple(s for s in range(t) if next(bits)) for t in range(count)] for count in self.nodes])
+        stages = [
+            [tuple(source for source in range(target) if next(bits)) for target in range(count)] for count in self.nodes
+        ]
+        return _genotype(stages)
 
     def spelled(self, genotype: str) -> str:
-        return _spell(_parse(genotype))
+        return _genotype(_parse(genotype))
 
     def canonical(self, genotype: str) -> str:
-        return _spell([renumbered(stage, canonical_order(stage, [()] * len(stage))) for stage in _parse(genotype)])
+        return _genotype([renumbered(stage, canonical_order(stage, [()] * len(stage))) for stage in _parse(genotype)])
 
     def blueprint(self, genotype: str, data: Dimensions) -> Blueprint:
         stages = _parse(genotype)
@@ -68,8 +71,8 @@ class GeneticSpace(ConvolutionalSpace):
         network = Blueprint(data)
         kernel = (self.first_kernel, self.first_kernel)
         last = network.downsample(0 if self.stem and self.downsample is None else self.downsample)
-        for number, fixed in enumerate(self.stem, start=1):
-            for position, width in enumerate(fixed, start=1):
+        for number, stem_widths in enumerate(self.stem, start=1):
+            for position, width in enumerate(stem_widths, start=1):
                 last = network.conv(f"stem{number}.{position}", [last], width, (3, 3))
             last = network.pool(f"stem{number}.pool", last, self.pool)
         for number, (stage, width) in enumerate(zip(stages, widths, strict=False), start=1):
@@ -89,14 +92,16 @@ def _add_nodes(network: Blueprint, number: int, stage: Stage, entry: int, width:
     built: dict[int, int] = {}
     for node, sources in enumerate(stage):
         if sources or node in consumed:
-            built[node] = network.conv(f"{number}.{node + 1}", [built[s] for s in sources] or [entry], width, (3, 3))
+            inputs = [built[source] for source in sources] or [entry]
+            built[node] = network.conv(f"{number}.{node + 1}", inputs, width, (3, 3))
     return network.conv(f"{number}.out", [built[node] for node in built if node not in consumed], width, (3, 3))
 
 
-def _spell(stages: list[Stage]) -> str:
-    return "|".join(
-        "-".join("".join(str(int(s in stage[t])) for s in range(t)) for t in range(1, len(stage))) for stage in stages
-    )
+def _genotype(stages: list[Stage]) -> str:
+    def bits(stage: Stage, target: int) -> str:
+        return "".join("1" if source in stage[target] else "0" for source in range(target))
+
+    return "|".join("-".join(bits(stage, target) for target in range(1, len(stage))) for stage in stages)
 
 
 def _parse(genotype: str) -> list[Stage]:
@@ -110,4 +115,7 @@ def _parse(genotype: str) -> list[Stage]:
                     f"bad genetic genotype: group {size} of stage {number} is {reprlib.repr(group)} but needs "
                     f"exactly {size} of the digits 0 and 1, as in '1-01|0-01-100'"
                 )
-    return [[(), *(tuple(s for s, bit in enumerate(group) if bit == "1") for group in groups)] for groups in stages]
+    return [
+        [(), *(tuple(source for source, bit in enumerate(group) if bit == "1") for group in groups)]
+        for groups in stages
+    ]

@@ -12,6 +12,7 @@ class Named(NamedTuple):
     genotype: str
 
 
+# Zoph and Le's first published network: each layer's filters, and the layers that feed it, numbered from 1.
 _V1 = [
     ("3x3x36", []),
     ("3x3x48", [1]),

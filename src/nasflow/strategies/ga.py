@@ -99,8 +99,8 @@ class GeneticAlgorithm(Strategy):
     def _breed(self, child: int) -> list[list[int]]:
         settings = self.settings
         if not self.lineage.generation:
-            given = len(self.space.decisions(child)) if settings.start == "zeros" else 0
-            return [[0] * given for _ in range(settings.population)]
+            preset_count = len(self.space.decisions(child)) if settings.start == "zeros" else 0
+            return [[0] * preset_count for _ in range(settings.population)]
         rng = random_stream(self.seed, "breed", child)
         decisions = self.space.decisions(child)
         offspring = [list(values) for values in self._select(rng)]
@@ -116,13 +116,15 @@ class GeneticAlgorithm(Strategy):
 
     def _select(self, rng: np.random.Generator) -> list[list[int]]:
         lineage, size = self.lineage, self.settings.population
-        rivals = lineage.elite | {
-            each.canonical: each.values for each in lineage.generation if each.canonical in lineage.scores
+        candidates = lineage.elite | {
+            individual.canonical: individual.values
+            for individual in lineage.generation
+            if individual.canonical in lineage.scores
         }
-        fittest = sorted(rivals, key=lambda canonical: -fmean(lineage.scores[canonical]))[: self.settings.elite]
-        lineage.elite = {canonical: rivals[canonical] for canonical in fittest}
+        fittest = sorted(candidates, key=lambda canonical: -fmean(lineage.scores[canonical]))[: self.settings.elite]
+        lineage.elite = {canonical: candidates[canonical] for canonical in fittest}
         if fittest:
-            return [rivals[fittest[index]] for index in rng.integers(len(fittest), size=size)]
+            return [candidates[fittest[index]] for index in rng.integers(len(fittest), size=size)]
         return [lineage.generation[index].values for index in rng.choice(size, size, p=roulette(self.fitness()))]
 
 

@@ -52,6 +52,7 @@ class History:
         drawn = (rng.integers(options, dtype=np.int16) for _ in range(RANDOM_TRIES))
         for values in chain(wanted, drawn, self._sweep(options, rng)):
             genotype = self.space.decode(values.tolist())
+            # Seven bytes fit a signed 64-bit integer.
             digest = int.from_bytes(hashlib.sha256(self.space.canonical(genotype).encode()).digest()[:7])
             if digest not in self.seen:
                 self.seen.add(digest)
@@ -79,7 +80,8 @@ class History:
         _save_column(state, "values", self.values, len(self.values))
         _save_column(state, "ends", self.ends, len(self.ends))
         _save_column(state, "digests", self.digests, len(self.digests))
-        _save_column(state, "scores", self.scores, int(np.append(np.isnan(self.scores), True).argmax()))
+        first_in_flight = int(np.append(np.isnan(self.scores), True).argmax())  # or the length, if none is in flight
+        _save_column(state, "scores", self.scores, first_in_flight)
         return state
 
     def load_state(self, state: State) -> None:
@@ -115,8 +117,8 @@ def mutated(rows: Values, options: NDArray[Any], rng: np.random.Generator) -> Va
     """Return a copy of the rows, each with one random decision changed to another option."""
     rows, open_decisions = rows.copy(), np.flatnonzero(options > 1)
     if len(open_decisions):
-        each, changed = np.arange(len(rows)), rng.choice(open_decisions, len(rows))
-        rows[each, changed] = (rows[each, changed] + rng.integers(1, options[changed])) % options[changed]
+        all_rows, changed = np.arange(len(rows)), rng.choice(open_decisions, len(rows))
+        rows[all_rows, changed] = (rows[all_rows, changed] + rng.integers(1, options[changed])) % options[changed]
     return rows
 
 

@@ -77,7 +77,7 @@ class Journal:
         while self.head.epoch:
             steps = range(self.head.step + 1, self.head.step + 1 + ahead)
             for key, content in in_parallel(self.store.get, [self._entry_key(step) for step in steps]).items():
-                if content is None or not (entry := self._whole_entry(key, content)):
+                if content is None or not (entry := self._intact_entry(key, content)):
                     return
                 for event in entry.events:
                     self.ledger.apply(event, self.next_attempt)
@@ -95,7 +95,7 @@ class Journal:
     def _entry_key(self, step: int) -> str:
         return _entry_key(f"{self.head.epoch}-{step:08d}")
 
-    def _whole_entry(self, key: str, content: bytes) -> Entry | None:
+    def _intact_entry(self, key: str, content: bytes) -> Entry | None:
         try:
             return parse_record(content, Entry, f"{self.store.location}/{key}")
         except DamagedError:
@@ -107,9 +107,9 @@ class Journal:
 
     def refuse_if_held_here(self, owner: Owner) -> None:
         """Raise InputError if another live process on this machine is running the search."""
-        held = self.head.owner
-        if held and held.pid != owner.pid and not self.ledger.ending and held.is_alive():
-            raise InputError(f"{self.store.location} is being run by process {held.pid}; wait for it or stop it")
+        holder = self.head.owner
+        if holder and holder.pid != owner.pid and not self.ledger.ending and holder.is_alive():
+            raise InputError(f"{self.store.location} is being run by process {holder.pid}; wait for it or stop it")
 
     def claim(self, owner: Owner) -> Self:
         """Take the search over under a new epoch, and reopen the search if it had ended."""
@@ -161,12 +161,12 @@ class Journal:
         for name in sorted(state.parts.keys() - head.parts):
             self.store.put(_part_key(head.epoch, name), state.parts[name]())
         write_record(self.store, _entry_key(self.next_attempt), entry)
-        earlier = head.state_keys
+        earlier_keys = head.state_keys
         head.step, head.strategies, head.parts = head.step + 1, entry.strategies, entry.parts
         self.last_committed, self.uncommitted = self.uncommitted, []
         if head.step - self.snapshot_step >= snapshot_interval(len(self.ledger.trials)) or self.ledger.ending:
             self._write_snapshot()
-        for key in sorted(set(earlier) - set(head.state_keys)):
+        for key in sorted(set(earlier_keys) - set(head.state_keys)):
             self.store.delete(key)
 
     def check_claim(self, epoch: str) -> None:
@@ -230,11 +230,11 @@ def _latest_snapshot(store: Store) -> Snapshot:
             if snapshot := read_record(store, keys[-1], Snapshot):
                 return snapshot
         except DamagedError:
-            return _rebuilt(store, keys[-1].removeprefix("snapshots/").removesuffix(".json"))
+            return _rebuilt_snapshot(store, keys[-1].removeprefix("snapshots/").removesuffix(".json"))
     raise StoreError(f"{store.location}/{keys[-1]} is listed but cannot be read")
 
 
-def _rebuilt(store: Store, name: str) -> Snapshot:
+def _rebuilt_snapshot(store: Store, name: str) -> Snapshot:
     """Rebuild a damaged snapshot from the entries that led to it. The snapshot's owner cannot be recovered."""
     epoch, _, step = name.rpartition("-")
     attempts: list[str] = []  # newest first; where two epochs wrote the same step, the later epoch counts

@@ -15,6 +15,8 @@ from nasflow.records.trial import Result, Trial
 SUBMITTED = "submitted"
 CANCELLED = "cancelled"
 
+START_TOLERANCE_SECONDS = 2  # two readings of one process's start time may differ slightly
+
 
 class Owner(BaseModel):
     """The run that holds the claim on a search. A pipeline consists of many pods, so it has no process fields."""
@@ -40,7 +42,8 @@ class Owner(BaseModel):
             return None
         try:
             process = psutil.Process(self.pid)
-            return abs(_started(process) - self.started) < 2 and process.status() != psutil.STATUS_ZOMBIE
+            is_same_process = abs(_started(process) - self.started) < START_TOLERANCE_SECONDS
+            return is_same_process and process.status() != psutil.STATUS_ZOMBIE
         except psutil.Error:
             return False
 

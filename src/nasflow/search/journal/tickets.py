@@ -56,13 +56,13 @@ def bundled(tickets: Iterable[Ticket], size: int, ledger: Ledger) -> list[Bundle
 
     Each retry gets a pod to itself, in case another trial in its bundle had used up the pod's memory.
     """
-    firsts, bundles = [], []
+    first_attempts, bundles = [], []
     for ticket in tickets:
         if len(ledger.attempts[ticket.id]) == 1:
-            firsts.append(ticket)
+            first_attempts.append(ticket)
         else:
             bundles.append(Bundle([ticket]))
-    return bundles + [Bundle(firsts[start : start + size]) for start in range(0, len(firsts), size)]
+    return bundles + [Bundle(first_attempts[start : start + size]) for start in range(0, len(first_attempts), size)]
 
 
 def read_trial(store: Store, ticket: Ticket) -> Trial:

@@ -32,6 +32,7 @@ ON_ARRAYS: dict[str, Callable[..., Any]] = {
 SLOPES: dict[str, Callable[..., list[Tensor]]] = {
     "add": lambda slope, out, a, b: [slope, slope],
     "mul": lambda slope, out, a, b: [slope * b, slope * a],
+    # The larger input gets the whole gradient, and a tie splits it evenly.
     "max": lambda slope, out, a, b: [first := (a - b).sign_().add_(1).mul_(slope).div_(2), slope - first],
     "tanh": lambda slope, out, a: [torch.ops.aten.tanh_backward(slope, out)],
     "sigmoid": lambda slope, out, a: [torch.ops.aten.sigmoid_backward(slope, out)],
@@ -48,14 +49,14 @@ def solve(cell: Cell, from_input: Tensor, from_hidden: Tensor, memory: Tensor, w
     """
     on_cpu = memory.is_cpu
     inputs, hiddens, previous = (
-        each.detach().numpy() if on_cpu else each for each in (from_input, from_hidden, memory)
+        tensor.detach().numpy() if on_cpu else tensor for tensor in (from_input, from_hidden, memory)
     )
     values, operations = {PREVIOUS_CELL: previous}, ON_ARRAYS if on_cpu else ON_TENSORS
     for leaf in range(cell.leaves):
         values[f"W{leaf}"], values[f"U{leaf}"] = inputs[leaf], hiddens[leaf]
     with np.errstate(all="ignore"):  # an explosion shows in the loss
         for name, op, operands in cell.equations:
-            values[name] = operations[op](*[values[each] for each in operands])
+            values[name] = operations[op](*[values[operand] for operand in operands])
     return [torch.as_tensor(values[name]) for name in wanted]
 
 
@@ -66,11 +67,11 @@ def slopes(cell: Cell, from_input: Tensor, from_hidden: Tensor, memory: Tensor) 
     """
     names = list({name for equation in cell.equations for name in (equation.name, *equation.inputs)})
     values = dict(zip(names, solve(cell, from_input, from_hidden, memory, names), strict=True))
-    both = [{output: torch.ones_like(memory)} for output in (cell.hidden, cell.memory)]
+    by_output = [{output: torch.ones_like(memory)} for output in (cell.hidden, cell.memory)]
     for name, op, operands in reversed(cell.equations):
-        for found in both:
-            if name in found:
-                parts = SLOPES[op](found.pop(name), values[name], *[values[each] for each in operands])
-                for each, part in zip(operands, parts, strict=True):
-                    found[each] = found[each] + part if each in found else part
-    return both
+        for derivatives in by_output:
+            if name in derivatives:
+                parts = SLOPES[op](derivatives.pop(name), values[name], *[values[operand] for operand in operands])
+                for operand, part in zip(operands, parts, strict=True):
+                    derivatives[operand] = derivatives[operand] + part if operand in derivatives else part
+    return by_output

@@ -40,7 +40,7 @@ class LanguageBlueprint:
         """Count the parameters, and the multiply-adds for one token."""
         recurrent = LAYERS * 2 * self.cell.leaves * self.units**2
         embedding = self.vocabulary * self.units
-        biases = self.vocabulary + self.cell.bias * LAYERS * self.cell.leaves * self.units
+        biases = self.vocabulary + (LAYERS * self.cell.leaves * self.units if self.cell.bias else 0)
         return {
             "params": recurrent + (1 if self.tied else 2) * embedding + biases,
             "convolutions": 0,

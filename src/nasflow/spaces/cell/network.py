@@ -34,8 +34,8 @@ class LanguageModel(LanguageNetwork):
         """Return the next-token logits for tokens of (step, stream), and the next state, which has no gradient."""
         settings, per_stream = self.settings, state.shape[2:]
         values = functional.embedding(tokens, self.embedding)
-        if (words := self._mask((len(self.embedding), 1), settings.embedding_dropout)) is not None:
-            values = values * words[tokens]
+        if (word_mask := self._mask((len(self.embedding), 1), settings.embedding_dropout)) is not None:
+            values = values * word_mask[tokens]
         states = []
         for layer, layer_state in zip(self.layers, state, strict=True):
             values, layer_state = layer(

@@ -44,7 +44,7 @@ class _Recurrence(torch.autograd.Function):
         recurrent = torch.empty_like(projected)
         hiddens, memories = [state[0]], [state[1]]
         transposed = weights.T.contiguous()
-        from_input, from_hidden = (_by_leaf(each, cell).unbind(1) for each in (projected, recurrent))
+        from_input, from_hidden = (_by_leaf(products, cell).unbind(1) for products in (projected, recurrent))
         for step, product in enumerate(recurrent):
             torch.mm(hiddens[-1] if mask is None else hiddens[-1] * mask, transposed, out=product)
             hidden, memory = solve(cell, from_input[step], from_hidden[step], memories[-1], [cell.hidden, cell.memory])
@@ -57,30 +57,32 @@ class _Recurrence(torch.autograd.Function):
         return history[1:], last
 
     @staticmethod
-    def backward(context: Any, from_above: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(context: Any, to_outputs: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+        # `of_x` holds the derivatives of x within one step, and `to_x` is the gradient of the loss with respect to x.
         cell: Cell = context.cell
         projected, recurrent, history, memories, weights, mask = context.saved_tensors
         of_hidden, of_memory = slopes(cell, _by_leaf(projected, cell), _by_leaf(recurrent, cell), memories)
         leaves, zeros = range(cell.leaves), torch.zeros_like(memories)
         # `to_recurrent` starts as the derivatives of h, and the loop below turns it into the gradient in place.
         to_recurrent, memory_slopes = (
-            torch.stack([found.get(f"U{leaf}", zeros) for leaf in leaves], 2) for found in (of_hidden, of_memory)
+            torch.stack([derivatives.get(f"U{leaf}", zeros) for leaf in leaves], 2)
+            for derivatives in (of_hidden, of_memory)
         )
-        carried = [found.get(PREVIOUS_CELL, zeros) for found in (of_hidden, of_memory)]
-        to_hiddens, to_memories = from_above.clone(memory_format=torch.contiguous_format), torch.zeros_like(memories)
+        hidden_carry, memory_carry = (derivatives.get(PREVIOUS_CELL, zeros) for derivatives in (of_hidden, of_memory))
+        to_hiddens, to_memories = to_outputs.clone(memory_format=torch.contiguous_format), torch.zeros_like(memories)
         for step in reversed(range(len(memories))):
             to_hidden, to_memory = to_hiddens[step], to_memories[step]
             gradient = to_recurrent[step].mul_(to_hidden[:, None]).addcmul_(memory_slopes[step], to_memory[:, None])
             if step:
-                back = gradient.flatten(1) @ weights
-                to_hiddens[step - 1] += back if mask is None else back.mul_(mask)
-                torch.addcmul(carried[0][step] * to_hidden, carried[1][step], to_memory, out=to_memories[step - 1])
+                to_previous = gradient.flatten(1) @ weights
+                to_hiddens[step - 1] += to_previous if mask is None else to_previous.mul_(mask)
+                torch.addcmul(hidden_carry[step] * to_hidden, memory_carry[step], to_memory, out=to_memories[step - 1])
         to_projected = to_recurrent.clone()
         for leaf, gradient in enumerate(to_projected.unbind(2)):
             if of_hidden[name := f"W{leaf}"] is not of_hidden[f"U{leaf}"]:  # the same tensor if the leaf adds
                 torch.mul(of_hidden[name], to_hiddens, out=gradient).addcmul_(of_memory.get(name, zeros), to_memories)
-        read = history[:-1] if mask is None else history[:-1] * mask
-        to_weights = to_recurrent.view(-1, len(weights)).T @ read.flatten(0, 1)
+        previous_hiddens = history[:-1] if mask is None else history[:-1] * mask
+        to_weights = to_recurrent.view(-1, len(weights)).T @ previous_hiddens.flatten(0, 1)
         return None, to_projected.flatten(2), to_weights, None, None
 
 

@@ -86,8 +86,8 @@ class CellSpace(SearchSpace):
     def decode(self, values: Sequence[int]) -> str:
         *choices, memory_from, inject_at = values
         pairs: list[Pair] = [
-            (self.combiners[first], self.activations[second])
-            for first, second in zip(choices[::2], choices[1::2], strict=True)
+            (self.combiners[combiner], self.activations[activation])
+            for combiner, activation in zip(choices[::2], choices[1::2], strict=True)
         ]
         return str(Tree(pairs[:-1], pairs[-1], memory_from, inject_at))
 
@@ -156,6 +156,7 @@ def _with_sorted_branches(tree: Tree) -> Tree:
 
 def _parse(genotype: str) -> Tree:
     tokens = re.findall(r"[^\s/|,;]+", genotype.lower())
+    # Each of the 2 * base - 1 nodes takes two tokens, as does the injection, and two node numbers follow.
     if len(tokens) not in [4 * base + 2 for base in BASES]:
         raise InputError(
             f"bad cell genotype: {reprlib.repr(genotype)} has {len(tokens)} tokens, but a base of 2, 4, 8… takes 10, "

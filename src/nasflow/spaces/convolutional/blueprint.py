@@ -39,7 +39,8 @@ class Layer:
 
     @property
     def params(self) -> int:
-        per_channel = 2 if self.batch_norm else self.op in ("conv", "dense", "classifier")  # or one bias
+        has_bias = self.op in ("conv", "dense", "classifier")
+        per_channel = 2 if self.batch_norm else int(has_bias)  # batch norm has a scale and a shift
         return self.weights + per_channel * self.out_shape.channels
 
 
@@ -83,7 +84,7 @@ class Blueprint:
         if halvings is None:
             halvings = round(log2(side / REDUCED_SIDE)) if side > LARGEST_UNREDUCED_SIDE else 0
         for number in range(halvings):
-            last = self.conv(f"down{number + 1}", [last], STEM_WIDTHS[number > 0], (3, 3), (2, 2))
+            last = self.conv(f"down{number + 1}", [last], STEM_WIDTHS[min(number, 1)], (3, 3), (2, 2))
         return last
 
     def contrast(self, name: str, source: int) -> int:

@@ -40,9 +40,9 @@ def _refined_colours(inputs: Inputs, labels: Sequence[tuple[int, ...]], placed: 
     outputs = [[target for target in nodes if node in inputs[target]] for node in nodes]
     colours = _ranks([(placed.index(node) if node in placed else -1, labels[node]) for node in nodes])
     while True:
-        refined = _ranks(
-            [(colours[n], sorted(colours[t] for t in outputs[n]), sorted(colours[s] for s in inputs[n])) for n in nodes]
-        )
+        output_colours = [sorted(colours[target] for target in outputs[node]) for node in nodes]
+        input_colours = [sorted(colours[source] for source in inputs[node]) for node in nodes]
+        refined = _ranks(list(zip(colours, output_colours, input_colours, strict=True)))
         if refined == colours:
             return colours
         colours = refined

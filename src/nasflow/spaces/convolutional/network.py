@@ -11,6 +11,7 @@ from nasflow.spaces.convolutional.blueprint import IMAGE, Blueprint, Layer, Merg
 
 IDENTITY_NOISE = 0.25
 CONTRAST_WINDOW = 5
+CONTRAST_EPSILON = 1e-4
 
 
 class ConvNet(nn.Module):
@@ -37,7 +38,7 @@ class ContrastNorm(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         centred = maps - self._local_mean(maps)
-        deviation = (self._local_mean(centred.square()) + 1e-4).sqrt()
+        deviation = (self._local_mean(centred.square()) + CONTRAST_EPSILON).sqrt()
         return centred / torch.maximum(deviation, deviation.mean((2, 3), keepdim=True))
 
     def _local_mean(self, maps: Tensor) -> Tensor:
@@ -49,8 +50,8 @@ def merge(maps: list[Tensor], how: Merge) -> Tensor:
     """Sum the feature maps, or zero-pad them to one size and concatenate their channels."""
     if how == "sum" or len(maps) == 1:
         return reduce(torch.add, maps)
-    height, width = max(m.shape[2] for m in maps), max(m.shape[3] for m in maps)
-    return torch.cat([_zero_padded(m, height, width) for m in maps], dim=1)
+    height, width = max(tensor.shape[2] for tensor in maps), max(tensor.shape[3] for tensor in maps)
+    return torch.cat([_zero_padded(tensor, height, width) for tensor in maps], dim=1)
 
 
 def _zero_padded(maps: Tensor, height: int, width: int) -> Tensor:
@@ -90,6 +91,6 @@ def _start_near_identity(conv: nn.Conv2d) -> None:
 
     Otherwise a deep child barely learns in a short trial, and the search favours shallow networks.
     """
-    passing = conv.weight[: conv.in_channels]
+    identity_filters = conv.weight[: conv.in_channels]
     # Some noise is kept, because parallel nodes with the same inputs would otherwise stay identical.
-    passing.mul_(IDENTITY_NOISE).add_(nn.init.dirac_(torch.empty_like(passing)))
+    identity_filters.mul_(IDENTITY_NOISE).add_(nn.init.dirac_(torch.empty_like(identity_filters)))

@@ -71,10 +71,11 @@ class MacroSpace(ConvolutionalSpace):
         maps = _Maps(network, network.downsample(self.downsample))
         blocks: list[list[int]] = []
         for layer, sources in zip(layers, inputs, strict=True):
-            blocks.append(self._add_block(maps, layer, [each for source in sources for each in blocks[source]], blocks))
+            reads = [output for source in sources for output in blocks[source]]
+            blocks.append(self._add_block(maps, layer, reads, blocks))
         consumed = {source for sources in inputs for source in sources}
-        loose = [each for index, block in enumerate(blocks) if index not in consumed for each in block]
-        network.classifier(network.average(maps.current(loose)), data.outputs)
+        unread = [output for index, block in enumerate(blocks) if index not in consumed for output in block]
+        network.classifier(network.average(maps.current(unread)), data.outputs)
         return network
 
     def _add_block(self, maps: "_Maps", layer: Convolution, reads: list[int], earlier: list[list[int]]) -> list[int]:
@@ -95,7 +96,8 @@ class MacroSpace(ConvolutionalSpace):
             if layer.pool:
                 last = network.pool(f"{number}.pool", last, 2)
             block.append(maps.add(last))
-            maps.poolings += number in self.pool_at
+            if number in self.pool_at:
+                maps.poolings += 1
         return block
 
     def _choices(self) -> dict[str, list[int]]:
@@ -121,9 +123,9 @@ class _Maps:
         return layer
 
     def current(self, maps: list[int]) -> list[int]:
-        for each in maps:
-            copy, passed = self.latest[each]
-            for _ in range(passed, self.poolings):
+        for layer in maps:
+            copy, poolings_done = self.latest[layer]
+            for _ in range(poolings_done, self.poolings):
                 copy = self.network.pool(f"{self.network.layers[copy].name}.pool", copy, 2)
-            self.latest[each] = (copy, self.poolings)
-        return [self.latest[each][0] for each in maps]
+            self.latest[layer] = (copy, self.poolings)
+        return [self.latest[layer][0] for layer in maps]

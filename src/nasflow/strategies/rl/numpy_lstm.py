@@ -19,17 +19,20 @@ class NumpyLstm:
 
     def __init__(self, cells: Iterable[nn.Module], rows: int) -> None:
         layers = ([weights.detach().numpy() for weights in cell.parameters()] for cell in cells)
-        self.layers = [(inner.T.copy(), recurrent.T.copy(), bias + other) for inner, recurrent, bias, other in layers]
+        self.layers = [
+            (input_weights.T.copy(), recurrent.T.copy(), input_bias + recurrent_bias)
+            for input_weights, recurrent, input_bias, recurrent_bias in layers
+        ]
         self.states = [(np.zeros((rows, len(recurrent)), recurrent.dtype),) * 2 for _, recurrent, _ in self.layers]
 
     def advance(self, inputs: Array) -> Array:
         """Run one time step through every layer, and return the top layer's output."""
-        for layer, (inner, recurrent, bias) in enumerate(self.layers):
+        for layer, (input_weights, recurrent, bias) in enumerate(self.layers):
             hidden, cell = self.states[layer]
-            gates = (inputs @ inner + hidden @ recurrent + bias).reshape(len(hidden), 4, -1)
-            opened = 0.5 + 0.5 * np.tanh(0.5 * gates)  # the sigmoid, without overflow
+            gates = (inputs @ input_weights + hidden @ recurrent + bias).reshape(len(hidden), 4, -1)
+            sigmoids = 0.5 + 0.5 * np.tanh(0.5 * gates)  # the sigmoid, without overflow
             # Torch's order is input, forget, candidate, output.
-            cell = opened[:, 1] * cell + opened[:, 0] * np.tanh(gates[:, 2])
-            inputs = opened[:, 3] * np.tanh(cell)
+            cell = sigmoids[:, 1] * cell + sigmoids[:, 0] * np.tanh(gates[:, 2])
+            inputs = sigmoids[:, 3] * np.tanh(cell)
             self.states[layer] = inputs, cell
         return inputs

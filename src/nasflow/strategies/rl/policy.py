@@ -67,11 +67,11 @@ class Policy(nn.Module):
         weights = {name: tensor.numpy() for name, tensor in self.state_dict().items()}
         lstm, dtype = NumpyLstm(self.cells, children), weights["start"].dtype
         values = np.zeros((children, len(decisions)), np.int64)
-        offered = np.full((*values.shape, max(each.options for each in decisions)), NO_SUCH_OPTION, dtype)
+        all_logits = np.full((*values.shape, max(decision.options for decision in decisions)), NO_SUCH_OPTION, dtype)
         anchors = np.zeros((children, decisions[-1].group + 1, UNITS), dtype)
 
         def decide(positions: list[int], logits: Array) -> Array:
-            offered[:, positions, : logits.shape[-1]] = logits
+            all_logits[:, positions, : logits.shape[-1]] = logits
             # The argmax of the logits plus Gumbel noise is a sample from the softmax.
             values[:, positions] = taken = (logits + rng.gumbel(size=logits.shape)).argmax(-1)
             return np.asarray(taken)
@@ -93,7 +93,7 @@ class Policy(nn.Module):
                 # A softmax over (0, logit) is the paper's sigmoid.
                 feeds = decide(group.skips, np.concatenate([0 * logits, logits], -1))[..., None].astype(dtype)
                 inputs = start + (feeds * sources).sum(1) / feeds.sum(1).clip(min=1)
-        scores = _scored(torch.from_numpy(offered), torch.from_numpy(values))
+        scores = _scored(torch.from_numpy(all_logits), torch.from_numpy(values))
         return Paths(torch.from_numpy(values), scores[0], scores[1])
 
     def follow(self, decisions: Sequence[Decision], values: Sequence[Sequence[int]]) -> Paths:
@@ -112,7 +112,8 @@ class Policy(nn.Module):
         logits = torch.einsum("cdu,dou->cdo", states, self.softmax.weight[rows]) + self.softmax.bias[rows]
         scores = _scored(logits.masked_fill(slots >= options[:, None], NO_SUCH_OPTION), taken[:, choices])
         if skips := [position for group in groups for position in group.skips]:
-            sources, targets = ([getattr(decisions[at], end) for at in skips] for end in ("source", "group"))
+            sources = [source for group in groups for source in group.sources]
+            targets = [decisions[position].group for position in skips]
             logits = self.attention(torch.tanh(self.previous(anchors)[:, sources] + self.current(anchors)[:, targets]))
             scores = scores + _scored(functional.pad(logits, (1, 0)), taken[:, skips])
         return Paths(taken, scores[0], scores[1])
@@ -128,6 +129,7 @@ class Policy(nn.Module):
         lengths = [len(group.choices) for group in groups] if self.has_skips else [tokens.shape[1]]
         for group, group_tokens in zip(groups, tokens.split(lengths, 1), strict=False):
             sequence = torch.cat([inputs, group_tokens], 1)
+            # The last arguments are has_biases, num_layers, dropout, train, bidirectional and batch_first.
             output, hidden, cell = torch.lstm(sequence, (hidden, cell), weights, True, LAYERS, 0.0, True, False, True)
             before_choices, anchor = output.split([group_tokens.shape[1], 1], 1)
             outputs.append(before_choices)
@@ -155,5 +157,7 @@ class Policy(nn.Module):
 
 def _scored(logits: Tensor, taken: Tensor) -> Tensor:
     """Return a tensor of two rows: each child's log-probability, and each child's entropy."""
-    logs = logits.log_softmax(-1)
-    return torch.stack([logs.gather(-1, taken[..., None]).sum((1, 2)), -(logs.exp() * logs).sum((1, 2))])
+    log_probabilities = logits.log_softmax(-1)
+    path_log_probability = log_probabilities.gather(-1, taken[..., None]).sum((1, 2))
+    entropy = -(log_probabilities.exp() * log_probabilities).sum((1, 2))
+    return torch.stack([path_log_probability, entropy])

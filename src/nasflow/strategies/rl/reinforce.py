@@ -74,7 +74,8 @@ class Reinforce(Strategy):
         scores[child - first] = score
         if len(scores) == len(self.batches[first]["values"]):
             del self.memory.scores[first]
-            self._learn(self.space.decisions(first), self.batches.pop(first), [scores[at] for at in sorted(scores)])
+            ordered_scores = [scores[position] for position in sorted(scores)]
+            self._learn(self.space.decisions(first), self.batches.pop(first), ordered_scores)
 
     def state(self) -> State:
         arrays = _arrays("policy", self.policy.state_dict())
@@ -139,7 +140,7 @@ class Reinforce(Strategy):
                 [weights.grad],
                 [moments["exp_avg"]],
                 [moments["exp_avg_sq"]],
-                [],
+                [],  # the maxima that only AMSGrad uses
                 [moments["step"]],
             )
             adam(*tensors, lr=self.settings.lr, **ADAM)
@@ -151,7 +152,10 @@ class Reinforce(Strategy):
             return [(score or 0.0) ** (3 if self.settings.reward == "cubed" else 1) for score in scores]
         recent = self.memory.recent[-RANK_WINDOW:] + [score for score in scores if score is not None]
         self.memory.recent = recent
-        return [0.0 if s is None else fmean((other < s) + (other == s) / 2 for other in recent) for s in scores]
+        return [
+            0.0 if score is None else fmean((other < score) + (other == score) / 2 for other in recent)
+            for score in scores
+        ]
 
 
 def policy_gradient(

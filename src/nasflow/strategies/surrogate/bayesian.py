@@ -47,9 +47,9 @@ class BayesianSearch(Strategy):
     def ask(self, child: int) -> Proposal | None:
         decisions, rng = self.space.decisions(child), random_stream(self.seed, child)
         scores = self.history.scores
-        told = scores[~np.isnan(scores)]
-        informed = child >= self.warmup and len(told) and told.min() < told.max()
-        wanted = self._most_promising([decision.options for decision in decisions], rng) if informed else ()
+        told_scores = scores[~np.isnan(scores)]
+        can_model = child >= self.warmup and len(told_scores) and told_scores.min() < told_scores.max()
+        wanted = self._most_promising([decision.options for decision in decisions], rng) if can_model else ()
         # The matrices are small, and the other cores are busy training: more threads would only wait for each other.
         with THREADS.limit(limits=1, user_api="blas"):
             return self.history.propose(decisions, wanted, rng)
@@ -78,11 +78,11 @@ class BayesianSearch(Strategy):
         best = np.argsort(-history.scores, kind="stable")[:PARENTS]
         parents = history.rows(best[history.scores[best] > FAILED], len(options))
         known = {row.tobytes() for row in posterior.rows}
-        met = np.zeros((0, len(options)), np.int16)
+        candidates = np.zeros((0, len(options)), np.int16)
         bounds = np.zeros(0)
         for climb in range(CLIMBS):
             rows = mutated(completed(parents[np.arange(CANDIDATES) % len(parents)], options, rng), options, rng)
-            if not climb:
+            if climb == 0:
                 rows = np.concatenate(
                     [rows, rng.integers(options, size=(CANDIDATES // 4, len(options)), dtype=np.int16)]
                 )
@@ -92,9 +92,10 @@ class BayesianSearch(Strategy):
             known.update(fresh)
             rows = rows[list(fresh.values())]
             mean, deviation = posterior.predict(rows)
-            met, bounds = np.concatenate([met, rows]), np.append(bounds, mean + self.exploration * deviation)
-            parents = met[np.argsort(-bounds, kind="stable")[:PARENTS]]
-        yield from met[np.argsort(-bounds, kind="stable")[:MAX_OFFERED]]
+            candidates = np.concatenate([candidates, rows])
+            bounds = np.append(bounds, mean + self.exploration * deviation)
+            parents = candidates[np.argsort(-bounds, kind="stable")[:PARENTS]]
+        yield from candidates[np.argsort(-bounds, kind="stable")[:MAX_OFFERED]]
 
     def _posterior(self, options: list[int]) -> Posterior:
         history, kernel = self.history, Kernel(options)

@@ -20,6 +20,7 @@ PRIORS = {
 MEAN_VARIANCE = 1.0  # the mean is unknown, since the children crowd where the scores are high
 MIN_NOISE = 1e-4
 FIT_STEPS = 15
+FIT_BOUNDS = (-4, 4)  # in standard deviations of a hyperparameter's prior
 BLOCK = 8  # rows compared at once, so that hundreds of decisions still fit the cache
 
 
@@ -40,6 +41,7 @@ class Kernel:
         counts = np.array(options)
         self.differing_scale = 1 / max(float((1 - 1 / counts).sum()), 1)
         ordered = counts > 2
+        # Two random options out of n have a mean squared difference of (n**2 - 1) / 6.
         self.order_scale = np.sqrt(ordered * 6 / np.maximum(counts**2 - 1, 1) / max(ordered.sum(), 1))
         sizes, family, members = np.unique(counts, return_inverse=True, return_counts=True)
         self.alike = members[family] > 1
@@ -58,33 +60,42 @@ class Kernel:
         identity = np.eye(len(rows))
 
         def cost(standard: Floats) -> tuple[float, Floats]:
-            weights, by_order, by_counts, signal, noise = self._unpacked(standard)
+            """Return the negative log posterior and its gradient."""
+            weights, order_weight, counts_weight, signal, noise = self._unpacked(standard)
             distance = (differing @ weights.astype(np.float32)).reshape(order.shape)
-            shared = signal * np.exp(-distance - by_order * order - by_counts * counts)
-            factor = cholesky(shared + MEAN_VARIANCE + (noise + MIN_NOISE) * identity, lower=True, check_finite=False)
-            root = lapack.dtrtri(factor, lower=True)[0]
-            inverse = root.T @ root
+            signal_covariance = signal * np.exp(-distance - order_weight * order - counts_weight * counts)
+            factor = cholesky(
+                signal_covariance + MEAN_VARIANCE + (noise + MIN_NOISE) * identity, lower=True, check_finite=False
+            )
+            inverse_factor = lapack.dtrtri(factor, lower=True)[0]
+            inverse = inverse_factor.T @ inverse_factor
             solved = inverse @ targets
-            by_covariance = (inverse - np.outer(solved, solved)) / 2
-            pull = by_covariance * shared
-            each = -weights * (pull.ravel().astype(np.float32) @ differing)
-            views = [each.sum(), -by_order * np.vdot(pull, order), -by_counts * np.vdot(pull, counts)]
-            gradient = np.concatenate([views, [pull.sum(), noise * by_covariance.trace()], each])
+            covariance_gradient = (inverse - np.outer(solved, solved)) / 2
+            log_signal_gradient = covariance_gradient * signal_covariance
+            decision_gradients = -weights * (log_signal_gradient.ravel().astype(np.float32) @ differing)
+            term_gradients = [
+                decision_gradients.sum(),
+                -order_weight * np.vdot(log_signal_gradient, order),
+                -counts_weight * np.vdot(log_signal_gradient, counts),
+            ]
+            gradient = np.concatenate(
+                [term_gradients, [log_signal_gradient.sum(), noise * covariance_gradient.trace()], decision_gradients]
+            )
             value = (targets @ solved + standard @ standard) / 2 + np.log(factor.diagonal()).sum()
             return float(value), gradient * self.spreads + standard
 
         start = np.zeros(len(self.medians))
         limits = {"maxiter": FIT_STEPS, "ftol": 1e-4}
         return np.asarray(
-            minimize(cost, start, jac=True, method="L-BFGS-B", bounds=[(-4, 4)] * len(start), options=limits).x
+            minimize(cost, start, jac=True, method="L-BFGS-B", bounds=[FIT_BOUNDS] * len(start), options=limits).x
         )
 
     def covariance(self, standard: Floats, first: Values, second: Values) -> Floats:
         """Return the covariance between each row of `first` and each row of `second`, without noise."""
-        weights, by_order, by_counts, signal, _ = self._unpacked(standard)
+        weights, order_weight, counts_weight, signal, _ = self._unpacked(standard)
         blocks = (first[start : start + BLOCK, None] != second for start in range(0, len(first), BLOCK))
         distance = np.concatenate([block.astype(float) @ weights for block in blocks])
-        distance += by_order * self._order(first, second) + by_counts * self._counts(first, second)
+        distance += order_weight * self._order(first, second) + counts_weight * self._counts(first, second)
         return np.asarray(signal * np.exp(-distance) + MEAN_VARIANCE)
 
     def noise(self, standard: Floats) -> float:
@@ -123,9 +134,10 @@ class Posterior:
 
     def predict(self, rows: Values) -> tuple[Floats, Floats]:
         """Return the posterior mean and standard deviation for each row."""
-        between = self.kernel.covariance(self.standard, self.rows, rows)
-        explained = (solve_triangular(self.factor, between, lower=True, check_finite=False) ** 2).sum(0)
-        return self.solved @ between[: len(self.solved)], np.sqrt((self.prior_variance - explained).clip(min=0))
+        cross_covariance = self.kernel.covariance(self.standard, self.rows, rows)
+        explained = (solve_triangular(self.factor, cross_covariance, lower=True, check_finite=False) ** 2).sum(0)
+        mean = self.solved @ cross_covariance[: len(self.solved)]
+        return mean, np.sqrt((self.prior_variance - explained).clip(min=0))
 
 
 def _squared_distances(first: Floats, second: Floats) -> Floats:

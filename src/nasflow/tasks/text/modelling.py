@@ -47,7 +47,9 @@ class LanguageModelling:
         self.per_step = streams * steps
         self.per_epoch = len(tokens) // self.per_step
         whole = tokens[: self.per_epoch * self.per_step]
-        self.inputs, self.targets = (each.reshape(self.per_epoch, steps, streams) for each in _streams(whole, streams))
+        self.inputs, self.targets = (
+            tensor.reshape(self.per_epoch, steps, streams) for tensor in _streams(whole, streams)
+        )
         self.state = self.model.zero_state(streams)
         self.loss_weight = float(steps)  # the papers' rate and clipping are for a loss summed over the steps
         self.divergence_loss = math.log(len(model.bias)) + EXPLOSION
@@ -63,7 +65,7 @@ class LanguageModelling:
         pass
 
     def loss(self, position: Tensor) -> Tensor:
-        inputs, targets = (each.index_select(0, position)[0] for each in (self.inputs, self.targets))
+        inputs, targets = (batches.index_select(0, position)[0] for batches in (self.inputs, self.targets))
         logits, state = self.model(inputs, self.state)
         self.state.copy_(state)
         return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
@@ -94,8 +96,8 @@ class ServedLanguageModel(nn.Module):
         self.network = network
 
     def forward(self, token: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        logits, following = self.network(token[None], state.movedim(0, 2))
-        return logits[0], following.movedim(2, 0)
+        logits, next_state = self.network(token[None], state.movedim(0, 2))
+        return logits[0], next_state.movedim(2, 0)
 
     def inputs_from(self, examples: Tokens) -> tuple[Tensor, Tensor]:
         """Return the tokens as a batch, with a realistic state for each, made by reading all the examples first."""
@@ -110,6 +112,6 @@ def _streams(tokens: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
     The input before the text's first token is the end-of-line token.
     """
-    tokens, spare = tokens.long(), -len(tokens) % count
-    inputs, targets = functional.pad(tokens[:-1], (1, spare)), functional.pad(tokens, (0, spare), value=PADDING)
+    tokens, padding = tokens.long(), -len(tokens) % count
+    inputs, targets = functional.pad(tokens[:-1], (1, padding)), functional.pad(tokens, (0, padding), value=PADDING)
     return inputs.view(count, -1).T, targets.view(count, -1).T
