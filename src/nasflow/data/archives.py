@@ -33,14 +33,15 @@ def unpack(archive: Path, folder: Path) -> None:
     try:
         if archive.suffix.lower() == ".zip":
             with zipfile.ZipFile(archive) as opened:
-                listed = (ArchiveMember(_zip_name(e), e.file_size, partial(opened.open, e)) for e in opened.infolist())
+                listed = (
+                    ArchiveMember(_zip_name(entry), entry.file_size, partial(opened.open, entry))
+                    for entry in opened.infolist()
+                )
                 for member in list(_checked(archive, listed)):  # check every member before writing any
                     _write(member, folder)
         else:
             with tarfile.open(archive) as tar:
-                listed = (
-                    ArchiveMember(e.name + "/" * (not e.isfile()), e.size, partial(tar.extractfile, e)) for e in tar
-                )
+                listed = (ArchiveMember(_tar_name(entry), entry.size, partial(tar.extractfile, entry)) for entry in tar)
                 for member in _checked(archive, listed):
                     _write(member, folder)
     except (
@@ -78,6 +79,11 @@ def _write(member: ArchiveMember, folder: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with source, path.open("wb") as file:
         shutil.copyfileobj(source, file)
+
+
+def _tar_name(entry: tarfile.TarInfo) -> str:
+    """Return the entry's name. Anything but a plain file is named like a folder, so that it is skipped."""
+    return entry.name if entry.isfile() else f"{entry.name}/"
 
 
 def _zip_name(entry: zipfile.ZipInfo) -> str:

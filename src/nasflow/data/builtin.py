@@ -85,7 +85,7 @@ def _read_python_docs() -> Corpus:
     from pydoc_data.topics import topics
 
     # Several topics repeat each other, which would put held-out text in the training split.
-    paragraphs = dict.fromkeys(" ".join(each.split()) for topic in topics.values() for each in topic.split("\n\n"))
+    paragraphs = dict.fromkeys(" ".join(text.split()) for topic in topics.values() for text in topic.split("\n\n"))
     return Corpus([" ".join(re.findall(r"\w+|[^\w\s]+", paragraph.lower())) for paragraph in paragraphs])
 
 
@@ -97,7 +97,7 @@ def _read_digits() -> Dataset:
     package = find_spec("sklearn")
     assert package and package.origin
     rows = np.loadtxt(Path(package.origin).with_name("datasets") / "data/digits.csv.gz", np.int64, delimiter=",")
-    pixels = np.rint(rows[:, :-1] * 255 / 16).astype(np.uint8).reshape(-1, 8, 8, 1)
+    pixels = np.rint(rows[:, :-1] * 255 / 16).astype(np.uint8).reshape(-1, 8, 8, 1)  # the file's pixels run to 16
     return make_dataset(Images(pixels, rows[:, -1]), None, None, flip=False)
 
 
@@ -106,9 +106,9 @@ def _read_torchvision(name: str, root: Path, train: bool) -> tuple[Images, list[
 
     reader: Any = getattr(datasets, BUILTIN[name].torchvision_class)
     if name == "svhn":
-        found = reader(root, split="train" if train else "test", download=True)
-        return Images(found.data.transpose(0, 2, 3, 1), found.labels), None
-    found = reader(root, train=train, download=True)
-    pixels = np.asarray(found.data)
-    images = Images(pixels.reshape(*pixels.shape[:3], -1), np.asarray(found.targets, dtype=np.int64))
-    return images, None if name == "mnist" else found.classes
+        dataset = reader(root, split="train" if train else "test", download=True)
+        return Images(dataset.data.transpose(0, 2, 3, 1), dataset.labels), None
+    dataset = reader(root, train=train, download=True)
+    pixels = np.asarray(dataset.data)
+    images = Images(pixels.reshape(*pixels.shape[:3], -1), np.asarray(dataset.targets, dtype=np.int64))
+    return images, None if name == "mnist" else dataset.classes

@@ -21,11 +21,11 @@ def read(folder: Path) -> Dataset:
     """Read CIFAR-10 or CIFAR-100 from a folder of binary files."""
     if batches := matching(folder, r"data_batch_\d+\.bin"):
         _refuse_gaps(batches)
-        label_bytes, tests, names = 1, r"test_batch\.bin", r"batches\.meta\.txt"
+        label_bytes, test_pattern, names_pattern = 1, r"test_batch\.bin", r"batches\.meta\.txt"
     else:  # CIFAR-100: a coarse label, then the fine one
         batches = matching(folder, TRAIN)
-        label_bytes, tests, names = 2, r"test\.bin", r"fine_label_names\.txt"
-    test_files, name_files = matching(folder, tests), matching(folder, names)
+        label_bytes, test_pattern, names_pattern = 2, r"test\.bin", r"fine_label_names\.txt"
+    test_files, name_files = matching(folder, test_pattern), matching(folder, names_pattern)
     test = _read_records(test_files, label_bytes) if test_files else None
     classes = _read_names(name_files[0]) if name_files else None
     return make_dataset(_read_records(batches, label_bytes), test, classes, flip=True)

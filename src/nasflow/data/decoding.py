@@ -57,7 +57,8 @@ def fitted(image: Image.Image, shape: Shape) -> NDArray[np.uint8]:
     if image.mode.startswith("I") or image.mode == "F":
         values = np.asarray(image, np.float32)
         is_16_bit = image.mode.startswith("I;16") or values.max() > 255
-        scale = 1 / 257 if is_16_bit else 255 if image.mode == "F" and values.max() <= 1 else 1
+        is_0_to_1 = image.mode == "F" and values.max() <= 1
+        scale = 255 / 65535 if is_16_bit else 255 if is_0_to_1 else 1
         image = Image.fromarray(np.rint(values * scale).clip(0, 255).astype(np.uint8))
     if image.has_transparency_data and shape.channels in (1, 3):
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

@@ -61,15 +61,15 @@ def _read_folder(root: Path, unit: Unit) -> Source:
         if len(parts) <= SEARCH_DEPTH + 1 and not photo_folders.is_image(parts[-1])
     ]
     folders = sorted({path.parent for path in others})
-    if found := _nearest(root, [folder for folder in folders if cifar.holds(folder) or idx.holds(folder)]):
-        if cifar.holds(found) and idx.holds(found):
-            raise InputError(f"{found} holds several data sets, in CIFAR's format and in IDX; keep them apart")
-        return cifar.read(found) if cifar.holds(found) else idx.read(found)
+    if data_folder := _shallowest(root, [folder for folder in folders if cifar.holds(folder) or idx.holds(folder)]):
+        if cifar.holds(data_folder) and idx.holds(data_folder):
+            raise InputError(f"{data_folder} holds several data sets, in CIFAR's format and in IDX; keep them apart")
+        return cifar.read(data_folder) if cifar.holds(data_folder) else idx.read(data_folder)
     if images and (photos := _read_photos(root, images, others)):
         return photos
     texts = [folder for folder in folders if text_files.holds(folder)]
-    if len(images) <= ILLUSTRATIONS and (found := _nearest(root, texts)):
-        return text_files.read(found, unit)
+    if len(images) <= ILLUSTRATIONS and (data_folder := _shallowest(root, texts)):
+        return text_files.read(data_folder, unit)
     if any(path.name == "data_batch_1" for path in others):
         raise InputError(
             f"{root} holds the pickled version of CIFAR, and nasflow never unpickles your files; "
@@ -87,7 +87,7 @@ def _read_folder(root: Path, unit: Unit) -> Source:
     )
 
 
-def _nearest(root: Path, folders: list[Path]) -> Path | None:
+def _shallowest(root: Path, folders: list[Path]) -> Path | None:
     depth = min((len(folder.parts) for folder in folders), default=0)
     nearest = [folder for folder in folders if len(folder.parts) == depth]
     if len(nearest) > 1:

@@ -14,7 +14,7 @@ from nasflow.errors import InputError
 
 MAX_FILE_BYTES = 4 * 2**30
 CHUNK_BYTES = 2**24
-MARKS = {
+BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -45,16 +45,16 @@ def matching(folder: Path, pattern: str, only_readable: bool = False) -> list[Pa
     A file that is present both plain and compressed counts once. A file that is present only with an unknown extra
     suffix is an error, unless `only_readable` is set.
     """
-    found: dict[str, Path] = {}
+    readable: dict[str, Path] = {}
     unreadable: dict[str, Path] = {}
     for path in sorted(folder.iterdir(), key=lambda path: path.name.lower()):
         match = re.fullmatch(rf"(?P<name>{pattern})(?P<suffix>\.\w+)?", path.name.lower())
         if match and not path.name.startswith(".") and not path.is_dir():
-            (found if match["suffix"] in (None, ".gz", ".xz") else unreadable).setdefault(match["name"], path)
+            (readable if match["suffix"] in (None, ".gz", ".xz") else unreadable).setdefault(match["name"], path)
     for name, path in unreadable.items():
-        if name not in found and not only_readable:  # skipping the file would silently change the data
+        if name not in readable and not only_readable:  # skipping the file would silently change the data
             raise InputError(f"cannot read {path}: only .gz and .xz are unpacked; unpack it, or finish its download")
-    return list(found.values())
+    return list(readable.values())
 
 
 def read_start(path: Path, size: int) -> bytearray:
@@ -79,15 +79,15 @@ def read_whole(path: Path) -> bytearray:
 
 def decode(content: bytes, path: Path) -> str:
     """Decode text as UTF-8, as UTF-16 or UTF-32 if it has a byte-order mark, or else as Windows-1252."""
-    marked = next((name for mark, name in MARKS.items() if content.startswith(mark)), None)
+    marked_encoding = next((name for mark, name in BYTE_ORDER_MARKS.items() if content.startswith(mark)), None)
     try:
-        text = content.decode(marked or "utf-8-sig")
+        text = content.decode(marked_encoding or "utf-8-sig")
     except UnicodeDecodeError as error:
         # Windows-1252 is seldom valid UTF-8 by chance, so text that mostly decodes is taken for damaged UTF-8.
         lenient = content.decode(errors="replace")
-        if marked or 2 * lenient.count("\N{REPLACEMENT CHARACTER}") <= len(lenient) - len(
-            lenient.encode("ascii", "ignore")
-        ):
+        undecodable = lenient.count("\N{REPLACEMENT CHARACTER}")
+        non_ascii = len(lenient) - len(lenient.encode("ascii", "ignore"))
+        if marked_encoding or 2 * undecodable <= non_ascii:
             raise InputError(f"{path} is damaged at byte {error.start:,}, or not text; save it as UTF-8") from None
         text = content.decode("cp1252", errors="replace")
     if "\0" in text:

@@ -11,7 +11,9 @@ from nasflow.data.files import check_size, matching, read_start
 from nasflow.data.images import Dataset, Images, make_dataset
 from nasflow.errors import InputError
 
+# A header is this magic number, a byte for the number of dimensions, and four bytes for each dimension's length.
 UNSIGNED_BYTES = b"\x00\x00\x08"
+MAX_HEADER_BYTES = 20  # enough for four dimensions
 
 
 def holds(folder: Path) -> bool:
@@ -45,14 +47,14 @@ def _read_split(folder: Path, split: str) -> Images:
 def _only_file(folder: Path, split: str, content: str) -> Path:
     paths = matching(folder, _pattern(split, content))
     if len(paths) != 1:
-        found = ", ".join(path.name for path in paths) or "none"
+        names = ", ".join(path.name for path in paths) or "none"
         example = f"{split.split('|')[0]}-{content}-idx{3 if content == 'images' else 1}-ubyte"
-        raise InputError(f"{folder} needs exactly one file named like {example}, but has {found}")
+        raise InputError(f"{folder} needs exactly one file named like {example}, but has {names}")
     return paths[0]
 
 
 def _read_array(path: Path) -> NDArray[np.uint8]:
-    header = read_start(path, 20)
+    header = read_start(path, MAX_HEADER_BYTES)
     if len(header) < 4 or header[:3] != UNSIGNED_BYTES or not 1 <= header[3] <= 4 or len(header) < 4 + 4 * header[3]:
         raise InputError(f"{path} is not an IDX file of unsigned bytes; get a fresh copy of it")
     shape = struct.unpack_from(f">{header[3]}I", header, 4)

@@ -34,7 +34,9 @@ def read(path: Path) -> Dataset:
             "name them x and y, or x_train, y_train, x_test and y_test"
         )
     labels = {split: _flat_labels(path, array, len(pixels[split])) for split, array in labels.items()}
-    names = next((list(map(str, _as_text(array).flat)) for key, array in arrays.items() if _word(key) in NAMES), None)
+    names = next(
+        (list(map(str, _as_text(array).flat)) for key, array in arrays.items() if _normalised_key(key) in NAMES), None
+    )
     if not names or any(array.dtype.kind != "i" or array.min() < 0 for array in labels.values()):
         names, numbers = numbered_classes(str(label) for array in labels.values() for label in array)
         labels = {split: np.array([numbers[str(label)] for label in array]) for split, array in labels.items()}
@@ -43,7 +45,7 @@ def read(path: Path) -> Dataset:
         split: Images(_as_bytes(path, array, scale), labels[split].astype(np.int64)) for split, array in pixels.items()
     }
     dataset = make_dataset(splits["train"], splits.get("test"), names, False, splits.get("validation"))
-    return replace(dataset, warnings=("left out the test images, which have no labels",) * unlabelled)
+    return replace(dataset, warnings=("left out the test images, which have no labels",) if unlabelled else ())
 
 
 def _load(path: Path) -> dict[str, Array]:
@@ -58,27 +60,24 @@ def _load(path: Path) -> dict[str, Array]:
         raise InputError(f"cannot read {path}: {str(error)[:200]}; save it again with numpy.savez") from error
 
 
-def _word(key: str) -> str:
+def _normalised_key(key: str) -> str:
     return re.sub(r"[-_ ]", "", key.lower())
 
 
 def _by_split(path: Path, arrays: dict[str, Array], words: set[str]) -> dict[Split, Array]:
-    found: dict[Split, Array] = {}
+    by_split: dict[Split, Array] = {}
     for key, array in arrays.items():
-        word = _word(key)
-        rests = [
+        word = _normalised_key(key)
+        remainders = [
             word.removeprefix(prefix) if word.startswith(prefix) else word.removesuffix(prefix) for prefix in words
         ]
-        split = (
-            "train"
-            if word in words
-            else next((split_named(rest) for rest in rests if rest != word and split_named(rest)), None)
-        )
-        if split in found:
+        named_splits = (split_named(remainder) for remainder in remainders if remainder != word)
+        split = "train" if word in words else next(filter(None, named_splits), None)
+        if split in by_split:
             raise InputError(f"{path} has another array that may be the same as {key!r}; keep one")
         if split:
-            found[split] = array
-    return found
+            by_split[split] = array
+    return by_split
 
 
 def _flat_labels(path: Path, labels: Array, count: int) -> Array:
@@ -106,7 +105,7 @@ def _scale(path: Path, arrays: list[Array]) -> float:
         raise InputError(f"the pixels in {path} run from {low:g} to {high:g}; save them from 0 to 1 or from 0 to 255")
     if high > 1 and any(array.max() <= 1 for array in arrays):
         raise InputError(f"the pixels in {path} run to 1 in one split and to {high:g} in another; use one scale")
-    return 255 if high <= 1 else 1 if high <= 255 else 1 / 257
+    return 255 if high <= 1 else 1 if high <= 255 else 255 / 65535
 
 
 def _as_bytes(path: Path, pixels: Array, scale: float) -> NDArray[np.uint8]:

@@ -35,8 +35,8 @@ def files_below(root: Path) -> Iterator[Parts]:
             folders.clear()
             continue
         here = Path(parent)
-        above = {each.resolve() for each in (here, *here.parents)} if folders else set()
-        folders[:] = sorted(name for name in folders if not _is_junk(name) and (here / name).resolve() not in above)
+        ancestors = {folder.resolve() for folder in (here, *here.parents)} if folders else set()
+        folders[:] = sorted(name for name in folders if not _is_junk(name) and (here / name).resolve() not in ancestors)
         parts = here.relative_to(root).parts
         yield from ((*parts, name) for name in sorted(names) if not _is_junk(name))
 
@@ -48,9 +48,9 @@ def is_image(name: str) -> bool:
 def read(root: Path, images: list[Parts]) -> Photos | None:
     """Label the images by their folders. Return None unless the training images lie in at least two class folders."""
     above_splits = _above_splits(root, images)
-    above = _wrappers(images) if above_splits is None else above_splits
-    tops = {parts[len(above)] for parts in images if len(parts) > len(above) + 1}
-    if above_splits is None and _are_splits(root, tops, images, len(above)):
+    above = _wrapper_folders(images) if above_splits is None else above_splits
+    top_folders = {parts[len(above)] for parts in images if len(parts) > len(above) + 1}
+    if above_splits is None and _are_splits(root, top_folders, images, len(above)):
         return None
     files: list[Photo] = []
     left_out: Counter[str] = Counter()
@@ -65,8 +65,10 @@ def read(root: Path, images: list[Parts]) -> Photos | None:
             left_out[tidied("/".join(parts[:-1][: len(above) + 1]) or ".")] += 1
     if len({class_key(photo.label) for photo in files if photo.split == "train"}) < 2:
         return None
-    reason = "they are in no class's folder" + " of train, val or test" * (above_splits is not None)
-    return Photos(root, files, [f"left out {n:,} images in {place!r}: {reason}" for place, n in left_out.items()])
+    reason = "they are in no class's folder" + ("" if above_splits is None else " of train, val or test")
+    return Photos(
+        root, files, [f"left out {count:,} images in {place!r}: {reason}" for place, count in left_out.items()]
+    )
 
 
 def _above_splits(root: Path, images: list[Parts]) -> Parts | None:
@@ -76,14 +78,14 @@ def _above_splits(root: Path, images: list[Parts]) -> Parts | None:
     """
     classes: dict[Parts, set[str]] = defaultdict(set)
     for folder in {parts[:-1] for parts in images}:
-        at = next((at for at, name in enumerate(folder) if split_in(name) == "train"), None)
-        if at is not None and len(inner := _inside_split((*folder[at:], ""))) > 1:
-            classes[folder[:at]].add(class_key(inner[0]))
-    found = sorted(above for above, below in classes.items() if len(below) > 1)
-    if len(found) > 1:
-        places = ", ".join(str(root.joinpath(*above)) for above in found[:5])
+        depth = next((index for index, name in enumerate(folder) if split_in(name) == "train"), None)
+        if depth is not None and len(inner := _inside_split((*folder[depth:], ""))) > 1:
+            classes[folder[:depth]].add(class_key(inner[0]))
+    parents = sorted(above for above, below in classes.items() if len(below) > 1)
+    if len(parents) > 1:
+        places = ", ".join(str(root.joinpath(*above)) for above in parents[:5])
         raise InputError(f"{root} holds several data sets ({places}); set data.source to a folder with only one")
-    return found[0] if found else None
+    return parents[0] if parents else None
 
 
 def _inside_split(parts: Parts) -> Parts:
@@ -94,23 +96,24 @@ def _inside_split(parts: Parts) -> Parts:
     return parts[2:] if len(parts) > 3 and split_in(parts[1]) == split_in(parts[0]) else parts[1:]
 
 
-def _wrappers(images: list[Parts]) -> Parts:
+def _wrapper_folders(images: list[Parts]) -> Parts:
+    """Return the path down to the first folder that does not have exactly one subfolder with images."""
     above: Parts = ()
-    while len(tops := {parts[len(above)] for parts in images if len(parts) > len(above) + 1}) == 1:
-        above = (*above, *tops)
+    while len(top_folders := {parts[len(above)] for parts in images if len(parts) > len(above) + 1}) == 1:
+        above = (*above, *top_folders)
     return above
 
 
-def _are_splits(root: Path, tops: set[str], images: list[Parts], depth: int) -> bool:
+def _are_splits(root: Path, top_folders: set[str], images: list[Parts], depth: int) -> bool:
     """Return whether the folders that look like classes are really splits, with their labels stored elsewhere."""
-    others = {top for top in tops if split_named(top) in ("validation", "test")}
-    if "train" not in map(split_in, tops) and any(
-        len(parts) > depth + 2 and parts[depth] in others for parts in images
+    heldout = {top for top in top_folders if split_named(top) in ("validation", "test")}
+    if "train" not in map(split_in, top_folders) and any(
+        len(parts) > depth + 2 and parts[depth] in heldout for parts in images
     ):
         raise InputError(
-            f"{root} has the folder {min(others)!r} but no train folder; put the class folders in a folder named train"
+            f"{root} has the folder {min(heldout)!r} but no train folder; put the class folders in a folder named train"
         )
-    return len(set(filter(None, map(split_in, tops)))) > 1
+    return len(set(filter(None, map(split_in, top_folders)))) > 1
 
 
 def _is_junk(name: str) -> bool:

@@ -12,6 +12,7 @@ from nasflow.data.sheet import Sheet
 from nasflow.errors import InputError
 
 SUFFIXES = (".csv", ".tsv")
+MAX_PATH_LENGTH = 1000
 # Column names, in groups by priority. Two matches in one group are an error, unless one is `path` or `label`.
 PATH_COLUMNS = [
     ("path", "file", "filename", "file_name", "filepath", "file_path", "image", "image_path", "image_name", "img"),
@@ -26,7 +27,7 @@ def read(tables: list[Path]) -> Photos:
     photos = Photos(tables[0].parent, [])
     for table in tables:
         sheet = Sheet(table, *[name for names in (*PATH_COLUMNS, *LABEL_COLUMNS) for name in names])
-        paths, labels, splits = (_column(sheet, kinds) for kinds in (PATH_COLUMNS, LABEL_COLUMNS, SPLIT_COLUMNS))
+        paths, labels, splits = (_column(sheet, groups) for groups in (PATH_COLUMNS, LABEL_COLUMNS, SPLIT_COLUMNS))
         table_split = split_in(table.stem) if len(tables) > 1 else "train"
         assert table_split
         if labels is None and table_split == "test":
@@ -36,12 +37,12 @@ def read(tables: list[Path]) -> Photos:
             missing = "path" if paths is None else "label"
             raise InputError(f"{table} has no column named {missing}; its columns are {', '.join(sheet.names[:20])}")
         finder, unlabelled = _Finder(table), 0
-        for at, (row, path, label) in enumerate(zip(sheet.rows, paths, labels, strict=True)):
+        for index, (row, path, label) in enumerate(zip(sheet.rows, paths, labels, strict=True)):
             if "\n" in path + label:
                 raise InputError(f"{table} has a quote that is never closed, before line {row.line}")
             if not path or not label:
                 unlabelled += 1
-            elif split := (split_named(splits[at]) if splits and splits[at] else table_split):
+            elif split := (split_named(splits[index]) if splits and splits[index] else table_split):
                 photos.files.append(Photo(finder.find(path, row.line), label, split))
             else:
                 raise InputError(f"line {row.line} of {table} has an unknown split; use train, validation or test")
@@ -52,13 +53,15 @@ def read(tables: list[Path]) -> Photos:
     return photos
 
 
-def _column(sheet: Sheet, kinds: Sequence[tuple[str, ...]]) -> list[str] | None:
-    for names in kinds:
-        found = [name for name in names if name in sheet.names]
-        if len(found) > 1 and found[0] not in ("path", "label"):
-            raise InputError(f"{sheet.path} has the columns {' and '.join(found)}; name the one to use {kinds[0][0]}")
-        if found:
-            return sheet.column(found[0])
+def _column(sheet: Sheet, groups: Sequence[tuple[str, ...]]) -> list[str] | None:
+    for names in groups:
+        present = [name for name in names if name in sheet.names]
+        if len(present) > 1 and present[0] not in ("path", "label"):
+            raise InputError(
+                f"{sheet.path} has the columns {' and '.join(present)}; name the one to use {groups[0][0]}"
+            )
+        if present:
+            return sheet.column(present[0])
     return None
 
 
@@ -74,26 +77,27 @@ class _Finder:
 
     def find(self, written: str, line: int) -> Path:
         path = self.folder / written.replace("\\", "/")
-        if len(written) > 1000 or "\0" in written:
+        if len(written) > MAX_PATH_LENGTH or "\0" in written:
             raise InputError(f"line {line} of {self.table} does not hold a path")
         if path.is_file():
             return path
+        # Paths are compared backwards: the file's name first, and then each folder above it.
         parts = [class_key(part) for part in PurePosixPath(written.replace("\\", "/")).parts[::-1] if part != ".."]
         candidates = [
-            each
-            for each in self._by_name.get(parts[0] if parts else "", [])
-            if all(part == class_key(folder) for part, folder in zip(parts[1:], each[-2::-1], strict=False))
+            candidate
+            for candidate in self._by_name.get(parts[0] if parts else "", [])
+            if all(part == class_key(folder) for part, folder in zip(parts[1:], candidate[-2::-1], strict=False))
         ]
         if len(candidates) > 1:
-            places = " or ".join("/".join(each) for each in candidates[:2])
+            places = " or ".join("/".join(candidate) for candidate in candidates[:2])
             raise InputError(f"line {line} of {self.table} names {written!r}, which may be {places}; give its folder")
         return self.folder.joinpath(*candidates[0]) if candidates else path
 
     @cached_property
     def _by_name(self) -> dict[str, list[Parts]]:
-        found = defaultdict(list)
+        images = defaultdict(list)
         for parts in files_below(self.folder):
             if is_image(name := class_key(parts[-1])):
-                found[name].append(parts)
-                found[name.rpartition(".")[0]].append(parts)
-        return found
+                images[name].append(parts)
+                images[name.rpartition(".")[0]].append(parts)
+        return images

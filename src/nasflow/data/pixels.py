@@ -17,18 +17,18 @@ class PixelsOnDisk:
 
     file: IO[bytes]
     rows: NDArray[np.int64]
-    each: tuple[int, int, int]
+    image_shape: tuple[int, int, int]
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (len(self.rows), *self.each)
+        return (len(self.rows), *self.image_shape)
 
     def __getitem__(self, index: slice | NDArray[Any]) -> "PixelsOnDisk":
         return replace(self, rows=self.rows[index])
 
     def __array__(self, dtype: object = None, copy: object = None) -> NDArray[np.uint8]:
-        pixels, size = np.empty(self.shape, np.uint8), prod(self.each)
+        pixels, size = np.empty(self.shape, np.uint8), prod(self.image_shape)
         for image, row in zip(pixels, self.rows.tolist(), strict=True):
             self.file.seek(row * size)
-            image[:] = np.frombuffer(self.file.read(size), np.uint8).reshape(self.each)
+            image[:] = np.frombuffer(self.file.read(size), np.uint8).reshape(self.image_shape)
         return pixels

@@ -21,5 +21,5 @@ class Data(Settings):
 
     @field_validator("size", mode="before")
     @classmethod
-    def _square_or_not(cls, size: Any) -> Any:
+    def _expand_single_side(cls, size: Any) -> Any:
         return [size, size] if isinstance(size, str | int) else size

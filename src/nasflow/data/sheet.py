@@ -93,16 +93,16 @@ class Sheet:
 
     def _find_header(self, text: str, known: list[str]) -> tuple[str, int]:
         widest: list[str] = []
-        found: list[tuple[int, str, int]] = []
+        candidates: list[tuple[int, str, int]] = []  # the number of known names, the delimiter and the row
         for delimiter in DELIMITERS:
             with suppress(InputError):  # quotes may make no sense under the wrong delimiter
                 for position, row in enumerate(islice(self._rows(text, delimiter), HEADER_WITHIN)):
                     names = [folded(cell) for cell in row.cells if cell]
                     if len(names) > 1 and (matches := len(set(known) & set(names))):
-                        found.append((matches, delimiter, position))
+                        candidates.append((matches, delimiter, position))
                     widest = max(widest, names, key=len)
-        if found:
-            return max(found, key=lambda each: each[0])[1:]
+        if candidates:
+            return max(candidates, key=lambda candidate: candidate[0])[1:]
         if len(widest) < 2:
             raise InputError(f"{self.path} is not a table; give a CSV file with a header and a column {known[0]!r}")
         nearest = get_close_matches(known[0], widest, n=1)

@@ -48,7 +48,7 @@ class Tokenised:
 
 
 def tokenise(corpus: Corpus, unit: Unit, max_vocabulary: int, validation: int | None) -> Tokenised:
-    """Build a vocabulary of at most `most` tokens, and convert each split to token numbers.
+    """Build a vocabulary of at most `max_vocabulary` tokens, and convert each split to token numbers.
 
     Splits that the corpus lacks are cut from the end of the training text, since shuffling would break up the text.
     """
@@ -56,20 +56,21 @@ def tokenise(corpus: Corpus, unit: Unit, max_vocabulary: int, validation: int | 
     train = _numbered(corpus.train, unit, seen)
     if len(train) < MIN_TOKENS:
         raise InputError(f"the training text has {len(train)} {unit}s and line ends, but needs at least {MIN_TOKENS}")
-    default = min(MAX_DEFAULT_HELD_OUT, int(len(train) * HELD_OUT_SHARE))
+    default_held_out = min(MAX_DEFAULT_HELD_OUT, int(len(train) * HELD_OUT_SHARE))
     if corpus.test is None:
-        train, test = train[:-default], train[-default:]
+        train, test = train[:-default_held_out], train[-default_held_out:]
     else:
         test = _numbered(corpus.test, unit, seen)
     if corpus.validation is None:
-        count = validation or default
+        count = validation or default_held_out
         if count > len(train) - 2:
             raise InputError(f"data.validation is {count:,} but there are {len(train):,} training tokens; lower it")
         train, held_out = train[:-count], train[-count:]
     else:
         held_out = _numbered(corpus.validation, unit, seen)[:validation]
     names = list(seen)
-    vocabulary = _vocabulary(Counter(dict(zip(names, np.bincount(train).tolist(), strict=False))), unit, max_vocabulary)
+    train_counts = Counter(dict(zip(names, np.bincount(train).tolist(), strict=False)))
+    vocabulary = _vocabulary(train_counts, unit, max_vocabulary)
     if len(vocabulary) < len(names) and UNKNOWN not in vocabulary:
         vocabulary = [*vocabulary[: max_vocabulary - 1], UNKNOWN]
     numbers = {name: number for number, name in enumerate(vocabulary)}
@@ -89,10 +90,9 @@ def _numbered(lines: list[str], unit: Unit, seen: dict[str, int]) -> Tokens:
 
 def _vocabulary(counts: Counter[str], unit: Unit, max_vocabulary: int) -> list[str]:
     # Words seen only once become <unk>, so that the model learns to expect it, unless the text already has <unk>.
-    least = 2 if unit == "word" and not counts[UNKNOWN] else 1
-    vocabulary = [END, *(name for name, count in counts.most_common() if count >= least and name != END)][
-        :max_vocabulary
-    ]
+    min_count = 2 if unit == "word" and not counts[UNKNOWN] else 1
+    frequent = [name for name, count in counts.most_common() if count >= min_count and name != END]
+    vocabulary = [END, *frequent][:max_vocabulary]
     if len(vocabulary) < 2:
         raise InputError(f"no {unit} of the training text occurs twice; give more text, or set data.unit: character")
     return vocabulary

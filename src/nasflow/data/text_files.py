@@ -29,7 +29,7 @@ def read_lines(path: Path) -> list[str]:
     too_large = path.stat().st_size > MAX_TEXT_BYTES
     if too_large or len(content := read_start(path, MAX_TEXT_BYTES + 1)) > MAX_TEXT_BYTES:
         raise InputError(f"{path} holds more than the limit of {MAX_TEXT_BYTES / 2**30:g} GiB of text")
-    text = decode(bytes(content), path).rstrip("\x1a")
+    text = decode(bytes(content), path).rstrip("\x1a")  # DOS's end-of-file mark
     lines = re.split(r"\r\n|\r|\n", text.lstrip("\r\n").rstrip())
     if not text.strip():
         raise InputError(f"{path} has no text")

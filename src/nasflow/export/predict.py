@@ -23,6 +23,8 @@ from nasflow.export.card import EXPORT_FORMAT
 from nasflow.records.outputs import Label, TextScore
 
 BATCH = 32
+LOG_ERRORS_ONLY = 3  # a severity level of onnxruntime
+MAX_LOSS = 700  # math.exp overflows a little above this
 SHORTEST_STREAM = 200  # tokens; a text too short for such streams is read as one stream, with all of its context
 
 
@@ -48,7 +50,8 @@ def onnx_session(path: Path) -> Any:
     """Open an ONNX file for inference on the CPU."""
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 3, thread_count()
+    options.log_severity_level = LOG_ERRORS_ONLY
+    options.intra_op_num_threads = thread_count()
     return onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
 
 
@@ -60,13 +63,14 @@ def predict(folder: Path, files: Sequence[str]) -> list[Label] | list[TextScore]
     size = card.preprocessing
     shape = Shape(size.channels, size.height, size.width)
     rows: list[Label] = []
-    files = [each for file in files for each in _images_of(file)]
+    files = [image for file in files for image in _images_of(file)]
     for start in range(0, len(files), BATCH):
         batch = files[start : start + BATCH]
         pixels = np.stack([_pixels(file, shape) for file in batch]).transpose(0, 3, 1, 2)
         (logits,) = session.run(None, {"image": pixels.astype(np.float32) / 255})
-        for file, logs in zip(batch, log_softmax(logits, 1), strict=True):
-            rows.append({"file": file, "label": card.classes[logs.argmax()], "probability": math.exp(logs.max())})
+        for file, log_probabilities in zip(batch, log_softmax(logits, 1), strict=True):
+            label, probability = card.classes[log_probabilities.argmax()], math.exp(log_probabilities.max())
+            rows.append({"file": file, "label": label, "probability": probability})
     return rows
 
 
@@ -93,8 +97,8 @@ def _open(folder: Path) -> tuple[Card, Any]:
 def _images_of(file: str) -> list[str]:
     if not Path(file).is_dir():
         return [file]
-    if found := [str(Path(file, *parts)) for parts in files_below(Path(file)) if is_image(parts[-1])]:
-        return found
+    if images := [str(Path(file, *parts)) for parts in files_below(Path(file)) if is_image(parts[-1])]:
+        return images
     raise InputError(f"there are no images in {file}")
 
 
@@ -116,15 +120,15 @@ def _score_text(card: Card, session: Any, file: str) -> TextScore:
         [numbers.get(word, numbers.get(UNKNOWN)) for word in words if word in numbers or UNKNOWN in numbers]
     )
     streams = SCORED_STREAMS if len(tokens) >= SCORED_STREAMS * SHORTEST_STREAM else 1
-    spare = -len(tokens) % streams
-    inputs = np.pad(tokens[:-1], (1, spare), constant_values=numbers[END]).reshape(streams, -1).T
-    targets = np.pad(tokens, (0, spare), constant_values=-1).reshape(streams, -1).T
+    padding = -len(tokens) % streams
+    inputs = np.pad(tokens[:-1], (1, padding), constant_values=numbers[END]).reshape(streams, -1).T
+    targets = np.pad(tokens, (0, padding), constant_values=-1).reshape(streams, -1).T
     state, total = np.zeros((streams, *session.get_inputs()[1].shape[1:]), np.float32), 0.0
     for token, target in zip(inputs, targets, strict=True):
         logits, state = session.run(None, {"token": token.astype(np.int64), "state": state})
         total -= float(log_softmax(logits, 1)[np.arange(streams), target][target >= 0].sum())
     loss, unknown = total / len(tokens), sum(word not in numbers for word in words)
-    score = TextScore(file=file, perplexity=math.exp(min(loss, 700)), tokens=len(tokens), unknown=unknown)
+    score = TextScore(file=file, perplexity=math.exp(min(loss, MAX_LOSS)), tokens=len(tokens), unknown=unknown)
     if card.preprocessing.unit == "character":
         score["bits_per_character"] = loss / math.log(2)
     return score

@@ -34,7 +34,8 @@ def readable_source(
     """Return the source of model.py for a blueprint, and the weights under the names that the source loads."""
     if isinstance(blueprint, LanguageBlueprint):
         return language_model_source(blueprint, genotype), weights
-    names, keys = list(map(layer_name, blueprint.layers[1:])), {key: key.split(".", 2) for key in weights}
+    names = list(map(layer_name, blueprint.layers[1:]))
+    keys = {key: key.split(".", 2) for key in weights}  # a key is layers.INDEX.REST
     renamed = {f"{names[int(index)]}.{rest}": weights[key] for key, (_, index, rest) in keys.items()}
     return classifier_source(blueprint, genotype, task, training), renamed
 
@@ -56,7 +57,7 @@ def classifier_source(blueprint: Blueprint, genotype: str, data: ImageTask, trai
         std=[round(value / 255, 7) for value in data.std],
         enlarged=enlarged,
         crop=", ".join(f"{start}:{start + size}" for start, size in zip(starts, sizes, strict=True)),
-        layers=[_line(layer, blueprint) for layer in blueprint.layers[1:]],
+        layers=[_layer_code(layer, blueprint) for layer in blueprint.layers[1:]],
         has_contrast=any(layer.op == "contrast" for layer in blueprint.layers),
         window=CONTRAST_WINDOW,
     )
@@ -64,18 +65,20 @@ def classifier_source(blueprint: Blueprint, genotype: str, data: ImageTask, trai
 
 def language_model_source(blueprint: LanguageBlueprint, genotype: str) -> str:
     cell = blueprint.cell
-    terms = {f"{side}{leaf}": f"{side.lower()}[{leaf}]" for side in "WU" for leaf in range(cell.leaves)}
-    terms[PREVIOUS_CELL], formulas = "previous_c", FORMULAS | {"max": "torch.maximum({}, {})"}
+    terms = {f"{matrix}{leaf}": f"{matrix.lower()}[{leaf}]" for matrix in "WU" for leaf in range(cell.leaves)}
+    terms[PREVIOUS_CELL] = "previous_c"
+    formulas = FORMULAS | {"max": "torch.maximum({}, {})"}
     equations = [
-        f"{name} = " + formulas.get(op, f"torch.{op}({{}})").format(*(terms.get(each, each) for each in inputs))
+        f"{name} = "
+        + formulas.get(op, f"torch.{op}({{}})").format(*(terms.get(operand, operand) for operand in inputs))
         for name, op, inputs in cell.equations
     ]
     template = TEMPLATES.get_template("text.py.jinja")
     return template.render(genotype=genotype, blueprint=blueprint, cell=cell, equations=equations, depth=LAYERS)
 
 
-def _line(layer: Layer, blueprint: Blueprint) -> LayerCode:
-    name, reads = layer_name(layer), _merged(layer, [blueprint.layers[index] for index in layer.inputs])
+def _layer_code(layer: Layer, blueprint: Blueprint) -> LayerCode:
+    name, reads = layer_name(layer), _merge_code(layer, [blueprint.layers[index] for index in layer.inputs])
     inputs, outputs, size = layer.in_shape.channels, layer.out_shape.channels, layer.kernel[0]
     if layer.op == "contrast":
         return LayerCode(name, None, f"contrast_norm({reads})")
@@ -86,15 +89,17 @@ def _line(layer: Layer, blueprint: Blueprint) -> LayerCode:
             name, None, f"functional.max_pool2d({reads}, {size}, 2, {'1' if size % 2 else 'ceil_mode=True'})"
         )
     if layer.op == "conv":
-        options = f", {layer.stride}" * (layer.stride != (1, 1)) + ", padded=False" * (not layer.padded)
-        module = f"conv({inputs}, {outputs}, {layer.kernel}{options}{', batch_norm=False' * (not layer.batch_norm)})"
+        stride = "" if layer.stride == (1, 1) else f", {layer.stride}"
+        padded = "" if layer.padded else ", padded=False"
+        batch_norm = "" if layer.batch_norm else ", batch_norm=False"
+        module = f"conv({inputs}, {outputs}, {layer.kernel}{stride}{padded}{batch_norm})"
     else:
-        hidden = f", nn.ReLU(), nn.Dropout({layer.dropout})" * (layer.op == "dense")
+        hidden = f", nn.ReLU(), nn.Dropout({layer.dropout})" if layer.op == "dense" else ""
         module = f"nn.Sequential(nn.Flatten(), nn.Linear({prod(layer.in_shape)}, {outputs}){hidden})"
     return LayerCode(name, module, f"self.{name}({reads})")
 
 
-def _merged(layer: Layer, sources: list[Layer]) -> str:
+def _merge_code(layer: Layer, sources: list[Layer]) -> str:
     if layer.merge == "sum" or len(sources) == 1:
         return " + ".join(map(layer_name, sources))
     terms = []

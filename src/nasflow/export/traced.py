@@ -15,10 +15,8 @@ def traced_source(model: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[str, di
     """Return the traced source of model.py, and the weights under the names that the source loads."""
     program = torch.export.export(model, inputs, dynamic_shapes=dynamic_batch_shapes(inputs)).run_decompositions({})
     tensors = {**program.state_dict, **program.constants}
-    used = [each for each in program.graph_signature.input_specs if each.target]
-    weights = {each.arg.name: tensors[each.target].detach().contiguous().clone() for each in used}
-    names, template = (
-        ", ".join(map(str, program.graph_signature.user_inputs)),
-        TEMPLATES.get_template("traced.py.jinja"),
-    )
-    return template.render(code=program.graph_module.code, names=list(weights), inputs=names), weights
+    weight_specs = [spec for spec in program.graph_signature.input_specs if spec.target]
+    weights = {spec.arg.name: tensors[spec.target].detach().contiguous().clone() for spec in weight_specs}
+    input_names = ", ".join(map(str, program.graph_signature.user_inputs))
+    template = TEMPLATES.get_template("traced.py.jinja")
+    return template.render(code=program.graph_module.code, names=list(weights), inputs=input_names), weights

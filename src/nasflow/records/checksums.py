@@ -14,19 +14,19 @@ CHECKSUM = re.compile(rb'(?:\{|.{8}\{"__metadata__":\{)"crc32":"(.{8})"', re.DOT
 
 def with_checksum(start: bytes, rest: Iterable[bytes] = ()) -> bytes:
     """Fill in the blank checksum of an object. A large object may be given as its `start` and its other chunks."""
-    found = CHECKSUM.match(start)
-    assert found, "the object was written without the blank checksum"
-    return start[: found.start(1)] + _crc(found, rest) + start[found.end(1) :]
+    match = CHECKSUM.match(start)
+    assert match, "the object was written without the blank checksum"
+    return start[: match.start(1)] + _crc(match, rest) + start[match.end(1) :]
 
 
 def is_damaged(start: bytes, rest: Iterable[bytes] = ()) -> bool:
     """Check whether an object differs from its checksum. Objects of formats 1 to 3 have no checksum, and pass."""
-    found = CHECKSUM.match(start)
-    return found is not None and found[1] != _crc(found, rest)
+    match = CHECKSUM.match(start)
+    return match is not None and match[1] != _crc(match, rest)
 
 
-def _crc(found: re.Match[bytes], rest: Iterable[bytes]) -> bytes:
-    crc = zlib.crc32(memoryview(found.string)[found.end(1) :])
+def _crc(match: re.Match[bytes], rest: Iterable[bytes]) -> bytes:
+    crc = zlib.crc32(memoryview(match.string)[match.end(1) :])
     for chunk in rest:
         crc = zlib.crc32(chunk, crc)
     return b"%08x" % crc

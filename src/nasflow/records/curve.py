@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator
 
-POINT = struct.Struct("<Idd")  # NaN stands for no score
+POINT = struct.Struct("<Idd")  # epoch, loss and validation score; NaN stands for no score
 
 
 @dataclass(slots=True)
@@ -41,7 +41,10 @@ class Curve:
         return map(self.__getitem__, range(len(self)))
 
     def extended(self, *points: CurvePoint) -> "Curve":
-        packed = (POINT.pack(at.epoch, at.loss, math.nan if at.validation is None else at.validation) for at in points)
+        packed = (
+            POINT.pack(point.epoch, point.loss, math.nan if point.validation is None else point.validation)
+            for point in points
+        )
         return Curve(self.packed + b"".join(packed))
 
 

@@ -16,6 +16,7 @@ Record = TypeVar("Record", bound=BaseModel)
 
 
 def write_record(store: Store, key: str, record: BaseModel) -> None:
+    # The two JSON objects are spliced into one, so that the checksum is the first key.
     store.put(key, with_checksum(to_json(BLANK)[:-1] + b"," + to_json(record)[1:]))
 
 

@@ -10,8 +10,10 @@ from markupsafe import Markup
 from numpy.typing import NDArray
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195"]  # mostly Okabe-Ito
-LEFT, TOP, WIDTH, HEIGHT, RIGHT, BOTTOM = 66, 10, 440, 230, 24, 46
-LEGEND_ROW, LETTER = 18, 7  # pixels
+LEFT, TOP, WIDTH, HEIGHT, RIGHT, BOTTOM = 66, 10, 440, 230, 24, 46  # the plot area and its margins, in pixels
+LEGEND_ROW, LETTER = 18, 7  # a legend row's height and a letter's width, in pixels
+MAX_TICK_INTERVALS = 6  # on a linear axis
+MANY_DOTS = 500  # from this many, dots are drawn smaller and fainter
 
 
 @dataclass(frozen=True)
@@ -42,46 +44,48 @@ class _Scale:
         if low == high:
             low, high = low - (abs(low) / 20 or 1), high + (abs(high) / 20 or 1)
         self.start, self.length = start, length
-        self.low, self.high = self._stretched([low, high])
+        self.low, self.high = self._transformed([low, high])
         margin = 0.03 * (self.high - self.low)
         self.low, self.high = self.low - margin, self.high + margin
         if self.log:
             multiples = (1, 2, 5) if high < 300 * low else (1,)
-            ticks = [each * 10.0**power for power in range(floor(self.low), ceil(self.high)) for each in multiples]
+            ticks = [factor * 10.0**power for power in range(floor(self.low), ceil(self.high)) for factor in multiples]
         else:
-            power = 10.0 ** floor(log10((high - low) / 6))
-            step = max(axis.whole, next(each * power for each in (1, 2, 5, 10) if each * power >= (high - low) / 6))
+            min_step = (high - low) / MAX_TICK_INTERVALS
+            power = 10.0 ** floor(log10(min_step))
+            round_step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= min_step)
+            step = max(1, round_step) if axis.whole else round_step
             ticks = [number * step for number in range(floor(low / step), ceil(high / step) + 1)]
-        self.ticks = [tick for tick in ticks if self.low <= self._stretched([tick])[0] <= self.high]
+        self.ticks = [tick for tick in ticks if self.low <= self._transformed([tick])[0] <= self.high]
 
     def pixels(self, values: Sequence[float]) -> list[float]:
-        shares = (self._stretched(values) - self.low) / (self.high - self.low)
+        shares = (self._transformed(values) - self.low) / (self.high - self.low)
         return list((self.start + self.length * shares).round(1).tolist())
 
-    def _stretched(self, values: Sequence[float]) -> NDArray[np.float64]:
+    def _transformed(self, values: Sequence[float]) -> NDArray[np.float64]:
         return np.log10(values) if self.log else np.asarray(values, np.float64)
 
 
 def chart(title: str, series: Sequence[Series], x: Axis, y: Axis) -> Markup:
     """Return an SVG chart of the series, or empty markup if there is nothing to draw."""
-    if not (series := [each for each in series if len(each.xs)]):
+    if not (series := [line for line in series if len(line.xs)]):
         return Markup()
-    across = _Scale(x, [value for each in series for value in each.xs], LEFT, WIDTH)
-    down = _Scale(y, [value for each in series for value in each.ys], TOP + HEIGHT, -HEIGHT)
+    x_scale = _Scale(x, [value for line in series for value in line.xs], LEFT, WIDTH)
+    y_scale = _Scale(y, [value for line in series for value in line.ys], TOP + HEIGHT, -HEIGHT)
     marks = [text(LEFT + WIDTH / 2, TOP + HEIGHT + 36, x.title)]
     marks.append(Markup('<g transform="rotate(-90)">{}</g>').format(text(-TOP - HEIGHT / 2, 13, y.title)))
-    for tick, at in zip(down.ticks, down.pixels(down.ticks), strict=True):
+    for tick, pixel in zip(y_scale.ticks, y_scale.pixels(y_scale.ticks), strict=True):
         marks += [
-            Markup(f'<path d="M{LEFT} {at}h{WIDTH}" stroke="#e4e7eb"/>'),
-            text(LEFT - 6, at + 4, y.show(tick), "end"),
+            Markup(f'<path d="M{LEFT} {pixel}h{WIDTH}" stroke="#e4e7eb"/>'),
+            text(LEFT - 6, pixel + 4, y.show(tick), "end"),
         ]
-    for tick, at in zip(across.ticks, across.pixels(across.ticks), strict=True):
+    for tick, pixel in zip(x_scale.ticks, x_scale.pixels(x_scale.ticks), strict=True):
         marks += [
-            Markup(f'<path d="M{at} {TOP}v{HEIGHT}" stroke="#f1f3f5"/>'),
-            text(at, TOP + HEIGHT + 17, x.show(tick)),
+            Markup(f'<path d="M{pixel} {TOP}v{HEIGHT}" stroke="#f1f3f5"/>'),
+            text(pixel, TOP + HEIGHT + 17, x.show(tick)),
         ]
-    marks += [_marks(each, across.pixels(each.xs), down.pixels(each.ys)) for each in series]
-    legend = list(_legend([each for each in series if each.label]))
+    marks += [_marks(line, x_scale.pixels(line.xs), y_scale.pixels(line.ys)) for line in series]
+    legend = list(_legend([line for line in series if line.label]))
     height = max((row for row, _ in legend), default=TOP + HEIGHT + BOTTOM - 10) + 10
     return svg(title, LEFT + WIDTH + RIGHT, height, [*marks, *(mark for _, mark in legend)])
 
@@ -103,15 +107,15 @@ def _marks(series: Series, xs: list[float], ys: list[float]) -> Markup:
     points = list(dict.fromkeys(zip(xs, ys, strict=True))) if series.style == "dots" else list(zip(xs, ys, strict=True))
     pen = f'fill="none" stroke="{series.colour}" stroke-linecap="round" stroke-linejoin="round"'
     if series.style == "dots" or len(points) == 1:
-        width, opacity = (6, 0.75) if len(points) < 500 else (2.5, 0.35)
+        width, opacity = (6, 0.75) if len(points) < MANY_DOTS else (2.5, 0.35)
         dots = "".join(f"M{x} {y}h0" for x, y in points)
         return Markup(f'<path d="{dots}" {pen} stroke-width="{width}" stroke-opacity="{opacity}"/>')
     step = "H{}V{}" if series.style == "steps" else "L{} {}"
     path = "M{} {}".format(*points[0]) + "".join(step.format(*point) for point in points[1:])
     if series.style == "band":
         return Markup(f'<path d="{path}" fill="{series.colour}" opacity="0.18"/>')
-    look = {"dashed": 'stroke-width="1.5" stroke-dasharray="5 4"', "faint": 'stroke-width="1" stroke-opacity="0.35"'}
-    return Markup(f'<path d="{path}" {pen} {look.get(series.style, _THICK)}/>')
+    strokes = {"dashed": 'stroke-width="1.5" stroke-dasharray="5 4"', "faint": 'stroke-width="1" stroke-opacity="0.35"'}
+    return Markup(f'<path d="{path}" {pen} {strokes.get(series.style, _THICK)}/>')
 
 
 _THICK = 'stroke-width="2"'
@@ -119,10 +123,10 @@ _THICK = 'stroke-width="2"'
 
 def _legend(series: Sequence[Series]) -> Iterator[tuple[int, Markup]]:
     x, y = LEFT, TOP + HEIGHT + BOTTOM + 10
-    for each in series:
-        width = 40 + LETTER * len(each.label)
+    for line in series:
+        width = 40 + LETTER * len(line.label)
         if x > LEFT and x + width > LEFT + WIDTH + RIGHT:
             x, y = LEFT, y + LEGEND_ROW
-        ends = [x + 10.0] if each.style == "dots" else [x, x + 18.0]
-        yield y, _marks(each, ends, [y - 4.0] * len(ends)) + text(x + 24, y, each.label, "start")
+        ends = [x + 10.0] if line.style == "dots" else [x, x + 18.0]
+        yield y, _marks(line, ends, [y - 4.0] * len(ends)) + text(x + 24, y, line.label, "start")
         x += width

@@ -25,7 +25,7 @@ class Box(NamedTuple):
 
 def diagram(blueprint: Blueprint | LanguageBlueprint) -> Markup:
     """Return an SVG of the architecture, with one row of boxes for each depth."""
-    boxes = _layers(blueprint) if isinstance(blueprint, Blueprint) else _cell(blueprint.cell)
+    boxes = _layer_boxes(blueprint) if isinstance(blueprint, Blueprint) else _cell_boxes(blueprint.cell)
     widths = [LETTER * len(box.label) + 2 * PADDING for box in boxes]
     depths: list[int] = []
     rows: dict[int, list[int]] = defaultdict(list)
@@ -40,18 +40,20 @@ def diagram(blueprint: Blueprint | LanguageBlueprint) -> Markup:
             xs[number], left = left + widths[number] / 2, left + widths[number] + PADDING
     pitch = BOX_HEIGHT + GAP * (1 if isinstance(blueprint, Blueprint) else 2)
     ys = [PADDING + depth * pitch for depth in depths]
-    reach, marks = max(abs(xs[number]) + widths[number] / 2 for number in xs), []
+    half_width, marks = max(abs(xs[number]) + widths[number] / 2 for number in xs), []
     for target, box in enumerate(boxes):
         for source in box.inputs:
             if (span := depths[target] - depths[source]) == 1:
                 path = f"M{xs[source]:g} {ys[source] + BOX_HEIGHT}L{xs[target]:g} {ys[target]}"
             else:  # curve around the boxes in between, on the nearer side
                 side = 1 if xs[source] + xs[target] > 0 or (xs[source] + xs[target] == 0 and source % 2) else -1
-                start, end = ((xs[n] + side * widths[n] / 2, ys[n] + BOX_HEIGHT / 2) for n in (source, target))
-                between = [n for depth in range(depths[source], depths[target] + 1) for n in rows[depth]]
-                out = max(side * xs[n] + widths[n] / 2 for n in between) + ARC * (1 + span**0.7)
-                path = "M{0:g} {1:g}C{4:g} {1:g} {4:g} {3:g} {2:g} {3:g}".format(*start, *end, side * out)
-                reach = max(reach, out)
+                start, end = (
+                    (xs[number] + side * widths[number] / 2, ys[number] + BOX_HEIGHT / 2) for number in (source, target)
+                )
+                between = [number for depth in range(depths[source], depths[target] + 1) for number in rows[depth]]
+                bulge = max(side * xs[number] + widths[number] / 2 for number in between) + ARC * (1 + span**0.7)
+                path = "M{0:g} {1:g}C{4:g} {1:g} {4:g} {3:g} {2:g} {3:g}".format(*start, *end, side * bulge)
+                half_width = max(half_width, bulge)
             marks.append(Markup(f'<path d="{path}" fill="none" stroke="#7b8794" stroke-opacity="0.7"/>'))
     for number, box in enumerate(boxes):
         place = (
@@ -59,22 +61,23 @@ def diagram(blueprint: Blueprint | LanguageBlueprint) -> Markup:
         )
         marks.append(Markup(f'<rect {place} rx="5" fill="{FILLS.get(box.kind, OTHER_FILL)}" stroke="#9aa5b1"/>'))
         marks.append(text(xs[number], ys[number] + 15, box.label))
-    centred = Markup(f'<g transform="translate({reach + PADDING:g})">{{}}</g>').format(Markup().join(marks))
-    return svg("The architecture", 2 * (reach + PADDING), max(ys) + BOX_HEIGHT + PADDING, [centred])
+    centred = Markup(f'<g transform="translate({half_width + PADDING:g})">{{}}</g>').format(Markup().join(marks))
+    return svg("The architecture", 2 * (half_width + PADDING), max(ys) + BOX_HEIGHT + PADDING, [centred])
 
 
-def _layers(blueprint: Blueprint) -> list[Box]:
+def _layer_boxes(blueprint: Blueprint) -> list[Box]:
     boxes = []
     for layer in blueprint.layers:
-        label = f"{layer.op} {layer.out_shape if layer.out_shape.height * layer.out_shape.width > 1 else layer.out_shape.channels}"
+        shape = layer.out_shape
+        label = f"{layer.op} {shape if shape.height * shape.width > 1 else shape.channels}"
         if layer.op == "conv":
             stride = "" if layer.stride == (1, 1) else f" /{layer.stride[0]}x{layer.stride[1]}"
-            label = f"{layer.kernel[0]}x{layer.kernel[1]}, {layer.out_shape.channels}{stride}"
+            label = f"{layer.kernel[0]}x{layer.kernel[1]}, {shape.channels}{stride}"
         boxes.append(Box(label, layer.op, list(layer.inputs)))
     return boxes
 
 
-def _cell(cell: Cell) -> list[Box]:
+def _cell_boxes(cell: Cell) -> list[Box]:
     """Return the boxes of a recurrent cell.
 
     A combiner and its activation share a box, unless the value between them is the memory state c.
@@ -83,12 +86,13 @@ def _cell(cell: Cell) -> list[Box]:
     numbers: dict[str, int] = {}
     for name, op, inputs in cell.equations:
         if op not in FORMULAS and inputs[0] != cell.memory:
-            numbers[name] = at = numbers[inputs[0]]
-            boxes[at] = boxes[at]._replace(label=f"{boxes[at].label} {op}")
+            numbers[name] = number = numbers[inputs[0]]
+            boxes[number] = boxes[number]._replace(label=f"{boxes[number].label} {op}")
         else:
-            sources = [numbers[each] for each in inputs if each in numbers]
-            label = op + " c'" * (PREVIOUS_CELL in inputs)
+            sources = [numbers[operand] for operand in inputs if operand in numbers]
+            label = f"{op} c'" if PREVIOUS_CELL in inputs else op
             numbers[name] = len(boxes)
             boxes.append(Box(label, "memory" if PREVIOUS_CELL in inputs else "node" if sources else "conv", sources))
-    boxes[numbers[cell.memory]] = Box(f"{(memory := boxes[numbers[cell.memory]]).label} → c", "memory", memory.inputs)
+    memory = boxes[numbers[cell.memory]]
+    boxes[numbers[cell.memory]] = Box(f"{memory.label} → c", "memory", memory.inputs)
     return [*boxes, Box("h", "image", [numbers[cell.hidden]])]

@@ -18,12 +18,12 @@ def _cell(blueprint: LanguageBlueprint) -> str:
     A value that feeds an activation is written inside that activation, unless the value is the memory state c.
     """
     cell = blueprint.cell
-    terms = {f"{matrix}{leaf}": f"{matrix}{leaf} {of}" for leaf in range(cell.leaves) for matrix, of in ("Wx", "Uh")}
-    terms = {name: term + "'" * name.startswith("U") for name, term in terms.items()}
+    terms = {f"W{leaf}": f"W{leaf} x" for leaf in range(cell.leaves)}
+    terms |= {f"U{leaf}": f"U{leaf} h'" for leaf in range(cell.leaves)}
     activated = {inputs[0] for _, op, inputs in cell.equations if op not in FORMULAS} - {cell.memory}
     lines = []
     for name, op, inputs in cell.equations:
-        formula = FORMULAS.get(op, op + "({})").format(*(terms.get(each, each) for each in inputs))
+        formula = FORMULAS.get(op, op + "({})").format(*(terms.get(operand, operand) for operand in inputs))
         if name in activated:
             terms[name] = formula
         else:
@@ -52,9 +52,8 @@ def _operation(layer: Layer) -> str:
     if layer.op not in ("conv", "pool"):
         return layer.op
     stride = "" if layer.stride == (1, 1) else f" stride {layer.stride[0]}x{layer.stride[1]}"
-    return f"{layer.op} {layer.kernel[0]}x{layer.kernel[1]}{stride}" + (
-        "" if layer.batch_norm or layer.op == "pool" else ", no batch norm"
-    )
+    norm = "" if layer.batch_norm or layer.op == "pool" else ", no batch norm"
+    return f"{layer.op} {layer.kernel[0]}x{layer.kernel[1]}{stride}{norm}"
 
 
 def _wiring(layers: list[Layer]) -> list[str]:

@@ -21,6 +21,7 @@ from nasflow.errors import InputError
 from nasflow.spec.model import Spec, expand_bare_kinds
 
 MAX_SPEC_BYTES = 100_000
+DATA_SOURCE_KEY = re.compile(rb"\bdata\W?:\s+(.*\s+)??\W?source\W?:")  # shows that a file is a spec
 DATA_SUFFIX = re.compile(r"(\.(txt|text|md|csv|tsv|npz|zip|tar|tgz|tbz2?|txz|gz|bz2|xz))+$", re.IGNORECASE)
 PRESETS = {
     entry.name.removesuffix(".yaml"): entry
@@ -58,20 +59,16 @@ def load_spec(name_or_path: str, assignments: Sequence[str] = ()) -> Spec:
     if _is_data(name_or_path):
         folder = Path(name_or_path.rstrip("/")) if "://" in name_or_path else Path(os.path.abspath(name_or_path))  # noqa: PTH100
         name = DATA_SUFFIX.sub("", folder.name)[:50].strip(". ") or "search"
-        return _assigned({"name": name, "data": {"source": name_or_path}}, assignments)
+        return _spec_with_assignments({"name": name, "data": {"source": name_or_path}}, assignments)
     try:
         with path.open("rb") as file:
             text = file.read(MAX_SPEC_BYTES + 1)
     except OSError as error:
         nearest = get_close_matches(name_or_path.lower(), PRESETS, n=1, cutoff=0.8)
-        raise InputError(
-            f"cannot read the spec {name_or_path!r}: {error.strerror}; "
-            + (
-                f"did you mean the preset {nearest[0]!r}?"
-                if nearest
-                else "give a YAML file, your data, or one of `nasflow presets`"
-            )
-        ) from None
+        advice = "give a YAML file, your data, or one of `nasflow presets`"
+        if nearest:
+            advice = f"did you mean the preset {nearest[0]!r}?"
+        raise InputError(f"cannot read the spec {name_or_path!r}: {error.strerror}; {advice}") from None
     text = decode(text, path).encode() if len(text) <= MAX_SPEC_BYTES else text
     return _with_source_beside(parse_spec(text, assignments), path.parent)
 
@@ -83,7 +80,7 @@ def parse_spec(text: bytes, assignments: Sequence[str] = ()) -> Spec:
     if not isinstance(document, dict):
         raise InputError("the spec must be a YAML mapping, such as {name: demo, data: {source: digits}}")
     # A section whose lines are all commented out parses as null, and counts as absent.
-    return _assigned({key: value for key, value in document.items() if value is not None}, assignments)
+    return _spec_with_assignments({key: value for key, value in document.items() if value is not None}, assignments)
 
 
 def _is_data(argument: str) -> bool:
@@ -92,12 +89,12 @@ def _is_data(argument: str) -> bool:
     if not DATA_SUFFIX.search(argument):
         return False
     with suppress(OSError), Path(argument).open("rb") as file:  # Notepad adds .txt to a spec's name.
-        start = file.read(MAX_SPEC_BYTES).replace(b"\0", b"")
-        return not (argument.lower().endswith(".txt") and re.search(rb"\bdata\W?:\s+(.*\s+)??\W?source\W?:", start))
+        start = file.read(MAX_SPEC_BYTES).replace(b"\0", b"")  # so that the pattern also matches UTF-16
+        return not (argument.lower().endswith(".txt") and DATA_SOURCE_KEY.search(start))
     return True
 
 
-def _assigned(document: dict[str, Any], assignments: Sequence[str]) -> Spec:
+def _spec_with_assignments(document: dict[str, Any], assignments: Sequence[str]) -> Spec:
     for assignment in assignments:
         _assign(document, assignment)
     if document.get("space") == {}:  # The data then determines the kind of space.
@@ -133,19 +130,21 @@ def _assign(document: dict[str, Any], assignment: str) -> None:
     if keys[0] == "strategies" and len(keys) > 1:  # Bare kinds become mappings, so that their keys can be set.
         default = [strategy.kind for strategy in Spec.model_fields["strategies"].default]
         document["strategies"] = expand_bare_kinds(document.get("strategies", default))
-    holder: Any = document
+    container: Any = document
     for depth, key in enumerate(keys):
         slot: Any = key
-        if isinstance(holder, list):
-            if key not in map(str, range(len(holder))):
-                raise InputError(f"--set {path}: {'.'.join(keys[:depth])} is a list, numbered 0 to {len(holder) - 1}")
+        if isinstance(container, list):
+            if key not in map(str, range(len(container))):
+                raise InputError(
+                    f"--set {path}: {'.'.join(keys[:depth])} is a list, numbered 0 to {len(container) - 1}"
+                )
             slot = int(key)
-        elif not isinstance(holder, dict):
+        elif not isinstance(container, dict):
             raise InputError(f"--set {path}: {'.'.join(keys[:depth])} is a single value and has no {key!r}")
         if depth == len(keys) - 1:
-            holder[slot] = parse_yaml(os.fsencode(text), f"the value of --set {path}")
+            container[slot] = parse_yaml(os.fsencode(text), f"the value of --set {path}")
         else:
-            holder = holder[slot] if isinstance(holder, list) else holder.setdefault(slot, {})
+            container = container[slot] if isinstance(container, list) else container.setdefault(slot, {})
 
 
 def _explain(error: ErrorDetails) -> str:
