@@ -37,7 +37,7 @@ def stages_of(backbone: Any, size: Sequence[int]) -> list[list[nn.Module]]:
         if isinstance(backbone, models.EfficientNet):
             stages[-1].append(nn.Sequential(backbone.conv_head, backbone.bn2))
     elif type(backbone) is models.VisionTransformer and len(backbone.blocks) >= STAGES:
-        stem, blocks = Tokens(backbone, size), list(backbone.blocks)
+        blocks, stem = list(backbone.blocks), Tokens(backbone, size)
         stages = [blocks[len(blocks) * n // STAGES : len(blocks) * (n + 1) // STAGES] for n in range(STAGES)]
     else:
         return [[backbone]]
@@ -57,7 +57,7 @@ def _by_resolution(groups: Any) -> list[list[nn.Module]]:
 
 
 class Tokens(nn.Module):
-    """The stem of a vision transformer, with its position embedding resampled to the image size."""
+    """A vision transformer emptied of its blocks, with its position embedding resampled to the image size."""
 
     def __init__(self, transformer: Any, size: Sequence[int]) -> None:
         super().__init__()
