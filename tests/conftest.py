@@ -16,6 +16,8 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 # For the commands that tests start. Scores repeat only at an equal thread count.
 os.environ["OMP_NUM_THREADS"] = "1"
+# No test downloads weights or sees the developer's, except a test that undoes this in a command's environment.
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(ROOT / ".tools/no-hub-cache")}
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 

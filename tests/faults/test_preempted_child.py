@@ -19,6 +19,7 @@ from tests.helpers import COMMAND, Simulation, make_spec
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 IMAGES = {"training": {"epochs": 2, "limit": 192, "shift": 1, "best_of_last": 2}}
+RECIPE = {"optimiser": "adamw", "crop": 0.6, "rotate": 9, "colour": 0.2, "label_smoothing": 0.1, "average": 0.25}
 DROPOUT = dict.fromkeys(["embedding_dropout", "recurrent_dropout", "layer_dropout"], 0.2)
 TEXT = {"data": {"source": "python-docs", "limit": 2100, "validation": 200, "vocabulary": 50}}
 TEXT |= {"space": {"kind": "cell", "hidden": 8}, "training": {"epochs": 2, **DROPOUT}}
@@ -51,6 +52,7 @@ def first_child(folder, **keys):
         (IMAGES, None),
         (IMAGES, torch.float16),
         ({"training": IMAGES["training"] | {"optimiser": "adam"}}, None),
+        ({"training": IMAGES["training"] | RECIPE}, None),
         (TEXT, None),
     ],
 )

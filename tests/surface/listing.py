@@ -72,7 +72,8 @@ def spec_keys():
     yield from keys(EveryTrainingKey, "training.")
     for part, registry in {"space": SPACES, "strategies": STRATEGIES}.items():
         for kind in registry.built_in:
-            yield from keys(registry[kind], f"{part}[{kind}].")
+            # Only nasflow writes `pinned`.
+            yield from (key for key in keys(registry[kind], f"{part}[{kind}].") if ".pinned" not in key)
 
 
 def python_names():

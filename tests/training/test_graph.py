@@ -63,6 +63,13 @@ def test_replaying_gives_exactly_what_eager_steps_give(monkeypatch, kind, number
     assert len(replays) == 3 * 6 - 1
 
 
+def test_the_fine_tuning_recipe_is_replayed_exactly(monkeypatch):
+    recipe = {"optimiser": "adamw", "crop": 0.6, "rotate": 9, "colour": 0.2, "label_smoothing": 0.1, "average": 0.25}
+    graphed = trained(**recipe)
+    without_graphs(monkeypatch)
+    assert (graphed == trained(**recipe)) is True
+
+
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("kind", SPACES)
 def test_a_child_is_as_accurate_as_in_plain_float32(monkeypatch, kind, precision):

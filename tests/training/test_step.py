@@ -31,6 +31,18 @@ def test_each_step_takes_its_own_rate(optimiser):
     assert moved == [False, True, False]
 
 
+def test_the_moving_average_of_the_weights_replaces_them():
+    step = make_step(average=0.2, epochs=5)  # it spans 3 of the 15 steps
+    step.begin_epoch([0.1] * 3)
+    expected = step.weights[0].clone()
+    for _ in range(3):
+        step()
+        expected += (step.weights[0] - expected) / 3
+    assert not torch.allclose(step.weights[0], expected)
+    step.adopt_averages()
+    torch.testing.assert_close(step.weights[0], expected)
+
+
 @pytest.mark.parametrize("broken", ["step", "update"])
 def test_forgetting_an_unfinished_step_keeps_the_loss_scale_and_lets_training_go_on(monkeypatch, broken):
     step = make_step(torch.float16)
@@ -56,12 +68,14 @@ def test_clipping_bounds_the_whole_gradient():
     assert moved.norm().item() == pytest.approx(0.02, rel=1e-3)
 
 
-@pytest.mark.parametrize(("kind", "momentum"), [("sgd", 0.9), ("sgd", 0), ("adam", 0.8)])
+@pytest.mark.parametrize(("kind", "momentum"), [("sgd", 0.9), ("sgd", 0), ("adam", 0.8), ("adamw", 0.8)])
 def test_starting_from_zeroed_state_changes_no_step(kind, momentum):
     ours, theirs = ([torch.nn.Parameter(torch.ones(5)) for _ in range(2)] for _ in range(2))
-    optimiser = make_optimiser(ours, ImageTraining(optimiser=kind, momentum=momentum, weight_decay=0.1))
-    if kind == "adam":
-        plain = torch.optim.Adam(theirs, 0.1, (momentum, 0.999), weight_decay=0.1)
+    optimiser = make_optimiser([{"params": ours}], ImageTraining(optimiser=kind, momentum=momentum, weight_decay=0.1))
+    if kind != "sgd":
+        plain = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[kind](
+            theirs, 0.1, (momentum, 0.999), weight_decay=0.1
+        )
     else:
         plain = torch.optim.SGD(theirs, 0.1, momentum, weight_decay=0.1, nesterov=momentum > 0)
     for gradient in torch.randn(4, 5):

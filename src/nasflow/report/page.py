@@ -73,11 +73,11 @@ def _spending(ledger: Ledger) -> list[dict[str, Any]]:
 
 
 def _shortlist_rows(ledger: Ledger) -> list[dict[str, Any]]:
-    """Return each shortlisted network's probe score, and its score after each number of epochs."""
-    scores: dict[str, dict[int, float | None]] = defaultdict(dict)
+    """Return each shortlisted network's probe score, and its score in each rung that it reached."""
+    scores: dict[str, list[float | None]] = defaultdict(list)
     for trial in ledger.trials:
         if trial.stage == "shortlist":
-            scores[trial.canonical][trial.training["epochs"]] = ledger.score(trial)
+            scores[trial.canonical].append(ledger.score(trial))
     probes = {trial.canonical: ledger.score(trial) for trial in reversed(ledger.trials) if trial.is_child}
     return [{"genotype": name, "probe": probes[name], "trained": trained} for name, trained in scores.items()]
 

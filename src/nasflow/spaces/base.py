@@ -54,6 +54,10 @@ class SearchSpace(Settings, ABC):
         """Return the canonical genotype, which all genotypes of the same network share."""
         return genotype
 
+    def known_networks(self) -> Sequence[Sequence[int]]:
+        """List the values of networks that are known to be good, from which a strategy may start."""
+        return []
+
     def family(self, genotype: str) -> object:
         """Return a key that similar networks share, so that a shortlist is not filled with near copies."""
         return genotype

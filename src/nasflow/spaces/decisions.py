@@ -29,6 +29,9 @@ class Space(Protocol):
     def decode(self, values: Sequence[int]) -> str:
         """Return the genotype that one value for each decision stands for."""
 
+    def known_networks(self) -> Sequence[Sequence[int]]:
+        """List the values of networks that are known to be good, from which a strategy may start."""
+
     def canonical(self, genotype: str) -> str:
         """Return the canonical genotype, which all genotypes of the same network share."""
 

@@ -34,6 +34,9 @@ class LimitedSpace:
             child = bisect_left(range(1, child), True, key=self._is_outgrown)
         return self.space.decisions(child)
 
+    def known_networks(self) -> Sequence[Sequence[int]]:
+        return self.space.known_networks()
+
     def canonical(self, genotype: str) -> str:
         return self.space.canonical(genotype)
 

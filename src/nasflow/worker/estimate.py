@@ -67,7 +67,8 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples], files: Mappin
         child = seconds * SCORING_SHARE * sum(probed) / 3600
     rungs = Shortlist().batches(manifest)
     shortlist = sum(
-        count * (child + hours(rung_training(training, rung, len(rungs)), 1)) for rung, count in enumerate(rungs)
+        count * (child + hours(rung_training(training, rungs_left, manifest.task.counts["train"]), 1))
+        for rungs_left, count in enumerate(reversed(rungs))
     )
     if spec.budget.hours:
         planned["search"] = min(planned["search"], ceil(spec.budget.hours / child))

@@ -10,6 +10,9 @@ from nasflow.search.stages.base import Order, Stage
 from nasflow.search.stages.final import final_trials
 from nasflow.search.stages.grid import best_training, grid_points
 from nasflow.strategies.base import Proposal
+from nasflow.training.settings import Training
+
+MIN_PRETRAINED_EPOCHS = 2  # which the final training makes 8, unless `final` says otherwise
 
 
 class BaselineGrid(Stage):
@@ -24,11 +27,11 @@ class BaselineGrid(Stage):
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:
         for child in range(len(_grid_trials(journal.ledger)), self.planned(plan)):
             proposal = Proposal(plan.spec.space.baseline(), training=grid_points(plan.spec.grid)[child])
-            yield Order(self.name, BASELINE, child, proposal, plan.spec.child_training, keeps_weights=False)
+            yield Order(self.name, BASELINE, child, proposal, _pretrained_recipe(plan), keeps_weights=False)
 
 
 class BaselineTraining(Stage):
-    """The stage that gives the baseline a final training: the winner's, or the best of the baseline's own grid."""
+    """The stage that gives the baseline a final training: the winner's, unless the baseline is pretrained."""
 
     name = "final"
 
@@ -41,9 +44,17 @@ class BaselineTraining(Stage):
         if not plan.spec.baseline or (earlier and earlier[-1].id > winner.id):
             return
         standard, training = plan.spec.space.baseline(), plan.training(winner)
-        if grid := _grid_trials(ledger):
-            training = plan.spec.final_training(best_training(plan, ledger, grid, standard))
+        if plan.spec.space.shortlisted:
+            training = plan.spec.final_training(
+                best_training(plan, ledger, _grid_trials(ledger)) or _pretrained_recipe(plan)
+            )
         yield Order(self.name, BASELINE, len(earlier), Proposal(standard), training, standard, keeps_weights=False)
+
+
+def _pretrained_recipe(plan: Plan) -> Training:
+    """Return the children's settings, changed to an ordinary fine-tuning of every layer at one rate."""
+    training = plan.spec.child_training
+    return training.stretched(max(MIN_PRETRAINED_EPOCHS, training.epochs)).changed({"freeze": 0, "layer_decay": 1})
 
 
 def _grid_trials(ledger: Ledger) -> list[Trial]:

@@ -30,7 +30,7 @@ class FinalTraining(Stage):
             cure = "run the same command to try it again, if need be with other `final` settings"
             yield Ended(error=f"the final training failed: {ledger.results[finals[-1].id].error}; {cure}")
             return
-        tuned = best_training(plan, ledger, Grid().trials(plan, ledger, genotype), genotype)
+        tuned = best_training(plan, ledger, Grid().trials(plan, ledger, genotype)) or plan.spec.training_of(genotype)
         proposal = Proposal(genotype, repeat=len(finals))
         yield Order(self.name, self.name, len(finals), proposal, plan.spec.final_training(tuned))
 

@@ -38,11 +38,11 @@ class Grid(Stage):
         ]
 
 
-def best_training(plan: Plan, ledger: Ledger, trials: list[Trial], genotype: str) -> Training:
-    """Return the settings of the best of these trials, or the children's settings if none has a score."""
+def best_training(plan: Plan, ledger: Ledger, trials: list[Trial]) -> Training | None:
+    """Return the settings of the best of these trials, or None if none has a score."""
     fitness = {trial.id: plan.metric.fitness(score) for trial in trials if (score := ledger.score(trial)) is not None}
     best = max(fitness, key=fitness.__getitem__, default=None)
-    return plan.spec.training_of(genotype) if best is None else plan.training(ledger.trials[best])
+    return None if best is None else plan.training(ledger.trials[best])
 
 
 def grid_points(axes: dict[str, list[Any]]) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ from math import ceil
 
 from nasflow.records.trial import Trial
 from nasflow.search.journal.journal import Journal
-from nasflow.search.manifest import Plan
+from nasflow.search.manifest import Manifest, Plan
 from nasflow.search.ranking import ranked_architectures
 from nasflow.search.stages.base import Order, Stage
 from nasflow.strategies.base import Proposal
@@ -13,9 +13,9 @@ from nasflow.training.settings import Training
 
 
 class Shortlist(Stage):
-    """The stage that trains the best children in rungs. Each rung has half the networks and twice the epochs.
+    """The stage that trains the best children in rungs. Each rung has half the networks and twice the training.
 
-    The last rung has `training.epochs`. Each training starts afresh, so that it ends with a fully decayed rate.
+    The last rung has the spec's `training`. Each training starts afresh, so that it ends with a fully decayed rate.
     """
 
     name = "shortlist"
@@ -32,6 +32,7 @@ class Shortlist(Stage):
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:
         if not (counts := self.batches(plan)):
             return
+        assert isinstance(plan, Manifest)
         ledger, entrants = journal.ledger, _entrants(plan, journal)
         for rung, count in enumerate(counts):
             issued = {
@@ -42,7 +43,9 @@ class Shortlist(Stage):
             entrants = entrants[:count]
             for entrant in entrants:
                 if entrant.canonical not in issued:
-                    training = rung_training(plan.spec.training_of(entrant.genotype), rung, len(counts))
+                    training = rung_training(
+                        plan.spec.child_training, len(counts) - 1 - rung, plan.task.counts["train"]
+                    )
                     child = sum(trial.stage == self.name for trial in ledger.trials)
                     yield Order(self.name, self.name, child, Proposal(entrant.genotype, notes={"rung": rung}), training)
             trials = [issued.get(entrant.canonical) for entrant in entrants]
@@ -52,9 +55,13 @@ class Shortlist(Stage):
             entrants = [trial for trial, _ in sorted(scored, key=lambda pair: -plan.metric.fitness(pair[1]))]
 
 
-def rung_training(last: Training, rung: int, rungs: int) -> Training:
-    """Return a rung's settings, given the settings of the last rung. Rungs are numbered from 0."""
-    return last.stretched(ceil(last.epochs / 2 ** (rungs - 1 - rung)))
+def rung_training(last: Training, rungs_left: int, examples: int) -> Training:
+    """Halve the last rung's training for each rung that is left. Less than an epoch is an epoch on part of the data."""
+    epochs = last.epochs / 2**rungs_left
+    if epochs >= 1:
+        return last.stretched(ceil(epochs))
+    limit = ceil(epochs * min(examples, last.limit or examples))
+    return last.stretched(1).changed({"limit": max(limit, min(last.batch_size, last.limit or last.batch_size))})
 
 
 def _entrants(plan: Plan, journal: Journal) -> list[Trial]:

@@ -90,7 +90,7 @@ def measure_blocks(backbone: Backbone, sizes: dict[int, tuple[int, int]]) -> dic
 def _skeleton(backbone: Backbone) -> Any:
     """Build the network with shapes but no values."""
     with torch.random.fork_rng([]):
-        return backbone_network(backbone.architecture, backbone.arguments).to("meta")
+        return backbone_network(backbone.architecture, backbone.arguments).to("meta").requires_grad_(False)
 
 
 def _check_weights(network: Any, path: Path) -> None:

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -31,6 +32,12 @@ def retake_statistics(network: Model, images: Images, count: int, pulse: Callabl
         layer.eval().momentum = momentum
 
 
+class Pooled(NamedTuple):
+    """The key of a stage's pooled output, where a bare prefix is the key of its whole output."""
+
+    prefix: Hashable
+
+
 class SharedFeatures:
     """The outputs of the stages that this worker has run lately, up to a number of bytes."""
 
@@ -43,7 +50,7 @@ class SharedFeatures:
         self, network: Model, prefixes: Sequence[Hashable], images: Images, count: int, pulse: Callable[[], None]
     ) -> Tensor:
         """Return the pooled features of `count` images. `prefixes` names the network up to the end of each stage."""
-        if known := self._get((prefixes[-1], "pooled")):
+        if known := self._get(Pooled(prefixes[-1])):
             return torch.cat(known)
         done = max((number + 1 for number, prefix in enumerate(prefixes[:-1]) if prefix in self.kept), default=0)
         shared = self._get(prefixes[done - 1]) if done else None
@@ -56,20 +63,24 @@ class SharedFeatures:
             for prefix, stage in zip(prefixes[done:], network.stages[done:], strict=True):
                 outputs[prefix] = stage(activations).to(KEPT_TYPE)
                 activations = outputs[prefix].float()
-                new.setdefault((prefix, "pooled"), []).append(pooled(activations))
+                new.setdefault(Pooled(prefix), []).append(pooled(activations))
             for prefix, output in reversed(outputs.items()):  # the deepest stages save the most and take the least
                 if not batch and (size := output[0].nbytes * count) <= room:
                     new[prefix], room = [], room - size
                 if prefix in new:
                     new[prefix].append(output)
         self.kept |= new
-        self.shrink(self.max_bytes)
-        return torch.cat(new[prefixes[-1], "pooled"])
+        self._evict()
+        return torch.cat(new[Pooled(prefixes[-1])])
 
-    def shrink(self, max_bytes: int) -> None:
-        """Forget the least recently used outputs until the rest fit."""
-        while sum(batch.nbytes for batches in self.kept.values() for batch in batches) > max_bytes:
-            self.kept.popitem(last=False)
+    def _evict(self) -> None:
+        """Forget the least recently used outputs until the rest fit. Pooled outputs are small, so they go last."""
+        sizes = {key: sum(batch.nbytes for batch in batches) for key, batches in self.kept.items()}
+        excess = sum(sizes.values()) - self.max_bytes
+        for key in sorted(sizes, key=lambda key: isinstance(key, Pooled)):
+            if excess > 0:
+                excess -= sizes[key]
+                del self.kept[key]
 
     def _get(self, key: Hashable) -> list[Tensor] | None:
         if key in self.kept:

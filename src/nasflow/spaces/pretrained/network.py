@@ -124,9 +124,9 @@ class Model(nn.Module):
         return (image - self.image_mean) / self.image_std
 
     def freeze(self, stages: int) -> None:
-        """Keep the weights and the batch-norm statistics of the first stages as they are."""
-        self.frozen_stages = stages
-        self.stages[:stages].requires_grad_(False)
+        """Keep the weights and the batch-norm statistics of the first stages as they are, but never the last."""
+        self.frozen_stages = min(stages, len(self.stages) - 1)
+        self.stages[: self.frozen_stages].requires_grad_(False)
 
     def train(self, mode: bool = True) -> "Model":
         super().train(mode)

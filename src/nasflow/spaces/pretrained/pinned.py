@@ -53,6 +53,7 @@ class Pinned(BaseModel):
     searched: list[str]
     sizes: dict[int, tuple[int, int]]  # the height and width for each short side, in rising order
     input_size: tuple[int, int] | None  # `data.size`; without it, each network takes images at its own size
+    on_gpu: bool
     max_multiply_adds: float | None  # a child that would cost more gets a smaller input
 
 

@@ -12,10 +12,10 @@ from nasflow.spaces.pretrained.space import BASELINE, PretrainedSpace
 
 log = logging.getLogger(__name__)
 # docs/pretrained.md gives the reasons for these defaults, and the licences.
-CPU_BACKBONES = ["mobilenetv3_large_100.ra_in1k", "efficientnet_b0.ra_in1k", "resnet18.a1_in1k"]
-GPU_BACKBONES = ["efficientnet_b0.ra_in1k", "convnext_tiny.fb_in22k", "vit_small_patch14_dinov2.lvd142m"]
+CPU_BACKBONES = ["convnext_tiny.fb_in22k", "mobilenetv3_large_100.ra_in1k", "resnet18.a1_in1k"]
+GPU_BACKBONES = [*CPU_BACKBONES, "vit_small_patch14_dinov2.lvd142m"]
 CPU_SIZES, GPU_SIZES = [64, 96, 128, 160], [112, 168, 224]
-CPU_MULTIPLY_ADDS = 1e9
+CPU_MULTIPLY_ADDS = 1.2e9
 MAX_ASPECT = 3  # longer images are squeezed, which bounds the memory that a batch takes
 SIDE_STEP = 8
 
@@ -40,6 +40,7 @@ def pinned_space(
         searched=[],
         sizes=sizes,
         input_size=given_size,
+        on_gpu=on_gpu,
         max_multiply_adds=None if on_gpu or space.sizes else CPU_MULTIPLY_ADDS,
     )
     files: Files = {}

@@ -22,8 +22,9 @@ if TYPE_CHECKING:
 BASELINE = "resnet18.a1_in1k"
 CUTS = (2, 3, 4)  # the last stage that is kept
 DEPTHS = (1 / 3, 2 / 3, 1)  # the share of a stage's blocks that is kept
-MIN_PROBED_PER_CLASS = 5
-RECIPE = {"epochs": 2, "batch_size": 32, "crop": 0.5, "shift": 0, "label_smoothing": 0.1, "layer_decay": 0.5}
+MIN_PROBED_PER_CLASS, MIN_PROBED_VALIDATION = 20, 2000
+RECIPE = {"batch_size": 32, "crop": 0.5, "shift": 0, "label_smoothing": 0.1, "layer_decay": 0.5, "freeze": 2}
+CPU_EPOCHS, GPU_EPOCHS = 1, 3
 RATES = {"adamw": 1e-3, "adam": 1e-3, "sgd": 0.01}
 
 
@@ -36,7 +37,7 @@ class PretrainedSpace(SearchSpace):
     backbones: list[Annotated[str, Field(min_length=1)]] | None = Field(None, min_length=1, max_length=32)
     sizes: list[Annotated[int, Field(ge=MIN_SIZE, le=MAX_SIZE)]] | None = Field(None, min_length=1, max_length=16)
     shortlist: int = Field(4, ge=1, le=256)
-    probe_limit: int = Field(2000, ge=2)
+    probe_limit: int = Field(500, ge=2)
     pinned: Pinned | None = None  # filled in when the search starts
 
     @field_validator("backbones", "sizes", mode="before")
@@ -84,11 +85,16 @@ class PretrainedSpace(SearchSpace):
         label, sides = self.pins.searched[backbone], list(self.pins.sizes)[: size + 1]
         stages = self.pins.backbones[label].stages[sides[0]][: CUTS[cut]]
         kept = tuple(_leading_blocks(stage, DEPTHS[depth]) for stage, depth in zip(stages, depths, strict=False))
-        affordable = (side for side in reversed(sides) if self._is_affordable(Genotype(label, side, kept)))
-        return str(Genotype(label, next(affordable, sides[0]), kept))
+        return self._largest_affordable(label, sides, kept)
 
     def spelled(self, genotype: str) -> str:
         return str(Genotype.parse(genotype))
+
+    def known_networks(self) -> list[list[int]]:
+        """List each backbone at the largest size with no block left out: first whole, then without its last stage."""
+        largest, depths = len(self.pins.sizes) - 1, [DEPTHS.index(1)] * max(CUTS)
+        backbones = range(len(self.pins.searched))
+        return [[backbone, largest, CUTS.index(cut), *depths] for cut in (4, 3) for backbone in backbones]
 
     def family(self, genotype: str) -> object:
         backbone, _, kept = Genotype.parse(genotype)
@@ -151,24 +157,29 @@ class PretrainedSpace(SearchSpace):
     def probed_images(self, counts: Mapping[Split, int], data: Dimensions, limit: int | None) -> tuple[int, int]:
         """Return how many training images and how many validation images a probe reads."""
         most = max(self.probe_limit, MIN_PROBED_PER_CLASS * data.outputs)
-        return min(counts["train"], most, limit or most), min(counts["validation"], most)
+        return min(counts["train"], most, limit or most), min(counts["validation"], max(most, MIN_PROBED_VALIDATION))
 
     def baseline(self) -> str:
-        """Return the whole of ResNet-18, at the largest size."""
-        side = max(self.pins.sizes)
-        stages = self.pins.backbones[BASELINE].stages[side]
-        return str(Genotype(BASELINE, side, tuple("1" * len(stage) for stage in stages)))
+        """Return the whole of ResNet-18, at the largest size that a child of that shape could have."""
+        sides = list(self.pins.sizes)
+        stages = self.pins.backbones[BASELINE].stages[sides[0]]
+        return self._largest_affordable(BASELINE, sides, tuple("1" * len(stage) for stage in stages))
 
     def training_defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
         optimiser = given.get("optimiser", "adamw")
-        return RECIPE | {"optimiser": optimiser, "lr": RATES[optimiser]}
+        epochs = GPU_EPOCHS if self.pinned and self.pinned.on_gpu else CPU_EPOCHS
+        return RECIPE | {"epochs": epochs, "optimiser": optimiser, "lr": RATES[optimiser]}
 
     def evaluator(self, stage: StageName) -> str:
         return "pretrained"
 
-    def _is_affordable(self, genotype: Genotype) -> bool:
-        most = self.pins.max_multiply_adds
-        return most is None or sum(block.multiply_adds for block in self.blocks(genotype)) <= most
+    def _largest_affordable(self, backbone: str, sides: list[int], kept: tuple[str, ...]) -> str:
+        """Return the genotype at the largest of the sizes that is cheap enough, or else at the smallest."""
+        for side in reversed(sides):
+            genotype, most = Genotype(backbone, side, kept), self.pins.max_multiply_adds
+            if most is None or sum(block.multiply_adds for block in self.blocks(genotype)) <= most:
+                break
+        return str(genotype)
 
 
 def _leading_blocks(stage: list[Block], share: float) -> str:

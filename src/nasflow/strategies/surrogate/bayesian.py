@@ -31,7 +31,8 @@ THREADS = ThreadpoolController()
 class BayesianSearch(Strategy):
     """A strategy that proposes the new architecture with the highest upper confidence bound that it can find.
 
-    The bound comes from a Gaussian process on the ranks of the scores. The first `warmup` children are random.
+    The bound comes from a Gaussian process on the ranks of the scores. The first `warmup` children are the space's
+    known networks, if it has any, and otherwise random.
     """
 
     may_run_out = True
@@ -49,7 +50,8 @@ class BayesianSearch(Strategy):
         scores = self.history.scores
         told_scores = scores[~np.isnan(scores)]
         can_model = child >= self.warmup and len(told_scores) and told_scores.min() < told_scores.max()
-        wanted = self._most_promising([decision.options for decision in decisions], rng) if can_model else ()
+        known = (np.array(values, np.int16) for values in self.space.known_networks())
+        wanted = self._most_promising([decision.options for decision in decisions], rng) if can_model else known
         # The matrices are small, and the other cores are busy training: more threads would only wait for each other.
         with THREADS.limit(limits=1, user_api="blas"):
             return self.history.propose(decisions, wanted, rng)

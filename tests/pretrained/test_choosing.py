@@ -1,0 +1,156 @@
+"""When the pretrained space is the default, and where its weights come from."""
+
+import json
+import shutil
+
+import pytest
+from safetensors.torch import save_file
+
+from nasflow.errors import InputError, StoreError
+from nasflow.search.planning import plan_search
+from nasflow.spaces.pretrained import backbones, pinning
+from nasflow.spaces.pretrained.network import backbone_network
+from tests.backbones import photo_folder
+from tests.helpers import Simulation, make_spec, trained
+
+
+@pytest.fixture
+def with_weights(monkeypatch, backbone):
+    """The default backbones are a tiny one, and one that cannot be downloaded."""
+    monkeypatch.setattr(pinning, "CPU_BACKBONES", ["resnet18.a1_in1k", backbone("resnet")])
+    monkeypatch.setattr(pinning, "GPU_BACKBONES", [backbone("vit")])
+
+
+def planned(source, genotype=None, on_gpu=False, data=None, **keys):
+    return plan_search(make_spec(data={"source": source} | (data or {}), **keys), genotype, on_gpu).manifest
+
+
+def test_photos_get_the_pretrained_space_without_the_backbone_that_is_out_of_reach(with_weights, photos, caplog):
+    spec = planned(photos).spec
+    assert (spec.space.pins.searched, spec.training["optimiser"]) == (["resnet"], "adamw")
+    assert "going on without a backbone: cannot download resnet18.a1_in1k" in caplog.text
+    assert planned(photos, on_gpu=True).spec.space.pins.searched == ["vit"]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"data": {"size": 47}},
+        {"space": {"nodes": [2, 3]}},
+        {"space": {"downsample": 1}},
+        {"genotype": "1-01"},
+        {"training": {"whiten": True}},
+        {"grid": {"upsample": [1, 2]}},
+    ],
+)
+def test_a_spec_that_meant_the_genetic_space_still_gets_it(with_weights, photos, keys):
+    assert planned(photos, **keys).spec.space.kind == "genetic"
+
+
+def test_small_images_get_the_genetic_space(with_weights, tmp_path):
+    assert planned(photo_folder(tmp_path, size=(100, 47), count=2)).spec.space.kind == "genetic"
+
+
+@pytest.mark.parametrize("keys", [{"training": {"lr": 0.05}}, {"grid": {"lr": [0.05]}}, {"final": {"lr": 0.05}}])
+def test_a_rate_is_for_sgd_unless_the_space_is_named(with_weights, photos, tmp_path, keys):
+    spec = make_spec(data={"source": photos}, **keys)
+    for _ in range(2):  # the second run resumes
+        assert Simulation(tmp_path, spec).manifest.spec.training["optimiser"] == "sgd"
+    assert planned(photos, space={"kind": "pretrained"}, **keys).spec.training["optimiser"] == "adamw"
+
+
+def test_with_no_weights_the_default_is_genetic_and_stays_so(photos, tmp_path, caplog, request):
+    spec = make_spec(data={"source": photos})
+    first = Simulation(tmp_path, spec).manifest
+    assert "using the genetic space" in caplog.text
+    assert first.spec == planned(photos, space={"kind": "genetic"}).spec
+    with pytest.raises(InputError, match=r"cannot download .* give a folder of weights"):
+        planned(photos, space={"kind": "pretrained"})
+    request.getfixturevalue("with_weights")
+    assert Simulation(tmp_path, spec).manifest == first
+
+
+def test_limits_bound_every_child_or_else_bring_the_genetic_space(with_weights, photos, tmp_path, caplog):
+    search = Simulation(tmp_path, make_spec(data={"source": photos}, limits={"multiply_adds": 30_000_000}))
+    space, data = search.manifest.spec.space, search.manifest.task.dimensions
+    assert space.kind == "pretrained"
+    assert max(space.size(trial.canonical, data)["multiply_adds"] for trial in search.finish().trials) <= 30_000_000
+    assert planned(photos, limits={"multiply_adds": 10_000_000}).spec.space.kind == "genetic"
+    assert "using the genetic space" in caplog.text
+
+
+def test_a_stored_search_needs_its_backbone_no_more_and_restores_what_the_store_lost(spec, backbone, tmp_path):
+    folder = shutil.copytree(backbone("resnet"), tmp_path / "mine")
+    own, store = spec(space={"backbones": [str(folder)]}), tmp_path / "search"
+    Simulation(store, own)
+    lost = {path: path.read_bytes() for path in [*store.glob("backbones/*"), store / "data/test-32x40.safetensors"]}
+    for path in lost:
+        path.unlink()
+    Simulation(store, own)
+    assert {path: path.read_bytes() for path in lost} == lost
+    shutil.rmtree(folder)
+    assert trained(store, own).ledger.winner
+
+
+def test_damaged_or_changed_weights_are_refused(spec, backbone, tmp_path):
+    folder = shutil.copytree(backbone("resnet"), tmp_path / "mine")
+    own, store = spec(space={"backbones": [str(folder)]}), tmp_path / "search"
+    Simulation(store, own)
+    (stored,) = store.glob("backbones/*")
+    for path in (stored, folder / "model.safetensors"):
+        path.write_bytes(path.read_bytes()[:-1] + b"!")
+    with pytest.raises(StoreError, match="missing or damaged"):
+        trained(store, own)
+    stored.unlink()
+    with pytest.raises(InputError, match="now has other weights"):
+        Simulation(store, own)
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("model.safetensors", None, "has 0 .safetensors files"),
+        ("model.safetensors", "a pickle", "cannot use the backbone"),
+        ("config.json", None, "has no config.json"),
+        ("config.json", "{", "must be timm's UTF-8 JSON"),
+        ("config.json", {"architecture": "hf-hub:someone/else"}, "not a timm model"),
+        ("config.json", {"architecture": "resnet18"}, "lacks the tensor layer1.0.conv1.weight"),
+        ("config.json", {"architecture": "resnet18", "model_args": {"checkpoint_path": "a.pth"}}, "checkpoint_path"),
+    ],
+)
+def test_a_wrong_folder_is_explained(spec, backbone, tmp_path, file, content, message):
+    path = shutil.copytree(backbone("resnet"), tmp_path / "mine") / file
+    path.unlink()
+    if content:
+        path.write_text(content if isinstance(content, str) else json.dumps(content))
+    with pytest.raises(InputError, match=message):
+        plan_search(spec(space={"backbones": [str(path.parent)]}), None)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"space": {"backbones": ["resnet18.a1_in1"]}}, "did you mean 'resnet18.a1_in1k'"),
+        ({"space": {"backbones": ["a/net", "b/net"]}}, "the same name"),
+        ({"space": {"kind": "pretrained", "pinned": {}}}, "nasflow fills in this key"),
+        ({"space": {"kind": "pretrained"}, "training": {"whiten": True}}, "whiten does not apply to the pretrained"),
+        ({"space": {"kind": "macro"}, "grid": {"freeze": [1]}}, "freeze does not apply to the macro"),
+    ],
+)
+def test_a_wrong_spec_is_explained(photos, keys, message):
+    with pytest.raises(InputError, match=message):
+        planned(photos, **keys)
+
+
+def test_a_baseline_can_be_added_later_and_gets_a_grid_of_its_own(spec, tmp_path, monkeypatch):
+    save_file(backbone_network("resnet18", {}).state_dict(), tmp_path / "resnet18.safetensors")
+    monkeypatch.setattr(backbones, "hf_hub_download", lambda *_: tmp_path / "resnet18.safetensors")
+    grid = {"lr": [0.001, 0.002, 0.003]}
+    Simulation(tmp_path / "search", spec(grid=grid)).finish()
+    ledger = Simulation(tmp_path / "search", spec(grid=grid, baseline=True)).finish()
+    *tuning, final = [trial for trial in ledger.trials if trial.strategy == "baseline"]
+    assert [trial.training["lr"] for trial in tuning] == grid["lr"]
+    assert final.training["lr"] == max(tuning, key=ledger.score).training["lr"]
+    assert (final.training["freeze"], final.training["layer_decay"]) == (0, 1)
+    assert (final.stage, final.canonical) == ("final", "resnet18.a1_in1k@48:11-11-11-11")
+    assert len(list((tmp_path / "search/backbones").iterdir())) == 2

@@ -1,0 +1,131 @@
+"""Cutting each family of networks, and probing the result."""
+
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import Ridge
+
+from nasflow.common.seeding import random_stream
+from nasflow.errors import InputError
+from nasflow.search.planning import plan_search
+from nasflow.spaces.decisions import draw
+from nasflow.spaces.module_size import measured
+from nasflow.spaces.pretrained import ridge
+from nasflow.spaces.pretrained.network import backbone_network, stages_of
+from nasflow.training.step import Step
+from nasflow.worker.fine_tuner import FineTuner
+from tests.backbones import FAMILIES
+
+CUT = ["resnet", "convnext", "mobilenet", "efficientnet", "vit"]
+
+
+def fine_tuner(spec):
+    manifest, splits, files = plan_search(spec, None)
+    return FineTuner(manifest, splits.get, lambda key: files[key].read_bytes(), torch.device("cpu"))
+
+
+@pytest.mark.parametrize("family", CUT)
+@torch.no_grad()
+def test_all_the_blocks_in_a_row_are_the_timm_network(family):
+    network, image = backbone_network(*FAMILIES[family]).eval(), torch.randn(2, 3, 224, 224)
+    stages, activations = stages_of(deepcopy(network), (224, 224)), image
+    for stage in stages:
+        activations = torch.nn.Sequential(*stage).eval()(activations)
+    assert len(stages) == 4
+    torch.testing.assert_close(
+        network.norm(activations) if family == "vit" else activations, network.forward_features(image)
+    )
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_random_children_run_and_have_the_recorded_size(spec, family):
+    manifest, *_ = plan_search(spec(family), None)
+    space, data, rng = manifest.spec.space, manifest.task.dimensions, random_stream(family)
+    for genotype in {space.decode(draw(space.decisions(0), rng)) for _ in range(3)}:
+        network = space.module(genotype, data, None)
+        size, logits = measured(network, (torch.rand(1, 3, *network.input_size),))
+        assert logits.shape == (1, 3)
+        # On the CPU, torch's counter does not see the products inside attention.
+        slack = {"vit": 0.1, "fixed": 0.5}.get(family, 0)
+        assert space.size(genotype, data) == size | {"multiply_adds": pytest.approx(size["multiply_adds"], rel=slack)}
+
+
+def test_the_decisions_spell_the_backbone_the_size_the_cut_and_the_blocks(spec):
+    space = plan_search(spec("resnet", "uncut"), None).manifest.spec.space
+    assert space.decode([0, 1, 2, 2, 2, 2, 2]) == "resnet@48:1-11-111-11"
+    assert space.decode([0, 0, 1, 2, 0, 1, 0]) == space.decode([0, 0, 1, 0, 0, 1, 2]) == "resnet@32:1-10-110"
+    assert space.decode([1, 0, 0, 0, 0, 0, 0]) == "uncut@32:1"
+    assert space.pins.sizes == {32: (32, 40), 48: (48, 64)}, "the photos' aspect ratio is kept"
+
+
+@pytest.mark.parametrize(
+    ("genotype", "message"),
+    [
+        ("resnet@32:1-11-11", r"the blocks of resnet are 1-1\?-1\?\?-1\?"),
+        ("resnet@32:1-11-111-11-1", "the blocks of resnet are"),
+        ("resnet@32:1-01", "first block is always kept"),
+        ("resnet@8:1", "from 32 to 1024"),
+        ("resnet8@32:1", "not a folder or a timm model"),
+    ],
+)
+def test_a_wrong_genotype_is_explained(spec, genotype, message):
+    with pytest.raises(InputError, match=message):
+        plan_search(spec(), genotype)
+
+
+def test_a_probe_inherits_the_weights_and_takes_the_statistics_again(spec):
+    tuner = fine_tuner(spec())
+    network, labels, logits = tuner.probed("resnet@48:1-11-101", tuner.task.training({}))
+    original, block = tuner.backbone("resnet").layer3[2], network.stages[2][1]
+    assert torch.equal(block.conv1.weight, original.conv1.weight)
+    assert block.bn1.running_mean.abs().max() > 0 == original.bn1.running_mean.abs().max()
+    assert (logits.argmax(1) == labels).float().mean() > 0.7
+    images = tuner.on_device("validation").pixels.permute(0, 3, 1, 2) / 255
+    torch.testing.assert_close(network.eval()(images), logits, atol=0.02 * logits.abs().max().item(), rtol=0)
+
+
+def test_shared_stages_are_not_run_again_and_change_no_bit(spec, monkeypatch):
+    def probe(tuner, genotype):
+        calls.clear()
+        return tuner.probed(genotype, tuner.task.training({}))[2], len(calls)
+
+    calls, convolve = [], torch.nn.Conv2d.forward
+    monkeypatch.setattr(torch.nn.Conv2d, "forward", lambda *arguments: calls.append(1) or convolve(*arguments))
+    warm, cold = fine_tuner(spec()), fine_tuner(spec())
+    cold.shared.max_bytes = 0
+    probe(warm, "resnet@32:1-11-111")
+    for genotype in ("resnet@32:1-11-100", "resnet@32:1-11"):
+        (shared, few), (alone, many) = probe(warm, genotype), probe(cold, genotype)
+        assert torch.equal(shared, alone)
+        assert few < many / 2
+    assert not cold.shared.kept
+
+
+@pytest.mark.parametrize(("examples", "width"), [(30, 80), (80, 30)])
+def test_the_head_is_scikit_learns_ridge_regression(monkeypatch, examples, width):
+    monkeypatch.setattr(ridge, "PENALTIES", [0.5])
+    monkeypatch.setattr(ridge, "TEMPERATURES", [2.0])
+    features, labels = torch.randn(examples, width), torch.arange(examples) % 3
+    head = ridge.fit_head(features, labels, 3)
+    inputs = ((features - head.mean) / head.std).numpy()
+    expected = Ridge(0.5 * (inputs**2).sum() / min(examples, width)).fit(inputs, np.eye(3)[labels]).predict(inputs)
+    np.testing.assert_allclose(head.logits(features), 2 * expected, atol=1e-4)
+
+
+def test_constant_features_and_an_absent_class_give_finite_logits():
+    assert ridge.fit_head(torch.ones(4, 5), torch.tensor([0, 0, 2, 2]), 4).logits(torch.ones(1, 5)).isfinite().all()
+
+
+def test_rates_fall_with_depth_and_frozen_stages_do_not_change(spec):
+    tuner = fine_tuner(spec())
+    settings = tuner.task.training({"optimiser": "adamw", "weight_decay": 0, "freeze": 2, "layer_decay": 0.5})
+    trainable = tuner.trainable("resnet@32:1-11-111-11", settings)
+    before, step = deepcopy(trainable.model), Step(trainable, None)
+    step.begin_epoch([0.01] * trainable.per_epoch)
+    step()
+    torch.testing.assert_close(trainable.model.stages[:2].state_dict(), before.stages[:2].state_dict(), atol=0, rtol=0)
+    parts = zip(trainable.model.by_depth(), before.by_depth(), strict=True)
+    moves = [(next(new.parameters()) - next(old.parameters())).abs().max().item() for new, old in parts]
+    assert moves == pytest.approx([0.01, 0.005, 0.0025, 0, 0], rel=0.01)  # Adam's first step is as long as its rate

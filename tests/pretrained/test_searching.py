@@ -1,0 +1,108 @@
+"""Whole searches in the pretrained space, and their exports."""
+
+import hashlib
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import nasflow
+from benchmarks.photos import exported_scores
+from nasflow.records.outputs import ModelCard
+from nasflow.search.planning import plan_search
+from nasflow.worker.estimate import estimate
+from tests import helpers
+from tests.backbones import photo_folder
+from tests.faults.test_killed_controller import KILLS, run_with_kills
+from tests.helpers import checked, command, outcomes, trained
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*have no effect in the current local runner")
+WITHOUT_NASFLOW = """
+import sys, torch
+sys.modules["nasflow"] = None
+import model
+print(list(model.load()(torch.rand(2, 3, 32, 40)).shape))
+"""
+
+
+def as_file(spec, folder):
+    (path := folder / "spec.yaml").write_text(spec.model_dump_json(exclude_unset=True))
+    return path
+
+
+def test_the_onnx_file_scores_raw_photos_as_reported_and_model_py_needs_no_nasflow(spec, backbone, tmp_path):
+    photos = photo_folder(tmp_path / "photos", size=(90, 70), count=24, noise=60)
+    own = spec(data={"source": photos}, space={"sizes": [32, 64]}, limits={"multiply_adds": 5_000_000}, retrain=True)
+    trained(tmp_path / "search", own)
+    search = nasflow.Search(tmp_path / "search")
+    card = checked(search.export(tmp_path / "model"), ModelCard)
+    assert card["inputs"]["image"] == ["batch", 3, 32, 40], "smaller than the prepared photos"
+    assert exported_scores(tmp_path / "model", Path(photos, "test"))["onnx_test"] == card["scores"]["test"] > 0.5
+    digest = hashlib.sha256(Path(backbone("resnet"), "model.safetensors").read_bytes()).hexdigest()
+    origin = {"backbone": backbone("resnet"), "source": backbone("resnet"), "licence": "mit", "sha256": digest}
+    assert card["provenance"]["weights"] == origin
+    assert subprocess.check_output([sys.executable, "-c", WITHOUT_NASFLOW], cwd=tmp_path / "model") == b"[2, 3]\n"
+
+    search.report(tmp_path / "report.html")
+    assert "The shortlist" in (tmp_path / "report.html").read_text()
+    described = json.loads(command("describe", as_file(own, tmp_path), "--genotype", tmp_path / "search", "--json"))
+    assert described["params"] == card["params"] == search.status()["winner"]["params"]
+
+
+def test_the_test_photos_are_resized_in_one_step_as_an_exports_input_is(spec, photos):
+    copies = plan_search(spec(), None).splits["test-32x40"]
+    raw = (Image.open(path).resize((40, 32), Image.Resampling.BILINEAR) for path in Path(photos).glob("test/down/*"))
+    stored = np.asarray(copies.pixels)[copies.labels == 1]
+    assert {image.tobytes() for image in stored} == {image.tobytes() for image in raw}
+
+
+def test_grey_photos_and_a_given_size_are_the_exports_input(spec, tmp_path):
+    data = {"source": photo_folder(tmp_path / "photos", mode="L"), "size": [50, 60]}
+    trained(tmp_path / "search", spec("vit", data=data), steps=2)
+    card = nasflow.Search(tmp_path / "search").export(tmp_path / "model")
+    assert card["inputs"]["image"] == ["batch", 1, 50, 60]
+    assert card["provenance"]["stage"] == "search", "a probe can be exported before any training"
+
+
+def test_a_dry_run_counts_the_shortlist(spec):
+    stages = {row["stage"]: row for row in estimate(*plan_search(spec(), None))["stages"]}
+    assert stages["shortlist"]["trials"] == 6
+    assert stages["shortlist"]["worker_hours"] > stages["search"]["worker_hours"] > 0
+
+
+def test_a_pipeline_gives_the_trials_of_a_local_run(spec, run_pipeline, tmp_path):
+    own = spec(space={"shortlist": 1}, strategies=["ga"], budget={"children": 2, "parallel": 2})
+    run_pipeline("ga", spec=as_file(own, tmp_path).read_text(), store=str(tmp_path / "pipeline"))
+    trained(tmp_path / "local", own)
+    assert outcomes(tmp_path / "pipeline/test") == outcomes(tmp_path / "local")
+
+
+@pytest.mark.skipif(not KILLS, reason="it takes minutes: set NASFLOW_TEST_KILLS=100")
+def test_random_sigkills_change_nothing(spec, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    budget, training = {"children": 8, "checkpoint_seconds": 0.05}, {"epochs": 4, "batch_size": 8, "average": 0.2}
+    path = as_file(spec("resnet", "convnext", budget=budget, training=training, final={"epochs": 12}), tmp_path)
+    helpers.nasflow("run", path, "--store", tmp_path / "undisturbed")
+    kills = run_with_kills(path, tmp_path / "killed", random.Random(0))
+    print(f"{dict(kills)} killed")
+    assert kills.total()
+    assert outcomes(tmp_path / "killed/test") == outcomes(tmp_path / "undisturbed/test")
+
+
+@pytest.mark.skipif(not os.environ.get("NASFLOW_TEST_HUB"), reason="it downloads weights: set NASFLOW_TEST_HUB=1")
+def test_real_weights_learn_flowers_from_a_hundred_photos(real_data, tmp_path):
+    changes = ["data.limit=100", "data.size=64", "final.epochs=1"]
+    arguments = ["train", real_data / "photos/flowers", "--genotype", "resnet18.a1_in1k@64:11-11-11", "--json"]
+    online = os.environ | {"HF_HUB_OFFLINE": "0", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    arguments += [f"--set={change}" for change in changes]
+    done = subprocess.run([*helpers.COMMAND, *arguments], env=online, cwd=tmp_path, capture_output=True, text=True)
+    if "cannot download" in done.stderr:
+        pytest.skip("NO REAL WEIGHTS ARE TESTED: the Hugging Face Hub is out of reach")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["winner"]["test"] > 0.6  # chance is 0.2
