@@ -1,4 +1,4 @@
-"""The pretrained space as Jobs. The weights are on the submitter's machine, so pods can get them only from the store."""
+"""The pretrained space as Jobs. Only the submitter has the weights, so pods must get them from the store."""
 
 import pytest
 

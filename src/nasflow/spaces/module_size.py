@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 
-@torch.no_grad()
+@torch.enable_grad()  # without gradients, the counter fails on a module that is given a view of a parameter
 def measured(network: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[dict[str, int], Tensor]:
     """Count a module's parameters, convolutions and multiply-adds by running it, and return them with its output.
 
