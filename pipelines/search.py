@@ -41,7 +41,7 @@ def search_pipeline(name: str) -> Any:
             tolerations: The children's tolerations.
         """
         pod = pod_parameters(locals())
-        prepared = configured(prepare(spec=spec, store=store, strategies=strategies), image, secret).outputs
+        prepared = configured(prepare(spec=spec, store=store, strategies=strategies, gpus=gpus), image, secret).outputs
         uncached(search_in_rounds(search=prepared["search"], claim=prepared["claim"], rounds=prepared["rounds"], **pod))
 
     return pipeline

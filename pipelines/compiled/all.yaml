@@ -441,6 +441,10 @@ components:
     executorLabel: exec-prepare
     inputDefinitions:
       parameters:
+        gpus:
+          defaultValue: '1'
+          isOptional: true
+          parameterType: STRING
         spec:
           parameterType: STRING
         store:
@@ -618,6 +622,9 @@ deploymentSpec:
     exec-prepare:
       container:
         args:
+        - --gpus
+        - '{{$.inputs.parameters[''gpus'']}}'
+        - --
         - '{{$.inputs.parameters[''spec'']}}'
         - '{{$.inputs.parameters[''store'']}}'
         - '{{$.inputs.parameters[''strategies'']}}'
@@ -628,7 +635,6 @@ deploymentSpec:
         - nasflow
         - container
         - prepare
-        - --
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.1
@@ -669,6 +675,8 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            gpus:
+              componentInputParameter: gpus
             pipelinechannel--image:
               componentInputParameter: image
             spec:

@@ -142,6 +142,10 @@ components:
     executorLabel: exec-prepare
     inputDefinitions:
       parameters:
+        gpus:
+          defaultValue: '1'
+          isOptional: true
+          parameterType: STRING
         spec:
           parameterType: STRING
         store:
@@ -292,6 +296,9 @@ deploymentSpec:
     exec-prepare:
       container:
         args:
+        - --gpus
+        - '{{$.inputs.parameters[''gpus'']}}'
+        - --
         - '{{$.inputs.parameters[''spec'']}}'
         - '{{$.inputs.parameters[''store'']}}'
         - '{{$.inputs.parameters[''strategies'']}}'
@@ -302,7 +309,6 @@ deploymentSpec:
         - nasflow
         - container
         - prepare
-        - --
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.1

@@ -3,15 +3,17 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from safetensors.torch import save_file
 
 from nasflow.errors import InputError, StoreError
+from nasflow.records.trial import Result
 from nasflow.search.planning import plan_search
 from nasflow.spaces.pretrained import backbones, pinning
 from nasflow.spaces.pretrained.network import backbone_network
 from tests.backbones import photo_folder
-from tests.helpers import Simulation, make_spec, trained
+from tests.helpers import Simulation, made_up_result, make_spec, trained
 
 
 @pytest.fixture
@@ -25,10 +27,10 @@ def planned(source, genotype=None, on_gpu=False, data=None, **keys):
     return plan_search(make_spec(data={"source": source} | (data or {}), **keys), genotype, on_gpu).manifest
 
 
-def test_photos_get_the_pretrained_space_without_the_backbone_that_is_out_of_reach(with_weights, photos, caplog):
-    spec = planned(photos).spec
+def test_photos_get_the_pretrained_space_without_the_backbone_that_is_out_of_reach(with_weights, photos):
+    spec = (manifest := planned(photos)).spec
     assert (spec.space.pins.searched, spec.training["optimiser"]) == (["resnet"], "adamw")
-    assert "going on without a backbone: cannot download resnet18.a1_in1k" in caplog.text
+    assert "going on without a backbone: cannot download resnet18.a1_in1k" in manifest.task.warnings[-1]
     assert planned(photos, on_gpu=True).spec.space.pins.searched == ["vit"]
 
 
@@ -59,10 +61,10 @@ def test_a_rate_is_for_sgd_unless_the_space_is_named(with_weights, photos, tmp_p
     assert planned(photos, space={"kind": "pretrained"}, **keys).spec.training["optimiser"] == "adamw"
 
 
-def test_with_no_weights_the_default_is_genetic_and_stays_so(photos, tmp_path, caplog, request):
+def test_with_no_weights_the_default_is_genetic_and_stays_so(photos, tmp_path, request):
     spec = make_spec(data={"source": photos})
     first = Simulation(tmp_path, spec).manifest
-    assert "using the genetic space" in caplog.text
+    assert "using the genetic space" in first.task.warnings[-1]
     assert first.spec == planned(photos, space={"kind": "genetic"}).spec
     with pytest.raises(InputError, match=r"cannot download .* give a folder of weights"):
         planned(photos, space={"kind": "pretrained"})
@@ -70,13 +72,14 @@ def test_with_no_weights_the_default_is_genetic_and_stays_so(photos, tmp_path, c
     assert Simulation(tmp_path, spec).manifest == first
 
 
-def test_limits_bound_every_child_or_else_bring_the_genetic_space(with_weights, photos, tmp_path, caplog):
+def test_limits_bound_every_child_or_else_bring_the_genetic_space(with_weights, photos, tmp_path):
     search = Simulation(tmp_path, make_spec(data={"source": photos}, limits={"multiply_adds": 30_000_000}))
     space, data = search.manifest.spec.space, search.manifest.task.dimensions
     assert space.kind == "pretrained"
     assert max(space.size(trial.canonical, data)["multiply_adds"] for trial in search.finish().trials) <= 30_000_000
-    assert planned(photos, limits={"multiply_adds": 10_000_000}).spec.space.kind == "genetic"
-    assert "using the genetic space" in caplog.text
+    too_tight = planned(photos, limits={"multiply_adds": 10_000_000})
+    assert too_tight.spec.space.kind == "genetic"
+    assert "limits.multiply_adds is 10,000,000" in too_tight.task.warnings[-1]
 
 
 def test_a_stored_search_needs_its_backbone_no_more_and_restores_what_the_store_lost(spec, backbone, tmp_path):
@@ -116,6 +119,7 @@ def test_damaged_or_changed_weights_are_refused(spec, backbone, tmp_path):
         ("config.json", {"architecture": "hf-hub:someone/else"}, "not a timm model"),
         ("config.json", {"architecture": "resnet18"}, "lacks the tensor layer1.0.conv1.weight"),
         ("config.json", {"architecture": "resnet18", "model_args": {"checkpoint_path": "a.pth"}}, "checkpoint_path"),
+        ("config.json", {"architecture": "resnet18", "model_args": {"act_layer": "nope"}}, "cannot use the backbone"),
     ],
 )
 def test_a_wrong_folder_is_explained(spec, backbone, tmp_path, file, content, message):
@@ -131,6 +135,7 @@ def test_a_wrong_folder_is_explained(spec, backbone, tmp_path, file, content, me
     ("keys", "message"),
     [
         ({"space": {"backbones": ["resnet18.a1_in1"]}}, "did you mean 'resnet18.a1_in1k'"),
+        ({"space": {"backbones": ["~nobody-at-all/net"]}}, "not a folder or a timm model"),
         ({"space": {"backbones": ["a/net", "b/net"]}}, "the same name"),
         ({"space": {"kind": "pretrained", "pinned": {}}}, "nasflow fills in this key"),
         ({"space": {"kind": "pretrained"}, "training": {"whiten": True}}, "whiten does not apply to the pretrained"),
@@ -154,3 +159,31 @@ def test_a_baseline_can_be_added_later_and_gets_a_grid_of_its_own(spec, tmp_path
     assert (final.training["freeze"], final.training["layer_decay"]) == (0, 1)
     assert (final.stage, final.canonical) == ("final", "resnet18.a1_in1k@48:11-11-11-11")
     assert len(list((tmp_path / "search/backbones").iterdir())) == 2
+
+
+def test_a_baseline_that_cannot_be_downloaded_is_left_out(with_weights, photos, tmp_path, caplog):
+    for _ in range(2):
+        search = Simulation(tmp_path, make_spec(data={"source": photos}, baseline=True))
+    assert (search.manifest.spec.space.kind, search.finish().trials[-1].strategy) == ("pretrained", "final")
+    assert "going on without the baseline" in caplog.text
+
+
+def test_a_failed_final_training_can_be_given_another_rate(with_weights, photos, tmp_path):
+    failed = Result(state="failed", error="diverged")
+    Simulation(tmp_path, make_spec(data={"source": photos})).finish(
+        lambda t: failed if t.is_final else made_up_result(t)
+    )
+    training = Simulation(tmp_path, make_spec(data={"source": photos}, final={"lr": 1e-4})).finish().winner.training
+    assert (training["optimiser"], training["lr"]) == ("adamw", 1e-4)
+
+
+def test_old_training_keys_keep_their_meaning(with_weights, photos):
+    assert planned(photos, "resnet@48:1-11", training={"lr": 0.03}).spec.training["optimiser"] == "sgd"
+    assert planned(photos, training={"decay_epoch": 3}).spec.training["epochs"] == 5
+
+
+def test_the_held_out_photos_depend_on_neither_the_space_nor_its_sizes(spec, photos):
+    data = {"source": f"{photos}/train"}
+    genetic = plan_search(make_spec(data=data, space={"kind": "genetic"}), None).splits["test"]
+    copies = plan_search(spec(data=data, space={"sizes": [32]}), None).splits["test-32x40"]
+    assert np.array_equal(copies.pixels, genetic.resized((32, 40)).pixels)

@@ -106,7 +106,7 @@ def test_shared_stages_are_not_run_again_and_change_no_bit(spec, monkeypatch):
 @pytest.mark.parametrize(("examples", "width"), [(30, 80), (80, 30)])
 def test_the_head_is_scikit_learns_ridge_regression(monkeypatch, examples, width):
     monkeypatch.setattr(ridge, "PENALTIES", [0.5])
-    monkeypatch.setattr(ridge, "TEMPERATURES", [2.0])
+    monkeypatch.setattr(ridge, "SCALES", [2.0])
     features, labels = torch.randn(examples, width), torch.arange(examples) % 3
     head = ridge.fit_head(features, labels, 3)
     inputs = ((features - head.mean) / head.std).numpy()
@@ -126,6 +126,12 @@ def test_rates_fall_with_depth_and_frozen_stages_do_not_change(spec):
     step.begin_epoch([0.01] * trainable.per_epoch)
     step()
     torch.testing.assert_close(trainable.model.stages[:2].state_dict(), before.stages[:2].state_dict(), atol=0, rtol=0)
-    parts = zip(trainable.model.by_depth(), before.by_depth(), strict=True)
-    moves = [(next(new.parameters()) - next(old.parameters())).abs().max().item() for new, old in parts]
+    parts = zip(trainable.model.rate_scales(1), before.rate_scales(1), strict=True)
+    moves = [(next(new.parameters()) - next(old.parameters())).abs().max().item() for (new, _), (old, _) in parts]
     assert moves == pytest.approx([0.01, 0.005, 0.0025, 0, 0], rel=0.01)  # Adam's first step is as long as its rate
+
+
+def test_a_transformers_blocks_get_a_tenth_of_the_rate(spec):
+    manifest = plan_search(spec("vit"), None).manifest
+    network = manifest.spec.space.module("vit@32:11-10", manifest.task.dimensions, None)
+    assert [scale for _, scale in network.rate_scales(0.5)] == pytest.approx([1, 0.05, 0.025])

@@ -10,17 +10,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import nasflow
 from benchmarks.photos import exported_scores
 from nasflow.records.outputs import ModelCard
+from nasflow.search.journal.tickets import read_trial
 from nasflow.search.planning import plan_search
 from nasflow.worker.estimate import estimate
+from nasflow.worker.worker import Worker
 from tests import helpers
 from tests.backbones import photo_folder
 from tests.faults.test_killed_controller import KILLS, run_with_kills
-from tests.helpers import checked, command, outcomes, trained
+from tests.faults.test_preempted_child import Hoarder
+from tests.helpers import Simulation, checked, command, outcomes, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*have no effect in the current local runner")
 WITHOUT_NASFLOW = """
@@ -68,6 +72,17 @@ def test_grey_photos_and_a_given_size_are_the_exports_input(spec, tmp_path):
     card = nasflow.Search(tmp_path / "search").export(tmp_path / "model")
     assert card["inputs"]["image"] == ["batch", 1, 50, 60]
     assert card["provenance"]["stage"] == "search", "a probe can be exported before any training"
+
+
+def test_a_training_goes_on_from_any_step_as_if_undisturbed(spec, tmp_path, monkeypatch):
+    monkeypatch.setattr("nasflow.worker.training_evaluator.pick_device", lambda slot: torch.device("cpu"))
+    search = Simulation(tmp_path, spec(), "resnet@32:1-11-111-11")
+    (ticket,) = search.controller.step()
+    trainer, trial = Worker(search.store).evaluator("pretrained").trainer, read_trial(search.store, ticket)
+    _, weights = trainer.run(trial, lambda point: None, hoarder := Hoarder())
+    assert len(hoarder.kept) == 6
+    for checkpoint in hoarder.kept:
+        assert (trainer.run(trial, lambda point: None, Hoarder(checkpoint))[1] == weights) is True
 
 
 def test_a_dry_run_counts_the_shortlist(spec):

@@ -61,3 +61,9 @@ def test_a_larger_budget_trains_only_the_newcomers(spec, tmp_path):
     first, second, _ = rungs(ledger)
     assert len({trial.canonical for trial in first}) == len(first) > 4
     assert ledger.winner.canonical == max(second, key=ledger.score).canonical
+
+
+def test_a_strategy_may_be_named_after_the_stage(spec, tmp_path):
+    for children in (4, 8):
+        own = spec(strategies=[{"kind": "random", "name": "shortlist"}], budget={"children": children})
+        assert sum(trial.is_child for trial in Simulation(tmp_path, own).finish().trials) == children

@@ -16,9 +16,9 @@ app = typer.Typer()
 
 
 @app.command()
-def start(spec: str, search: str) -> None:
+def start(spec: str, search: str, gpus: str = "1") -> None:
     """Prepare the data and start the search, for `submit` when only the cluster can read the data."""
-    start_search(open_store(search), parse_spec(spec.encode()), None, Owner(engine=SUBMITTED), on_gpu=True)
+    start_search(open_store(search), parse_spec(spec.encode()), None, Owner(engine=SUBMITTED), on_gpu=gpus != "0")
 
 
 @app.command()

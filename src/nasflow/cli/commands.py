@@ -157,7 +157,10 @@ def _run(spec: Spec, location: str, genotype: str | None, dry_run: bool, as_json
     if dry_run:
         from nasflow.worker.estimate import estimate
 
-        report = estimate(*plan_search(spec, genotype))
+        contents = plan_search(spec, genotype)
+        for warning in contents.manifest.task.warnings:
+            print(f"warning: {warning}", file=sys.stderr)
+        report = estimate(*contents)
         print(json.dumps(report, indent=2) if as_json else views.estimate(report))
         return
     with sigterm_held(interrupt=True):

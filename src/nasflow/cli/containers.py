@@ -38,10 +38,12 @@ def _end_on_sigterm() -> None:
 
 
 @app.command()
-def prepare(spec: str, store: str, strategies: str, search_out: Path, claim_out: Path, rounds_out: Path) -> None:
+def prepare(
+    spec: str, store: str, strategies: str, search_out: Path, claim_out: Path, rounds_out: Path, gpus: str = "1"
+) -> None:
     """Check the spec (YAML text, a preset's name or a stored search), prepare the data and claim the search."""
     in_rounds = strategies != AS_SPECIFIED
-    manifest, journal = prepare_search(spec, store, strategies.split(",") if in_rounds else None)
+    manifest, journal = prepare_search(spec, store, strategies.split(",") if in_rounds else None, on_gpu=gpus != "0")
     rounds = rounds_to_list(manifest, journal.ledger)
     print(views.heading(manifest, journal) + (f"; at most {rounds} rounds" if in_rounds else ""))
     _write_output(search_out, journal.store.location)

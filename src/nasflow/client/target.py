@@ -81,7 +81,7 @@ class Target:
         if not volume_mount(source) and (has_keys or not source.startswith("s3://")):
             return None
         text = json.dumps(spec.model_dump(mode="json", exclude_unset=True), ensure_ascii=False)
-        return self.jobs.preparation(text, source, uuid4().hex, self.controller_changes)
+        return self.jobs.preparation(text, source, uuid4().hex, self.controller_changes, self.has_gpus)
 
 
 def find_target(
@@ -122,6 +122,13 @@ def prepare(spec: Spec, target: Target) -> tuple[Manifest, Journal]:
     The data is prepared on this machine and uploaded, unless only the cluster can read it. In that case a Job prepares
     it.
     """
+    manifest, journal = _prepare_here_or_in_a_job(spec, target)
+    for warning in manifest.task.warnings:
+        target.say(f"warning: {warning}")
+    return manifest, journal
+
+
+def _prepare_here_or_in_a_job(spec: Spec, target: Target) -> tuple[Manifest, Journal]:
     source = spec.data.source
     if not (job := target.preparation_job(spec)):
         target.say(f"preparing {source} for {target.store.location}")

@@ -15,6 +15,7 @@ from tempfile import TemporaryFile
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import track
 
@@ -67,7 +68,7 @@ class Photos:
         channels, heights, widths = zip(*shapes, strict=True)
         return Shape(max(channels), median_low(heights), median_low(widths))
 
-    def decoded(self, size: tuple[int, int] | None, test_sizes: Iterable[tuple[int, int]] = ()) -> Dataset:
+    def decoded(self, size: tuple[int, int] | None, test_sizes: Sequence[tuple[int, int]] = ()) -> Dataset:
         """Decode every image to `size`, or by default to the median size, capped at `MAX_DEFAULT_SIDE`.
 
         Unreadable files are skipped with a warning, unless there are too many.
@@ -76,14 +77,21 @@ class Photos:
         file, found = TemporaryFile(), []  # noqa: SIM115  # the data set keeps it open
         for photo, pixels in self._readable(lambda path: decode(path, shape), "decoding"):
             file.write(pixels.data)
-            found.append((photo, hashlib.sha256(pixels.data).digest()[:8]))
+            found.append((photo, _pixel_digest(pixels)))
         classes, numbers = numbered_classes(photo.label for photo, _ in found)
         everything = Images(
             PixelsOnDisk(file, np.arange(len(found)), (shape.height, shape.width, shape.channels)),
             np.array([numbers[photo.label] for photo, _ in found], np.int64),
         )
         # The images are sorted by content, so that the splits do not depend on the files' names or formats.
-        order = sorted(range(len(found)), key=lambda row: (found[row][1], everything.labels[row]))
+        digests = [digest for _, digest in found]
+        if test_sizes:  # the search chose `size`, so sort as at the default size, which gives every search one split
+            usual = Images(
+                _pixels([photo for photo, _ in found], Shape(shape.channels, *_default_size(self.usual_shape))),
+                everything.labels,
+            )
+            digests = [_pixel_digest(pixels) for chunk in usual.chunks() for pixels in chunk]
+        order = sorted(range(len(found)), key=lambda row: (digests[row], everything.labels[row]))
         rows = {
             split: [row for row in order if found[row][0].split == split] for split in ("train", "validation", "test")
         }
@@ -152,6 +160,10 @@ def _pixels(photos: list[Photo], shape: Shape) -> PixelsOnDisk:
             raise InputError(f"{photo.path} changed while it was read: {pixels}")
         file.write(pixels.data)
     return PixelsOnDisk(file, np.arange(len(photos)), (shape.height, shape.width, shape.channels))
+
+
+def _pixel_digest(pixels: NDArray[np.uint8]) -> bytes:
+    return hashlib.sha256(pixels.data).digest()[:8]
 
 
 def _default_size(usual: Shape) -> tuple[int, int]:

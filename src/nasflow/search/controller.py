@@ -54,7 +54,7 @@ class Controller:
         }
         if key := journal.head.strategies:
             restore_strategies(list(self.strategies.values()), journal.store, key, journal.head.part_keys)
-        self.asked = Counter(trial.strategy for trial in self.ledger.trials)
+        self.asked = Counter(trial.strategy for trial in self.ledger.trials if trial.is_child)
         self.retries = RetryPolicy(journal)
         self.has_scores = False
         self.trained = {
@@ -239,5 +239,6 @@ class Controller:
                 trial.reuses = self.trained[work]
             else:
                 self.trained[work] = trial.id
-        self.asked[order.strategy] += 1
+        if trial.is_child:
+            self.asked[order.strategy] += 1
         self.journal.record(Issued(trial=trial))

@@ -40,13 +40,16 @@ def plan_search(spec: Spec, genotype: str | None, on_gpu: bool | None = None) ->
     """
     named, spelled = settled(spec, genotype, None)  # This reports a typo before any download starts.
     with opened_source(spec.data.source, spec.data.unit) as source:
+        warnings = []
         if "space" not in named.model_fields_set and spelled is None and _suits_pretrained(spec, source):
             try:
                 return _planned(*settled(spec, None, ImageTask, "pretrained"), source, on_gpu)
             except (pinned.NoWeightsError, TooLargeError) as error:
                 cause = str(error).partition(";")[0]
-                log.warning("warning: using the genetic space, whose models are weaker than pretrained ones: %s", cause)
-        return _planned(*settled(spec, genotype, task_of(source)), source, on_gpu)
+                warnings.append(f"using the genetic space, whose models are far weaker than pretrained ones: {cause}")
+        contents = _planned(*settled(spec, genotype, task_of(source)), source, on_gpu)
+    contents.manifest.task.warnings += warnings
+    return contents
 
 
 def plan_description(spec: Spec, genotype: str) -> tuple[Spec, str, Dimensions]:
@@ -56,7 +59,7 @@ def plan_description(spec: Spec, genotype: str) -> tuple[Spec, str, Dimensions]:
     assert spelled
     if isinstance(spec.space, PretrainedSpace):
         assert dimensions.image
-        spec, _ = _pinned(spec.model_copy(update={"baseline": False}), spelled, dimensions.image, False)
+        spec, _, _ = _pinned(spec, spelled, dimensions.image, False)
     return spec, spelled, dimensions
 
 
@@ -65,13 +68,11 @@ def missing_contents(store: Store, manifest: Manifest, spec: Spec) -> Contents:
     space, files = manifest.spec.space, dict[str, Path]()
     splits: Mapping[Split, Examples] = {}
     if isinstance(space, PretrainedSpace):
-        from nasflow.spaces.pretrained.pinning import fetch_again, with_baseline
+        from nasflow.spaces.pretrained.pinning import fetch_again
 
-        files = fetch_again(space, store.keys(pinned.FOLDER))
-        if manifest.spec.baseline:
-            space, baseline_files = with_baseline(space)
-            files |= baseline_files
-            manifest = manifest.model_copy(update={"spec": manifest.spec.model_copy(update={"space": space})})
+        resumed, baseline_files = _with_baseline(manifest.spec)
+        files = fetch_again(space, store.keys(pinned.FOLDER)) | baseline_files
+        manifest = manifest.model_copy(update={"spec": resumed})
     if missing := missing_splits(store, space.test_sizes):
         image = manifest.task.dimensions.image
         size = image[1:] if image and space.test_sizes else spec.data.size
@@ -94,15 +95,18 @@ def _suits_pretrained(spec: Spec, source: Source) -> bool:
 
 
 def _planned(spec: Spec, genotype: str | None, source: Source, on_gpu: bool | None) -> Contents:
-    given, settings, files = given_keys(spec), spec.data, dict[str, Path]()
+    given, settings, files, warnings = given_keys(spec), spec.data, dict[str, Path](), list[str]()
     if isinstance(spec.space, PretrainedSpace):
         image = usual_shape(source)
-        spec, files = _pinned(spec, genotype, image, on_gpu)
+        spec, files, warnings = _pinned(spec, genotype, image, on_gpu)
+        spec, baseline_files = _with_baseline(spec)
+        files |= baseline_files
         # Images are never stored larger than they came, since the device can enlarge them.
         largest = max(spec.space.test_sizes, default=settings.size)
         if largest and not settings.size:
             settings = settings.model_copy(update={"size": min(largest, image[1:], key=lambda size: size[0] * size[1])})
     task, splits = prepare_source(source, settings, spec.space.test_sizes)
+    task.warnings += warnings
     spec.space.check(genotype or spec.space.decode([0] * len(spec.space.decisions(0))), task.dimensions)
     manifest = Manifest(format=FORMAT, spec=spec.with_defaults(), given=given, genotype=genotype, task=task)
     if (space := manifest.limited_space) and genotype:
@@ -113,16 +117,31 @@ def _planned(spec: Spec, genotype: str | None, source: Source, on_gpu: bool | No
     return Contents(manifest, splits, files)
 
 
-def _pinned(spec: Spec, genotype: str | None, image: Shape, on_gpu: bool | None) -> tuple[Spec, dict[str, Path]]:
+def _pinned(
+    spec: Spec, genotype: str | None, image: Shape, on_gpu: bool | None
+) -> tuple[Spec, dict[str, Path], list[str]]:
     import torch
 
-    from nasflow.spaces.pretrained.pinning import pinned_space, with_baseline
+    from nasflow.spaces.pretrained.pinning import pinned_space
 
     assert isinstance(spec.space, PretrainedSpace)
     on_gpu = torch.cuda.is_available() if on_gpu is None else on_gpu
-    space, files = pinned_space(spec.space, genotype, image, spec.data.size, on_gpu)
-    space, baseline_files = with_baseline(space) if spec.baseline else (space, {})
-    return spec.model_copy(update={"space": space}), files | baseline_files
+    space, files, warnings = pinned_space(spec.space, genotype, image, spec.data.size, on_gpu)
+    return spec.model_copy(update={"space": space}), files, warnings
+
+
+def _with_baseline(spec: Spec) -> tuple[Spec, dict[str, Path]]:
+    """Add the baseline's weights to a pretrained space, or turn the baseline off if they cannot be had."""
+    if not (spec.baseline and isinstance(spec.space, PretrainedSpace)):
+        return spec, {}
+    from nasflow.spaces.pretrained.pinning import with_baseline
+
+    try:
+        space, files = with_baseline(spec.space)
+    except pinned.NoWeightsError as error:
+        log.warning("warning: going on without the baseline: %s", error)
+        return spec.model_copy(update={"baseline": False}), {}
+    return spec.model_copy(update={"space": space}), files
 
 
 def _training_keys(spec: Spec) -> set[str]:
@@ -132,7 +151,6 @@ def _training_keys(spec: Spec) -> set[str]:
 def _warn_of_idle_keys(spec: Spec) -> None:
     if "decay" in (used := _training_keys(spec)) and not used & {"decay_epoch", "decay_every"}:
         log.warning("warning: `decay` has no effect unless `decay_epoch` or `decay_every` says when the rate falls")
-    if spec.retrain and spec.space.shortlisted:
-        log.warning(
-            "warning: `retrain` has no effect in the %s space, where the shortlist does its job", spec.space.kind
-        )
+    for key in ("early_stopping", "retrain"):
+        if getattr(spec, key) and spec.space.shortlisted:
+            log.warning("warning: `%s` has no effect in this space, where the shortlist does its job", key)

@@ -35,11 +35,12 @@ def settled(
             given["space"] = space
     if "space" not in given and task is None:
         return spec, genotype
-    if task and "space" not in given:
-        given["space"] = {"kind": default_space or task.default_space}
-        if default_space == "pretrained" and "lr" in {*spec.training, *spec.grid, *spec.final}:
-            # A spec that names no space and no optimiser has always given a rate for SGD.
-            given["training"] = {"optimiser": "sgd"} | spec.training
+    if task:
+        given.setdefault("space", {"kind": default_space or task.default_space})
+    is_unnamed = "space" not in spec.model_fields_set
+    if is_unnamed and given["space"]["kind"] == "pretrained" and "lr" in {*spec.training, *spec.grid, *spec.final}:
+        # In a spec that names no space and no optimiser, a rate has always been a rate for SGD.
+        given["training"] = {"optimiser": "sgd"} | spec.training
     spec = validate_spec(given)
     if task:
         _check_fit(spec, task)

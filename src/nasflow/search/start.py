@@ -50,6 +50,13 @@ def start_search(
             return contents.manifest, journal
     # A search keeps the default space that it was given, whatever the default would be now.
     default_space = "pretrained" if stored.spec.space.kind == "pretrained" else None
+    if default_space and "optimiser" not in stored.given.get("training", {}) | spec.training:
+        # The search did not begin with a rate for SGD, so a `final.lr` that is given now is not one either.
+        spec = (
+            spec
+            if "space" in spec.model_fields_set
+            else validate_spec(given_keys(spec) | {"space": {"kind": default_space}})
+        )
     return _resume(store, stored, *settled(spec, genotype, type(stored.task), default_space), owner)
 
 

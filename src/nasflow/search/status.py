@@ -21,7 +21,7 @@ from nasflow.spec.training import with_every_key
 def search_status(manifest: Manifest, journal: Journal) -> Status:
     ledger, metric = journal.ledger, manifest.metric
     states = Counter(result.state for result in ledger.results.values())
-    done = Counter(ledger.trials[id].strategy for id in ledger.results)
+    done = Counter(ledger.trials[id].strategy for id in ledger.results if ledger.trials[id].is_child)
     state, waiting = _state(journal)
     return {
         "name": manifest.spec.name,

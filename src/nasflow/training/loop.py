@@ -31,6 +31,7 @@ def train(trainable: Trainable, checkpoints: Checkpoints) -> Iterator[Epoch]:
     step, advance = stepper(trainable)
     every = GPU_CHECK_EVERY if trainable.device.type == "cuda" else 1
     resumed = checkpoints.restore(step)
+    trainable.model.train()  # a training that resumes within an epoch skips `begin_epoch`
     for epoch in range(resumed.epoch, trainable.settings.epochs):
         _, skipped, seconds = resumed if epoch == resumed.epoch else Position()
         started = time.perf_counter() - seconds

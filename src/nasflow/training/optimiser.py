@@ -4,7 +4,6 @@ import warnings
 from typing import Any
 
 import torch
-from torch import nn
 
 from nasflow.training.settings import Training
 
@@ -14,9 +13,12 @@ warnings.filterwarnings("ignore", "This instance was constructed with capturable
 
 def parameter_groups(network: Any, rate_ratio: float) -> list[dict[str, Any]]:
     """Group the trainable weights by depth, and give each group the `scale` by which its rate is multiplied."""
-    parts: list[nn.Module] = network.by_depth() if rate_ratio < 1 else [network]
-    groups = [[weights for weights in part.parameters() if weights.requires_grad] for part in parts]
-    return [{"params": group, "scale": rate_ratio**depth} for depth, group in enumerate(groups) if group]
+    parts = network.rate_scales(rate_ratio) if hasattr(network, "rate_scales") else [(network, 1)]
+    groups = [
+        {"params": [weights for weights in part.parameters() if weights.requires_grad], "scale": scale}
+        for part, scale in parts
+    ]
+    return [group for group in groups if group["params"]]
 
 
 def make_optimiser(groups: list[dict[str, Any]], settings: Training) -> torch.optim.Optimizer:

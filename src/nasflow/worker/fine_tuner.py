@@ -96,7 +96,7 @@ class FineTuner(Trainer):
         features = self.shared.features(network, prefixes, images, trained + scored, hooks.pulse)
         if not features.isfinite().all():
             raise DivergedError("the network's features are not finite")
-        head = fit_head(features[:trained], train_labels.to(self.device), dimensions.outputs)
+        head = fit_head(features[:trained], train_labels.to(self.device), dimensions.outputs, hooks.pulse)
         network.feature_mean, network.feature_std = head.mean, head.std
         network.classifier.load_state_dict({"weight": head.weight, "bias": head.bias})
         return network, labels, head.logits(features[trained:])

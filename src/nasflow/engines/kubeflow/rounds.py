@@ -30,7 +30,7 @@ def rounds_needed(plan: Plan, ledger: Ledger) -> int:
     if ledger.ending:
         return 0
     budget = plan.spec.budget
-    asked = Counter(trial.strategy for trial in ledger.trials)
+    asked = Counter(trial.strategy for trial in ledger.trials if trial.is_child)
     children = short_rounds = 0
     for strategy in plan.strategies:
         left = budget.children - asked[strategy.label]

@@ -18,7 +18,7 @@ from nasflow.store import open_store
 from nasflow.store.base import Store
 
 
-def prepare_search(spec: str, store: str, strategies: list[str] | None) -> tuple[Manifest, Journal]:
+def prepare_search(spec: str, store: str, strategies: list[str] | None, on_gpu: bool) -> tuple[Manifest, Journal]:
     """Start or resume the search given by a run's `spec` parameter.
 
     `strategies` is None for the asynchronous pipeline, which runs whichever strategies the spec lists.
@@ -34,7 +34,7 @@ def prepare_search(spec: str, store: str, strategies: list[str] | None) -> tuple
     if strategies:
         loaded = with_strategies(loaded, strategies)
         _refuse_if_too_large(Plan(spec=loaded, genotype=loaded.genotype), search)
-    return start_search(search, loaded, None, Owner(engine="kfp"), on_gpu=True)
+    return start_search(search, loaded, None, Owner(engine="kfp"), on_gpu)
 
 
 def take_step(search: str, claim: str) -> tuple[Manifest, Journal, list[Ticket]]:

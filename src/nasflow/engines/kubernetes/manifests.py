@@ -81,14 +81,14 @@ class SearchJobs:
         job["spec"] |= {"parallelism": 1, **indexes}
         return job
 
-    def preparation(self, spec: str, source: str, unique: str, changes: Object) -> Object:
+    def preparation(self, spec: str, source: str, unique: str, changes: Object, has_gpus: bool = True) -> Object:
         """Return the manifest of the Job that prepares the data in the cluster."""
         if mount := volume_mount(source):
             volume = {"name": "nasflow-data", "persistentVolumeClaim": {"claimName": mount.claim, "readOnly": True}}
             mounts = [{"name": "nasflow-data", "mountPath": str(mount.root), "readOnly": True}]
             changes = merged(merged(changes, {"spec": {"volumes": [volume]}}), in_container(volumeMounts=mounts))
         pod = pod_template(self.release.settings.controller, changes)
-        command = ["start", "--", spec, self.address]
+        command = ["start", *([] if has_gpus else ["--gpus", "0"]), "--", spec, self.address]
         job = self._job(f"{self.label}-prepare-{_digest(unique)}", "prepare", pod, command)
         job["spec"]["activeDeadlineSeconds"] = self.seconds.training
         return job

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 from copy import deepcopy
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 import torch
 from huggingface_hub import hf_hub_download
 from pydantic import BaseModel, ValidationError
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from timm import models
 
 from nasflow.errors import InputError
@@ -31,7 +32,7 @@ class FolderConfig(BaseModel):
 
 def fetch_backbone(name: str) -> tuple[Backbone, Path]:
     """Find or download the weights for a timm name or a folder, and return the backbone's record with their path."""
-    if (folder := Path(name).expanduser()).is_dir():
+    if os.path.isdir(folder := Path(os.path.expanduser(name))):  # noqa: PTH111, PTH112  # unlike Path's, these never raise
         config, source = _folder_config(folder), name
         files = [folder / WEIGHTS_FILE] if (folder / WEIGHTS_FILE).is_file() else sorted(folder.glob("*.safetensors"))
         if len(files) != 1:
@@ -58,7 +59,7 @@ def fetch_backbone(name: str) -> tuple[Backbone, Path]:
             )
         network = _skeleton(backbone)
         _check_weights(network, path)
-    except (OSError, SafetensorError, TypeError, ValueError) as error:
+    except Exception as error:  # timm raises nearly anything for a wrong argument
         raise InputError(f"cannot use the backbone {name}: {' '.join(str(error).split())[:200]}") from error
     if type(network) is models.VisionTransformer:  # its position embedding is resampled to any size
         backbone.fixed_size = None

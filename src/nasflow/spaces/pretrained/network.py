@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 STAGES = 4
+TRANSFORMER_RATE = 0.1  # a rate that suits convolutions makes a transformer forget its pretraining
 
 
 def backbone_network(architecture: str, arguments: dict[str, Any]) -> Any:
@@ -133,6 +134,9 @@ class Model(nn.Module):
         self.stages[: self.frozen_stages].eval()
         return self
 
-    def by_depth(self) -> list[nn.Module]:
-        """List the parts from the classifier down to the first stage."""
-        return [self.classifier, *reversed(list(self.stages))]
+    def rate_scales(self, decay: float) -> list[tuple[nn.Module, float]]:
+        """List the parts from the classifier down, each with the factor by which its learning rate is multiplied."""
+        has_attention = any("Attention" in type(layer).__name__ for layer in self.stages.modules())
+        top = TRANSFORMER_RATE if has_attention else 1
+        stages = [(stage, top * decay**depth) for depth, stage in enumerate(reversed(list(self.stages)), 1)]
+        return [(self.classifier, 1), *stages]

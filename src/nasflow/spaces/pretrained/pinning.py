@@ -1,6 +1,5 @@
 """Choosing a new search's backbones and input sizes, and fetching their weights."""
 
-import logging
 from pathlib import Path
 
 from nasflow.data.shapes import Shape
@@ -10,7 +9,6 @@ from nasflow.spaces.pretrained.genotype import MAX_SIZE, MIN_SIZE, Genotype
 from nasflow.spaces.pretrained.pinned import NoWeightsError, Pinned, label_of
 from nasflow.spaces.pretrained.space import BASELINE, PretrainedSpace
 
-log = logging.getLogger(__name__)
 # docs/pretrained.md gives the reasons for these defaults, and the licences.
 CPU_BACKBONES = ["convnext_tiny.fb_in22k", "mobilenetv3_large_100.ra_in1k", "resnet18.a1_in1k"]
 GPU_BACKBONES = [*CPU_BACKBONES, "vit_small_patch14_dinov2.lvd142m"]
@@ -24,8 +22,11 @@ Files = dict[str, Path]  # the weights to store, by key
 
 def pinned_space(
     space: PretrainedSpace, genotype: str | None, image: Shape, given_size: tuple[int, int] | None, on_gpu: bool
-) -> tuple[PretrainedSpace, Files]:
-    """Fill in the space for images of this usual shape. A genotype narrows the space to its backbone and size."""
+) -> tuple[PretrainedSpace, Files, list[str]]:
+    """Fill in the space for images of this usual shape, and return it with its weights and any warnings.
+
+    A genotype narrows the space to its backbone and size.
+    """
     if image.channels not in (1, 3):
         raise InputError(f"pretrained networks read 1 or 3 channels, but the images have {image.channels}")
     names = space.backbones or (GPU_BACKBONES if on_gpu else CPU_BACKBONES)
@@ -53,9 +54,8 @@ def pinned_space(
             failures.append(error)
     if not pins.searched:
         raise NoWeightsError(f"{failures[0]}; with no network, give a folder of weights in space.backbones")
-    for failure in failures:
-        log.warning("warning: going on without a backbone: %s", failure)
-    return space.model_copy(update={"pinned": pins}), files
+    warnings = [f"going on without a backbone: {failure}" for failure in failures]
+    return space.model_copy(update={"pinned": pins}), files, warnings
 
 
 def with_baseline(space: PretrainedSpace) -> tuple[PretrainedSpace, Files]:

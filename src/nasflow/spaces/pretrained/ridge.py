@@ -1,5 +1,6 @@
 """The linear probe: a ridge regression from pooled features to the classes, solved in closed form."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -7,7 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 PENALTIES = [10 ** (power / 2) for power in range(-4, 5)]  # relative to the mean eigenvalue of the features
-TEMPERATURES = [1.5**power for power in range(13)]
+SCALES = [1.5**power for power in range(13)]  # from the regression's outputs to logits
+MAX_LEFT_OUT = 2000  # examples on which the penalty and the scale are chosen
 VARIANCE_FLOOR = 0.1  # relative to the mean variance, so that a nearly constant feature is not blown up
 
 
@@ -23,32 +25,35 @@ class Head(NamedTuple):
         return functional.linear((features - self.mean) / self.std, self.weight, self.bias)
 
 
-def fit_head(features: Tensor, labels: Tensor, classes: int) -> Head:
+def fit_head(features: Tensor, labels: Tensor, classes: int, pulse: Callable[[], None] = lambda: None) -> Head:
     """Fit a classifier whose logits suit a cross-entropy loss, so that fine-tuning can start from it.
 
     The penalty and the scale of the logits are those with the least leave-one-out loss.
     """
     variance, mean = torch.var_mean(features, 0, correction=0)
     std = (variance + VARIANCE_FLOOR * variance.mean() + 1e-12).sqrt()
-    inputs, targets = ((features - mean) / std).double(), functional.one_hot(labels, classes).double()
-    shares = targets.mean(0)
-    # The eigenvectors come from the smaller of the two Gram matrices. `components` is U·S of the inputs' SVD.
+    inputs = ((features - mean) / std).double()
+    shares = torch.bincount(labels, minlength=classes).double() / len(labels)
+    # The eigenvectors come from the smaller of the two Gram matrices. They give the SVD of the inputs, U·S·Vᵀ.
     if len(inputs) < inputs.shape[1]:
-        eigenvalues, vectors = torch.linalg.eigh(inputs @ inputs.T)
-        components = vectors * eigenvalues.clamp_(min=0).sqrt()
+        eigenvalues, left = torch.linalg.eigh(inputs @ inputs.T)
+        right = inputs.T @ left / eigenvalues.clamp_(min=1e-9).sqrt()
     else:
-        eigenvalues, vectors = torch.linalg.eigh(inputs.T @ inputs)
-        components = inputs @ vectors
-    correlations, best = components.T @ (targets - shares), (torch.inf, 1.0, 1.0, targets)
+        eigenvalues, right = torch.linalg.eigh(inputs.T @ inputs)
+    # The inputs are centred, so their products with the one-hot targets are their sums over each class.
+    correlations = right.T @ inputs.new_zeros(classes, inputs.shape[1]).index_add_(0, labels, inputs).T
+    components, held_labels = inputs[:MAX_LEFT_OUT] @ right, labels[:MAX_LEFT_OUT]
+    targets, choices = functional.one_hot(held_labels, classes).double(), []
     for relative in PENALTIES:
+        pulse()
         penalty = relative * max(float(eigenvalues.mean()), 1e-6)
         shrunk = components / (eigenvalues + penalty)
-        residuals = targets - shares - shrunk @ correlations
         leverage = (shrunk * components).sum(1, keepdim=True) + 1 / len(inputs)
+        residuals = targets - shares - shrunk @ correlations
         left_out = (targets - residuals / (1 - leverage).clamp(min=1e-9)).float()
-        for temperature in TEMPERATURES:
-            if (loss := float(functional.cross_entropy(temperature * left_out, labels))) < best[0]:
-                best = loss, penalty, temperature, residuals
-    _, penalty, temperature, residuals = best
-    weight = residuals.T @ inputs / penalty  # ridge's normal equations, rearranged
-    return Head(mean, std, (temperature * weight).float(), (temperature * shares).float())
+        choices += [
+            (float(functional.cross_entropy(scale * left_out, held_labels)), penalty, scale) for scale in SCALES
+        ]
+    _, penalty, scale = min(choices)
+    weight = (right / (eigenvalues + penalty)) @ correlations
+    return Head(mean, std, (scale * weight.T).float(), (scale * shares).float())

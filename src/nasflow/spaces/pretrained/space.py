@@ -15,6 +15,7 @@ from nasflow.spaces.base import SearchSpace
 from nasflow.spaces.decisions import Decision
 from nasflow.spaces.pretrained.genotype import MAX_SIZE, MIN_SIZE, Genotype
 from nasflow.spaces.pretrained.pinned import Backbone, Block, Pinned, label_of
+from nasflow.training.settings import Training
 
 if TYPE_CHECKING:
     from nasflow.spaces.pretrained.network import Model
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 BASELINE = "resnet18.a1_in1k"
 CUTS = (2, 3, 4)  # the last stage that is kept
 DEPTHS = (1 / 3, 2 / 3, 1)  # the share of a stage's blocks that is kept
-MIN_PROBED_PER_CLASS, MIN_PROBED_VALIDATION = 20, 2000
+MIN_PROBED_PER_CLASS, MAX_PROBED_FOR_CLASSES, MIN_PROBED_VALIDATION = 20, 20_000, 2000
 RECIPE = {"batch_size": 32, "crop": 0.5, "shift": 0, "label_smoothing": 0.1, "layer_decay": 0.5, "freeze": 2}
 CPU_EPOCHS, GPU_EPOCHS = 1, 3
 RATES = {"adamw": 1e-3, "adam": 1e-3, "sgd": 0.01}
@@ -156,7 +157,7 @@ class PretrainedSpace(SearchSpace):
 
     def probed_images(self, counts: Mapping[Split, int], data: Dimensions, limit: int | None) -> tuple[int, int]:
         """Return how many training images and how many validation images a probe reads."""
-        most = max(self.probe_limit, MIN_PROBED_PER_CLASS * data.outputs)
+        most = max(self.probe_limit, min(MAX_PROBED_FOR_CLASSES, MIN_PROBED_PER_CLASS * data.outputs))
         return min(counts["train"], most, limit or most), min(counts["validation"], max(most, MIN_PROBED_VALIDATION))
 
     def baseline(self) -> str:
@@ -168,6 +169,8 @@ class PretrainedSpace(SearchSpace):
     def training_defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
         optimiser = given.get("optimiser", "adamw")
         epochs = GPU_EPOCHS if self.pinned and self.pinned.on_gpu else CPU_EPOCHS
+        if given.get("decay_epoch") or given.get("decay_every"):  # such a schedule was written for the usual epochs
+            epochs = Training.model_fields["epochs"].default
         return RECIPE | {"epochs": epochs, "optimiser": optimiser, "lr": RATES[optimiser]}
 
     def evaluator(self, stage: StageName) -> str:
