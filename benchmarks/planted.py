@@ -34,6 +34,7 @@ class Planted:
         self.space = space
         self.decisions = space.decisions
         self.canonical = space.canonical
+        self.known_networks = space.known_networks
         self.optimum = draw(space.decisions(0), random_stream(seed, "optimum"))
         self.scores: dict[str, float] = {}
 

@@ -118,7 +118,7 @@ def test_constant_features_and_an_absent_class_give_finite_logits():
     assert ridge.fit_head(torch.ones(4, 5), torch.tensor([0, 0, 2, 2]), 4).logits(torch.ones(1, 5)).isfinite().all()
 
 
-def test_rates_fall_with_depth_and_frozen_stages_do_not_change(spec):
+def test_rates_follow_depth_and_the_size_of_the_weights_and_frozen_stages_do_not_change(spec):
     tuner = fine_tuner(spec())
     settings = tuner.task.training({"optimiser": "adamw", "weight_decay": 0, "freeze": 2, "layer_decay": 0.5})
     trainable = tuner.trainable("resnet@32:1-11-111-11", settings)
@@ -128,10 +128,8 @@ def test_rates_fall_with_depth_and_frozen_stages_do_not_change(spec):
     torch.testing.assert_close(trainable.model.stages[:2].state_dict(), before.stages[:2].state_dict(), atol=0, rtol=0)
     parts = zip(trainable.model.rate_scales(1), before.rate_scales(1), strict=True)
     moves = [(next(new.parameters()) - next(old.parameters())).abs().max().item() for (new, _), (old, _) in parts]
-    assert moves == pytest.approx([0.01, 0.005, 0.0025, 0, 0], rel=0.01)  # Adam's first step is as long as its rate
-
-
-def test_a_transformers_blocks_get_a_tenth_of_the_rate(spec):
-    manifest = plan_search(spec("vit"), None).manifest
-    network = manifest.spec.space.module("vit@32:11-10", manifest.task.dimensions, None)
-    assert [scale for _, scale in network.rate_scales(0.5)] == pytest.approx([1, 0.05, 0.025])
+    kernels = ([each.flatten() for each in stage.parameters() if each.ndim == 4] for stage in before.stages[2:])
+    third, fourth = (torch.cat(each).std().item() / 0.07 for each in kernels)
+    assert moves == pytest.approx(
+        [0.01, 0.005 * fourth, 0.0025 * third, 0, 0], rel=0.01
+    )  # Adam's first step is as long as its rate

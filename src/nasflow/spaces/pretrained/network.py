@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 STAGES = 4
-TRANSFORMER_RATE = 0.1  # a rate that suits convolutions makes a transformer forget its pretraining
+USUAL_WEIGHT = 0.07  # the root mean square of the weights in ConvNeXt, and in the last stage of MobileNet
 
 
 def backbone_network(architecture: str, arguments: dict[str, Any]) -> Any:
@@ -134,9 +134,14 @@ class Model(nn.Module):
         self.stages[: self.frozen_stages].eval()
         return self
 
+    @torch.no_grad()
     def rate_scales(self, decay: float) -> list[tuple[nn.Module, float]]:
-        """List the parts from the classifier down, each with the factor by which its learning rate is multiplied."""
-        has_attention = any("Attention" in type(layer).__name__ for layer in self.stages.modules())
-        top = TRANSFORMER_RATE if has_attention else 1
-        stages = [(stage, top * decay**depth) for depth, stage in enumerate(reversed(list(self.stages)), 1)]
-        return [(self.classifier, 1), *stages]
+        """List the parts from the classifier down, each with the factor by which its learning rate is multiplied.
+
+        A stage's rate is in proportion to the size of its weights, which differs tenfold among backbones.
+        """
+        scales: list[tuple[nn.Module, float]] = [(self.classifier, 1)]
+        for depth, stage in enumerate(reversed(list(self.stages)), 1):
+            weights = torch.cat([tensor.flatten() for tensor in stage.parameters() if tensor.ndim > 1])
+            scales.append((stage, decay**depth * float(weights.square().mean().sqrt()) / USUAL_WEIGHT))
+        return scales
