@@ -34,6 +34,15 @@ def test_photos_get_the_pretrained_space_without_the_backbone_that_is_out_of_rea
     assert planned(photos, on_gpu=True).spec.space.pins.searched == ["vit"]
 
 
+def test_a_cpu_gets_fewer_children_unless_a_budget_is_given(with_weights, photos, tmp_path):
+    def children(**budget):
+        return Simulation(tmp_path, make_spec(data={"source": photos}, budget=budget)).manifest.spec.budget.children
+
+    assert planned(photos, on_gpu=True, budget={}).spec.budget.children == 24
+    assert planned(photos, budget={"hours": 1}).spec.budget.children > 24
+    assert [children(), children(parallel=1), children(children=24)] == [12, 12, 24]
+
+
 @pytest.mark.parametrize(
     "keys",
     [

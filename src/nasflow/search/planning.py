@@ -13,6 +13,7 @@ from nasflow.data.split_files import Examples, missing_splits
 from nasflow.records.migrations import FORMAT
 from nasflow.search.manifest import Manifest
 from nasflow.search.settle import settled
+from nasflow.spaces.base import SearchSpace
 from nasflow.spaces.limited import TooLargeError
 from nasflow.spaces.pretrained import pinned
 from nasflow.spaces.pretrained.space import PretrainedSpace
@@ -23,6 +24,7 @@ from nasflow.tasks.images.task import ImageTask
 
 log = logging.getLogger(__name__)
 MIN_PHOTO_SIDE = 48  # smaller images get a network that is trained from nothing
+CPU_PROBES = 12  # the default number of children; the usual 24 would cost as much as fine-tuning a ResNet-18
 
 
 class Contents(NamedTuple):
@@ -87,6 +89,14 @@ def given_keys(spec: Spec) -> dict[str, Any]:
     return spec.model_dump(mode="json", exclude_unset=True)
 
 
+def with_default_budget(spec: Spec, space: SearchSpace) -> Spec:
+    """Lower the default number of children if the pinned `space` probes pretrained networks on a CPU."""
+    has_budget = spec.budget.model_fields_set & {"children", "hours"}
+    if has_budget or not isinstance(space, PretrainedSpace) or space.pins.on_gpu:
+        return spec
+    return spec.model_copy(update={"budget": spec.budget.model_copy(update={"children": CPU_PROBES})})
+
+
 def _suits_pretrained(spec: Spec, source: Source) -> bool:
     if task_of(source) is not ImageTask or _training_keys(spec) & PretrainedSpace.unused_keys:
         return False
@@ -99,7 +109,7 @@ def _planned(spec: Spec, genotype: str | None, source: Source, on_gpu: bool | No
     if isinstance(spec.space, PretrainedSpace):
         image = usual_shape(source)
         spec, files, warnings = _pinned(spec, genotype, image, on_gpu)
-        spec, baseline_files = _with_baseline(spec)
+        spec, baseline_files = _with_baseline(with_default_budget(spec, spec.space))
         files |= baseline_files
         # Images are never stored larger than they came, since the device can enlarge them.
         largest = max(spec.space.test_sizes, default=settings.size)

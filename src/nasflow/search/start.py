@@ -13,7 +13,7 @@ from nasflow.search.journal.heartbeat import refuse_if_held_elsewhere, sending_h
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ledger, Owner
 from nasflow.search.manifest import MANIFEST, Manifest, find_manifest, read_manifest
-from nasflow.search.planning import Contents, given_keys, missing_contents, plan_search
+from nasflow.search.planning import Contents, given_keys, missing_contents, plan_search, with_default_budget
 from nasflow.search.settle import settled
 from nasflow.spec.budget import MAX_CHILDREN
 from nasflow.spec.loading import validate_spec
@@ -100,7 +100,7 @@ def resume_stored_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]
 
 
 def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, owner: Owner) -> tuple[Manifest, Journal]:
-    journal = Journal(store)
+    spec, journal = with_default_budget(spec, stored.spec.space), Journal(store)
     ending = journal.ledger.ending
     # `final` may change after a failure. Otherwise a search whose final training diverges could never finish.
     free = (*FREE_TO_CHANGE, "final.") if _has_failed(journal.ledger) else FREE_TO_CHANGE
