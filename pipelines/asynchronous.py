@@ -37,6 +37,7 @@ def asynchronous_pipeline(
         release: The name of the chart's release in the run's namespace.
         pod_template: Changes to the children's pods, as YAML text.
     """
-    prepared = configured(prepare(spec=spec, store=store, strategies="any"), image, secret).outputs
+    # `prepare` cannot see the children's pod template, so it takes the defaults for a GPU.
+    prepared = configured(prepare(spec=spec, store=store, strategies="any", gpus="1"), image, secret).outputs
     held = {"search": prepared["search"], "claim": prepared["claim"]}
     uncached(search_as_jobs(**held, release=release, pod_template=pod_template, image=image, secret=secret))

@@ -330,6 +330,9 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            gpus:
+              runtimeValue:
+                constant: '1'
             pipelinechannel--image:
               componentInputParameter: image
             spec:

@@ -96,7 +96,14 @@ def test_every_container_gets_the_image_and_the_secret_and_only_a_child_a_gpu(co
 
 
 def test_each_pipeline_fixes_its_strategies(compiled):
-    assert compiled.pods["prepare"]["args"][:3] == ["<spec>", "<store>", STRATEGIES[compiled.name]]
+    assert compiled.pods["prepare"]["args"][:6] == [
+        "--gpus",
+        "<gpus>",
+        "--",
+        "<spec>",
+        "<store>",
+        STRATEGIES[compiled.name],
+    ]
 
 
 def test_nothing_is_cached(compiled):

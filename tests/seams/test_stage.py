@@ -25,7 +25,7 @@ def test_a_new_stage_is_planned_and_starts_its_trial_from_stored_weights(tmp_pat
     monkeypatch.setattr(sequence, "STAGES", [TrainOn(), *sequence.STAGES])
     spec = make_spec(space={"nodes": [2]}, budget={"children": 1}, training={"epochs": 1}, final={"epochs": 1})
     search = trained(tmp_path, spec)
-    assert sequence.planned_by_stage(search.manifest) == {"search": 2, "grid": 1, "final": 1}
+    assert sequence.planned_by_stage(search.manifest) == {"search": 2, "shortlist": 0, "grid": 1, "final": 1}
     assert [trial.strategy for trial in search.ledger.trials] == ["surrogate", "retrain", "grid", "final"]
     child, continued = search.ledger.results[0], search.ledger.results[1]
     assert continued.curve[0].loss < child.curve[0].loss / 2

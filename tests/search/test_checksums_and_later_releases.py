@@ -76,8 +76,8 @@ def rewrite(store, key, change):
     ("part", "value", "named"),
     [
         ("tracking", {"mlflow": "x"}, "unknown key 'tracking'"),
-        ("training", {"label_smoothing": 0.1}, "unknown key 'label_smoothing'"),
-        ("space", {"kind": "pretrained"}, "unknown kind 'pretrained'"),
+        ("training", {"mixup": 0.1}, "unknown key 'mixup'"),
+        ("space", {"kind": "supernet"}, "unknown kind 'supernet'"),
         ("metric", "auc", "metric"),
     ],
 )
@@ -89,13 +89,13 @@ def test_a_search_that_uses_a_later_releases_feature_says_upgrade(store, part, v
 
 
 def test_a_later_releases_unused_default_does_no_harm(store):
-    rewrite(store, "search.json", lambda record: record["spec"]["training"].update(label_smoothing=0))
+    rewrite(store, "search.json", lambda record: record["spec"]["training"].update(mixup=0))
     assert nasflow.Search(store.location).status()["state"] == "finished"
 
 
 def test_a_later_releases_stage_says_upgrade_but_a_changed_byte_says_damaged(store):
     (snapshot,) = store.keys("snapshots")
-    rewrite(store, snapshot, lambda record: record["ledger"]["trials"][0].update(stage="shortlist"))
+    rewrite(store, snapshot, lambda record: record["ledger"]["trials"][0].update(stage="pruning"))
     with pytest.raises(UpgradeError, match="stage"):
         Journal(store)
     store.put("search.json", store.get("search.json").replace(b'"genetic"', b'"genetik"'))

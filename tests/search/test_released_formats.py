@@ -64,13 +64,23 @@ def test_a_checkpoint_of_an_earlier_release_is_restored(tmp_path, monkeypatch):
     assert restored[0].steps > 0
 
 
+def without_new_keys(now, released):
+    """A later release may add keys to its JSON, but must keep every released key and value."""
+    if isinstance(released, dict):
+        return {key: without_new_keys(now[key], value) for key, value in released.items()}
+    if isinstance(released, list):
+        return [without_new_keys(*pair) for pair in zip(now, released, strict=True)]
+    return now
+
+
 def test_a_finished_search_of_format_3_opens_exports_and_extends(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures/finished-format-3", tmp_path / "copy"))
     for command in ("status", "trials"):
-        assert nasflow_json(command, "search") == json.loads(Path(f"{command}.json").read_text())
+        expected = json.loads(Path(f"{command}.json").read_text())
+        assert without_new_keys(nasflow_json(command, "search"), expected) == expected
     card, expected = Search("search").export("model"), json.loads(Path("model.json").read_text())
     card["provenance"]["exported_by"] = expected["provenance"]["exported_by"]
-    assert card == expected
+    assert without_new_keys(card, expected) == expected
     ledger = trained("search", load_spec("spec.yaml", ["budget.children=3"])).ledger
     assert (sum(trial.is_child for trial in ledger.trials), ledger.winner.is_final) == (3, True)
 

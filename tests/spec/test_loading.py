@@ -67,7 +67,7 @@ def test_the_final_training_lifts_the_childrens_limit():
         ("training.epoch=1", "training: unknown key 'epoch'; did you mean 'epochs'?"),
         ("space.node=[3]", "space: unknown key 'node'; did you mean 'nodes'?"),
         ("space.kind=marco", "space: unknown kind 'marco'; did you mean 'macro'?"),
-        ("space.kind=[a]", "space: it needs a `kind`, such as genetic"),
+        ("space.kind=[a]", "space: it needs a `kind`, such as pretrained"),
         ("space.nodes=[1]", "space.nodes.0: input should be greater than or equal to 2 (got '1')"),
         ("space.widths=[8]", "widths has 1 values for 3 stages"),
         ("space={kind: macro, filter_sizes: [2]}", "must be odd"),
@@ -134,3 +134,16 @@ def test_data_may_lie_beside_the_spec(tmp_path):
 def test_another_optimiser_does_not_inherit_the_default_momentum(training, change, momentum):
     spec = parse_spec(MINIMAL, ["space.kind=cell", f"training={training}", f"final={{lr: 0.1, optimiser: {change}}}"])
     assert spec.final_training(spec.child_training).momentum == momentum
+
+
+def test_set_changes_only_the_key_that_it_names_where_yaml_shares_a_section(tmp_path):
+    (tmp_path / "spec.yaml").write_text("name: a\ndata: {source: digits}\ntraining: &short {epochs: 2}\nfinal: *short")
+    spec = load_spec(str(tmp_path / "spec.yaml"), ["final.epochs=50"])
+    assert (spec.training, spec.final) == ({"epochs": 2}, {"epochs": 50})
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_spec_saved_as_txt_is_recognised_wherever_its_source_stands(tmp_path, newline):
+    text = "name: mine\ndata:\n  limit: 100\n# why\n\n  size: 8\n  source: digits\n"
+    (tmp_path / "spec.txt").write_text(text, newline=newline)
+    assert load_spec(str(tmp_path / "spec.txt")).data.source == "digits"

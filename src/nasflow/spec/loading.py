@@ -5,6 +5,7 @@ import re
 import reprlib
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
@@ -21,7 +22,8 @@ from nasflow.errors import InputError
 from nasflow.spec.model import Spec, expand_bare_kinds
 
 MAX_SPEC_BYTES = 100_000
-DATA_SOURCE_KEY = re.compile(rb"\bdata\W?:\s+(.*\s+)??\W?source\W?:")  # shows that a file is a spec
+# A file is a spec if `source:` follows `data:`, with at most the section's other lines between them.
+DATA_SOURCE_KEY = re.compile(rb"\bdata\W?:(.*\n(([ \t#].*|\r)?\n){0,30}?)??.{0,200}?\bsource\W?:")
 DATA_SUFFIX = re.compile(r"(\.(txt|text|md|csv|tsv|npz|zip|tar|tgz|tbz2?|txz|gz|bz2|xz))+$", re.IGNORECASE)
 PRESETS = {
     entry.name.removesuffix(".yaml"): entry
@@ -88,7 +90,8 @@ def _is_data(argument: str) -> bool:
         return True
     if not DATA_SUFFIX.search(argument):
         return False
-    with suppress(OSError), Path(argument).open("rb") as file:  # Notepad adds .txt to a spec's name.
+    # A .txt file may be a spec rather than training text, since Notepad adds that suffix when it saves.
+    with suppress(OSError), Path(argument).open("rb") as file:
         start = file.read(MAX_SPEC_BYTES).replace(b"\0", b"")  # so that the pattern also matches UTF-16
         return not (argument.lower().endswith(".txt") and DATA_SOURCE_KEY.search(start))
     return True
@@ -127,7 +130,8 @@ def _assign(document: dict[str, Any], assignment: str) -> None:
     keys = path.strip().split(".")
     if not equals or not all(keys):
         raise InputError(f"--set {assignment!r} should look like --set budget.children=8")
-    if keys[0] == "strategies" and len(keys) > 1:  # Bare kinds become mappings, so that their keys can be set.
+    if keys[0] == "strategies" and len(keys) > 1:
+        # A strategy given by name, such as `ga`, is expanded to `{kind: ga}`, so that --set can add keys to it.
         default = [strategy.kind for strategy in Spec.model_fields["strategies"].default]
         document["strategies"] = expand_bare_kinds(document.get("strategies", default))
     container: Any = document
@@ -144,7 +148,9 @@ def _assign(document: dict[str, Any], assignment: str) -> None:
         if depth == len(keys) - 1:
             container[slot] = parse_yaml(os.fsencode(text), f"the value of --set {path}")
         else:
-            container = container[slot] if isinstance(container, list) else container.setdefault(slot, {})
+            # The section is copied, because a YAML alias may share it with another key.
+            container[slot] = copy(container[slot] if isinstance(container, list) else container.get(slot, {}))
+            container = container[slot]
 
 
 def _explain(error: ErrorDetails) -> str:
