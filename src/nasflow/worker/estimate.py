@@ -29,11 +29,13 @@ from nasflow.training.settings import Training
 from nasflow.worker.pool import pool_size
 from nasflow.worker.trainer import Trainer, pick_device
 
-SIZED = 24  # networks whose size is counted, spread over the search because a space may grow
-TIMED = 3
-SECONDS_EACH = 0.7
-MAX_MULTIPLY_ADDS_ON_CPU = 2e10  # per timed step; a larger network is timed on part of its batch
-SCORING_SHARE = 1 / 3  # the cost of scoring an example, relative to training on it
+# Multiply-adds are counted for this many networks, drawn from across the search because a space may grow.
+SIZED = 24
+TIMED_NETWORKS = 3  # how many of the drawn networks are also timed
+SECONDS_EACH = 0.7  # the least time for which each network is timed
+# On a CPU, the batch is made smaller if a timed step would take more multiply-adds than this.
+MAX_MULTIPLY_ADDS_ON_CPU = 2e10
+SCORING_COST = 1 / 3  # the cost of scoring an example, relative to training on it
 
 
 class Sample(NamedTuple):
@@ -50,36 +52,40 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples], files: Mappin
     torch.set_num_threads(thread_count(pool_size(manifest)))
     workers = min(pool_size(manifest), torch.cuda.device_count() if device.type == "cuda" else spec.budget.parallel)
     trainer, samples = _trainer(manifest, splits, files, device), _samples(manifest)
-    timed = samples[len(samples) // (2 * TIMED) :: ceil(len(samples) / TIMED)]
-    seconds = fmean(_seconds_per_example(trainer, sample, training) for sample in timed)
-    seconds *= fmean(each.multiply_adds for each in samples) / fmean(each.multiply_adds for each in timed)
+    # Time a small, a medium and a large network, and scale their mean time to the mean cost of all the samples.
+    timed = samples[len(samples) // (2 * TIMED_NETWORKS) :: ceil(len(samples) / TIMED_NETWORKS)]
+    example_seconds = fmean(_seconds_per_example(trainer, sample, training) for sample in timed)
+    example_seconds *= fmean(each.multiply_adds for each in samples) / fmean(each.multiply_adds for each in timed)
 
     def hours(settings: Training, scorings: int) -> float:
+        """Return the hours of one training that is scored on the validation split `scorings` times."""
         counts = manifest.task.counts
         trained = settings.epochs * min(counts["train"], settings.limit or counts["train"])
-        return seconds * (trained + SCORING_SHARE * min(scorings, settings.epochs) * counts["validation"]) / 3600
+        scored = SCORING_COST * min(scorings, settings.epochs) * counts["validation"]
+        return example_seconds * (trained + scored) / 3600
 
     grid = [training.changed(point) for point in grid_points(spec.grid) if spec.grid]
     final = spec.final_training(training)
-    child = hours(training, training.best_of_last)
+    child_hours = hours(training, training.best_of_last)
     if isinstance(spec.space, PretrainedSpace):
         probed = spec.space.probed_images(manifest.task.counts, manifest.task.dimensions, training.limit)
-        child = seconds * SCORING_SHARE * sum(probed) / 3600
-    rungs = Shortlist().batches(manifest)
+        child_hours = example_seconds * SCORING_COST * sum(probed) / 3600
+    rung_sizes = Shortlist().batches(manifest)
     shortlist = sum(
-        count * (child + hours(rung_training(training, rungs_left, manifest.task.counts["train"]), 1))
-        for rungs_left, count in enumerate(reversed(rungs))
+        count * (child_hours + hours(rung_training(training, rungs_left, manifest.task.counts["train"]), 1))
+        for rungs_left, count in enumerate(reversed(rung_sizes))
     )
     if spec.budget.hours:
-        planned["search"] = min(planned["search"], ceil(spec.budget.hours / child))
+        planned["search"] = min(planned["search"], ceil(spec.budget.hours / child_hours))
     stages: dict[StageName, float] = {
-        "search": planned["search"] * child,
-        **({"shortlist": shortlist} if rungs else {}),
+        "search": planned["search"] * child_hours,
+        **({"shortlist": shortlist} if rung_sizes else {}),
         "grid": sum(hours(settings, settings.best_of_last) for settings in grid),
         "final": planned["final"] * hours(final, final.epochs),
     }
 
     def elapsed(at_once: int) -> float:
+        """Return the search's wall-clock hours if `at_once` trials run at the same time."""
         return sum(total * ceil(planned[stage] / at_once) / max(1, planned[stage]) for stage, total in stages.items())
 
     return {
@@ -107,7 +113,8 @@ def _trainer(
 def _samples(manifest: Manifest) -> list[Sample]:
     """Return networks drawn from across the search, or only the given genotype, smallest first."""
     space, children = manifest.searched_space, manifest.spec.budget.children
-    children = 1 if children == MAX_CHILDREN else children  # if only hours bound the search, its space may never grow
+    # MAX_CHILDREN means that only time limits the search. It may end before its space grows, so assume no growth.
+    children = 1 if children == MAX_CHILDREN else children
     rng = random_stream("estimate")
     drawn = (space.decode(draw(space.decisions(children * (2 * at + 1) // (2 * SIZED)), rng)) for at in range(SIZED))
     return sorted(
@@ -129,7 +136,7 @@ def _seconds_per_example(trainer: Trainer, sample: Sample, settings: Training) -
             step, advance = stepper(trainable)
             step.begin_epoch([0.0] * trainable.per_epoch)  # a learning rate of 0, so that no network diverges
             times: list[float] = []
-            while len(times) < 2 or sum(times[1:]) < SECONDS_EACH:  # the first step warms up
+            while len(times) < 2 or sum(times[1:]) < SECONDS_EACH:  # the first timing is a warm-up
                 started = time.perf_counter()
                 for _ in range(20 if on_gpu else 1):
                     step.position.zero_()

@@ -17,7 +17,9 @@ EVALUATORS = Registry(
     pretrained="nasflow.worker.training_evaluator:PretrainedEvaluator",
 )
 
-Pulse = Callable[[bool], None]  # True while computing, and False while waiting for the store, which is not a hang
+# A Pulse is a callback that tells the pool that the worker is alive. Passing True restarts the pool's hang timer.
+# Passing False turns the timer off, for use while the worker waits for the store.
+Pulse = Callable[[bool], None]
 
 
 class WorkerContext(NamedTuple):

@@ -29,7 +29,9 @@ from nasflow.training.trainable import DivergedError, Trainable
 from nasflow.training.weights import pack_tensors
 from nasflow.worker.trainer import NO_HOOKS, Trainer
 
-MAX_SHARED_BYTES, MAX_SHARED_MEMORY = 2**29, 0.05  # for the stage outputs that later probes may reuse
+# Backbone activations are cached for later probes to reuse. The smaller of these two limits bounds the cache.
+MAX_CACHE_BYTES = 2**29
+MAX_CACHE_RAM_FRACTION = 0.05
 
 
 class FineTuner(Trainer):
@@ -46,7 +48,7 @@ class FineTuner(Trainer):
     ) -> None:
         super().__init__(manifest.spec.space, manifest.task, read, device, manifest.metric)
         self.read_object, self.backbone = read_object, cache(self._load_backbone)
-        self.shared = SharedFeatures(min(MAX_SHARED_BYTES, int(MAX_SHARED_MEMORY * psutil.virtual_memory().total)))
+        self.shared = SharedFeatures(min(MAX_CACHE_BYTES, int(MAX_CACHE_RAM_FRACTION * psutil.virtual_memory().total)))
 
     def load_inputs(self, trial: Trial) -> None:
         genotype = Genotype.parse(trial.canonical)
@@ -65,7 +67,7 @@ class FineTuner(Trainer):
         return self.task.trainable(network, splits, settings, self.metric)
 
     def probed(self, genotype: str, settings: Any, hooks: CheckpointHooks = NO_HOOKS) -> tuple[Model, Tensor, Tensor]:
-        """Build a network with its inherited weights, new batch-norm statistics and a fitted classifier.
+        """Build a network with its pretrained weights, recomputed batch-norm statistics and a fitted classifier.
 
         Return the network with the labels and the logits of the probe's validation images.
         """
@@ -75,31 +77,36 @@ class FineTuner(Trainer):
         train, validation = (
             self.on_device(split).unnormalised(network.input_size) for split in ("train", "validation")
         )
-        trained, scored = self.space.probed_images(self.task.counts, dimensions, settings.limit)
-        train_labels, labels = train.labels[:trained], validation.labels[:scored]  # a split's start is stratified
+        train_count, validation_count = self.space.probed_images(self.task.counts, dimensions, settings.limit)
+        # Each split is stored in a stratified order, so its first images have the classes in proportion.
+        train_labels, validation_labels = train.labels[:train_count], validation.labels[:validation_count]
 
         def images(rows: slice) -> Tensor:
-            """Return a range of the training images followed by the validation images."""
-            later = slice(max(0, rows.start - trained), max(0, rows.stop - trained))
+            """Return a slice of the probe's images, in which the validation images follow the training images."""
+            validation_rows = slice(max(0, rows.start - train_count), max(0, rows.stop - train_count))
             pixels = torch.cat(
-                [train.pixels[:trained][rows].to(self.device), validation.pixels[:scored][later].to(self.device)]
+                [
+                    train.pixels[:train_count][rows].to(self.device),
+                    validation.pixels[:validation_count][validation_rows].to(self.device),
+                ]
             )
             inputs: Tensor = train.prepared(pixels, settings, at_random=False)
             return inputs
 
-        retake_statistics(network, images, trained, hooks.pulse)
-        # The thread count changes the rounding, so it is part of a prefix's name.
-        prefixes = [
-            (parsed._replace(kept=parsed.kept[:stages]), trained, torch.get_num_threads())
+        retake_statistics(network, images, train_count, hooks.pulse)
+        # Each stage's output is cached under a key that describes the network up to that stage. The key includes the
+        # thread count, which changes the floating-point rounding.
+        cache_keys = [
+            (parsed._replace(kept=parsed.kept[:stages]), train_count, torch.get_num_threads())
             for stages in range(1, len(parsed.kept) + 1)
         ]
-        features = self.shared.features(network, prefixes, images, trained + scored, hooks.pulse)
+        features = self.shared.features(network, cache_keys, images, train_count + validation_count, hooks.pulse)
         if not features.isfinite().all():
             raise DivergedError("the network's features are not finite")
-        head = fit_head(features[:trained], train_labels.to(self.device), dimensions.outputs, hooks.pulse)
+        head = fit_head(features[:train_count], train_labels.to(self.device), dimensions.outputs, hooks.pulse)
         network.feature_mean, network.feature_std = head.mean, head.std
         network.classifier.load_state_dict({"weight": head.weight, "bias": head.bias})
-        return network, labels, head.logits(features[trained:])
+        return network, validation_labels, head.logits(features[train_count:])
 
     def _evaluate(
         self,
@@ -119,6 +126,7 @@ class FineTuner(Trainer):
         return pack_tensors(network.state_dict()) if self.metric.beats(score, trial.to_beat) else None
 
     def _test_split(self, genotype: Genotype) -> Split:
+        """Name the copy of the test split that has the genotype's image size, or the plain split if there is none."""
         return test_split_at(self.space.pins.sizes[genotype.size]) if self.space.test_sizes else "test"
 
     def _load_backbone(self, label: str) -> nn.Module:
@@ -127,5 +135,5 @@ class FineTuner(Trainer):
         if hashlib.sha256(content).hexdigest() != pinned.sha256:
             raise StoreError(f"the search's {pinned.key} is missing or damaged; delete it and run again")
         backbone: nn.Module = backbone_network(pinned.architecture, pinned.arguments)
-        backbone.load_state_dict(safetensors.load(content), strict=False)  # the file has the old classifier too
+        backbone.load_state_dict(safetensors.load(content), strict=False)  # the file also holds an unused classifier
         return backbone

@@ -15,7 +15,7 @@ from nasflow.worker.pool import Pool
 def train_bundle(
     store: Store, manifest: Manifest, bundle: Bundle, show: Callable[[Ticket, CurvePoint | Result | LostAttempt], None]
 ) -> None:
-    """Train a bundle's trials side by side, and store the reason for each attempt that leaves no result."""
+    """Train the pod's bundle of trials in parallel, and store the reason for each attempt that leaves no result."""
     with Pool(store.location, len(bundle), manifest.spec.budget.hang_seconds) as pool:
         for ticket in bundle:
             pool.add(ticket, thread_count(len(bundle)))
@@ -23,7 +23,8 @@ def train_bundle(
             ticket, event = pool.next_event()
             result = read_result(store, ticket) if isinstance(event, LostAttempt) else None
             if isinstance(event, LostAttempt) and not result:
-                # In a pipeline each attempt takes a round, and a run has few spare rounds.
+                # Cap the trial's attempts, because each one uses a round of a Kubeflow pipeline, which has few to
+                # spare.
                 attempts = event.attempts and min(event.attempts, MAX_ATTEMPTS)
                 write_lost_attempt(store, ticket, event.model_copy(update={"attempts": attempts}))
             show(ticket, result or event)

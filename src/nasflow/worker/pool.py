@@ -18,9 +18,10 @@ from nasflow.search.retries import LostAttempt
 from nasflow.search.stages.sequence import planned_by_stage
 from nasflow.worker.pool_member import MAX_KILLS, Job, Message, WorkerProcess
 
-TICK_SECONDS = 0.5
+TICK_SECONDS = 0.5  # the longest that the pool waits for a message before it checks for hung workers
+# When the pool stops, its workers get this long to save a checkpoint before they are killed.
 SAVING_SECONDS = 4
-SAVING_SECONDS_ON_SIGTERM = 25  # Kubernetes and most clouds allow 30 s before they kill
+SAVING_SECONDS_ON_SIGTERM = 25  # Kubernetes and most clouds allow 30 s between SIGTERM and SIGKILL
 NO_RESULT = LostAttempt(reason="its process left no readable result")
 
 
@@ -35,8 +36,8 @@ class Pool:
         self.inbox: SimpleQueue[tuple[WorkerProcess, Message]] = SimpleQueue()
         self.members = [WorkerProcess(location, slot, self.inbox) for slot in range(size)]
         self.waiting: deque[Job] = deque()
-        self.failed_starts = 0  # in a row
-        self.ticked = time.monotonic()
+        self.failed_starts = 0  # how many processes in a row have died before they were ready
+        self.last_tick = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -64,8 +65,8 @@ class Pool:
     def next_event(self, check: Callable[[], None] = lambda: None) -> tuple[Ticket, CurvePoint | LostAttempt]:
         """Run the queued jobs until one of them has an event, and return the job's ticket with the event.
 
-        A job gives a `CurvePoint` for each epoch. It always ends with a `LostAttempt`, which applies only if the job
-        left no result. `check` is called on every tick, and may raise to stop the wait.
+        A job gives a `CurvePoint` for each epoch. Its last event is a `LostAttempt` even if it succeeded, so the caller
+        must first look for a result in the store. `check` is called on every tick, and may raise to stop the wait.
         """
         while True:
             check()
@@ -98,7 +99,7 @@ class Pool:
 
     def _kill_hung_workers(self) -> None:
         # Count at most one tick. A longer gap means that the pool itself was suspended or waited for the store.
-        elapsed, self.ticked = min(time.monotonic() - self.ticked, TICK_SECONDS), time.monotonic()
+        elapsed, self.last_tick = min(time.monotonic() - self.last_tick, TICK_SECONDS), time.monotonic()
         for member in self.members:
             if member.silence is not None:
                 member.silence += elapsed
@@ -106,6 +107,7 @@ class Pool:
                     member.end_as_hung(self.hang_seconds)
 
     def _replace(self, member: WorkerProcess) -> LostAttempt:
+        """Start a new process in a dead worker's slot, and return why that worker died."""
         loss = member.loss()
         member.reap()
         if not member.is_ready:

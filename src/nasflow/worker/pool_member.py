@@ -19,9 +19,11 @@ from nasflow.records.curve import CurvePoint
 from nasflow.records.trial import LOG_LINES, log_tail
 from nasflow.search.retries import LostAttempt
 
-MAX_KILLS = 20  # high, because a SIGKILL from an administrator looks the same as one from a memory daemon
-IN_POD = "NASFLOW_IN_POD"
-SHOW_STACK = getattr(signal, "SIGUSR1", None)
+# A trial fails after this many unexplained SIGKILLs. The limit is high because the trial may not be to blame: a kill by
+# an administrator looks the same as a kill by an out-of-memory daemon.
+MAX_KILLS = 20
+IN_POD = "NASFLOW_IN_POD"  # the environment variable that is set inside a worker pod
+SHOW_STACK = getattr(signal, "SIGUSR1", None)  # the signal that makes a worker print its stack; Windows lacks it
 
 
 class Job(BaseModel):
@@ -46,8 +48,9 @@ class WorkerProcess:
         self.slot, self.inbox = slot, inbox
         self.is_ready = False
         self.job: Job | None = None
-        self.silence: float | None = None  # seconds without a step, or None while none is expected
-        self.hung_for: float | None = None
+        # `silence` is the hang timer: the seconds since the worker last reported progress, or None while it is off.
+        self.silence: float | None = None
+        self.hung_for: float | None = None  # the time limit that the process exceeded, if it was killed as hung
         self.log: deque[str] = deque(maxlen=LOG_LINES)
         self.oom_kills = oom_kills()
         # -P keeps the user's working directory off the import path. A new process session keeps Ctrl-C
@@ -110,7 +113,7 @@ class WorkerProcess:
             for line in self.process.stdout:
                 try:
                     message = Message.model_validate_json(line)
-                except ValueError:  # not a message, but a line of a stack trace
+                except ValueError:  # the worker writes stack traces to the same pipe
                     self.log.append(line)
                     continue
                 if message.point:

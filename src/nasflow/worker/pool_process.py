@@ -21,7 +21,7 @@ from nasflow.worker.pool import SAVING_SECONDS
 from nasflow.worker.pool_member import SHOW_STACK, Job, Message
 from nasflow.worker.worker import Worker
 
-PULSE_SECONDS = 0.2
+PULSE_SECONDS = 0.2  # the shortest time between two `computing` messages
 
 
 class Channel:
@@ -29,8 +29,8 @@ class Channel:
 
     def __init__(self) -> None:
         self.file = os.fdopen(os.dup(1), "w", encoding="utf-8")
-        os.dup2(2, 1)  # whatever a library prints must not reach the channel
-        self.pulsed = 0.0
+        os.dup2(2, 1)  # redirect stdout to stderr, so that a library's prints do not mix with the messages
+        self.last_pulse = 0.0
 
     def send(self, message: Message) -> None:
         with suppress(BrokenPipeError):  # the pool is gone, and _listen will end this process
@@ -38,8 +38,8 @@ class Channel:
 
     def pulse(self, is_computing: bool) -> None:
         """Tell the pool whether the worker is computing or waiting for the store. `computing` is rate-limited."""
-        if not is_computing or time.monotonic() - self.pulsed > PULSE_SECONDS:
-            self.pulsed = time.monotonic() if is_computing else 0
+        if not is_computing or time.monotonic() - self.last_pulse > PULSE_SECONDS:
+            self.last_pulse = time.monotonic() if is_computing else 0
             self.send(Message(kind="computing" if is_computing else "storing"))
 
 
@@ -54,7 +54,9 @@ def serve(location: str, slot: int) -> None:
     Thread(target=_listen, args=(jobs,), daemon=True).start()
     worker = None
     try:
-        gc.disable()  # torch's objects are never freed, and scanning them takes a fifth of its import time
+        # Pause garbage collection while torch is imported. Scanning torch's objects, which are never freed, would take
+        # a fifth of the import time.
+        gc.disable()
         worker = Worker(open_store(location, is_known=True), slot, channel.pulse)
         gc.freeze()
         gc.enable()
@@ -78,9 +80,9 @@ def serve(location: str, slot: int) -> None:
 
 def _listen(jobs: SimpleQueue[Job]) -> None:
     for line in sys.stdin:
-        with suppress(ValueError):  # a line cut short by the pool's death
+        with suppress(ValueError):  # the last line is incomplete if the pool died while writing it
             jobs.put(Job.model_validate_json(line))
-    # The pool has been killed. Let the training save a checkpoint, and then exit promptly.
+    # Standard input has closed, so the pool is gone. Let the training save a checkpoint, and then exit promptly.
     for pipe in (1, 2):  # a warning written to a broken pipe would raise, and so fail the trial
         os.dup2(os.open(os.devnull, os.O_WRONLY), pipe)
     os.kill(os.getpid(), signal.SIGTERM)

@@ -80,8 +80,9 @@ class Trainer:
             except NasflowError:
                 raise
             except Exception as error:
-                result.train_seconds = max(result.train_seconds, time.perf_counter() - started)  # with the failed epoch
-                _note_failure(result, error)
+                # Count the time of the unfinished epoch too.
+                result.train_seconds = max(result.train_seconds, time.perf_counter() - started)
+                _record_failure(result, error)
             gc.collect()  # the traceback may hold the network in a cycle
         if self.device.type == "cuda":
             # Some CUDA errors break the process for all later trials. This call then raises, and the attempt is lost.
@@ -113,7 +114,7 @@ class Trainer:
         trainable = self.trainable(trial.canonical, settings, hooks)
         if start:
             trainable.model.load_state_dict(start)
-        trainable.model.register_forward_pre_hook(lambda *_: hooks.pulse())  # so that scoring also sends pulses
+        trainable.model.register_forward_pre_hook(lambda *_: hooks.pulse())  # scoring must not look like a hang
         result.params = sum(weights.numel() for weights in trainable.model.parameters())
         for epoch in train(trainable, Checkpoints(hooks, trial, result)):
             result.train_seconds += epoch.seconds
@@ -122,6 +123,7 @@ class Trainer:
                 point.validation = trainable.score("validation")
             result.curve = result.curve.extended(point)
             on_epoch(point)
+            # Stop the trial early if its score is worse than the cutoff that the controller set for this epoch.
             if (cutoff := trial.cutoffs.get(epoch.number)) is not None and self.metric.beats(cutoff, point.validation):
                 result.state, result.score = "stopped", point.validation
                 return None
@@ -138,7 +140,7 @@ class Trainer:
         return weights
 
 
-def _note_failure(result: Result, error: Exception) -> None:
+def _record_failure(result: Result, error: Exception) -> None:
     result.diverged = isinstance(error, DivergedError)
     reason = f"{'diverged' if result.diverged else type(error).__name__}: {error}"
     result.error = " ".join(reason.split())[:MAX_ERROR_LENGTH]

@@ -17,7 +17,7 @@ from nasflow.worker.evaluator import Attempt, Evaluator, WorkerContext
 from nasflow.worker.pool_member import IN_POD
 from nasflow.worker.trainer import Trainer, pick_device
 
-GPU_DEVICE = Path("/dev/nvidiactl")
+GPU_DEVICE = Path("/dev/nvidiactl")  # this file exists in a container that was given an NVIDIA GPU
 
 
 class TrainingEvaluator(Evaluator):
@@ -26,9 +26,10 @@ class TrainingEvaluator(Evaluator):
     def __init__(self, context: WorkerContext) -> None:
         super().__init__(context)
         manifest, store, slot, pulse = context
-        # The first optimiser imports torch's compiler, which must not count as a hang.
+        # Creating the first optimiser imports torch's compiler, which is slow. Do that before the hang timer starts.
         torch.optim.SGD([torch.zeros(1)])
-        pulse(True)  # watch for a hang here too, since a GPU that hung the last worker may hang again
+        # Run the hang timer while the GPU is initialised, since a GPU that hung the last worker may hang again.
+        pulse(True)
         _refuse_an_unusable_gpu()
         device = pick_device(slot)
         pulse(False)
@@ -56,8 +57,8 @@ class PretrainedEvaluator(TrainingEvaluator):
 
 def _refuse_an_unusable_gpu() -> None:
     """Fail if torch cannot use the pod's GPU, so that the GPU is not held idle."""
-    was_given = IN_POD in os.environ and GPU_DEVICE.exists() and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
-    if was_given and torch.version.cuda and not torch.cuda.is_available():
+    pod_has_gpu = IN_POD in os.environ and GPU_DEVICE.exists() and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
+    if pod_has_gpu and torch.version.cuda and not torch.cuda.is_available():
         raise NasflowError(
             f"this pod has a GPU that torch, built for CUDA {torch.version.cuda}, cannot use; "
             "build the image with a TORCH_cuda that suits the node's driver"

@@ -20,8 +20,10 @@ from nasflow.worker.evaluator import EVALUATORS, Attempt, Evaluator, Pulse, Work
 
 log = logging.getLogger(__name__)
 
-TRAINING_PER_SAVING = 50  # training time per unit of saving time, so that checkpoints cost about 2% at most
-MAX_STRETCH = 10  # the most that a slow save multiplies the interval by, since an outage may have slowed it
+# The interval between checkpoints grows to this many times the last save's duration, so that saving costs about 2%.
+TRAINING_PER_SAVING = 50
+# The interval never exceeds this many times the configured one, since a save may be slow only because of an outage.
+MAX_INTERVAL_FACTOR = 10
 
 
 class StoreCheckpoints(CheckpointHooks):
@@ -53,8 +55,8 @@ class StoreCheckpoints(CheckpointHooks):
             self.stored = [self.key]
         except NasflowError as error:
             log.warning("warning: training on without a checkpoint: %s", error)
-        affordable = TRAINING_PER_SAVING * (time.monotonic() - started)
-        self.due = time.monotonic() + min(max(self.seconds, affordable), MAX_STRETCH * self.seconds)
+        affordable_interval = TRAINING_PER_SAVING * (time.monotonic() - started)
+        self.due = time.monotonic() + min(max(self.seconds, affordable_interval), MAX_INTERVAL_FACTOR * self.seconds)
         if self.terminated.is_set():
             raise Terminated
 
@@ -77,7 +79,7 @@ class Worker:
 
     def work(self, ticket: Ticket, threads: int, on_epoch: Callable[[CurvePoint], None]) -> Result:
         """Evaluate the ticket's trial and store the result, or return the result that is already stored."""
-        if result := read_result(self.store, ticket):  # a retried pod
+        if result := read_result(self.store, ticket):  # Kubernetes may rerun a pod whose trial has finished
             return result
         spec, trial, started = self.manifest.spec, read_trial(self.store, ticket), time.time()
         evaluator = self.evaluator(spec.space.evaluator(trial.stage))
