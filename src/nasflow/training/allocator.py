@@ -8,6 +8,7 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# These are the numbers of two `mallopt` parameters, from glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
@@ -15,7 +16,7 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 def reusing_memory() -> Iterator[None]:
     """Make glibc keep freed memory for reuse, and release the free memory when the block ends.
 
-    The release stops one large child from inflating the memory use of the next child.
+    The release stops one large network from inflating the memory use of the next trial.
     """
     if platform.libc_ver()[0] != "glibc":
         yield

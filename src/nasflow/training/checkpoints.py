@@ -14,27 +14,30 @@ from nasflow.training.hooks import CheckpointHooks
 from nasflow.training.step import Step
 from nasflow.training.weights import pack_tensors, unpack_tensors
 
+# These two names are keys in a checkpoint's dictionary of tensors.
 PROGRESS = "progress.json"
 CUDA_RANDOM = "random/cuda"
+# This maps torch's names for an optimiser's state to the names that a checkpoint uses.
 STORED_NAMES = {"momentum_buffer": "momentum", "exp_avg": "mean", "exp_avg_sq": "square", "step": "steps"}
 
 
 class Position(NamedTuple):
     """How far a training has got: the epoch, and the steps and seconds spent in that epoch."""
 
-    epoch: int = 0  # from 0
-    steps: int = 0  # done in that epoch
-    seconds: float = 0.0  # spent on those steps
+    epoch: int = 0  # counted from 0
+    steps: int = 0
+    seconds: float = 0.0
 
 
 class Progress(BaseModel):
     """The part of a checkpoint that is stored as JSON rather than as tensors."""
 
-    identity: int  # identifies the trial, since a superseded run may have given its id to a different trial
+    # This hash of the trial's seed, stage and settings tells it from another run's trial that had the same id.
+    identity: int
     place: Position
     curve: CurveField
     train_seconds: float
-    scaler: dict[str, Any]
+    scaler: dict[str, Any]  # the state of the float16 gradient scaler
 
 
 class Checkpoints:
@@ -42,12 +45,12 @@ class Checkpoints:
 
     def __init__(self, hooks: CheckpointHooks, trial: Trial, result: Result) -> None:
         self.hooks, self.result = hooks, result
-        # The trial's settings are those in the journal, so an upgrade that adds a training key does not change them.
+        # The settings are hashed as the journal stored them, so a new training key in an upgrade keeps the hash valid.
         self.identity = derive_seed(trial.seed, trial.stage, to_json(trial.training).decode())
 
     def restore(self, step: Step) -> Position:
         """Load the latest usable checkpoint into `step` and return its position, or the start if there is none."""
-        return next(filter(None, (self._restored(step, each) for each in self.hooks.earlier())), Position())
+        return next(filter(None, (self._try_restore(step, each) for each in self.hooks.earlier())), Position())
 
     def save(self, step: Step, place: Position) -> None:
         progress = Progress(
@@ -63,7 +66,7 @@ class Checkpoints:
             tensors[CUDA_RANDOM] = torch.cuda.get_rng_state(step.device)
         self.hooks.keep(pack_tensors(tensors))
 
-    def _restored(self, step: Step, content: bytes) -> Position | None:
+    def _try_restore(self, step: Step, content: bytes) -> Position | None:
         """Load one checkpoint and return its position.
 
         Return None and change nothing if the checkpoint is damaged or belongs to another training.
@@ -87,6 +90,7 @@ class Checkpoints:
 
 
 def _live_tensors(step: Step) -> dict[str, Tensor]:
+    """Return the tensors of a training's state by name. Restoring a checkpoint copies into them in place."""
     model = {f"model/{name}": tensor for name, tensor in step.trainable.model.state_dict().items()}
     optimiser = {
         f"{STORED_NAMES[name]}/{number}": tensor

@@ -37,7 +37,7 @@ class GraphedStep:
             self.step()
         torch.cuda.synchronize()
         try:
-            self.step = _captured(self.step, self.stream).replay
+            self.step = _capture_graph(self.step, self.stream).replay
         except Exception as error:
             self.reset_after_failed_capture()
             reason = f"{type(error).__name__}: {error}".splitlines()[0]
@@ -48,13 +48,13 @@ class GraphedStep:
 def _capture_stream(device: torch.device) -> torch.cuda.Stream:
     """Return the stream on which graphs are captured.
 
-    All children share this stream, because cuBLAS keeps a workspace for every stream that it has seen.
+    All trials share this stream, because cuBLAS keeps a workspace for every stream that it has seen.
     """
     return torch.cuda.Stream(device, priority=-1)
 
 
-def _captured(step: Callable[[], None], stream: torch.cuda.Stream) -> torch.cuda.CUDAGraph:
-    torch.cuda.empty_cache()  # nothing else frees the memory of earlier children's graphs
+def _capture_graph(step: Callable[[], None], stream: torch.cuda.Stream) -> torch.cuda.CUDAGraph:
+    torch.cuda.empty_cache()  # nothing else frees the memory of earlier trials' graphs
     graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
     generator = torch.cuda.default_generators[stream.device_index]
     random_state = generator.clone_state()
@@ -71,10 +71,12 @@ def _captured(step: Callable[[], None], stream: torch.cuda.Stream) -> torch.cuda
 
 
 def _abandon(graph: torch.cuda.CUDAGraph, pool: tuple[int, int], device: int) -> None:
+    """End a capture that failed, so that the step can run eagerly afterwards."""
     with suppress(RuntimeError):
         graph.capture_end()
         return
-    # CUDA has cancelled the capture, but torch's allocator still records, and has no public way to be stopped.
+    # CUDA has cancelled the capture, but torch still allocates from the graph's memory pool. Only private functions can
+    # stop that.
     _abandoned.append(graph)
     with suppress(RuntimeError, AttributeError):
         torch._C._cuda_endAllocateToPool(device, pool)

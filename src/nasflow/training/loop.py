@@ -12,13 +12,14 @@ from nasflow.training.schedule import epoch_rates
 from nasflow.training.step import Step
 from nasflow.training.trainable import DivergedError, Trainable
 
-GPU_CHECK_EVERY = 64  # steps; reading the loss makes the host wait
+# On a GPU the loss is checked for divergence once in this many steps, because reading it synchronises with the host.
+GPU_CHECK_EVERY = 64
 
 
 class Epoch(NamedTuple):
     """A finished epoch's number, mean training loss and duration."""
 
-    number: int  # from 1
+    number: int  # counted from 1
     loss: float
     seconds: float
 
@@ -29,7 +30,7 @@ def train(trainable: Trainable, checkpoints: Checkpoints) -> Iterator[Epoch]:
     An epoch's time leaves out saving checkpoints and whatever the caller does between epochs.
     """
     step, advance = stepper(trainable)
-    every = GPU_CHECK_EVERY if trainable.device.type == "cuda" else 1
+    check_every = GPU_CHECK_EVERY if trainable.device.type == "cuda" else 1
     resumed = checkpoints.restore(step)
     trainable.model.train()  # a training that resumes within an epoch skips `begin_epoch`
     for epoch in range(resumed.epoch, trainable.settings.epochs):
@@ -41,9 +42,10 @@ def train(trainable: Trainable, checkpoints: Checkpoints) -> Iterator[Epoch]:
             checkpoints.hooks.pulse()
             trainable.feed(done - 1)
             advance()
-            is_early = epoch == 0 and done < every and done.bit_count() == 1  # most divergence shows early
-            is_due = is_early or done % every == 0 or done == trainable.per_epoch
-            if is_due and not (loss := step.total_loss.item() / done) < trainable.divergence_loss:
+            # Divergence usually shows early, so the loss is also checked after steps 1, 2, 4, 8 and so on.
+            is_early = epoch == 0 and done < check_every and done.bit_count() == 1
+            should_check = is_early or done % check_every == 0 or done == trainable.per_epoch
+            if should_check and not (loss := step.total_loss.item() / done) < trainable.divergence_loss:
                 raise DivergedError(f"the loss was {loss:.4g} in epoch {epoch + 1}, by step {done}")
             if checkpoints.hooks.is_due():
                 seconds = time.perf_counter() - started

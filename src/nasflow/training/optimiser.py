@@ -1,4 +1,4 @@
-"""Torch's fused SGD, Adam and AdamW."""
+"""Building the optimiser of a training, which is torch's fused SGD, Adam or AdamW."""
 
 import warnings
 from typing import Any
@@ -7,12 +7,15 @@ import torch
 
 from nasflow.training.settings import Training
 
-# The first step on a GPU runs outside the CUDA graph on purpose.
+# Torch warns when a capturable optimiser steps outside a CUDA graph, which the first step on a GPU does on purpose.
 warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
 
 
 def parameter_groups(network: Any, rate_ratio: float) -> list[dict[str, Any]]:
-    """Group the trainable weights by depth, and give each group the `scale` by which its rate is multiplied."""
+    """Return the optimiser's parameter groups, each with the `scale` that multiplies its learning rate.
+
+    A network that has a `rate_scales` method gets a group for each part that it lists. Any other network is one group.
+    """
     parts = network.rate_scales(rate_ratio) if hasattr(network, "rate_scales") else [(network, 1)]
     groups = [
         {"params": [weights for weights in part.parameters() if weights.requires_grad], "scale": scale}
@@ -22,10 +25,10 @@ def parameter_groups(network: Any, rate_ratio: float) -> list[dict[str, Any]]:
 
 
 def make_optimiser(groups: list[dict[str, Any]], settings: Training) -> torch.optim.Optimizer:
-    """Build the optimiser with its state already at zero.
+    """Build the optimiser, and create its state as zeros instead of leaving that to the first step.
 
-    A checkpoint is restored into that state, and fused SGD would leave garbage in state that it made itself if the
-    gradient scaler skipped the first step.
+    A checkpoint needs existing tensors to be restored into. Also, fused SGD would leave its momentum uninitialised if
+    the gradient scaler skipped the first step.
     """
     weights = [tensor for group in groups for tensor in group["params"]]
     momentum, decay, device = settings.momentum, settings.weight_decay, weights[0].device

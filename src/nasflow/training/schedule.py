@@ -4,7 +4,7 @@ import math
 
 from nasflow.training.settings import Training
 
-WARM_UP_SHARE = 0.15
+WARM_UP_SHARE = 0.15  # the fraction of all steps during which the learning rate rises
 
 
 def epoch_rates(settings: Training, epoch: int, steps: int) -> list[float]:
@@ -12,10 +12,10 @@ def epoch_rates(settings: Training, epoch: int, steps: int) -> list[float]:
     if settings.decay_epoch is None and not settings.decay_every:
         numbers = range(epoch * steps, (epoch + 1) * steps)
         return [settings.lr * rate_factor(number, settings.epochs * steps) for number in numbers]
-    falls = sum(epoch >= after for after in settings.decay_epoch or ())
+    decay_count = sum(epoch >= after for after in settings.decay_epoch or ())
     if settings.decay_every:
-        falls += max(0, epoch - max(settings.decay_epoch or [0])) // settings.decay_every
-    return [settings.lr * settings.decay**falls] * steps
+        decay_count += max(0, epoch - max(settings.decay_epoch or [0])) // settings.decay_every
+    return [settings.lr * settings.decay**decay_count] * steps
 
 
 def rate_factor(step: int, steps: int) -> float:

@@ -1,4 +1,4 @@
-"""How one network is trained: the spec's `training`, which `grid` and `final` vary."""
+"""The settings for training one network: the spec's `training` section, which its `grid` and `final` override."""
 
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self

@@ -11,7 +11,7 @@ from nasflow.training.trainable import Trainable
 class Step:
     """One training step as a callable: the forward pass, the backward pass and the optimiser's update.
 
-    The step never waits for the device and keeps its state there, so a CUDA graph can replay it.
+    The step keeps its state on the device and never synchronises with the host, so a CUDA graph can replay it.
     """
 
     def __init__(self, trainable: Trainable, precision: torch.dtype | None) -> None:
@@ -19,6 +19,7 @@ class Step:
         settings = trainable.settings
         self.device = device = trainable.device
         self.weights = [weights for weights in trainable.model.parameters() if weights.requires_grad]
+        # The index of the current step within its epoch selects the batch and the learning rate.
         self.position = torch.zeros(1, dtype=torch.long, device=device)
         # A fused optimiser reads its rate as a float on a GPU and as a double on the CPU.
         self.rates = torch.zeros(
@@ -27,12 +28,12 @@ class Step:
         self.total_loss = torch.zeros((), device=device)
         self.optimiser = make_optimiser(parameter_groups(trainable.model, settings.rate_ratio), settings)
         self.scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
-        # Batch norm's statistics are averaged with the weights, so that they still suit them.
+        # The moving average covers batch norm's running statistics too, so that they match the averaged weights.
         state = trainable.model.state_dict().values() if settings.average else []
-        self.averaged = [tensor for tensor in state if tensor.is_floating_point()]
-        self.averages = [tensor.clone() for tensor in self.averaged]
-        span = max(1, settings.average * settings.epochs * trainable.per_epoch)
-        self.update_averages = get_ema_multi_avg_fn(1 - 1 / span)
+        self.live_tensors = [tensor for tensor in state if tensor.is_floating_point()]
+        self.averages = [tensor.clone() for tensor in self.live_tensors]
+        span_steps = max(1, settings.average * settings.epochs * trainable.per_epoch)
+        self.update_averages = get_ema_multi_avg_fn(1 - 1 / span_steps)
 
     def begin_epoch(self, rates: list[float]) -> None:
         """Reset the position and the total loss, and load the learning rates of the epoch's steps."""
@@ -55,13 +56,13 @@ class Step:
         self.scaler.update()
         self.optimiser.zero_grad()
         if self.averages:
-            self.update_averages(self.averages, self.averaged, None)
+            self.update_averages(self.averages, self.live_tensors, None)
         self.total_loss += loss.detach()
         self.position += 1
 
     def adopt_averages(self) -> None:
         """Replace the weights with their moving average, if one is kept."""
-        for tensor, average in zip(self.averaged, self.averages, strict=True):
+        for tensor, average in zip(self.live_tensors, self.averages, strict=True):
             tensor.copy_(average)
 
     def reset_after_failed_capture(self) -> None:

@@ -20,9 +20,9 @@ class Trainable(Protocol):
     """A network together with its batches, its loss and its score, as the training loop needs them."""
 
     device: torch.device
-    per_epoch: int  # steps
-    per_step: int  # examples
-    loss_weight: float  # multiplies the mean loss before the backward pass
+    per_epoch: int  # the number of steps in an epoch
+    per_step: int  # the number of examples in a step
+    loss_weight: float  # the factor by which the mean loss is multiplied before the backward pass
     divergence_loss: float  # the mean loss at which training counts as diverged
 
     @property
@@ -43,7 +43,7 @@ class Trainable(Protocol):
     def loss(self, position: Tensor) -> Tensor:
         """Return the mean loss of the epoch's batch at this position.
 
-        The method must not wait for the device and must keep its state there, so that a CUDA graph can replay it.
+        So that a CUDA graph can replay it, the method must keep its state on the device and never synchronise.
         """
 
     def score(self, split: Split) -> float:

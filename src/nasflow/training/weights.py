@@ -1,4 +1,4 @@
-"""Tensors as stored objects: safetensors with a checksum."""
+"""Serialising tensors for the store, as safetensors with a checksum."""
 
 from collections.abc import Mapping
 
