@@ -27,17 +27,17 @@ class Task(BaseModel, ABC):
     """
 
     name: ClassVar[str]
-    example_name: ClassVar[str]
+    example_name: ClassVar[str]  # what messages call one example, such as "image" or "token"
     default_space: ClassVar[str]
     training_class: ClassVar[type[Training]]
     data_keys: ClassVar[set[str]]  # the keys of the spec's `data` that apply to this task alone
-    metrics: ClassVar[list[MetricName]]  # the default first
+    metrics: ClassVar[list[MetricName]]  # the metrics that the task supports, of which the first is the default
     baseline: ClassVar[str]  # the genotype of the baseline network
     baseline_title: ClassVar[str]
 
     counts: dict[Split, int]
-    test_held_out: bool = False  # the source had no test split of its own
-    fingerprint: str  # of the source, before it is split
+    test_held_out: bool = False  # True if the source had no test split, so one was cut from the training data
+    fingerprint: str  # a hash of the source data, before it is split
     warnings: list[str] = []
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Random crops, rotations and colour changes of a whole batch, on its device and without waiting for it."""
+"""Random crops, rotations and colour changes of a batch, on its device and without synchronising with the host."""
 
 import math
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-MAX_STRETCH = 4 / 3  # of a crop's aspect ratio
+MAX_ASPECT_CHANGE = 4 / 3  # the largest factor by which a crop's aspect ratio differs from its image's
 
 
 def resized(pixels: Tensor, size: tuple[int, ...]) -> Tensor:
@@ -18,22 +18,29 @@ def resized(pixels: Tensor, size: tuple[int, ...]) -> Tensor:
 
 
 def random_views(pixels: Tensor, size: tuple[int, ...], min_area: float, max_degrees: float) -> Tensor:
-    """Cut a random, rotated part out of each image, and resize it. A reflection fills any corner that is uncovered."""
+    """Cut a random, rotated crop out of each image, and resize it to `size`.
+
+    A crop's area is drawn between `min_area` and 1, as a fraction of its image. Any part of a crop that lies outside
+    the image is filled by reflection.
+    """
     count, device, (height, width) = len(pixels), pixels.device, size
-    # Sampling does not smooth, so first shrink the images until an average crop has the wanted size.
+    # grid_sample does not antialias, so first shrink the images until a crop of average area has the output size.
     zoom = math.sqrt(2 / (1 + min_area))
     pixels = resized(
         pixels, tuple(min(side, round(zoom * new)) for side, new in zip(pixels.shape[1:3], size, strict=True))
     )
+    # Each image gets five random numbers, uniform from -1 to 1.
     area, stretch, left, top, turn = 2 * torch.rand(5, count, 1, 1, device=device) - 1
     side = (min_area + (1 - min_area) * (area + 1) / 2).sqrt()
-    stretch = (stretch * (math.log(MAX_STRETCH) / 2 if min_area < 1 else 0)).exp()
-    wide, high, angle = (side * stretch).clamp(max=1), (side / stretch).clamp(max=1), turn * math.radians(max_degrees)
-    # Coordinates run from -1 to 1. They are computed element by element, which mixed precision leaves exact.
-    columns = wide * ((2 * torch.arange(width, device=device) + 1) / width - 1)
-    rows = high * ((2 * torch.arange(height, device=device)[:, None] + 1) / height - 1)
-    x = columns * angle.cos() - rows * angle.sin() * (height / width) + left * (1 - wide)
-    y = rows * angle.cos() + columns * angle.sin() * (width / height) + top * (1 - high)
+    stretch = (stretch * (math.log(MAX_ASPECT_CHANGE) / 2 if min_area < 1 else 0)).exp()
+    crop_width, crop_height = (side * stretch).clamp(max=1), (side / stretch).clamp(max=1)
+    angle = turn * math.radians(max_degrees)
+    # grid_sample's coordinates run from -1 to 1. The grid is built with elementwise operations rather than with
+    # affine_grid, whose matrix product autocast would run at 16 bits.
+    columns = crop_width * ((2 * torch.arange(width, device=device) + 1) / width - 1)
+    rows = crop_height * ((2 * torch.arange(height, device=device)[:, None] + 1) / height - 1)
+    x = columns * angle.cos() - rows * angle.sin() * (height / width) + left * (1 - crop_width)
+    y = rows * angle.cos() + columns * angle.sin() * (width / height) + top * (1 - crop_height)
     views = functional.grid_sample(
         pixels.permute(0, 3, 1, 2).float(), torch.stack([x, y], 3), padding_mode="reflection", align_corners=False
     )

@@ -12,7 +12,8 @@ from nasflow.data.images import Images
 from nasflow.tasks.images.augmentation import random_colours, random_views, resized
 from nasflow.tasks.images.settings import ImageTraining
 
-MOST_OF_FREE_MEMORY = 0.25  # the rest is for the children, and for other workers on the same GPU
+# A split may take this fraction of a GPU's free memory. The rest is left for training and for other workers.
+MAX_FREE_MEMORY_FRACTION = 0.25
 
 
 def fits(pixels: Tensor, device: torch.device) -> bool:
@@ -20,7 +21,7 @@ def fits(pixels: Tensor, device: torch.device) -> bool:
 
     On the CPU they always can, because they stay in their memory-mapped file.
     """
-    return device.type != "cuda" or pixels.nbytes < MOST_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]
+    return device.type != "cuda" or pixels.nbytes < MAX_FREE_MEMORY_FRACTION * torch.cuda.mem_get_info(device)[0]
 
 
 class DeviceImages:
@@ -37,13 +38,13 @@ class DeviceImages:
             self.pixels, self.labels = self.pixels.to(device), self.labels.to(device)
         self.mean = torch.tensor(mean, device=device)
         self.std = torch.tensor(std, device=device)
-        self.size = tuple(self.pixels.shape[1:3])  # of the batches
+        self.size = tuple(self.pixels.shape[1:3])  # the height and width to which batches are resized
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def unnormalised(self, size: tuple[int, ...]) -> "DeviceImages":
-        """Serve the same images at another size and from 0 to 1, for a network that normalises them itself."""
+        """Return a view of these images that is resized and scaled to [0, 1], for a network that normalises them."""
         view = copy(self)
         view.size, view.mean, view.std = size, torch.zeros_like(self.mean), torch.full_like(self.std, 255)
         return view
@@ -72,10 +73,10 @@ class DeviceImages:
     def batch(self, chosen: Tensor, settings: ImageTraining) -> tuple[Tensor, Tensor]:
         """Return the chosen images, augmented and normalised, and their labels."""
         flip, shift = bool(settings.flip), settings.shift or 0
-        pixels = self._augmented(chosen, flip, shift) if flip or shift else self.pixels[chosen]
+        pixels = self._shifted_and_flipped(chosen, flip, shift) if flip or shift else self.pixels[chosen]
         return self.prepared(pixels, settings, at_random=True), self.labels[chosen]
 
-    def _augmented(self, chosen: Tensor, flip: bool, shift: int) -> Tensor:
+    def _shifted_and_flipped(self, chosen: Tensor, flip: bool, shift: int) -> Tensor:
         """Select, shift and mirror the images in a single gather. Edge pixels fill the area that a shift uncovers."""
         device = self.pixels.device
         offsets = torch.randint(-shift, shift + 1, (2, len(chosen), 1), device=device)
@@ -104,7 +105,7 @@ class DeviceImages:
             values.sub_(self.mean).div_(self.std)
         if settings.upsample > 1:
             values = _upsampled_crops(values, settings.upsample, at_random)
-        return values.permute(0, 3, 1, 2)  # this view is already channels-last
+        return values.permute(0, 3, 1, 2)  # the result has the channels-last memory format, without a copy
 
 
 def _upsampled_crops(values: Tensor, factor: float, at_random: bool) -> Tensor:

@@ -15,7 +15,9 @@ from nasflow.tasks.images.scores import Labels, class_errors, classification_sco
 from nasflow.tasks.images.settings import ImageTraining
 from nasflow.training.trainable import DivergedError
 
-GPU_EVALUATION_PIXELS = 256 * 32 * 32  # per batch; with fewer, launching the kernels takes longer than running them
+# On a GPU, scoring batches are enlarged to about this many pixels. With fewer, launching the kernels takes longer than
+# running them.
+GPU_EVALUATION_PIXELS = 256 * 32 * 32
 
 
 class Classification:
@@ -39,8 +41,10 @@ class Classification:
         self.count = min(len(self.images), settings.limit or len(self.images))
         self.per_step = min(settings.batch_size, self.count)
         self.per_epoch = self.count // self.per_step
+        # Row i of `order` holds the indices of the images in the epoch's batch i.
         self.order = torch.zeros(self.per_epoch, self.per_step, dtype=torch.long, device=self.images.pixels.device)
-        self.window = self.images.window(self.per_step) if self.images.is_streamed else None
+        # If the images are too large to stay on the GPU, `feed` copies each batch into this buffer.
+        self.batch_buffer = self.images.window(self.per_step) if self.images.is_streamed else None
 
     @property
     def carried(self) -> Tensor:
@@ -50,12 +54,12 @@ class Classification:
         self.order.copy_(self.images.shuffled(self.count, self.per_step))
 
     def feed(self, position: int) -> None:
-        if self.window:
-            self.window.fill(self.images, self.order[position])
+        if self.batch_buffer:
+            self.batch_buffer.fill(self.images, self.order[position])
 
     def loss(self, position: Tensor) -> Tensor:
-        if self.window:
-            inputs, labels = self.window.batch(torch.arange(self.per_step, device=self.device), self.settings)
+        if self.batch_buffer:
+            inputs, labels = self.batch_buffer.batch(torch.arange(self.per_step, device=self.device), self.settings)
         else:
             inputs, labels = self.images.batch(self.order.index_select(0, position)[0], self.settings)
         return functional.cross_entropy(self.model(inputs), labels, label_smoothing=self.settings.label_smoothing)
@@ -73,8 +77,9 @@ class Classification:
         self.model.eval()
         images, batch_size = self.splits(split), self.settings.batch_size
         if self.device.type == "cuda":
-            most = max(batch_size, GPU_EVALUATION_PIXELS // math.prod(images.pixels.shape[1:3]))
-            batch_size = math.ceil(len(images) / math.ceil(len(images) / most))  # cuDNN plans anew for each batch size
+            max_batch_size = max(batch_size, GPU_EVALUATION_PIXELS // math.prod(images.pixels.shape[1:3]))
+            # Make the batches nearly equal in size, because cuDNN selects its kernels again for each new batch size.
+            batch_size = math.ceil(len(images) / math.ceil(len(images) / max_batch_size))
         predicted, finite = [], torch.ones((), dtype=torch.bool, device=self.device)
         for inputs, _ in images.in_order(batch_size, self.settings):
             logits = self.model(inputs)

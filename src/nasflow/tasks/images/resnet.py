@@ -5,7 +5,7 @@ from torchvision.models import resnet18
 
 from nasflow.data.shapes import Shape
 
-LARGE_SIDE = 64
+LARGE_SIDE = 64  # images with a side longer than this get the ImageNet stem
 
 
 def standard_network(image: Shape, classes: int) -> nn.Module:

@@ -11,8 +11,8 @@ from nasflow.tasks.images.task import ImageTask
 
 VALIDATION_SHARE = 0.2
 MAX_DEFAULT_VALIDATION = 5000
-IMBALANCE = 3
-NEARLY_BLACK = 32
+IMBALANCE_RATIO = 3  # a warning is given if the largest class is at least this many times the smallest
+NEARLY_BLACK = 32  # a warning is given if the brightest pixel is below this value
 
 
 def image_splits(dataset: Dataset, validation: int | None, limit: int | None) -> tuple[ImageTask, dict[Split, Images]]:
@@ -44,7 +44,7 @@ def image_splits(dataset: Dataset, validation: int | None, limit: int | None) ->
 
 
 def _channel_statistics(images: Images) -> tuple[list[float], list[float]]:
-    sample = next(images.chunks())  # any prefix is a stratified sample
+    sample = next(images.chunks())  # the images are in a stratified order, so the first chunk is a fair sample
     channels = [sample[..., channel] for channel in range(sample.shape[3])]
     return [float(each.mean()) for each in channels], [max(float(each.std()), 1.0) for each in channels]
 
@@ -53,7 +53,7 @@ def _warnings(splits: dict[Split, Images], classes: list[str]) -> Iterator[str]:
     counts = np.bincount(splits["train"].labels, minlength=len(classes))
     if absent := [repr(name) for name, count in zip(classes, counts, strict=True) if not count]:
         yield f"no training image is of the class {', '.join(absent[:10])}{' and others' * (len(absent) > 10)}"
-    if (ratio := counts.max() / counts[counts > 0].min()) >= IMBALANCE:
+    if (ratio := counts.max() / counts[counts > 0].min()) >= IMBALANCE_RATIO:
         yield f"the largest class is {ratio:.0f} times the smallest; consider metric: balanced_accuracy"
     if (brightest := next(splits["train"].chunks()).max()) < NEARLY_BLACK:
         yield f"the images use only {brightest + 1} of 256 levels, as 12 bits in a 16-bit file do; rescale them"

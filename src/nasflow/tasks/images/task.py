@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     from nasflow.tasks.images.batches import DeviceImages
     from nasflow.training.trainable import Trainable
 
-CLASSES_LISTED = 20
-PIXELS_PER_SHIFT = 14  # the default shift is 2 for CIFAR and MNIST, and 0 for tiny images
+CLASSES_LISTED = 20  # the most classes that are listed by name when a search starts
+# The default random shift is one pixel for every this many pixels of the shorter side: 2 for CIFAR and MNIST.
+PIXELS_PER_SHIFT = 14
 
 
 class ImageTask(Task):
@@ -38,10 +39,10 @@ class ImageTask(Task):
     kind: Literal["images"] = "images"
     shape: Shape
     classes: list[str]
-    mean: list[float]  # of each channel of the training images, on the scale of 0 to 255
+    mean: list[float]  # the mean of each channel of the training images, on the scale of 0 to 255
     std: list[float]
-    flip: bool  # a mirrored image keeps its label
-    class_counts: list[int] = Field([])  # in the training split
+    flip: bool  # whether a mirrored image keeps its label
+    class_counts: list[int] = Field([])  # the number of training images in each class
 
     @property
     def labels(self) -> list[str]:
@@ -100,7 +101,8 @@ class ImageTask(Task):
         from nasflow.tasks.images.classification import ServedClassifier
 
         images = self.on_device(examples, torch.device("cpu"))
-        if size := getattr(network, "input_size", None):  # such a network has the exported interface already
+        # A network with an `input_size`, as in the pretrained space, normalises its own input and needs no wrapper.
+        if size := getattr(network, "input_size", None):
             return network, (images.unnormalised(size).prepared(images.pixels, training, False).contiguous(),)
         return ServedClassifier(network, images, training), (images.pixels.permute(0, 3, 1, 2).contiguous() / 255,)
 

@@ -1,4 +1,7 @@
-"""Training and scoring a language model, by truncated backpropagation through time."""
+"""Training and scoring a language model, by truncated backpropagation through time.
+
+The text is cut into consecutive parts, called streams, which are read in parallel as the rows of a batch.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,8 +16,8 @@ from nasflow.data.text import SCORED_STREAMS, Tokens
 from nasflow.tasks.text.settings import TextTraining
 from nasflow.training.trainable import DivergedError
 
-EXPLOSION = 10.0  # training has diverged when the loss is this many nats above that of a uniform guess
-SCORED_STEPS = 35
+DIVERGENCE_MARGIN = 10.0  # training has diverged when the loss is this many nats above that of a uniform guess
+SCORED_STEPS = 35  # the number of time steps in each forward pass during scoring
 PADDING = -100  # the target that cross_entropy ignores
 
 
@@ -24,7 +27,7 @@ class LanguageNetwork(nn.Module, ABC):
     A network maps tokens of (step, stream) and a state to the next tokens' logits and a new state.
     """
 
-    bias: nn.Parameter  # of the logits
+    bias: nn.Parameter  # the output layer's bias, with one entry for each token of the vocabulary
 
     @abstractmethod
     def zero_state(self, streams: int) -> Tensor:
@@ -39,7 +42,8 @@ class LanguageModelling:
         tokens = splits("train")[: settings.limit]
         self.device = tokens.device
         self.model = model.to(self.device)
-        with torch.no_grad():  # start from the token frequencies, or a short trial is spent learning them
+        # Initialise the output bias to the tokens' log frequencies, or a short trial would be spent learning them.
+        with torch.no_grad():
             counts = torch.bincount(tokens, minlength=len(model.bias)) + 0.5
             self.model.bias.copy_((counts / counts.sum()).log())
         streams = min(settings.batch_size, len(tokens))
@@ -51,8 +55,9 @@ class LanguageModelling:
             tensor.reshape(self.per_epoch, steps, streams) for tensor in _streams(whole, streams)
         )
         self.state = self.model.zero_state(streams)
-        self.loss_weight = float(steps)  # the papers' rate and clipping are for a loss summed over the steps
-        self.divergence_loss = math.log(len(model.bias)) + EXPLOSION
+        # The published learning rates and clipping thresholds assume a loss that is summed over the time steps.
+        self.loss_weight = float(steps)
+        self.divergence_loss = math.log(len(model.bias)) + DIVERGENCE_MARGIN
 
     @property
     def carried(self) -> Tensor:
