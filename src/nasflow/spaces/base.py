@@ -30,17 +30,23 @@ class SearchSpace(Settings, ABC):
 
     @property
     def shortlisted(self) -> int:
-        """How many of the best children are trained after the search. It is 0 if children are trained to be scored."""
+        """How many of the best children are trained after the search.
+
+        It is 0 unless the space scores its children without training them, as the pretrained space does.
+        """
         return 0
 
     @property
     def test_sizes(self) -> list[tuple[int, int]]:
-        """The image sizes of the space's networks, if they differ. The test split is prepared at each."""
+        """The input sizes that the space's networks choose among, if any. The test split is prepared at each size."""
         return []
 
     @abstractmethod
     def decisions(self, child: int) -> Sequence[Decision]:
-        """List the decisions of a strategy's `child`-th architecture."""
+        """List the decisions that make up an architecture.
+
+        `child` is the number of architectures that the strategy proposed before this one, so that a space can grow.
+        """
 
     @abstractmethod
     def decode(self, values: Sequence[int]) -> str:
@@ -55,7 +61,7 @@ class SearchSpace(Settings, ABC):
         return genotype
 
     def known_networks(self) -> Sequence[Sequence[int]]:
-        """List the values of networks that are known to be good, from which a strategy may start."""
+        """List the decision values of networks that are known to be good, from which a strategy may start."""
         return []
 
     def family(self, genotype: str) -> object:
@@ -103,5 +109,5 @@ class SearchSpace(Settings, ABC):
         return "training"
 
     def tuned(self, metric: Metric) -> Metric:
-        """Apply the space's settings for the reward to the task's metric."""
+        """Return the task's metric with any settings of the space applied, such as the cell space's `reward_scale`."""
         return metric

@@ -13,7 +13,7 @@ class Decision:
 
     name: str
     options: int
-    group: int  # its stage or layer; crossover swaps whole groups
+    group: int  # the stage or layer that the decision belongs to; crossover swaps whole groups
     source: int | None = None  # for a skip connection: the earlier group that feeds this one when the value is 1
 
 
@@ -21,7 +21,7 @@ class Space(Protocol):
     """The part of a search space that a strategy may use."""
 
     def decisions(self, child: int) -> Sequence[Decision]:
-        """List the decisions of a strategy's `child`-th architecture, in group order.
+        """List the decisions, in group order, of the `child`-th architecture that a strategy proposes.
 
         A later child's list may add decisions at the end, but never changes the earlier decisions.
         """
@@ -30,7 +30,7 @@ class Space(Protocol):
         """Return the genotype that one value for each decision stands for."""
 
     def known_networks(self) -> Sequence[Sequence[int]]:
-        """List the values of networks that are known to be good, from which a strategy may start."""
+        """List the decision values of networks that are known to be good, from which a strategy may start."""
 
     def canonical(self, genotype: str) -> str:
         """Return the canonical genotype, which all genotypes of the same network share."""

@@ -86,6 +86,11 @@ class GeneticSpace(ConvolutionalSpace):
 
 
 def _add_nodes(network: Blueprint, number: int, stage: Stage, entry: int, width: int) -> int:
+    """Add a stage's graph of convolutions after the layer `entry`, and return the index of the stage's output.
+
+    As in the paper, a node with no edges is left out, a node with no predecessor reads `entry`, and a last convolution
+    reads the sum of the nodes that have no successor.
+    """
     consumed = {source for sources in stage for source in sources}
     if not consumed:
         return entry

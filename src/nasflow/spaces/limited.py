@@ -19,13 +19,13 @@ class TooLargeError(InputError):
 class LimitedSpace:
     """A wrapper around a search space that keeps every network within the size limits.
 
-    Values that describe too large a network decode to a smaller network, so none of the budget is spent on rejected
-    children.
+    Decision values that describe too large a network are decoded to a smaller network, so none of the search's budget
+    is spent on rejected proposals.
     """
 
     def __init__(self, space: SearchSpace, data: Dimensions, limits: Mapping[str, int]) -> None:
         self.space, self.data, self.limits = space, data, limits
-        self.smallest: dict[int, list[int]] = {}  # by the number of decisions
+        self.smallest: dict[int, list[int]] = {}  # the smallest network's values for each number of decisions
         self._limit_ratio_of = lru_cache(maxsize=10_000)(self._measure)
 
     def decisions(self, child: int) -> Sequence[Decision]:
@@ -51,6 +51,7 @@ class LimitedSpace:
         smallest, order = self._smallest(len(values)), random_stream(*map(int, values)).permutation(len(values))
 
         def shrunk(count: int) -> list[int]:
+            """Return the values with `count` of them replaced by those of the smallest network."""
             return [
                 least if place < count else value for value, least, place in zip(values, smallest, order, strict=True)
             ]
@@ -72,6 +73,7 @@ class LimitedSpace:
         self.check(self.space.decode(self._smallest(len(self.space.decisions(0)))), "the smallest network")
 
     def _is_outgrown(self, child: int) -> bool:
+        """Return whether the space has grown so much by this child that even its smallest network exceeds a limit."""
         return self._limit_ratio(self._smallest(len(self.space.decisions(child)))) > 1
 
     def _limit_ratio(self, values: Sequence[int]) -> float:

@@ -1,4 +1,4 @@
-"""The size of any torch module."""
+"""Counting the parameters and multiply-adds of any torch module."""
 
 import torch
 from torch import Tensor, nn

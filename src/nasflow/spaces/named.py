@@ -1,4 +1,4 @@
-"""The architectures that the papers publish, and the text baseline."""
+"""Architectures that can be given by name: those published in the NAS papers, and the LSTM baseline."""
 
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ _V1 = [
 
 
 def _v1_wired(inputs: list[list[int]]) -> Named:
+    """Return the layers of `_V1` as a macro architecture, with `inputs` as the layers that feed each one."""
     layers = (f"{filters}({','.join(map(str, sources))})" for (filters, _), sources in zip(_V1, inputs, strict=True))
     return Named("macro", "|".join(layers).replace("()", ""))
 

@@ -1,4 +1,4 @@
-"""A cell's equations on arrays, and their derivatives."""
+"""Evaluating a recurrent cell's equations and their derivatives. `equations.py` explains the notation."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +18,7 @@ ON_TENSORS: dict[str, Callable[..., Any]] = {
     "relu": torch.relu,
     "sin": torch.sin,
 }
-# On the CPU NumPy takes a third of the time: its calls cost less, and so does its tanh.
+# On the CPU the equations run in NumPy, in a third of torch's time: it has less call overhead and a faster tanh.
 ON_ARRAYS: dict[str, Callable[..., Any]] = {
     "add": np.add,
     "mul": np.multiply,
@@ -29,23 +29,23 @@ ON_ARRAYS: dict[str, Callable[..., Any]] = {
     "sin": np.sin,
 }
 # Each rule takes the gradient at an operation's output, the output and the inputs, and returns each input's gradient.
-SLOPES: dict[str, Callable[..., list[Tensor]]] = {
-    "add": lambda slope, out, a, b: [slope, slope],
-    "mul": lambda slope, out, a, b: [slope * b, slope * a],
+BACKWARD_RULES: dict[str, Callable[..., list[Tensor]]] = {
+    "add": lambda grad, out, a, b: [grad, grad],
+    "mul": lambda grad, out, a, b: [grad * b, grad * a],
     # The larger input gets the whole gradient, and a tie splits it evenly.
-    "max": lambda slope, out, a, b: [first := (a - b).sign_().add_(1).mul_(slope).div_(2), slope - first],
-    "tanh": lambda slope, out, a: [torch.ops.aten.tanh_backward(slope, out)],
-    "sigmoid": lambda slope, out, a: [torch.ops.aten.sigmoid_backward(slope, out)],
-    "relu": lambda slope, out, a: [torch.ops.aten.threshold_backward(slope, out, 0)],
-    "sin": lambda slope, out, a: [a.cos().mul_(slope)],
+    "max": lambda grad, out, a, b: [first := (a - b).sign_().add_(1).mul_(grad).div_(2), grad - first],
+    "tanh": lambda grad, out, a: [torch.ops.aten.tanh_backward(grad, out)],
+    "sigmoid": lambda grad, out, a: [torch.ops.aten.sigmoid_backward(grad, out)],
+    "relu": lambda grad, out, a: [torch.ops.aten.threshold_backward(grad, out, 0)],
+    "sin": lambda grad, out, a: [a.cos().mul_(grad)],
 }
 
 
 def solve(cell: Cell, from_input: Tensor, from_hidden: Tensor, memory: Tensor, wanted: list[str]) -> list[Tensor]:
     """Evaluate the cell's equations, and return the values named in `wanted`.
 
-    `memory` is the previous c. `from_input` and `from_hidden` are the leaves' two matrix products, with the leaf as
-    their first dimension.
+    `from_input[k]` is leaf k's projection of the layer's input (Wk), and `from_hidden[k]` is its projection of the
+    previous hidden state (Uk). `memory` is the previous memory state.
     """
     on_cpu = memory.is_cpu
     inputs, hiddens, previous = (
@@ -54,16 +54,17 @@ def solve(cell: Cell, from_input: Tensor, from_hidden: Tensor, memory: Tensor, w
     values, operations = {PREVIOUS_CELL: previous}, ON_ARRAYS if on_cpu else ON_TENSORS
     for leaf in range(cell.leaves):
         values[f"W{leaf}"], values[f"U{leaf}"] = inputs[leaf], hiddens[leaf]
-    with np.errstate(all="ignore"):  # an explosion shows in the loss
+    with np.errstate(all="ignore"):  # an overflow is detected later, as a diverged loss
         for name, op, operands in cell.equations:
             values[name] = operations[op](*[values[operand] for operand in operands])
     return [torch.as_tensor(values[name]) for name in wanted]
 
 
 def slopes(cell: Cell, from_input: Tensor, from_hidden: Tensor, memory: Tensor) -> list[dict[str, Tensor]]:
-    """Return the elementwise derivatives of h and of c, as a dictionary for each.
+    """Return two dictionaries of elementwise derivatives: those of the hidden state h, and of the memory state c.
 
-    The keys name the inputs that the output depends on, among the leaves' products and the previous c.
+    Each key names the input that the derivative is taken with respect to: a Wk, a Uk or PREVIOUS_CELL. An input that
+    the state does not depend on has no key.
     """
     names = list({name for equation in cell.equations for name in (equation.name, *equation.inputs)})
     values = dict(zip(names, solve(cell, from_input, from_hidden, memory, names), strict=True))
@@ -71,7 +72,9 @@ def slopes(cell: Cell, from_input: Tensor, from_hidden: Tensor, memory: Tensor) 
     for name, op, operands in reversed(cell.equations):
         for derivatives in by_output:
             if name in derivatives:
-                parts = SLOPES[op](derivatives.pop(name), values[name], *[values[operand] for operand in operands])
+                parts = BACKWARD_RULES[op](
+                    derivatives.pop(name), values[name], *[values[operand] for operand in operands]
+                )
                 for operand, part in zip(operands, parts, strict=True):
                     derivatives[operand] = derivatives[operand] + part if operand in derivatives else part
     return by_output

@@ -1,30 +1,36 @@
-"""A recurrent cell as a list of elementwise equations. Its size, its drawing and its torch module come from this."""
+"""A recurrent cell as a list of elementwise equations, from which its size, drawing and torch module are derived.
+
+A cell is a tree of operations. Each leaf k of the tree has two weight matrices of its own: it multiplies the layer's
+input x_t by one, giving the value named "Wk", and the previous hidden state h_{t-1} by the other, giving "Uk".
+Everything after those matrix products is elementwise.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
-LAYERS = 2
-PREVIOUS_CELL = "c'"
-FORMULAS = {"add": "{} + {}", "mul": "{} * {}", "max": "max({}, {})"}
+LAYERS = 2  # the number of stacked recurrent layers in the language model
+PREVIOUS_CELL = "c'"  # the name of the previous memory state, c_{t-1}, in the equations
+FORMULAS = {"add": "{} + {}", "mul": "{} * {}", "max": "max({}, {})"}  # how each binary operation is written as text
 
 
 class Equation(NamedTuple):
     """One elementwise operation of a cell, which gives `name` the value of `op` applied to `inputs`."""
 
     name: str
-    op: str  # a combiner or an activation
-    inputs: tuple[str, ...]  # earlier names; or Wk, Uk for leaf k's two products; or PREVIOUS_CELL
+    op: str  # a binary operation ("add", "mul" or "max") or an activation function
+    # Each input is the name of an earlier equation, a leaf's matrix product such as "W0" or "U0", or PREVIOUS_CELL.
+    inputs: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Cell:
-    """A recurrent cell as equations in the order of evaluation. Each leaf has two matrix products as inputs."""
+    """A recurrent cell, as its equations in the order of evaluation."""
 
-    leaves: int
+    leaves: int  # the number of leaves in the tree, and so of (Wk, Uk) pairs
     equations: tuple[Equation, ...]
-    hidden: str  # the names of h_t and c_t
-    memory: str
-    bias: bool = False
+    hidden: str  # the name of the equation that gives the new hidden state, h_t
+    memory: str  # the name of the equation that gives the new memory state, c_t
+    bias: bool = False  # whether a bias is added to each Wk
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from nasflow.spaces.cell.recurrent import RecurrentLayer
 from nasflow.tasks.text.modelling import LanguageNetwork
 from nasflow.tasks.text.settings import TextTraining
 
-INIT_GAIN = 1.5
+INIT_GAIN = 1.5  # by default, weights start uniform within plus or minus INIT_GAIN / sqrt(units)
 
 
 class LanguageModel(LanguageNetwork):
@@ -32,23 +32,23 @@ class LanguageModel(LanguageNetwork):
 
     def forward(self, tokens: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Return the next-token logits for tokens of (step, stream), and the next state, which has no gradient."""
-        settings, per_stream = self.settings, state.shape[2:]
+        settings, hidden_shape = self.settings, state.shape[2:]
         values = functional.embedding(tokens, self.embedding)
         if (word_mask := self._mask((len(self.embedding), 1), settings.embedding_dropout)) is not None:
             values = values * word_mask[tokens]
         states = []
         for layer, layer_state in zip(self.layers, state, strict=True):
             values, layer_state = layer(
-                self._dropped(values), layer_state, self._mask(per_stream, settings.recurrent_dropout)
+                self._layer_dropout(values), layer_state, self._mask(hidden_shape, settings.recurrent_dropout)
             )
             states.append(layer_state)
         decoder = self.embedding if self.decoder is None else self.decoder
-        return functional.linear(self._dropped(values), decoder, self.bias), torch.stack(states)
+        return functional.linear(self._layer_dropout(values), decoder, self.bias), torch.stack(states)
 
-    def _dropped(self, values: Tensor) -> Tensor:
+    def _layer_dropout(self, values: Tensor) -> Tensor:
         mask = self._mask(values.shape[1:], self.settings.layer_dropout)
         return values if mask is None else values * mask
 
     def _mask(self, shape: tuple[int, ...], rate: float) -> Tensor | None:
-        """Return a variational dropout mask, which serves every step of a sequence, or None if dropout is off."""
+        """Return a variational dropout mask, which is reused at every time step, or None if dropout is off."""
         return functional.dropout(self.embedding.new_ones(shape), rate) if self.training and rate else None

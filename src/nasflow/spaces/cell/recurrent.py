@@ -1,8 +1,8 @@
-"""One layer of a recurrent cell, run over a whole sequence.
+"""One layer of a recurrent cell, run over a whole sequence. `equations.py` explains the notation.
 
-Apart from its matrix products a cell is elementwise, so each step's Jacobians are diagonal and can be found for all
-steps at once. The backward loop is then a product and a few multiplications a step, whatever the cell, and each weight
-gradient is one product for the sequence.
+Apart from its matrix products a cell is elementwise, so each step's Jacobians are diagonal and can be computed for all
+steps at once. For any cell, the backward loop then needs only one matrix product and a few elementwise multiplications
+per step, and each weight gradient is a single matrix product over the whole sequence.
 """
 
 from typing import Any
@@ -24,9 +24,9 @@ class RecurrentLayer(nn.Module):
         self.from_hidden = nn.Linear(units, cell.leaves * units, bias=False)
 
     def forward(self, inputs: Tensor, state: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Run the cell over inputs of (step, stream, input), and return h at every step and the last (h, c).
+        """Run the cell over inputs of (step, stream, input), and return each step's hidden state and the last state.
 
-        `mask` is the dropout mask for the previous h.
+        A state stacks the hidden state h and the memory state c. `mask` is the dropout mask for the previous h.
         """
         # Mixed precision is off, because rounding errors would build up from step to step.
         with torch.autocast(inputs.device.type, enabled=False):
@@ -37,6 +37,12 @@ class RecurrentLayer(nn.Module):
 
 
 class _Recurrence(torch.autograd.Function):
+    """The loop over time steps, with its backward pass.
+
+    `projected` holds every leaf's projection of the input (Wk) at every step, and `recurrent` holds every leaf's
+    projection of the previous hidden state (Uk).
+    """
+
     @staticmethod
     def forward(
         context: Any, cell: Cell, projected: Tensor, weights: Tensor, state: Tensor, mask: Tensor | None
@@ -57,35 +63,39 @@ class _Recurrence(torch.autograd.Function):
         return history[1:], last
 
     @staticmethod
-    def backward(context: Any, to_outputs: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        # `of_x` holds the derivatives of x within one step, and `to_x` is the gradient of the loss with respect to x.
+    def backward(context: Any, grad_outputs: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+        # `grad_x` is the gradient of the loss with respect to x. `dh` and `dc` hold the derivatives of h and c within
+        # one step, by input name. In the names below, `du` refers to the leaves' Uk, and `dprev` to the previous c.
         cell: Cell = context.cell
         projected, recurrent, history, memories, weights, mask = context.saved_tensors
-        of_hidden, of_memory = slopes(cell, _by_leaf(projected, cell), _by_leaf(recurrent, cell), memories)
+        dh, dc = slopes(cell, _by_leaf(projected, cell), _by_leaf(recurrent, cell), memories)
         leaves, zeros = range(cell.leaves), torch.zeros_like(memories)
-        # `to_recurrent` starts as the derivatives of h, and the loop below turns it into the gradient in place.
-        to_recurrent, memory_slopes = (
-            torch.stack([derivatives.get(f"U{leaf}", zeros) for leaf in leaves], 2)
-            for derivatives in (of_hidden, of_memory)
+        # `grad_recurrent` starts as dh/du, and the loop below turns it into the loss's gradient in place.
+        grad_recurrent, dc_du = (
+            torch.stack([derivatives.get(f"U{leaf}", zeros) for leaf in leaves], 2) for derivatives in (dh, dc)
         )
-        hidden_carry, memory_carry = (derivatives.get(PREVIOUS_CELL, zeros) for derivatives in (of_hidden, of_memory))
-        to_hiddens, to_memories = to_outputs.clone(memory_format=torch.contiguous_format), torch.zeros_like(memories)
+        dh_dprev, dc_dprev = (derivatives.get(PREVIOUS_CELL, zeros) for derivatives in (dh, dc))
+        grad_hiddens, grad_memories = (
+            grad_outputs.clone(memory_format=torch.contiguous_format),
+            torch.zeros_like(memories),
+        )
         for step in reversed(range(len(memories))):
-            to_hidden, to_memory = to_hiddens[step], to_memories[step]
-            gradient = to_recurrent[step].mul_(to_hidden[:, None]).addcmul_(memory_slopes[step], to_memory[:, None])
+            grad_hidden, grad_memory = grad_hiddens[step], grad_memories[step]
+            gradient = grad_recurrent[step].mul_(grad_hidden[:, None]).addcmul_(dc_du[step], grad_memory[:, None])
             if step:
-                to_previous = gradient.flatten(1) @ weights
-                to_hiddens[step - 1] += to_previous if mask is None else to_previous.mul_(mask)
-                torch.addcmul(hidden_carry[step] * to_hidden, memory_carry[step], to_memory, out=to_memories[step - 1])
-        to_projected = to_recurrent.clone()
-        for leaf, gradient in enumerate(to_projected.unbind(2)):
-            if of_hidden[name := f"W{leaf}"] is not of_hidden[f"U{leaf}"]:  # the same tensor if the leaf adds
-                torch.mul(of_hidden[name], to_hiddens, out=gradient).addcmul_(of_memory.get(name, zeros), to_memories)
+                grad_previous = gradient.flatten(1) @ weights
+                grad_hiddens[step - 1] += grad_previous if mask is None else grad_previous.mul_(mask)
+                torch.addcmul(dh_dprev[step] * grad_hidden, dc_dprev[step], grad_memory, out=grad_memories[step - 1])
+        grad_projected = grad_recurrent.clone()
+        for leaf, gradient in enumerate(grad_projected.unbind(2)):
+            # A leaf that adds Wk and Uk has one derivative for both, so the gradient cloned above is already right.
+            if dh[name := f"W{leaf}"] is not dh[f"U{leaf}"]:
+                torch.mul(dh[name], grad_hiddens, out=gradient).addcmul_(dc.get(name, zeros), grad_memories)
         previous_hiddens = history[:-1] if mask is None else history[:-1] * mask
-        to_weights = to_recurrent.view(-1, len(weights)).T @ previous_hiddens.flatten(0, 1)
-        return None, to_projected.flatten(2), to_weights, None, None
+        grad_weights = grad_recurrent.view(-1, len(weights)).T @ previous_hiddens.flatten(0, 1)
+        return None, grad_projected.flatten(2), grad_weights, None, None
 
 
 def _by_leaf(products: Tensor, cell: Cell) -> Tensor:
-    """View the products as (leaf, step, stream, unit)."""
+    """View matrix products of (step, stream, leaves * units) as (leaf, step, stream, unit)."""
     return torch.unflatten(products, 2, (cell.leaves, -1)).movedim(2, 0)

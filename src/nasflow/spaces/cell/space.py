@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, get_args
 from pydantic import Field, model_validator
 
 from nasflow.common.settings import Count, unknown
-from nasflow.data.shapes import Dimensions
+from nasflow.data.subtree_keys import Dimensions
 from nasflow.errors import InputError
 from nasflow.records.metric import Metric
 from nasflow.spaces.base import SearchSpace
@@ -24,19 +24,20 @@ if TYPE_CHECKING:
 
 Combiner = Literal["add", "mul", "max"]
 Activation = Literal["identity", "tanh", "sigmoid", "relu", "sin"]
-Pair = tuple[str, str]
+Pair = tuple[str, str]  # a node's combiner and its activation
 
-BASES = [2**power for power in range(7)]
+BASES = [2**power for power in range(7)]  # the allowed numbers of leaves, which the paper calls the base
 DEFAULT_UNITS = 128
 MAX_UNITS = 16384
 LSTM_NAME = TextTask.baseline
 
 
 class Tree(NamedTuple):
-    """A parsed cell genotype: a binary tree with a combiner and an activation at each node.
+    """A parsed cell genotype: a binary tree in which each node combines two inputs and applies an activation.
 
-    Leaves come first, and node base + i joins nodes 2i and 2i + 1. `inject` combines the previous c with the output of
-    node `inject_at`, and the new c is the value of node `memory_from` before its activation.
+    The `base` leaves are numbered first, and node base + i joins nodes 2i and 2i + 1. The root's output is the new
+    hidden state. The pair `inject` combines the previous memory state with the output of node `inject_at`. The new
+    memory state is the value of node `memory_from` before its activation.
     """
 
     nodes: list[Pair]
@@ -123,6 +124,7 @@ def _equations(tree: Tree) -> Cell:
     equations: list[Equation] = []
 
     def apply(pair: Pair, inputs: Sequence[str], suffix: object) -> str:
+        """Append a node's equations, named z before the activation and a after it, and return its output's name."""
         combiner, activation = pair
         equations.append(Equation(f"z{suffix}", combiner, tuple(inputs)))
         if activation != "identity":
@@ -141,15 +143,17 @@ def _with_sorted_branches(tree: Tree) -> Tree:
 
     Every combiner is symmetric, so swapping the branches does not change the cell.
     """
-    shapes: list[tuple[Any, ...]] = []
+    subtree_keys: list[tuple[Any, ...]] = []
     for node, pair in enumerate(tree.nodes):
-        branches = sorted(shapes[child] for child in tree.children(node))
-        shapes.append((pair, node == tree.memory_from, node == tree.inject_at, branches))
+        branches = sorted(subtree_keys[child] for child in tree.children(node))
+        subtree_keys.append((pair, node == tree.memory_from, node == tree.inject_at, branches))
     order: list[int] = []
     level = [len(tree.nodes) - 1]
     while level:
         order = level + order
-        level = [child for node in level for child in sorted(tree.children(node), key=lambda child: shapes[child])]
+        level = [
+            child for node in level for child in sorted(tree.children(node), key=lambda child: subtree_keys[child])
+        ]
     nodes = [tree.nodes[node] for node in order]
     return Tree(nodes, tree.inject, order.index(tree.memory_from), order.index(tree.inject_at))
 

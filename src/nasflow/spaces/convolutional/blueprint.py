@@ -1,4 +1,4 @@
-"""A convolutional network as a list of layers. Its size, its drawing and its torch module all come from this."""
+"""A convolutional network as a list of layers, from which its size, drawing and torch module are derived."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,9 +9,10 @@ from nasflow.data.shapes import Dimensions, Shape
 
 Merge = Literal["sum", "concat"]
 IMAGE = 0  # the index of the layer that stands for the input
+# By default, images with a side longer than this are downsampled to about REDUCED_SIDE pixels.
 LARGEST_UNREDUCED_SIDE = 64
 REDUCED_SIDE = 32
-STEM_WIDTHS = (16, 32)  # of the first downsampling convolution, and of the later ones
+STEM_WIDTHS = (16, 32)  # the output channels of the first downsampling convolution, and of the later ones
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Layer:
     name: str
     op: Literal["image", "conv", "contrast", "pool", "average", "dense", "classifier"]
     inputs: tuple[int, ...]
-    in_shape: Shape  # after the inputs are merged
+    in_shape: Shape  # the shape after the inputs are merged
     out_shape: Shape
     merge: Merge = "sum"
     kernel: tuple[int, int] = (1, 1)
@@ -66,7 +67,7 @@ class Blueprint:
         padded: bool = True,
         batch_norm: bool = True,
     ) -> int:
-        """Add a convolution with optional batch norm and a ReLU. A map smaller than the kernel is always padded."""
+        """Add a convolution with optional batch norm and a ReLU. An input smaller than the kernel is always padded."""
         in_shape = self._merged(inputs, merge)
         padded = padded or in_shape.height < kernel[0] or in_shape.width < kernel[1]
         height, width = in_shape[1:] if padded else (in_shape.height - kernel[0] + 1, in_shape.width - kernel[1] + 1)
@@ -78,7 +79,7 @@ class Blueprint:
     def downsample(self, halvings: int | None) -> int:
         """Add `halvings` strided convolutions after the image, and return the last layer's index.
 
-        By default a large image is reduced to about `REDUCED_SIDE`, the size that the spaces suit.
+        By default a large image is reduced to about `REDUCED_SIDE`, the size that the spaces were designed for.
         """
         last, side = IMAGE, max(self.layers[IMAGE].out_shape[1:])
         if halvings is None:

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-Inputs = Sequence[tuple[int, ...]]
+Inputs = Sequence[tuple[int, ...]]  # each node's predecessors
 
 
 def canonical_order(inputs: Inputs, labels: Sequence[tuple[int, ...]]) -> list[int]:
     """Return a topological order that depends on the graph's shape and labels, not on how its nodes are numbered.
 
-    Nodes that colour refinement cannot tell apart are treated as interchangeable, which keeps the cost polynomial. At
-    worst, a large and highly regular network gets two canonical forms. Two different networks never get the same form.
+    Ties are broken by colour refinement (the Weisfeiler-Leman test). Nodes that it cannot tell apart are treated as
+    interchangeable, which keeps the cost polynomial. At worst, a large and highly regular network gets two canonical
+    forms. Two different networks never get the same form.
     """
     order: list[int] = []
     while len(order) < len(inputs):
@@ -36,6 +37,7 @@ def renumbered(inputs: Inputs, order: Sequence[int]) -> list[tuple[int, ...]]:
 
 
 def _refined_colours(inputs: Inputs, labels: Sequence[tuple[int, ...]], placed: list[int]) -> list[int]:
+    """Give each node a number, its colour, and split the colours by their neighbours' colours until none changes."""
     nodes = range(len(inputs))
     outputs = [[target for target in nodes if node in inputs[target]] for node in nodes]
     colours = _ranks([(placed.index(node) if node in placed else -1, labels[node]) for node in nodes])

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from nasflow.spaces.convolutional.blueprint import IMAGE, Blueprint, Layer, Merge
 
-IDENTITY_NOISE = 0.25
+IDENTITY_NOISE = 0.25  # the factor on the random weights that are added to an identity initialisation
 CONTRAST_WINDOW = 5
 CONTRAST_EPSILON = 1e-4
 
@@ -32,8 +32,8 @@ class ConvNet(nn.Module):
 class ContrastNorm(nn.Module):
     """Local contrast normalisation.
 
-    The layer subtracts the local mean, then divides by the local standard deviation or by its mean over the image,
-    whichever is larger.
+    The layer subtracts the local mean, then divides by the local standard deviation. Where that deviation is below its
+    average over the image, the layer divides by the average instead.
     """
 
     def forward(self, maps: Tensor) -> Tensor:
@@ -89,7 +89,7 @@ def _module(layer: Layer, bn_epsilon: float) -> nn.Module:
 def _start_near_identity(conv: nn.Conv2d) -> None:
     """Initialise a convolution close to the identity.
 
-    Otherwise a deep child barely learns in a short trial, and the search favours shallow networks.
+    Otherwise a deep network barely learns in a short trial, and the search favours shallow networks.
     """
     identity_filters = conv.weight[: conv.in_channels]
     # Some noise is kept, because parallel nodes with the same inputs would otherwise stay identical.

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 class ConvolutionalSpace(SearchSpace):
     """A space of image classifiers that start with optional strided convolutions."""
 
-    downsample: int | None = Field(None, ge=0, le=8)  # halvings; by default the size of the images decides
+    # This is how many times the image is halved before the searched layers. By default its size decides.
+    downsample: int | None = Field(None, ge=0, le=8)
 
     @abstractmethod
     def blueprint(self, genotype: str, data: Dimensions) -> Blueprint: ...

@@ -1,4 +1,8 @@
-"""The text form of a macro network, such as `3x3x36|5x1x48/2x2+pool(1)@0.05`."""
+"""The text form of a network in the macro space, such as `3x3x36|5x1x48/2x2+pool(1)@0.05`.
+
+Bars separate the layers. A layer is kernel height x kernel width x filters, optionally followed by a /stride, any
++switches, and the numbers of its input layers in brackets. A learning rate may follow the @.
+"""
 
 import re
 import reprlib
@@ -19,7 +23,11 @@ LAYER = re.compile(
 
 
 class Convolution(NamedTuple):
-    """The choices for one layer of a macro network. `nobn`, `lcn` and `pool` are switches, 0 or 1."""
+    """The choices for one layer of a macro network.
+
+    The last three are switches, 0 or 1: `nobn` leaves out batch norm, `lcn` adds local contrast normalisation, and
+    `pool` adds max pooling.
+    """
 
     height: int
     width: int

@@ -12,6 +12,7 @@ from nasflow.spaces.convolutional.space import ConvolutionalSpace
 from nasflow.spaces.decisions import Decision
 from nasflow.spaces.macro.genotype import MAX_DEPTH, MAX_FILTERS, MAX_STRIDE, Convolution, Network, parse
 
+# This maps each option of the `predict` setting to the switch that stands for it in a genotype.
 SWITCH_OF = {"batch_norm": "nobn", "contrast_norm": "lcn", "pooling": "pool"}
 
 
@@ -58,7 +59,7 @@ class MacroSpace(ConvolutionalSpace):
 
     def canonical(self, genotype: str) -> str:
         layers, inputs, rate = parse(genotype)
-        # Pooling at fixed layers makes a layer's number part of the network.
+        # `pool_at` refers to layers by number, so reordering the layers would change the network.
         order = range(len(layers)) if self.pool_at else canonical_order(inputs, layers)
         return str(Network([layers[index] for index in order], renumbered(inputs, order), rate))
 
@@ -68,17 +69,19 @@ class MacroSpace(ConvolutionalSpace):
     def blueprint(self, genotype: str, data: Dimensions) -> Blueprint:
         layers, inputs, _ = parse(genotype)
         network = Blueprint(data)
-        maps = _Maps(network, network.downsample(self.downsample))
+        maps = _FeatureMaps(network, network.downsample(self.downsample))
         blocks: list[list[int]] = []
         for layer, sources in zip(layers, inputs, strict=True):
-            reads = [output for source in sources for output in blocks[source]]
-            blocks.append(self._add_block(maps, layer, reads, blocks))
+            block_inputs = [output for source in sources for output in blocks[source]]
+            blocks.append(self._add_block(maps, layer, block_inputs, blocks))
         consumed = {source for sources in inputs for source in sources}
         unread = [output for index, block in enumerate(blocks) if index not in consumed for output in block]
         network.classifier(network.average(maps.current(unread)), data.outputs)
         return network
 
-    def _add_block(self, maps: "_Maps", layer: Convolution, reads: list[int], earlier: list[list[int]]) -> list[int]:
+    def _add_block(
+        self, maps: "_FeatureMaps", layer: Convolution, inputs: list[int], earlier: list[list[int]]
+    ) -> list[int]:
         """Add the block of convolutions for one layer of the genotype, and return the indices of its outputs.
 
         Each convolution reads the block's inputs and the block's earlier convolutions. All the convolutions are outputs
@@ -89,7 +92,7 @@ class MacroSpace(ConvolutionalSpace):
         kernel, stride = (layer.height, layer.width), (layer.stride_height, layer.stride_width)
         filters = layer.filters + self.added_filters
         for number in range(len(earlier) * self.block + 1, (len(earlier) + 1) * self.block + 1):
-            sources = maps.current([*(reads or [maps.image]), *block])
+            sources = maps.current([*(inputs or [maps.image]), *block])
             last = network.conv(str(number), sources, filters, kernel, stride, "concat", batch_norm=not layer.nobn)
             if layer.lcn:
                 last = network.contrast(f"{number}.lcn", last)
@@ -107,22 +110,25 @@ class MacroSpace(ConvolutionalSpace):
         return choices | {switch: [0, 1] for name, switch in SWITCH_OF.items() if name in self.predict}
 
 
-class _Maps:
-    """The feature maps built so far, each pooled on demand to match the fixed poolings (`pool_at`).
+class _FeatureMaps:
+    """Tracks the feature maps built so far, and pools them on demand to the current resolution.
 
-    A map that is read across a fixed pooling must be pooled too, or zero padding would restore the larger size.
+    The resolution halves after each layer listed in `pool_at`. A skip connection that crosses such a layer must be
+    pooled too, or concatenation would zero-pad the other inputs back to the larger size.
     """
 
     def __init__(self, network: Blueprint, image: int) -> None:
         self.network, self.image = network, image
-        self.poolings = 0
-        self.latest = {image: (image, 0)}  # each map's most pooled copy, and that copy's count of fixed poolings
+        self.poolings = 0  # how many of the `pool_at` layers have been passed
+        # For each feature map's layer, `latest` holds its most pooled copy and the value of `poolings` for that copy.
+        self.latest = {image: (image, 0)}
 
     def add(self, layer: int) -> int:
         self.latest[layer] = (layer, self.poolings)
         return layer
 
     def current(self, maps: list[int]) -> list[int]:
+        """Return the layers that give these feature maps at the current resolution, adding poolings where needed."""
         for layer in maps:
             copy, poolings_done = self.latest[layer]
             for _ in range(poolings_done, self.poolings):

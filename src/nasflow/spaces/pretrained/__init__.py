@@ -1,1 +1,1 @@
-"""The space of cut-down pretrained networks."""
+"""The space of pretrained networks that are made smaller by leaving out stages and blocks."""

@@ -19,7 +19,7 @@ from nasflow.spaces.module_size import measured
 from nasflow.spaces.pretrained.network import backbone_network, pooled, stages_of
 from nasflow.spaces.pretrained.pinned import Backbone, Block, NoWeightsError
 
-WEIGHTS_FILE = "model.safetensors"  # the only form that is read, since the others are pickles
+WEIGHTS_FILE = "model.safetensors"  # no other weights format is read, since the others are pickles
 
 
 class FolderConfig(BaseModel):
@@ -32,7 +32,7 @@ class FolderConfig(BaseModel):
 
 def fetch_backbone(name: str) -> tuple[Backbone, Path]:
     """Find or download the weights for a timm name or a folder, and return the backbone's record with their path."""
-    if os.path.isdir(folder := Path(os.path.expanduser(name))):  # noqa: PTH111, PTH112  # unlike Path's, these never raise
+    if os.path.isdir(folder := Path(os.path.expanduser(name))):  # noqa: PTH111, PTH112  # pathlib's versions can raise
         config, source = _folder_config(folder), name
         files = [folder / WEIGHTS_FILE] if (folder / WEIGHTS_FILE).is_file() else sorted(folder.glob("*.safetensors"))
         if len(files) != 1:
@@ -57,9 +57,9 @@ def fetch_backbone(name: str) -> tuple[Backbone, Path]:
                 std=settings["std"],
                 fixed_size=settings["input_size"][1:] if settings["fixed_input_size"] else None,
             )
-        network = _skeleton(backbone)
+        network = _meta_network(backbone)
         _check_weights(network, path)
-    except Exception as error:  # timm raises nearly anything for a wrong argument
+    except Exception as error:  # timm raises many types of exception for a wrong argument
         raise InputError(f"cannot use the backbone {name}: {' '.join(str(error).split())[:200]}") from error
     if type(network) is models.VisionTransformer:  # its position embedding is resampled to any size
         backbone.fixed_size = None
@@ -67,8 +67,8 @@ def fetch_backbone(name: str) -> tuple[Backbone, Path]:
 
 
 def measure_blocks(backbone: Backbone, sizes: dict[int, tuple[int, int]]) -> dict[int, list[list[Block]]]:
-    """Count the parameters and multiply-adds of each block at each size, without computing anything."""
-    network, measurements = _skeleton(backbone), {}
+    """Count the parameters and multiply-adds of each block at each image size, on torch's meta device."""
+    network, measurements = _meta_network(backbone), {}
     for side, size in sizes.items():
         size = backbone.fixed_size or size
         activations = torch.zeros(1, len(backbone.mean), *size, device="meta")
@@ -88,8 +88,8 @@ def measure_blocks(backbone: Backbone, sizes: dict[int, tuple[int, int]]) -> dic
     return measurements
 
 
-def _skeleton(backbone: Backbone) -> Any:
-    """Build the network with shapes but no values."""
+def _meta_network(backbone: Backbone) -> Any:
+    """Build the network on torch's meta device, where tensors have shapes but no values."""
     with torch.random.fork_rng([]):
         return backbone_network(backbone.architecture, backbone.arguments).to("meta").requires_grad_(False)
 
@@ -114,6 +114,7 @@ def _folder_config(folder: Path) -> FolderConfig:
 
 
 def _registered_config(name: str, expected: str) -> FolderConfig:
+    """Look a model up in timm's registry. If it is unknown, the error says that the name is not `expected`."""
     name = name.removeprefix("timm/")
     try:
         settings = models.get_pretrained_cfg(name, allow_unregistered=False)

@@ -1,4 +1,4 @@
-"""Running images through a cut-down network, and sharing that work among networks that begin with the same blocks."""
+"""Computing a network's features for a linear probe, with a cache for networks that begin with the same blocks."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -10,22 +10,27 @@ from torch import Tensor, nn
 from nasflow.spaces.pretrained.network import Model, pooled
 
 BATCH = 16  # small enough for a batch's activations to stay in a CPU's cache
+# Batch-norm statistics are recomputed on at most this many images, in batches of this size.
 STATISTICS_IMAGES, STATISTICS_BATCH = 128, 64
-# Each stage's output is rounded to this type whether or not it is kept, so a score never depends on what was kept.
-KEPT_TYPE = torch.bfloat16
+# Each stage's output is rounded to this type even if it is not cached, so a score never depends on the cache's state.
+CACHE_DTYPE = torch.bfloat16
 
-Images = Callable[[slice], Tensor]  # gives a range of the probe's images, as a network's input
+Images = Callable[[slice], Tensor]  # a function that returns a slice of the probe's images as a network's input
 
 
 @torch.no_grad()
 def retake_statistics(network: Model, images: Images, count: int, pulse: Callable[[], None]) -> None:
-    """Measure the batch-norm statistics on the first `count` images, since blocks and sizes have changed them."""
+    """Recompute the batch-norm statistics on up to `count` images.
+
+    The pretrained statistics no longer hold once blocks are left out or the image size changes.
+    """
     layers = [layer for layer in network.eval().modules() if isinstance(layer, nn.BatchNorm2d)]
     momenta, count = [layer.momentum for layer in layers], min(count, STATISTICS_IMAGES)
     for layer in layers:
         layer.reset_running_stats()
-        layer.train().momentum = None  # a plain average over the batches
-    for start in range(0, max(1, count - 1) if layers else 0, STATISTICS_BATCH):  # a batch needs two images
+        layer.train().momentum = None  # None makes batch norm weight all batches equally
+    # Stopping at `count - 1` skips a last batch of one image, which batch norm may refuse.
+    for start in range(0, max(1, count - 1) if layers else 0, STATISTICS_BATCH):
         pulse()
         network(images(slice(start, min(count, start + STATISTICS_BATCH))))
     for layer, momentum in zip(layers, momenta, strict=True):
@@ -33,13 +38,13 @@ def retake_statistics(network: Model, images: Images, count: int, pulse: Callabl
 
 
 class Pooled(NamedTuple):
-    """The key of a stage's pooled output, where a bare prefix is the key of its whole output."""
+    """The cache key of a stage's pooled output. The unwrapped `prefix` is the key of the stage's full output."""
 
     prefix: Hashable
 
 
 class SharedFeatures:
-    """The outputs of the stages that this worker has run lately, up to a number of bytes."""
+    """A least-recently-used cache of the outputs of backbone stages, which holds at most `max_bytes`."""
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
@@ -49,29 +54,40 @@ class SharedFeatures:
     def features(
         self, network: Model, prefixes: Sequence[Hashable], images: Images, count: int, pulse: Callable[[], None]
     ) -> Tensor:
-        """Return the pooled features of `count` images. `prefixes` names the network up to the end of each stage."""
+        """Return the pooled features of `count` images, starting from the deepest stage output that is cached.
+
+        `prefixes` has a cache key for each stage, which identifies the network from its input to the end of that stage.
+        """
         if known := self._get(Pooled(prefixes[-1])):
             return torch.cat(known)
-        done = max((number + 1 for number, prefix in enumerate(prefixes[:-1]) if prefix in self.kept), default=0)
-        shared = self._get(prefixes[done - 1]) if done else None
-        new: dict[Hashable, list[Tensor]] = {}
-        room = self.max_bytes // 2  # the rest is for what earlier networks left
+        cached_stages = max(
+            (number + 1 for number, prefix in enumerate(prefixes[:-1]) if prefix in self.kept), default=0
+        )
+        cached_outputs = self._get(prefixes[cached_stages - 1]) if cached_stages else None
+        new_entries: dict[Hashable, list[Tensor]] = {}
+        room = self.max_bytes // 2  # one network may fill only half the cache, so that earlier entries survive
         for batch, start in enumerate(range(0, count, BATCH)):
             pulse()
-            activations = shared[batch].float() if shared else network.normalised(images(slice(start, start + BATCH)))
+            activations = (
+                cached_outputs[batch].float()
+                if cached_outputs
+                else network.normalised(images(slice(start, start + BATCH)))
+            )
             outputs = {}
-            for prefix, stage in zip(prefixes[done:], network.stages[done:], strict=True):
-                outputs[prefix] = stage(activations).to(KEPT_TYPE)
+            for prefix, stage in zip(prefixes[cached_stages:], network.stages[cached_stages:], strict=True):
+                outputs[prefix] = stage(activations).to(CACHE_DTYPE)
                 activations = outputs[prefix].float()
-                new.setdefault(Pooled(prefix), []).append(pooled(activations))
-            for prefix, output in reversed(outputs.items()):  # the deepest stages save the most and take the least
+                new_entries.setdefault(Pooled(prefix), []).append(pooled(activations))
+            # Cache the deepest stages first, since their outputs are the smallest and save the most computation. The
+            # first batch decides which stages fit.
+            for prefix, output in reversed(outputs.items()):
                 if not batch and (size := output[0].nbytes * count) <= room:
-                    new[prefix], room = [], room - size
-                if prefix in new:
-                    new[prefix].append(output)
-        self.kept |= new
+                    new_entries[prefix], room = [], room - size
+                if prefix in new_entries:
+                    new_entries[prefix].append(output)
+        self.kept |= new_entries
         self._evict()
-        return torch.cat(new[Pooled(prefixes[-1])])
+        return torch.cat(new_entries[Pooled(prefixes[-1])])
 
     def _evict(self) -> None:
         """Forget the least recently used outputs until the rest fit. Pooled outputs are small, so they go last."""

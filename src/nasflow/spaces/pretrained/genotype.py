@@ -1,4 +1,4 @@
-"""The text form of a cut-down network, such as `resnet18.a1_in1k@96:11-10-11`."""
+"""The text form of a network in the pretrained space, such as `resnet18.a1_in1k@96:11-10-11`."""
 
 import re
 import reprlib
@@ -11,7 +11,11 @@ FORM = re.compile(r"([\w.+-]{1,200})@([0-9]{1,4}):(1[01]{0,99}(?:-1[01]{0,99}){0
 
 
 class Genotype(NamedTuple):
-    """A backbone, the short side of its input, and for each stage up to the cut, a bit for each block."""
+    """A parsed genotype: a backbone, the shorter side of its input images, and the blocks that it keeps.
+
+    `kept` has a string for each stage, with 1 for a kept block and 0 for a dropped block. Stages beyond the end of
+    `kept` are dropped.
+    """
 
     backbone: str
     size: int

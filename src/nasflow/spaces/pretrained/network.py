@@ -11,8 +11,11 @@ from timm import models
 from torch import Tensor, nn
 from torch.nn import functional
 
+# A backbone is divided into at most this many stages.
 STAGES = 4
-USUAL_WEIGHT = 0.07  # the root mean square of the weights in ConvNeXt, and in the last stage of MobileNet
+# A stage whose weights have this root mean square, as in ConvNeXt or MobileNet's last stage, needs no correction of its
+# learning rate.
+REFERENCE_WEIGHT_RMS = 0.07
 
 
 def backbone_network(architecture: str, arguments: dict[str, Any]) -> Any:
@@ -47,7 +50,10 @@ def stages_of(backbone: Any, size: Sequence[int]) -> list[list[nn.Module]]:
 
 
 def _by_resolution(groups: Any) -> list[list[nn.Module]]:
-    """Merge groups of blocks into stages, each of which starts by halving the resolution."""
+    """Merge timm's groups of blocks into stages, starting a stage at each group that halves the resolution.
+
+    If that gives more than `STAGES` stages, the earliest ones are joined.
+    """
     stages: list[list[nn.Module]] = [[]]
     for group in groups:
         if any(getattr(layer, "stride", 1) in (2, (2, 2)) for layer in group[0].modules()):
@@ -58,7 +64,10 @@ def _by_resolution(groups: Any) -> list[list[nn.Module]]:
 
 
 class Tokens(nn.Module):
-    """A vision transformer emptied of its blocks, with its position embedding resampled to the image size."""
+    """The stem of a vision transformer, which turns an image into tokens.
+
+    It is the transformer without its blocks, and with its position embedding resampled to the image size.
+    """
 
     def __init__(self, transformer: Any, size: Sequence[int]) -> None:
         super().__init__()
@@ -100,7 +109,7 @@ class Model(nn.Module):
         features: int,
         classes: int,
     ) -> None:
-        """`kept` has a text for each stage up to the cut, with a 1 for each block that is kept."""
+        """Build the model. `kept` has a string of bits for each stage that is used, with 1 for each kept block."""
         super().__init__()
         self.input_size, self.backbone_size, self.frozen_stages = tuple(input_size), tuple(backbone_size), 0
         self.stages = nn.Sequential()
@@ -125,7 +134,7 @@ class Model(nn.Module):
         return (image - self.image_mean) / self.image_std
 
     def freeze(self, stages: int) -> None:
-        """Keep the weights and the batch-norm statistics of the first stages as they are, but never the last."""
+        """Freeze the weights and batch-norm statistics of the first `stages` stages. The last stage is never frozen."""
         self.frozen_stages = min(stages, len(self.stages) - 1)
         self.stages[: self.frozen_stages].requires_grad_(False)
 
@@ -138,10 +147,11 @@ class Model(nn.Module):
     def rate_scales(self, decay: float) -> list[tuple[nn.Module, float]]:
         """List the parts from the classifier down, each with the factor by which its learning rate is multiplied.
 
-        A stage's rate is in proportion to the size of its weights, which differs tenfold among backbones.
+        The factor shrinks by `decay` with each stage below the classifier. It is also proportional to the root mean
+        square of the stage's weights, which differs tenfold among backbones.
         """
         scales: list[tuple[nn.Module, float]] = [(self.classifier, 1)]
         for depth, stage in enumerate(reversed(list(self.stages)), 1):
             weights = torch.cat([tensor.flatten() for tensor in stage.parameters() if tensor.ndim > 1])
-            scales.append((stage, decay**depth * float(weights.square().mean().sqrt()) / USUAL_WEIGHT))
+            scales.append((stage, decay**depth * float(weights.square().mean().sqrt()) / REFERENCE_WEIGHT_RMS))
         return scales

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from nasflow.errors import InputError
 
-FOLDER = "backbones"
+FOLDER = "backbones"  # the folder of the search's store that holds the pretrained weights
 
 
 class NoWeightsError(InputError):
@@ -23,7 +23,7 @@ class Block(NamedTuple):
     conv_weights: int
     multiply_adds: int
     features: int  # the length of its pooled output
-    is_optional: bool  # its output has the shape of its input, so it can be left out
+    is_optional: bool  # whether the block can be left out, which needs its output to have its input's shape
 
 
 class Backbone(BaseModel):
@@ -38,7 +38,7 @@ class Backbone(BaseModel):
     mean: list[float]
     std: list[float]
     fixed_size: tuple[int, int] | None  # set if the network accepts no other size
-    stages: dict[int, list[list[Block]]] = {}  # by input size
+    stages: dict[int, list[list[Block]]] = {}  # each stage's blocks, measured for each shorter side of the input
 
     @property
     def key(self) -> str:
@@ -47,14 +47,14 @@ class Backbone(BaseModel):
 
 
 class Pinned(BaseModel):
-    """The backbones and the input sizes of one search."""
+    """The backbones and the input sizes of one search, which are fixed (pinned) when the search starts."""
 
-    backbones: dict[str, Backbone]  # by label, the baseline's included
-    searched: list[str]
+    backbones: dict[str, Backbone]  # keyed by `label_of`; this includes the baseline's backbone
+    searched: list[str]  # the labels of the backbones that the search chooses among
     sizes: dict[int, tuple[int, int]]  # the height and width for each short side, in rising order
-    input_size: tuple[int, int] | None  # `data.size`; without it, each network takes images at its own size
+    input_size: tuple[int, int] | None  # the spec's `data.size`; if None, each network takes images at its own size
     on_gpu: bool
-    max_multiply_adds: float | None  # a child that would cost more gets a smaller input
+    max_multiply_adds: float | None  # a network that would cost more than this per image gets a smaller input size
 
 
 def label_of(name: str) -> str:

@@ -12,20 +12,20 @@ from nasflow.spaces.pretrained.space import BASELINE, PretrainedSpace
 # docs/pretrained.md gives the reasons for these defaults, and the licences.
 CPU_BACKBONES = ["convnext_tiny.fb_in22k", "mobilenetv3_large_100.ra_in1k", "resnet18.a1_in1k"]
 GPU_BACKBONES = [*CPU_BACKBONES, "vit_small_patch14_dinov2.lvd142m"]
-CPU_SIZES, GPU_SIZES = [64, 96, 128, 160], [112, 168, 224]
-CPU_MULTIPLY_ADDS = 1.2e9
-MAX_ASPECT = 3  # longer images are squeezed, which bounds the memory that a batch takes
-SIDE_STEP = 8
+CPU_SIZES, GPU_SIZES = [64, 96, 128, 160], [112, 168, 224]  # shorter sides of the input, in pixels
+CPU_MULTIPLY_ADDS = 1.2e9  # the default limit on a network's cost per image when there is no GPU
+MAX_ASPECT = 3  # more elongated images are squeezed to this aspect ratio, which bounds a batch's memory
+SIDE_STEP = 8  # a resized image's longer side is rounded to a multiple of this
 
-Files = dict[str, Path]  # the weights to store, by key
+Files = dict[str, Path]  # the local files of weights to be stored, by their key in the store
 
 
 def pinned_space(
     space: PretrainedSpace, genotype: str | None, image: Shape, given_size: tuple[int, int] | None, on_gpu: bool
 ) -> tuple[PretrainedSpace, Files, list[str]]:
-    """Fill in the space for images of this usual shape, and return it with its weights and any warnings.
+    """Fix the space's backbones and input sizes, and return the space with its weight files and any warnings.
 
-    A genotype narrows the space to its backbone and size.
+    `image` is the shape of a typical image of the data. If a genotype is given, only its backbone and size are used.
     """
     if image.channels not in (1, 3):
         raise InputError(f"pretrained networks read 1 or 3 channels, but the images have {image.channels}")

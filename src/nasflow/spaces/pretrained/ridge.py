@@ -7,10 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-PENALTIES = [10 ** (power / 2) for power in range(-4, 5)]  # relative to the mean eigenvalue of the features
-SCALES = [1.5**power for power in range(13)]  # from the regression's outputs to logits
-MAX_LEFT_OUT = 2000  # examples on which the penalty and the scale are chosen
-VARIANCE_FLOOR = 0.1  # relative to the mean variance, so that a nearly constant feature is not blown up
+# These ridge penalties are tried, as multiples of the mean eigenvalue of the features' Gram matrix.
+PENALTIES = [10 ** (power / 2) for power in range(-4, 5)]
+# These factors are tried for turning the regression's outputs into logits.
+SCALES = [1.5**power for power in range(13)]
+MAX_LEFT_OUT = 2000  # the most examples on which the leave-one-out loss is computed
+# This fraction of the mean variance is added to each feature's, so that a nearly constant feature is not amplified.
+VARIANCE_FLOOR = 0.1
 
 
 class Head(NamedTuple):
@@ -33,8 +36,8 @@ def fit_head(features: Tensor, labels: Tensor, classes: int, pulse: Callable[[],
     variance, mean = torch.var_mean(features, 0, correction=0)
     std = (variance + VARIANCE_FLOOR * variance.mean() + 1e-12).sqrt()
     inputs = ((features - mean) / std).double()
-    shares = torch.bincount(labels, minlength=classes).double() / len(labels)
-    # The eigenvectors come from the smaller of the two Gram matrices. They give the SVD of the inputs, U·S·Vᵀ.
+    class_priors = torch.bincount(labels, minlength=classes).double() / len(labels)
+    # Find the inputs' right singular vectors by diagonalising the smaller of the two Gram matrices.
     if len(inputs) < inputs.shape[1]:
         eigenvalues, left = torch.linalg.eigh(inputs @ inputs.T)
         right = inputs.T @ left / eigenvalues.clamp_(min=1e-9).sqrt()
@@ -42,18 +45,19 @@ def fit_head(features: Tensor, labels: Tensor, classes: int, pulse: Callable[[],
         eigenvalues, right = torch.linalg.eigh(inputs.T @ inputs)
     # The inputs are centred, so their products with the one-hot targets are their sums over each class.
     correlations = right.T @ inputs.new_zeros(classes, inputs.shape[1]).index_add_(0, labels, inputs).T
-    components, held_labels = inputs[:MAX_LEFT_OUT] @ right, labels[:MAX_LEFT_OUT]
-    targets, choices = functional.one_hot(held_labels, classes).double(), []
+    components, loo_labels = inputs[:MAX_LEFT_OUT] @ right, labels[:MAX_LEFT_OUT]
+    targets, choices = functional.one_hot(loo_labels, classes).double(), []
     for relative in PENALTIES:
         pulse()
         penalty = relative * max(float(eigenvalues.mean()), 1e-6)
         shrunk = components / (eigenvalues + penalty)
         leverage = (shrunk * components).sum(1, keepdim=True) + 1 / len(inputs)
-        residuals = targets - shares - shrunk @ correlations
-        left_out = (targets - residuals / (1 - leverage).clamp(min=1e-9)).float()
+        residuals = targets - class_priors - shrunk @ correlations
+        # Ridge regression has a closed form for the prediction that each example would get if it were left out.
+        loo_predictions = (targets - residuals / (1 - leverage).clamp(min=1e-9)).float()
         choices += [
-            (float(functional.cross_entropy(scale * left_out, held_labels)), penalty, scale) for scale in SCALES
+            (float(functional.cross_entropy(scale * loo_predictions, loo_labels)), penalty, scale) for scale in SCALES
         ]
     _, penalty, scale = min(choices)
     weight = (right / (eigenvalues + penalty)) @ correlations
-    return Head(mean, std, (scale * weight.T).float(), (scale * shares).float())
+    return Head(mean, std, (scale * weight.T).float(), (scale * class_priors).float())

@@ -1,4 +1,4 @@
-"""The decisions of the pretrained space: the backbone, the input size, the cut, and the depth of each stage."""
+"""The pretrained space, which chooses a backbone, an input size, how many stages to keep, and each stage's depth."""
 
 from collections.abc import Mapping, Sequence
 from math import ceil
@@ -21,16 +21,20 @@ if TYPE_CHECKING:
     from nasflow.spaces.pretrained.network import Model
 
 BASELINE = "resnet18.a1_in1k"
-CUTS = (2, 3, 4)  # the last stage that is kept
-DEPTHS = (1 / 3, 2 / 3, 1)  # the share of a stage's blocks that is kept
-MIN_PROBED_PER_CLASS, MAX_PROBED_FOR_CLASSES, MIN_PROBED_VALIDATION = 20, 20_000, 2000
+CUTS = (2, 3, 4)  # the options for the cut, which is the number of the backbone's stages that are kept
+DEPTHS = (1 / 3, 2 / 3, 1)  # the options for the fraction of a stage's blocks that is kept
+# With many classes, `probe_limit` is raised to this many training images per class, up to MAX_RAISED_PROBE_LIMIT.
+MIN_PROBED_PER_CLASS = 20
+MAX_RAISED_PROBE_LIMIT = 20_000
+MIN_PROBED_VALIDATION = 2000  # a probe is scored on at least this many validation images, if the split has them
+# These are the default training settings for fine-tuning.
 RECIPE = {"batch_size": 32, "crop": 0.5, "shift": 0, "label_smoothing": 0.1, "layer_decay": 0.5, "freeze": 2}
 CPU_EPOCHS, GPU_EPOCHS = 1, 3
-RATES = {"adamw": 1e-3, "adam": 1e-3, "sgd": 0.01}
+RATES = {"adamw": 1e-3, "adam": 1e-3, "sgd": 0.01}  # the default learning rate for each optimiser
 
 
 class PretrainedSpace(SearchSpace):
-    """A space of pretrained networks that are cut short, thinned, and given smaller images."""
+    """A space of pretrained networks that are made cheaper by dropping stages and blocks and by shrinking the input."""
 
     unused_keys: ClassVar = {"whiten", "upsample", "bn_epsilon"}
 
@@ -92,7 +96,7 @@ class PretrainedSpace(SearchSpace):
         return str(Genotype.parse(genotype))
 
     def known_networks(self) -> list[list[int]]:
-        """List each backbone at the largest size with no block left out: first whole, then without its last stage."""
+        """List each backbone at the largest size and full depth: first with all its stages, then without the last."""
         largest, depths = len(self.pins.sizes) - 1, [DEPTHS.index(1)] * max(CUTS)
         backbones = range(len(self.pins.searched))
         return [[backbone, largest, CUTS.index(cut), *depths] for cut in (4, 3) for backbone in backbones]
@@ -157,11 +161,11 @@ class PretrainedSpace(SearchSpace):
 
     def probed_images(self, counts: Mapping[Split, int], data: Dimensions, limit: int | None) -> tuple[int, int]:
         """Return how many training images and how many validation images a probe reads."""
-        most = max(self.probe_limit, min(MAX_PROBED_FOR_CLASSES, MIN_PROBED_PER_CLASS * data.outputs))
+        most = max(self.probe_limit, min(MAX_RAISED_PROBE_LIMIT, MIN_PROBED_PER_CLASS * data.outputs))
         return min(counts["train"], most, limit or most), min(counts["validation"], max(most, MIN_PROBED_VALIDATION))
 
     def baseline(self) -> str:
-        """Return the whole of ResNet-18, at the largest size that a child of that shape could have."""
+        """Return the genotype of the full ResNet-18, at the largest input size within the limit on multiply-adds."""
         sides = list(self.pins.sizes)
         stages = self.pins.backbones[BASELINE].stages[sides[0]]
         return self._largest_affordable(BASELINE, sides, tuple("1" * len(stage) for stage in stages))
@@ -169,7 +173,8 @@ class PretrainedSpace(SearchSpace):
     def training_defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
         optimiser = given.get("optimiser", "adamw")
         epochs = GPU_EPOCHS if self.pinned and self.pinned.on_gpu else CPU_EPOCHS
-        if given.get("decay_epoch") or given.get("decay_every"):  # such a schedule was written for the usual epochs
+        # A step schedule assumes the general default number of epochs, not the few that fine-tuning uses.
+        if given.get("decay_epoch") or given.get("decay_every"):
             epochs = Training.model_fields["epochs"].default
         return RECIPE | {"epochs": epochs, "optimiser": optimiser, "lr": RATES[optimiser]}
 
@@ -177,7 +182,7 @@ class PretrainedSpace(SearchSpace):
         return "pretrained"
 
     def _largest_affordable(self, backbone: str, sides: list[int], kept: tuple[str, ...]) -> str:
-        """Return the genotype at the largest of the sizes that is cheap enough, or else at the smallest."""
+        """Return the genotype at the largest of `sides` within the limit on multiply-adds, or else at the smallest."""
         for side in reversed(sides):
             genotype, most = Genotype(backbone, side, kept), self.pins.max_multiply_adds
             if most is None or sum(block.multiply_adds for block in self.blocks(genotype)) <= most:
@@ -187,6 +192,6 @@ class PretrainedSpace(SearchSpace):
 
 def _leading_blocks(stage: list[Block], share: float) -> str:
     """Return the bits that keep a share of a stage's blocks: the required blocks, then the first optional blocks."""
-    spare = ceil(share * len(stage)) - sum(not block.is_optional for block in stage)
-    kept = [position for position, block in enumerate(stage) if block.is_optional][: max(0, spare)]
+    optional_count = ceil(share * len(stage)) - sum(not block.is_optional for block in stage)
+    kept = [position for position, block in enumerate(stage) if block.is_optional][: max(0, optional_count)]
     return "".join("0" if block.is_optional and position not in kept else "1" for position, block in enumerate(stage))
