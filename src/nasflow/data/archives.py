@@ -14,10 +14,11 @@ from typing import IO, NamedTuple
 from nasflow.errors import InputError
 
 NAME = re.compile(r".*\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))", re.IGNORECASE | re.DOTALL)
-MAX_EXPANSION = 100  # times the archive's size
+# An archive may unpack to this many times its own size, or to ALWAYS_ALLOWED_BYTES if that is more.
+MAX_EXPANSION = 100
 ALWAYS_ALLOWED_BYTES = 2**28
 MAX_MEMBERS = 2_000_000
-UTF8_FLAG = 0x800
+UTF8_FLAG = 0x800  # the bit of a zip entry's flags that marks its name as UTF-8
 
 
 class ArchiveMember(NamedTuple):
@@ -59,6 +60,7 @@ def unpack(archive: Path, folder: Path) -> None:
 
 
 def _checked(archive: Path, members: Iterator[ArchiveMember]) -> Iterator[ArchiveMember]:
+    """Yield the members that are files. Raise an error at a path outside the folder or once a limit is exceeded."""
     allowed, total = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * archive.stat().st_size), 0
     for count, member in enumerate(members, start=1):
         name, total = member.name.replace("\\", "/"), total + member.size
@@ -82,7 +84,7 @@ def _write(member: ArchiveMember, folder: Path) -> None:
 
 
 def _tar_name(entry: tarfile.TarInfo) -> str:
-    """Return the entry's name. Anything but a plain file is named like a folder, so that it is skipped."""
+    """Return the entry's name. Anything but a plain file gets a trailing slash, so that `_checked` skips it."""
     return entry.name if entry.isfile() else f"{entry.name}/"
 
 

@@ -8,7 +8,7 @@ from nasflow.data.files import decode, matching, read_whole
 from nasflow.data.images import Dataset, Images, make_dataset
 from nasflow.errors import InputError
 
-PIXELS = 3 * 32 * 32
+IMAGE_BYTES = 3 * 32 * 32
 TRAIN = r"data_batch_\d+\.bin|train\.bin"
 
 
@@ -22,7 +22,7 @@ def read(folder: Path) -> Dataset:
     if batches := matching(folder, r"data_batch_\d+\.bin"):
         _refuse_gaps(batches)
         label_bytes, test_pattern, names_pattern = 1, r"test_batch\.bin", r"batches\.meta\.txt"
-    else:  # CIFAR-100: a coarse label, then the fine one
+    else:  # a CIFAR-100 record starts with a coarse label and a fine label, and the fine label is used
         batches = matching(folder, TRAIN)
         label_bytes, test_pattern, names_pattern = 2, r"test\.bin", r"fine_label_names\.txt"
     test_files, name_files = matching(folder, test_pattern), matching(folder, names_pattern)
@@ -39,7 +39,7 @@ def _refuse_gaps(batches: list[Path]) -> None:
 
 
 def _read_records(paths: list[Path], label_bytes: int) -> Images:
-    size = label_bytes + PIXELS
+    size = label_bytes + IMAGE_BYTES
     parts = []
     for path in paths:
         content = read_whole(path)

@@ -13,8 +13,8 @@ MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 2**28
 # EPS is left out because Pillow would run an external program to decode it.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
-MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
-SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
+MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # Pillow's mode for each number of channels
+SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap an image's width and height
 
 # Pillow warns about odd metadata, and about sizes that this module refuses anyway.
 warnings.filterwarnings("ignore", module="PIL")
@@ -30,7 +30,8 @@ def native_shape(path: Path) -> Shape:
     """Return the image's shape, reading only its header. A grey image has one channel, and any other has three."""
     with _opened(path) as image:
         try:
-            # Pillow has already rotated a TIFF's size, and getexif() would decode a whole PNG to look for EXIF data.
+            # Pillow already reports a TIFF's upright size. Without the check of `info`, getexif() would decode a whole
+            # PNG to look for EXIF data.
             has_tags = image.format != "TIFF" and "exif" in image.info
             is_sideways = has_tags and image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS
         except Exception as error:
@@ -45,7 +46,7 @@ def decode(path: Path, shape: Shape) -> NDArray[np.uint8]:
         try:
             image.draft(None, (2 * max(shape[1:]),) * 2)  # a large JPEG decodes several times faster at a smaller scale
             return fitted(ImageOps.exif_transpose(image), shape)
-        except Exception as error:  # Pillow's decoders raise nearly anything
+        except Exception as error:  # Pillow's decoders raise many types of exception
             raise UnreadableError(_reason(error)) from error
 
 

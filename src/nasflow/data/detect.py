@@ -12,8 +12,10 @@ from nasflow.data.photos import Photos
 from nasflow.data.text import Corpus, Unit
 from nasflow.errors import InputError
 
-SEARCH_DEPTH = 2  # enough for torchvision's MNIST/raw
-ILLUSTRATIONS = 5  # with more images than this, train.txt is taken for a list of images, not for text data
+# Data files other than images are looked for this many folders deep, which is enough for torchvision's MNIST/raw.
+SEARCH_DEPTH = 2
+# In a folder with more images than this, train.txt is assumed to list the images rather than to be a text corpus.
+MAX_IMAGES_IN_TEXT_DATA = 5
 
 Source = Dataset | Corpus | Photos
 
@@ -68,7 +70,7 @@ def _read_folder(root: Path, unit: Unit) -> Source:
     if images and (photos := _read_photos(root, images, others)):
         return photos
     texts = [folder for folder in folders if text_files.holds(folder)]
-    if len(images) <= ILLUSTRATIONS and (data_folder := _shallowest(root, texts)):
+    if len(images) <= MAX_IMAGES_IN_TEXT_DATA and (data_folder := _shallowest(root, texts)):
         return text_files.read(data_folder, unit)
     if any(path.name == "data_batch_1" for path in others):
         raise InputError(
@@ -88,6 +90,7 @@ def _read_folder(root: Path, unit: Unit) -> Source:
 
 
 def _shallowest(root: Path, folders: list[Path]) -> Path | None:
+    """Return the least deeply nested of the folders, or None if there are none. A tie is an error."""
     depth = min((len(folder.parts) for folder in folders), default=0)
     nearest = [folder for folder in folders if len(folder.parts) == depth]
     if len(nearest) > 1:
@@ -99,7 +102,8 @@ def _shallowest(root: Path, folders: list[Path]) -> Path | None:
 def _read_photos(root: Path, images: list[photo_folders.Parts], others: list[Path]) -> Photos | None:
     if not (by_folder := photo_folders.read(root, images)):
         return _read_tables(root, others)
-    # Without splits, the folders may be batches rather than classes, so a table of labels takes precedence.
+    # If there are no split folders, the folders may be arbitrary groups of files rather than classes, so a table of
+    # labels takes precedence.
     # A table that cannot be read is assumed to be unrelated.
     if all(photo.split == "train" for photo in by_folder.files):
         with suppress(InputError):

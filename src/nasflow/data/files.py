@@ -28,7 +28,7 @@ SPLIT_NAMES: dict[Split, str] = {
 
 
 def split_named(name: str) -> Split | None:
-    """Return the split that the whole name stands for, such as `val` or `test_set`, or None."""
+    """Return the split that a name such as `val` or `test_set` stands for as a whole, or None."""
     word = name.strip().lower()
     return next((split for split, names in SPLIT_NAMES.items() if re.fullmatch(rf"({names})([-_ ]?set)?", word)), None)
 
@@ -43,7 +43,7 @@ def matching(folder: Path, pattern: str, only_readable: bool = False) -> list[Pa
     """Return the folder's files whose names match the pattern, ignoring case.
 
     A file that is present both plain and compressed counts once. A file that is present only with an unknown extra
-    suffix is an error, unless `only_readable` is set.
+    suffix, such as .bz2 or .part, is an error, or is skipped if `only_readable` is set.
     """
     readable: dict[str, Path] = {}
     unreadable: dict[str, Path] = {}

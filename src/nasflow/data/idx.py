@@ -12,7 +12,7 @@ from nasflow.data.images import Dataset, Images, make_dataset
 from nasflow.errors import InputError
 
 # A header is this magic number, a byte for the number of dimensions, and four bytes for each dimension's length.
-UNSIGNED_BYTES = b"\x00\x00\x08"
+UINT8_MAGIC = b"\x00\x00\x08"
 MAX_HEADER_BYTES = 20  # enough for four dimensions
 
 
@@ -55,7 +55,7 @@ def _only_file(folder: Path, split: str, content: str) -> Path:
 
 def _read_array(path: Path) -> NDArray[np.uint8]:
     header = read_start(path, MAX_HEADER_BYTES)
-    if len(header) < 4 or header[:3] != UNSIGNED_BYTES or not 1 <= header[3] <= 4 or len(header) < 4 + 4 * header[3]:
+    if len(header) < 4 or header[:3] != UINT8_MAGIC or not 1 <= header[3] <= 4 or len(header) < 4 + 4 * header[3]:
         raise InputError(f"{path} is not an IDX file of unsigned bytes; get a fresh copy of it")
     shape = struct.unpack_from(f">{header[3]}I", header, 4)
     start, size = 4 + 4 * len(shape), prod(shape)

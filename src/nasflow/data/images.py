@@ -16,7 +16,7 @@ from nasflow.errors import InputError
 
 Split = Literal["train", "validation", "test"]
 
-TEST_SHARE = 0.2
+TEST_SHARE = 0.2  # the fraction of the images that is held out if the source has no test split
 CHUNK_BYTES = 2**24
 
 
@@ -62,11 +62,12 @@ class Images:
         """
         # RandomState's stream is frozen across numpy versions, unlike Generator's.
         rng = np.random.RandomState(0)
-        position = np.empty(len(self))
+        # Each class is spread evenly from 0 to 1 in a random order, so sorting interleaves the classes.
+        sort_key = np.empty(len(self))
         for label in np.unique(self.labels):
             (members,) = np.nonzero(self.labels == label)
-            position[members] = (rng.permutation(len(members)) + 0.5) / len(members)
-        return self[np.argsort(position, kind="stable")]
+            sort_key[members] = (rng.permutation(len(members)) + 0.5) / len(members)
+        return self[np.argsort(sort_key, kind="stable")]
 
     def split(self, held_out: int) -> tuple["Images", "Images"]:
         """Split off a stratified sample of `held_out` images. Return the other images, then the sample."""
@@ -82,7 +83,7 @@ class Dataset:
     test: Images
     classes: list[str]
     flip: bool  # whether a mirrored image keeps its label
-    test_held_out: bool  # the source had no test split of its own
+    test_held_out: bool  # True if the source had no test split, so one was cut from the training images
     validation: Images | None = None
     origin: str | None = None  # the source's fingerprint, if the pixels were decoded or resized
     warnings: tuple[str, ...] = ()

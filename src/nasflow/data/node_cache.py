@@ -1,4 +1,4 @@
-"""A copy of the prepared data on the node, so that it is downloaded once and not once for each child."""
+"""A cache of the prepared data on a Kubernetes node, so that the node's pods download it only once."""
 
 import hashlib
 import logging
@@ -14,13 +14,14 @@ from nasflow.store.folder import FolderStore
 
 log = logging.getLogger(__name__)
 
-VARIABLE = "NASFLOW_NODE_CACHE"
+VARIABLE = "NASFLOW_NODE_CACHE"  # the environment variable that names the cache's folder
 
 
 def read_through_cache(store: Store, identity: str, split: Split) -> Examples:
     """Read a split from the node's cache, downloading it on first use.
 
-    If the cache is full, read-only or damaged, the split is downloaded from the store instead.
+    `identity` is a text that identifies the prepared data, and its hash names the data's folder in the cache. If the
+    cache is full, read-only or damaged, the split is downloaded from the store instead.
     """
     if not (root := os.environ.get(VARIABLE)) or isinstance(store, FolderStore):
         return read_split(store, split)
@@ -31,7 +32,7 @@ def read_through_cache(store: Store, identity: str, split: Split) -> Examples:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.with_suffix(".lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # children that start together wait for the first one's download
+            fcntl.flock(lock, fcntl.LOCK_EX)  # workers that start together wait for the first one's download
             with suppress(StoreError):
                 return read_split(cache, split)
             path.unlink(missing_ok=True)

@@ -15,6 +15,7 @@ from nasflow.data.images import Dataset, Images, Split, make_dataset
 from nasflow.data.photos import numbered_classes
 from nasflow.errors import InputError
 
+# These are the array names that are recognised as images, labels and class names, after `_normalised_key`.
 PIXELS = {"x", "image", "images", "data", "arr0"}
 LABELS = {"y", "label", "labels", "target", "targets", "arr1"}
 NAMES = {"classes", "classnames", "labelnames", "targetnames"}
@@ -40,7 +41,7 @@ def read(path: Path) -> Dataset:
     if not names or any(array.dtype.kind != "i" or array.min() < 0 for array in labels.values()):
         names, numbers = numbered_classes(str(label) for array in labels.values() for label in array)
         labels = {split: np.array([numbers[str(label)] for label in array]) for split, array in labels.items()}
-    scale = _scale(path, list(pixels.values()))
+    scale = _pixel_scale(path, list(pixels.values()))
     splits = {
         split: Images(_as_bytes(path, array, scale), labels[split].astype(np.int64)) for split, array in pixels.items()
     }
@@ -65,6 +66,7 @@ def _normalised_key(key: str) -> str:
 
 
 def _by_split(path: Path, arrays: dict[str, Array], words: set[str]) -> dict[Split, Array]:
+    """Return the arrays named by one of `words`, by split. `x_test` is the test split, and a bare `x` is training."""
     by_split: dict[Split, Array] = {}
     for key, array in arrays.items():
         word = _normalised_key(key)
@@ -81,6 +83,7 @@ def _by_split(path: Path, arrays: dict[str, Array], words: set[str]) -> dict[Spl
 
 
 def _flat_labels(path: Path, labels: Array, count: int) -> Array:
+    """Return one label for each image, from a vector, a single column or one-hot rows."""
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
@@ -97,7 +100,8 @@ def _as_text(array: Array) -> Array:
     return np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array
 
 
-def _scale(path: Path, arrays: list[Array]) -> float:
+def _pixel_scale(path: Path, arrays: list[Array]) -> float:
+    """Return the factor that brings the pixels to the range 0 to 255."""
     if any(array.dtype.kind not in "iufb" or not array.size for array in arrays):
         raise InputError(f"the images in {path} are not numbers")
     low, high = float(np.min([array.min() for array in arrays])), float(np.max([array.max() for array in arrays]))
@@ -109,6 +113,7 @@ def _scale(path: Path, arrays: list[Array]) -> float:
 
 
 def _as_bytes(path: Path, pixels: Array, scale: float) -> NDArray[np.uint8]:
+    """Return the pixels multiplied by `scale`, as uint8 of (image, height, width, channel)."""
     if pixels.ndim == 3:
         pixels = pixels[..., None]
     elif pixels.ndim != 4 or (pixels.shape[1] in CHANNELS) == (pixels.shape[3] in CHANNELS):

@@ -1,4 +1,4 @@
-"""A CSV file of images' paths and labels."""
+"""Reading a CSV file that lists images' paths and labels."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +13,8 @@ from nasflow.errors import InputError
 
 SUFFIXES = (".csv", ".tsv")
 MAX_PATH_LENGTH = 1000
-# Column names, in groups by priority. Two matches in one group are an error, unless one is `path` or `label`.
+# These are the recognised column names, in groups that are tried in order. A table with two columns from one group is
+# ambiguous and is refused, unless one of them is `path` or `label`.
 PATH_COLUMNS = [
     ("path", "file", "filename", "file_name", "filepath", "file_path", "image", "image_path", "image_name", "img"),
     ("image_id", "id", "name"),
@@ -54,6 +55,7 @@ def read(tables: list[Path]) -> Photos:
 
 
 def _column(sheet: Sheet, groups: Sequence[tuple[str, ...]]) -> list[str] | None:
+    """Return the cells of the column that the earliest group of names matches, or None if no group matches."""
     for names in groups:
         present = [name for name in names if name in sheet.names]
         if len(present) > 1 and present[0] not in ("path", "label"):
@@ -68,8 +70,8 @@ def _column(sheet: Sheet, groups: Sequence[tuple[str, ...]]) -> list[str] | None
 class _Finder:
     """Finds the image file that a row of a table names.
 
-    The path is tried as written. Failing that, the match is the only image below the table's folder whose path ends in
-    the same way.
+    The path is first tried as written, relative to the table's folder. If there is no such file, that folder is
+    searched for the one image whose path ends with the same file name and folders.
     """
 
     def __init__(self, table: Path) -> None:
@@ -95,6 +97,7 @@ class _Finder:
 
     @cached_property
     def _by_name(self) -> dict[str, list[Parts]]:
+        """The images below the table's folder, indexed by file name both with and without the extension."""
         images = defaultdict(list)
         for parts in files_below(self.folder):
             if is_image(name := class_key(parts[-1])):

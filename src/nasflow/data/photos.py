@@ -26,10 +26,10 @@ from nasflow.data.pixels import PixelsOnDisk
 from nasflow.data.shapes import Shape
 from nasflow.errors import InputError
 
-MAX_UNREADABLE_SHARE = 0.1
+MAX_UNREADABLE_SHARE = 0.1  # the data set is refused if more than this fraction of its images is unreadable
 MAX_DEFAULT_SIDE = 128
-NAMED_IN_A_WARNING = 20
-CHUNK = 32  # files for a thread at a time
+MAX_FILES_IN_WARNING = 20
+CHUNK = 32  # the number of files that a thread takes at a time
 
 T = TypeVar("T")
 
@@ -57,7 +57,7 @@ class Photos:
         Nothing is decoded, so that resuming a search is quick.
         """
         digests = _for_each(
-            self.files, lambda photo: f"{photo.split} {class_key(photo.label)} {_digest(photo.path)}", "checking"
+            self.files, lambda photo: f"{photo.split} {class_key(photo.label)} {_file_digest(photo.path)}", "checking"
         )
         return hashlib.sha256("\n".join(sorted(map(str, digests))).encode()).hexdigest()
 
@@ -71,7 +71,8 @@ class Photos:
     def decoded(self, size: tuple[int, int] | None, test_sizes: Sequence[tuple[int, int]] = ()) -> Dataset:
         """Decode every image to `size`, or by default to the median size, capped at `MAX_DEFAULT_SIDE`.
 
-        Unreadable files are skipped with a warning, unless there are too many.
+        The test images are also decoded at each of `test_sizes`. Unreadable files are skipped with a warning, unless
+        there are too many.
         """
         shape = Shape(self.usual_shape.channels, *(size or _default_size(self.usual_shape)))
         file, found = TemporaryFile(), []  # noqa: SIM115  # the data set keeps it open
@@ -85,9 +86,11 @@ class Photos:
         )
         # The images are sorted by content, so that the splits do not depend on the files' names or formats.
         digests = [digest for _, digest in found]
-        if test_sizes:  # the search chose `size`, so sort as at the default size, which gives every search one split
+        # With `test_sizes`, the search space chose `size`. Hash the pixels at the default size instead, so that the
+        # splits are the same whichever size a search chooses.
+        if test_sizes:
             usual = Images(
-                _pixels([photo for photo, _ in found], Shape(shape.channels, *_default_size(self.usual_shape))),
+                _decode_to_disk([photo for photo, _ in found], Shape(shape.channels, *_default_size(self.usual_shape))),
                 everything.labels,
             )
             digests = [_pixel_digest(pixels) for chunk in usual.chunks() for pixels in chunk]
@@ -97,18 +100,20 @@ class Photos:
         }
         train, validation, test = (everything[np.array(indices, np.int64)] for indices in rows.values())
         dataset = make_dataset(train, test or None, classes, False, validation or None)
-        warnings = [*self.warnings, *([f"skipped {self._listed()}"] if self.unreadable else [])]
+        warnings = [*self.warnings, *([f"skipped {self._unreadable_summary()}"] if self.unreadable else [])]
         assert isinstance(dataset.test.pixels, PixelsOnDisk)
         test_photos = [found[row][0] for row in dataset.test.pixels.rows]
         copies = (
-            Images(_pixels(test_photos, Shape(shape.channels, *size)), dataset.test.labels) for size in test_sizes
+            Images(_decode_to_disk(test_photos, Shape(shape.channels, *size)), dataset.test.labels)
+            for size in test_sizes
         )
         return replace(dataset, origin=self.fingerprint(), warnings=tuple(warnings), test_copies=tuple(copies))
 
-    def _readable(self, read: Callable[[Path], T], doing: str) -> Iterator[tuple[Photo, T]]:
+    def _readable(self, read: Callable[[Path], T], progress_verb: str) -> Iterator[tuple[Photo, T]]:
+        """Yield each photo with the result of `read`, and record in `unreadable` the photos for which it fails."""
         unreadable = self.unreadable
         files = [photo for photo in self.files if photo not in unreadable]
-        for photo, outcome in zip(files, _for_each(files, lambda photo: read(photo.path), doing), strict=True):
+        for photo, outcome in zip(files, _for_each(files, lambda photo: read(photo.path), progress_verb), strict=True):
             if not isinstance(outcome, UnreadableError):
                 yield photo, outcome
                 continue
@@ -116,10 +121,10 @@ class Photos:
             if len(unreadable) > MAX_UNREADABLE_SHARE * len(self.files):
                 raise InputError(
                     f"over {MAX_UNREADABLE_SHARE:.0%} of the {len(self.files):,} images in {self.root} cannot be read, "
-                    f"starting with {self._listed(3)}; convert or remove them"
+                    f"starting with {self._unreadable_summary(3)}; convert or remove them"
                 )
 
-    def _listed(self, most: int = NAMED_IN_A_WARNING) -> str:
+    def _unreadable_summary(self, most: int = MAX_FILES_IN_WARNING) -> str:
         unreadable = self.unreadable
         names = [f"{_relative(photo.path, self.root)} ({error})" for photo, error in list(unreadable.items())[:most]]
         return ", ".join(names) + (f" and {len(unreadable) - most:,} more" if len(unreadable) > most else "")
@@ -139,7 +144,7 @@ def tidied(name: str) -> str:
 
 
 def numbered_classes(labels: Iterable[str]) -> tuple[list[str], dict[str, int]]:
-    """Return the class names in natural order, and a map from each label to its class number.
+    """Return the class names in natural order (2 before 10), and a map from each label to its class number.
 
     A class that is spelled in several ways is named by its commonest spelling.
     """
@@ -152,10 +157,13 @@ def numbered_classes(labels: Iterable[str]) -> tuple[list[str], dict[str, int]]:
     return [spellings[key] for key in keys], {label: numbers[class_key(label)] for label in counts}
 
 
-def _pixels(photos: list[Photo], shape: Shape) -> PixelsOnDisk:
+def _decode_to_disk(photos: list[Photo], shape: Shape) -> PixelsOnDisk:
     """Decode photos that are known to be readable."""
-    file, doing = TemporaryFile(), f"decoding, at {shape.height}x{shape.width},"  # noqa: SIM115  # the result keeps it open
-    for photo, pixels in zip(photos, _for_each(photos, lambda photo: decode(photo.path, shape), doing), strict=True):
+    file = TemporaryFile()  # noqa: SIM115  # the result keeps it open
+    progress_verb = f"decoding, at {shape.height}x{shape.width},"
+    for photo, pixels in zip(
+        photos, _for_each(photos, lambda photo: decode(photo.path, shape), progress_verb), strict=True
+    ):
         if isinstance(pixels, UnreadableError):
             raise InputError(f"{photo.path} changed while it was read: {pixels}")
         file.write(pixels.data)
@@ -172,14 +180,16 @@ def _default_size(usual: Shape) -> tuple[int, int]:
     return max(1, round(height * scale)), max(1, round(width * scale))
 
 
-def _for_each(files: Sequence[Photo], work: Callable[[Photo], T], doing: str) -> Iterator[T | UnreadableError]:
+def _for_each(files: Sequence[Photo], work: Callable[[Photo], T], progress_verb: str) -> Iterator[T | UnreadableError]:
+    """Run `work` on the files in threads, showing progress, and yield each result or UnreadableError in order."""
+
     def attempt(photo: Photo) -> T | UnreadableError:
         try:
             return work(photo)
         except UnreadableError as error:
             return error
 
-    threads, title = usable_cores(), f"{doing} {len(files):,} images"
+    threads, title = usable_cores(), f"{progress_verb} {len(files):,} images"
     starts = range(0, len(files), threads * CHUNK)
     if not (live := sys.stderr.isatty()):
         print(title, file=sys.stderr, flush=True)
@@ -190,7 +200,7 @@ def _for_each(files: Sequence[Photo], work: Callable[[Photo], T], doing: str) ->
                 yield from outcomes
 
 
-def _digest(path: Path) -> str:
+def _file_digest(path: Path) -> str:
     try:
         if not path.is_file():
             return ""

@@ -1,4 +1,4 @@
-"""Decoded images in a scratch file, so that preparing them takes no more memory than a chunk."""
+"""Decoded images kept in a temporary file, so that a data set need not fit in memory while it is prepared."""
 
 from dataclasses import dataclass, replace
 from math import prod

@@ -17,5 +17,5 @@ class Shape(NamedTuple):
 class Dimensions(NamedTuple):
     """What a space needs to know about the data in order to build a network."""
 
-    outputs: int  # classes, or the vocabulary
+    outputs: int  # the number of classes, or the size of the vocabulary
     image: Shape | None = None

@@ -1,4 +1,4 @@
-"""A CSV file's header, rows and numbers, as spreadsheets and people write them."""
+"""Reading a CSV file's header, rows and numbers, allowing for the quirks of spreadsheets and hand-written files."""
 
 import csv
 import io
@@ -18,11 +18,12 @@ from nasflow.errors import InputError
 
 MAX_BYTES = 100_000_000
 DELIMITERS = ",;\t|"
-HEADER_WITHIN = 20  # rows
-MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
-SUMMARIES = {"total", "totals", "grand total"}
-THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")  # ambiguous: the comma could also be a decimal comma
-GROUPED = re.compile(r"[+-]?\d{1,3}(,\d{3})+\.\d+")
+HEADER_WITHIN = 20  # the header is looked for in this many first rows
+MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}  # cells that stand for a missing number
+SUMMARIES = {"total", "totals", "grand total"}  # first cells that mark a row of totals
+# The comma in a number such as 1,234 is ambiguous: it may separate thousands or be a decimal comma.
+THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+GROUPED = re.compile(r"[+-]?\d{1,3}(,\d{3})+\.\d+")  # in 1,234.5 the commas can only separate thousands
 
 
 class Row(NamedTuple):
@@ -38,14 +39,15 @@ class Sheet:
     def __init__(self, path: Path, *known: str) -> None:
         """Read the file.
 
-        The header is the first row with the most `known` column names, and that match also decides the delimiter.
+        Each delimiter is tried on the first rows. The delimiter and the header row that give the most `known` column
+        names are chosen.
         """
         self.path = path
         text = _read_text(path)
         delimiter, start = self._find_header(text, [folded(name) for name in known])
         header, *rows = islice(self._rows(text, delimiter), start, None)
         self.names = [folded(cell) for cell in header.cells]
-        self.rows = [row for row in rows if row.cells != header.cells]  # joined files repeat their header
+        self.rows = [row for row in rows if row.cells != header.cells]  # concatenated files repeat the header
         for line, cells in self.rows:
             if any(cells[len(self.names) :]):
                 raise InputError(

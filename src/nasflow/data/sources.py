@@ -20,7 +20,7 @@ from nasflow.errors import InputError
 from nasflow.store import open_store
 from nasflow.store.base import in_parallel
 
-VOLUMES = Path("/mnt/nasflow")
+VOLUMES = Path("/mnt/nasflow")  # the folder under which a pod mounts the volume claims that hold data
 
 
 class VolumeMount(NamedTuple):
@@ -50,7 +50,7 @@ def read_source(source: str, unit: Unit = "word", size: tuple[int, int] | None =
 def decoded(
     source: Source, size: tuple[int, int] | None, test_sizes: Sequence[tuple[int, int]] = ()
 ) -> Dataset | Corpus:
-    """Bring an opened source's images to `size`, with a copy of the test images at each of `test_sizes`."""
+    """Decode or resize an opened source's images to `size`, and copy the test images at each of `test_sizes`."""
     if isinstance(source, Photos):
         return source.decoded(size, test_sizes)
     if isinstance(source, Corpus):
@@ -73,18 +73,19 @@ def source_fingerprint(source: str, unit: Unit) -> str:
 
 @contextmanager
 def opened_source(source: str, unit: Unit) -> Iterator[Source]:
-    """Find the data that `source` names. Its files exist until the block ends."""
+    """Open the data that `source` names. Any downloaded or unpacked files are deleted when the block ends."""
     if source in NAMES:
         yield read_builtin(source)
         return
     with ExitStack() as scratch:
         try:
-            yield read_path(_local(source, scratch), unit, scratch)
+            yield read_path(_local_path(source, scratch), unit, scratch)
         except (OSError, RuntimeError) as error:
             raise InputError(f"cannot read data.source {source[:200]!r}: {error}") from error
 
 
-def _local(source: str, scratch: ExitStack) -> Path:
+def _local_path(source: str, scratch: ExitStack) -> Path:
+    """Return a local path to the source, downloading it into a temporary folder if it is in object storage."""
     if mount := volume_mount(source):
         if not mount.root.is_dir():
             raise InputError(f"{source} is on a Kubernetes volume, which only `nasflow submit` can read")
@@ -102,6 +103,7 @@ def _local(source: str, scratch: ExitStack) -> Path:
 
 
 def _download(source: str, folder: Path) -> Path:
+    """Download every object under the address into `folder`, or else the one object that it names. Return the path."""
     store, (parent, _, name) = open_store(source), source.rpartition("/")
     keys, path = store.keys(""), folder
     if not keys and name.strip(".") and parent.count("/") > 1 and open_store(parent).get_file(name, folder / name):

@@ -22,7 +22,7 @@ from nasflow.store.base import Store
 from nasflow.store.folder import FolderStore
 
 Examples = Images | Tokens
-BLOCK_BYTES = 2**18  # read at a time for the checksum
+BLOCK_BYTES = 2**18  # how much is read at a time to verify a checksum
 
 
 def split_key(split: Split) -> str:
@@ -30,7 +30,10 @@ def split_key(split: Split) -> str:
 
 
 def test_split_at(size: tuple[int, int]) -> Split:
-    """Name the copy of the test split that was decoded at this size, as an exported model's input would be."""
+    """Name the copy of the test split that has this image size.
+
+    Each copy is resized straight from the source, as an exported model's input is, rather than resized twice.
+    """
     return cast(Split, f"test-{size[0]}x{size[1]}")
 
 
@@ -75,12 +78,13 @@ def read_split(store: Store, split: Split) -> Examples:
                 if arrays.keys() == ["tokens"]:
                     tokens: Tokens = arrays.get_tensor("tokens")
                     return tokens
-                return Images(_mapped(path, "pixels"), arrays.get_tensor("labels"))
+                return Images(_memory_mapped(path, "pixels"), arrays.get_tensor("labels"))
         except (SafetensorError, KeyError, OSError, ValueError) as error:
             raise StoreError(f"{store.location}/{key} is missing or damaged; delete it and run again") from error
 
 
-def _mapped(path: Path, name: str) -> NDArray[Any]:
+def _memory_mapped(path: Path, name: str) -> NDArray[Any]:
+    """Map a uint8 tensor of a safetensors file into memory, copy-on-write."""
     with path.open("rb") as file:
         entry = json.loads(file.read(int.from_bytes(file.read(8), "little")))[name]
         offset = file.tell() + entry["data_offsets"][0]

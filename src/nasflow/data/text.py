@@ -14,12 +14,15 @@ from nasflow.errors import InputError
 Unit = Literal["word", "character"]
 Tokens = NDArray[np.int32]
 
-END = "<eos>"  # ends a line; always token 0, so that zero padding can stand before a split's first token
+# This token ends each line. It is always number 0, so padding with a zero puts a line end before a split's first token.
+END = "<eos>"
 UNKNOWN = "<unk>"
-HELD_OUT_SHARE = 0.1
+HELD_OUT_SHARE = 0.1  # the fraction of the training text that is cut off for each split that the corpus lacks
 MAX_DEFAULT_HELD_OUT = 100_000
 MIN_TOKENS = 20
-SCORED_STREAMS = 20  # each stream starts with no context, so this number affects the perplexity
+# For scoring, a text is cut into this many parts, or streams, which are read as one batch. Each stream starts with no
+# context, so the number affects the perplexity.
+SCORED_STREAMS = 20
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,7 @@ def tokens_of(lines: list[str], unit: Unit) -> Iterator[str]:
 
 
 def _numbered(lines: list[str], unit: Unit, seen: dict[str, int]) -> Tokens:
+    """Convert the lines to token numbers, adding each new token to `seen` with the next free number."""
     return np.fromiter((seen.setdefault(token, len(seen)) for token in tokens_of(lines, unit)), np.int32)
 
 

@@ -1,4 +1,4 @@
-"""Plain text: one file, or a folder with train, valid and test files."""
+"""Reading plain text from one file, or from a folder with train, valid and test files."""
 
 import re
 from pathlib import Path
@@ -9,8 +9,8 @@ from nasflow.data.text import Corpus, Unit
 from nasflow.errors import InputError
 
 MAX_TEXT_BYTES = 2**30
-# Mikolov's character-level files put a space between characters and write a real space as _.
-SPACED = re.compile(r"ptb\.char\.", re.IGNORECASE)
+# The Penn Treebank's character-level files put a space between characters, and write a real space as _.
+PTB_CHARACTER_FILE = re.compile(r"ptb\.char\.", re.IGNORECASE)
 
 
 def holds(folder: Path) -> bool:
@@ -33,7 +33,7 @@ def read_lines(path: Path) -> list[str]:
     lines = re.split(r"\r\n|\r|\n", text.lstrip("\r\n").rstrip())
     if not text.strip():
         raise InputError(f"{path} has no text")
-    if SPACED.match(path.name):
+    if PTB_CHARACTER_FILE.match(path.name):
         return ["".join(line.split()).replace("_", " ") for line in lines]
     return [line.strip() for line in lines] if path.name.lower().startswith("ptb.") else lines
 
@@ -46,7 +46,7 @@ def _files(folder: Path, split: Split) -> list[Path]:
 
 def _only_file(folder: Path, split: Split, unit: Unit) -> Path | None:
     paths = _files(folder, split)
-    spaced = [path for path in paths if SPACED.match(path.name)]
+    spaced = [path for path in paths if PTB_CHARACTER_FILE.match(path.name)]
     if spaced and unit == "word" and spaced == paths:
         raise InputError(f"{spaced[0]} is split into characters; set data.unit: character")
     paths = spaced if spaced and unit == "character" else [path for path in paths if path not in spaced]
