@@ -14,7 +14,8 @@ EXPORT_FORMAT = 1
 def model_card(manifest: Manifest, trial: Trial, result: Result, interface: ModelInterface) -> ModelCard:
     spec, task = manifest.spec, manifest.task
     size, counts = spec.space.size(trial.canonical, task.dimensions), task.counts
-    validation = result.curve[-1].validation if result.curve else result.score  # the weights are the last epoch's
+    # The exported weights are those of the last epoch, so report that epoch's score rather than the best score.
+    validation = result.curve[-1].validation if result.curve else result.score
     card: ModelCard = {
         "format": EXPORT_FORMAT,
         **interface,

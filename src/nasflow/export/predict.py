@@ -22,10 +22,12 @@ from nasflow.errors import InputError
 from nasflow.export.card import EXPORT_FORMAT
 from nasflow.records.outputs import Label, TextScore
 
-BATCH = 32
+BATCH = 32  # the number of images that are labelled at a time
 LOG_ERRORS_ONLY = 3  # a severity level of onnxruntime
 MAX_LOSS = 700  # math.exp overflows a little above this
-SHORTEST_STREAM = 200  # tokens; a text too short for such streams is read as one stream, with all of its context
+# A text is cut into SCORED_STREAMS parts, or streams, which are scored as one batch. If the parts would have fewer
+# tokens than this, the text is scored in one piece instead, so that no context is lost.
+SHORTEST_STREAM = 200
 
 
 class CardPreprocessing(BaseModel):
@@ -95,6 +97,7 @@ def _open(folder: Path) -> tuple[Card, Any]:
 
 
 def _images_of(file: str) -> list[str]:
+    """Return the images below the path if it is a folder, or else the path itself."""
     if not Path(file).is_dir():
         return [file]
     if images := [str(Path(file, *parts)) for parts in files_below(Path(file)) if is_image(parts[-1])]:

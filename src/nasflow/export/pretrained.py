@@ -9,7 +9,7 @@ from nasflow.spaces.pretrained.space import PretrainedSpace
 
 
 def pretrained_source(space: PretrainedSpace, genotype: str, data: Dimensions) -> str:
-    """Return the source of model.py. Its values go through `repr`, so that text from a config.json stays text."""
+    """Return the source of model.py. Values go through `repr`, so a backbone's config.json cannot inject code."""
     backbone = space.backbone_of(genotype)
     return TEMPLATES.get_template("pretrained.py.jinja").render(
         genotype=genotype,

@@ -1,4 +1,4 @@
-"""Generating a readable model.py from a blueprint.
+"""Generating a readable model.py from a blueprint, which is a space's description of a network's layers.
 
 No text that a user wrote goes into the file: only numbers, and a genotype that has been parsed.
 """
@@ -35,7 +35,7 @@ def readable_source(
     if isinstance(blueprint, LanguageBlueprint):
         return language_model_source(blueprint, genotype), weights
     names = list(map(layer_name, blueprint.layers[1:]))
-    keys = {key: key.split(".", 2) for key in weights}  # a key is layers.INDEX.REST
+    keys = {key: key.split(".", 2) for key in weights}  # a key looks like "layers.3.0.weight"
     renamed = {f"{names[int(index)]}.{rest}": weights[key] for key, (_, index, rest) in keys.items()}
     return classifier_source(blueprint, genotype, task, training), renamed
 
@@ -78,15 +78,15 @@ def language_model_source(blueprint: LanguageBlueprint, genotype: str) -> str:
 
 
 def _layer_code(layer: Layer, blueprint: Blueprint) -> LayerCode:
-    name, reads = layer_name(layer), _merge_code(layer, [blueprint.layers[index] for index in layer.inputs])
+    name, input_code = layer_name(layer), _merge_code(layer, [blueprint.layers[index] for index in layer.inputs])
     inputs, outputs, size = layer.in_shape.channels, layer.out_shape.channels, layer.kernel[0]
     if layer.op == "contrast":
-        return LayerCode(name, None, f"contrast_norm({reads})")
+        return LayerCode(name, None, f"contrast_norm({input_code})")
     if layer.op == "average":
-        return LayerCode(name, None, f"{reads}.mean((2, 3))")
+        return LayerCode(name, None, f"{input_code}.mean((2, 3))")
     if layer.op == "pool":
         return LayerCode(
-            name, None, f"functional.max_pool2d({reads}, {size}, 2, {'1' if size % 2 else 'ceil_mode=True'})"
+            name, None, f"functional.max_pool2d({input_code}, {size}, 2, {'1' if size % 2 else 'ceil_mode=True'})"
         )
     if layer.op == "conv":
         stride = "" if layer.stride == (1, 1) else f", {layer.stride}"
@@ -96,10 +96,11 @@ def _layer_code(layer: Layer, blueprint: Blueprint) -> LayerCode:
     else:
         hidden = f", nn.ReLU(), nn.Dropout({layer.dropout})" if layer.op == "dense" else ""
         module = f"nn.Sequential(nn.Flatten(), nn.Linear({prod(layer.in_shape)}, {outputs}){hidden})"
-    return LayerCode(name, module, f"self.{name}({reads})")
+    return LayerCode(name, module, f"self.{name}({input_code})")
 
 
 def _merge_code(layer: Layer, sources: list[Layer]) -> str:
+    """Return the expression that sums a layer's inputs, or pads them to one size and concatenates them."""
     if layer.merge == "sum" or len(sources) == 1:
         return " + ".join(map(layer_name, sources))
     terms = []

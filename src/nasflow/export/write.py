@@ -32,7 +32,9 @@ from nasflow.training.weights import read_weights
 
 FILES = ("model.py", "model.safetensors", "model.onnx", "model.json")
 CHECKED_EXAMPLES = 7  # the number of validation examples on which the export is checked
-TOLERANCE = 1e-3  # relative to the largest output, or absolute if that output is below 1
+# An exported model's outputs may differ from the trained model's by this fraction of the largest output, or by this
+# absolute amount if the largest output is below 1.
+TOLERANCE = 1e-3
 
 
 class TrainedModel:
@@ -89,7 +91,7 @@ def export_model(store: Store, folder: Path) -> ModelCard:
             _write_onnx(model, tuple(each[:2] for each in inputs), card, scratch / "model.onnx")
             _check(model, scratch / "model.onnx", dict(zip(card["inputs"], inputs, strict=True)), served)
             (scratch / "model.json").write_text(json.dumps(card, indent=1), encoding="utf-8")
-            for file in reversed(FILES):  # model.json first, since it marks the folder as an export
+            for file in reversed(FILES):  # model.json is moved first, since it marks the folder as an export
                 (scratch / file).replace(folder / file)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}; give a folder that you can write to") from error
@@ -122,6 +124,7 @@ def _write_onnx(model: nn.Module, inputs: tuple[Tensor, ...], card: ModelCard, p
 
 @torch.no_grad()
 def _check(model: nn.Module, onnx: Path, inputs: dict[str, Tensor], trained: nn.Module) -> None:
+    """Raise an error unless model.py and model.onnx both reproduce the trained model's outputs, at two batch sizes."""
     session, expected = onnx_session(onnx), _outputs(trained, inputs)
     for batch in (1, CHECKED_EXAMPLES):
         first = {name: each[:batch] for name, each in inputs.items()}
