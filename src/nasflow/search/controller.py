@@ -18,7 +18,7 @@ from nasflow.search.stages.base import Order
 from nasflow.search.stages.sequence import every_child_failed, next_orders
 from nasflow.search.weights import BestWeights, checkpoint_keys
 
-SWEEP_EVERY = 50  # steps
+SWEEP_EVERY = 50  # Leftover weights and checkpoints are deleted once in this many steps.
 # These fields are reset when a result is copied into a trial that reuses it.
 NOT_COPIED: dict[str, Any] = {
     "train_seconds": 0.0,
@@ -39,7 +39,8 @@ class Controller:
     def __init__(self, plan: Plan, journal: Journal, saves_state: bool = True, failures_to_stop: int = 10) -> None:
         """Restore the controller's state from the journal.
 
-        Without `saves_state` a step is much quicker, but no other controller can take the next step.
+        With `saves_state` off, the strategies' state is not stored. A step is then much quicker, but no other
+        controller can take the next step. The search stops early if its first `failures_to_stop` trials all fail.
         """
         self.plan, self.saves_state, self.failures_to_stop = plan, saves_state, failures_to_stop
         self.spec = spec = plan.spec
@@ -54,10 +55,10 @@ class Controller:
         }
         if key := journal.head.strategies:
             restore_strategies(list(self.strategies.values()), journal.store, key, journal.head.part_keys)
-        self.asked = Counter(trial.strategy for trial in self.ledger.trials if trial.is_child)
+        self.child_counts = Counter(trial.strategy for trial in self.ledger.trials if trial.is_child)
         self.retries = RetryPolicy(journal)
         self.has_scores = False
-        self.trained = {
+        self.trial_by_reuse_key = {
             self._reuse_key(trial): trial.id
             for trial in self.ledger.trials
             if trial.reuses is None and not trial.is_final
@@ -66,7 +67,7 @@ class Controller:
         self.halving = spec.early_stopping and SuccessiveHalving(
             spec.early_stopping, spec.child_training.epochs, self.metric
         )
-        self.seconds = 0.0  # the total training time of the strategies' children
+        self.seconds_spent = 0.0  # This is the children's training time, which counts against `budget.hours`.
         for id, result in self.ledger.results.items():
             self._track_result(self.ledger.trials[id], result)
 
@@ -84,14 +85,14 @@ class Controller:
             self.journal.record(Issued(trial=self.ledger.trials[id]))
         # In rounds mode the strategies get whole rounds of results, so timing and retries cannot change the search.
         while (self.asynchronous or not self.ledger.attempts) and not self.ledger.ending:
-            told = self.ledger.told_in_a_row
+            told_before = self.ledger.told_in_a_row
             self._tell_results()
-            if self._is_hopeless(told):
+            if self._is_hopeless(told_before):
                 self.journal.record(every_child_failed(self.ledger, has_budget=True))
                 break
             before = len(self.ledger.trials)
             self._issue_children()
-            if self._has_room() and not any(self.ledger.trials[id].is_child for id in self.ledger.untold):
+            if self._has_free_slot() and not any(self.ledger.trials[id].is_child for id in self.ledger.untold):
                 self._issue_stage_trials()
             if len(self.ledger.trials) == before:
                 break
@@ -114,6 +115,7 @@ class Controller:
         )
 
     def _accept_results(self, running: Collection[int], losses: Mapping[int, LostAttempt]) -> None:
+        """Record the result of each trial whose attempt has ended, or a failure if the trial is out of retries."""
         for id in [id for id in self.ledger.attempts if id not in running]:
             results = (read_result(self.journal.store, Ticket(id, attempt)) for attempt in self.ledger.attempts[id])
             result = next(filter(None, results), None)
@@ -126,6 +128,7 @@ class Controller:
                     self.best_weights.offer(result)
 
     def _tell_results(self) -> None:
+        """Tell the strategies their children's new results, and copy results into the trials that reuse them."""
         for id in [id for id in self.ledger.untold if id not in self.ledger.attempts]:
             trial = self.ledger.trials[id]
             if trial.reuses is not None:
@@ -139,55 +142,62 @@ class Controller:
             self.journal.record(Told(id=id))
 
     def _issue_children(self) -> None:
-        """Fill the free slots, always from the strategy that is furthest behind."""
+        """Fill the free slots with new children, each from the strategy that has proposed the fewest so far."""
         waiting = set()
-        while self._has_room() and self._has_time():
-            ready = [s for s in self.strategies if self.asked[s] < self.spec.budget.children and s not in waiting]
+        while self._has_free_slot() and self._has_time():
+            ready = [
+                s for s in self.strategies if self.child_counts[s] < self.spec.budget.children and s not in waiting
+            ]
             if not ready:
                 break
-            label = min(ready, key=lambda label: self.asked[label])
-            if proposal := self.strategies[label].ask(self.asked[label]):
+            label = min(ready, key=lambda label: self.child_counts[label])
+            if proposal := self.strategies[label].ask(self.child_counts[label]):
                 training = self.spec.training_of(proposal.genotype)
-                self._issue(Order("search", label, self.asked[label], proposal, training))
+                self._issue(Order("search", label, self.child_counts[label], proposal, training))
                 if self.asynchronous and self.ledger.trials[-1].reuses in self.ledger.results:
                     return  # The strategy must be told the reused result before it samples again.
             else:
                 waiting.add(label)
-        # A strategy that has run out of architectures awaits no result, so the search may go on to the grid.
+        # A strategy that has run out of architectures may propose nothing. Any other must be waiting for a result.
         stuck = {label for label in waiting if not self.strategies[label].may_run_out}
         assert self.ledger.untold or not stuck, f"{stuck} wait for results, but none is due"
 
     def _issue_stage_trials(self) -> None:
+        """Fill the free slots with trials of the later stages, such as the grid, or record the search's end."""
         for order in next_orders(self.plan, self.journal):
             if isinstance(order, Ended):
                 self.journal.record(order)
-            elif self._has_room():
+            elif self._has_free_slot():
                 self._issue(order)
             else:
                 return
 
     def _is_hopeless(self, told_before: int) -> bool:
-        """Check whether to stop early because no child has a score, once every `failures_to_stop` trials.
+        """Check whether to stop early because no child has a score.
 
-        Trials count in the order of issue, not of ending, because the children that fail are the quickest to end.
+        The check is made once every `failures_to_stop` trials. Trials are counted in the order in which they were
+        issued, because failing children end soonest and would otherwise stop a healthy search.
         """
         is_due = self.ledger.told_in_a_row // self.failures_to_stop > told_before // self.failures_to_stop
         return is_due and not self.has_scores and self._has_budget()
 
     def _has_budget(self) -> bool:
-        return self._has_time() and any(self.asked[label] < self.spec.budget.children for label in self.strategies)
+        return self._has_time() and any(
+            self.child_counts[label] < self.spec.budget.children for label in self.strategies
+        )
 
-    def _has_room(self) -> bool:
+    def _has_free_slot(self) -> bool:
         return len(self.ledger.attempts) < self.spec.budget.parallel
 
     def _has_time(self) -> bool:
-        reuses = len(self.ledger.untold) - len(self.ledger.attempts)  # each takes no slot, but will cost a second
-        return self.spec.budget.hours is None or self.seconds + reuses < 3600 * self.spec.budget.hours
+        # A trial that reuses a result will be charged one second, so pending reuses are counted in advance.
+        reuses = len(self.ledger.untold) - len(self.ledger.attempts)
+        return self.spec.budget.hours is None or self.seconds_spent + reuses < 3600 * self.spec.budget.hours
 
     def _track_result(self, trial: Trial, result: Result) -> None:
         self.has_scores |= result.score is not None
         if trial.is_child:
-            self.seconds += result.budget_seconds
+            self.seconds_spent += result.budget_seconds
             if self.halving and trial.reuses is None:
                 self.halving.add(result)
 
@@ -200,7 +210,8 @@ class Controller:
     def _reuse_key(self, trial: Trial) -> Hashable:
         """Return a key that is equal for two trials if they would give the same result."""
         training, evaluator = self.plan.resolved(self.plan.training(trial)), self.spec.space.evaluator(trial.stage)
-        is_probe = trial.is_search and self.spec.space.shortlisted  # a probe draws nothing at random
+        # A probe (a linear classifier on frozen features) is deterministic, so all its repeats share one key.
+        is_probe = trial.is_search and self.spec.space.shortlisted
         return trial.canonical, "probe" if is_probe else trial.repeat, training, trial.start_weights, evaluator
 
     def _can_reuse(self, earlier: int, trial: Trial) -> bool:
@@ -214,6 +225,7 @@ class Controller:
         return {"succeeded": True, "failed": result.diverged, "stopped": trial.is_search}[result.state]
 
     def _issue(self, order: Order) -> None:
+        """Record a new trial for the order. The trial reuses an earlier trial's result if the two are equivalent."""
         proposal = order.proposal
         canonical = order.canonical or self.spec.space.canonical(proposal.genotype)
         trial = Trial(
@@ -234,11 +246,11 @@ class Controller:
             start_weights=order.start_weights,
         )
         if not trial.is_final:
-            trial.to_beat, work = self.best_weights.score, self._reuse_key(trial)
-            if work in self.trained and self._can_reuse(self.trained[work], trial):
-                trial.reuses = self.trained[work]
+            trial.to_beat, key = self.best_weights.score, self._reuse_key(trial)
+            if key in self.trial_by_reuse_key and self._can_reuse(self.trial_by_reuse_key[key], trial):
+                trial.reuses = self.trial_by_reuse_key[key]
             else:
-                self.trained[work] = trial.id
+                self.trial_by_reuse_key[key] = trial.id
         if trial.is_child:
-            self.asked[order.strategy] += 1
+            self.child_counts[order.strategy] += 1
         self.journal.record(Issued(trial=trial))

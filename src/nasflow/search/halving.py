@@ -1,6 +1,7 @@
 """Asynchronous successive halving, in the form that stops children rather than pausing them (Li and others, 2020).
 
-A child's trial carries the score that it must reach at each rung, so a worker never has to ask the controller.
+A rung is an epoch at which children are compared and the weaker children are stopped. A child's trial carries the
+score that it must reach at each rung, so a worker never has to ask the controller.
 """
 
 from bisect import insort
@@ -16,12 +17,13 @@ class SuccessiveHalving:
 
     def __init__(self, settings: EarlyStopping, epochs: int, metric: Metric) -> None:
         self.factor, self.metric = settings.factor, metric
-        self.scores: dict[int, list[float]] = {}  # by rung, the best first
+        self.scores: dict[int, list[float]] = {}  # Each rung's scores are kept sorted, best first.
         rung = settings.first_epoch
         while rung < epochs:
             self.scores[rung] = []
             rung *= settings.factor
-        self.finishers: list[tuple[float, dict[int, float]]] = []  # final fitness, and fitness by rung
+        # Each child that trained to the end adds its final fitness and its fitness at each rung.
+        self.finishers: list[tuple[float, dict[int, float]]] = []
 
     def add(self, result: Result) -> None:
         """Record the scores of a child that was trained rather than reused."""

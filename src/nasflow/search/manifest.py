@@ -1,4 +1,4 @@
-"""The record that defines a search."""
+"""The manifest (search.json), which records a search's spec and what was found in its data."""
 
 import json
 from contextlib import suppress
@@ -27,11 +27,11 @@ MANIFEST = "search.json"
 class Plan(BaseModel):
     """The part of a search that is known before its data is read.
 
-    A plan is enough to run a search on a table of results.
+    `nasflow bench` needs only a plan, because it looks scores up in a table and reads no data.
     """
 
-    spec: Spec  # with every default filled in
-    genotype: str | None  # set when there is no search stage
+    spec: Spec  # A stored spec has every default filled in.
+    genotype: str | None  # If a genotype is given, it is trained and the search stage is skipped.
 
     @property
     def strategies(self) -> list[StrategySettings]:
@@ -51,7 +51,10 @@ class Plan(BaseModel):
         return self.spec.space.task.training(trial.training)
 
     def resolved(self, training: Training) -> Training:
-        """Fill in the settings that depend on the data, so that two spellings of one training compare equal."""
+        """Return the training with its data-dependent settings filled in, so that equivalent trainings compare equal.
+
+        A plan has no data, so it returns the training unchanged. `Manifest` overrides this method.
+        """
         return training
 
 
@@ -59,7 +62,9 @@ class Manifest(Plan):
     """A stored search: its plan, and what was found in its data."""
 
     format: int
-    given: dict[str, Any]  # only what the user wrote, so that a later release's new default is no change of spec
+    # This holds only the keys that the user wrote, so that a default that changes in a later version of nasflow does
+    # not look like a changed spec.
+    given: dict[str, Any]
     task: StoredTask
 
     @property
@@ -81,7 +86,10 @@ class Manifest(Plan):
 
     @model_validator(mode="after")
     def _refuse_keys_of_a_later_release(self, info: ValidationInfo) -> Self:
-        """Refuse a later release's key if the user gave it. In `spec` it is ignored, since it may be a mere default."""
+        """Refuse a stored search if the user set a key that only a later version of nasflow knows.
+
+        Unknown keys in `spec` are ignored, because they may be defaults that the later version filled in.
+        """
         if info.context == STORED:
             Spec.model_validate(self.given)
         return self
@@ -90,7 +98,7 @@ class Manifest(Plan):
 def find_manifest(store: Store) -> Manifest | None:
     if (content := store.get(MANIFEST)) is None:
         return None
-    with suppress(ValueError, LookupError, TypeError):  # `parse_record` reports damage
+    with suppress(ValueError, LookupError, TypeError):  # If the file is damaged, `parse_record` says so below.
         if (version := json.loads(content)["format"]) > FORMAT:
             raise UpgradeError(f"{store.location} has format {version}, but this nasflow reads {FORMAT}; upgrade it")
     return parse_record(content, Manifest, f"{store.location}/{MANIFEST}")

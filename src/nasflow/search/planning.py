@@ -23,8 +23,11 @@ from nasflow.tasks import prepare_source, task_and_dimensions, task_of
 from nasflow.tasks.images.task import ImageTask
 
 log = logging.getLogger(__name__)
-MIN_PHOTO_SIDE = 48  # smaller images get a network that is trained from nothing
-CPU_PROBES = 12  # the default number of children; the usual 24 would cost as much as fine-tuning a ResNet-18
+# By default, images with a side shorter than this many pixels get a network that is trained from scratch.
+MIN_PHOTO_SIDE = 48
+# This is the default number of children for the pretrained space on a CPU. Probing the usual 24 would cost as much as
+# fine-tuning a ResNet-18.
+CPU_PROBES = 12
 
 
 class Contents(NamedTuple):
@@ -32,24 +35,24 @@ class Contents(NamedTuple):
 
     manifest: Manifest
     splits: Mapping[Split, Examples]
-    files: Mapping[str, Path] = {}  # by key
+    files: Mapping[str, Path] = {}  # This maps each store key to the local file to upload.
 
 
 def plan_search(spec: Spec, genotype: str | None, on_gpu: bool | None = None) -> Contents:
     """Read the data, and return the contents of a new search without storing them.
 
-    `on_gpu` says whether the workers have GPUs. By default they are this machine's.
+    `on_gpu` says whether the workers have GPUs. If it is None, this machine is checked for a GPU.
     """
-    named, spelled = settled(spec, genotype, None)  # This reports a typo before any download starts.
+    early_spec, spelled = settled(spec, genotype, None)  # This reports a typo before any download starts.
     with opened_source(spec.data.source, spec.data.unit) as source:
         warnings = []
-        if "space" not in named.model_fields_set and spelled is None and _suits_pretrained(spec, source):
+        if "space" not in early_spec.model_fields_set and spelled is None and _suits_pretrained(spec, source):
             try:
-                return _planned(*settled(spec, None, ImageTask, "pretrained"), source, on_gpu)
+                return _build_contents(*settled(spec, None, ImageTask, "pretrained"), source, on_gpu)
             except (pinned.NoWeightsError, TooLargeError) as error:
                 cause = str(error).partition(";")[0]
                 warnings.append(f"using the genetic space, whose models are far weaker than pretrained ones: {cause}")
-        contents = _planned(*settled(spec, genotype, task_of(source)), source, on_gpu)
+        contents = _build_contents(*settled(spec, genotype, task_of(source)), source, on_gpu)
     contents.manifest.task.warnings += warnings
     return contents
 
@@ -61,7 +64,7 @@ def plan_description(spec: Spec, genotype: str) -> tuple[Spec, str, Dimensions]:
     assert spelled
     if isinstance(spec.space, PretrainedSpace):
         assert dimensions.image
-        spec, _, _ = _pinned(spec, spelled, dimensions.image, False)
+        spec, _, _ = _with_pinned_space(spec, spelled, dimensions.image, False)
     return spec, spelled, dimensions
 
 
@@ -85,12 +88,12 @@ def missing_contents(store: Store, manifest: Manifest, spec: Spec) -> Contents:
 
 
 def given_keys(spec: Spec) -> dict[str, Any]:
-    """Return only what the user wrote."""
+    """Return the keys of the spec that the user wrote, without the defaults."""
     return spec.model_dump(mode="json", exclude_unset=True)
 
 
 def with_default_budget(spec: Spec, space: SearchSpace) -> Spec:
-    """Lower the default number of children if the pinned `space` probes pretrained networks on a CPU."""
+    """Lower the default number of children if `space` is a pretrained space whose workers have no GPU."""
     has_budget = spec.budget.model_fields_set & {"children", "hours"}
     if has_budget or not isinstance(space, PretrainedSpace) or space.pins.on_gpu:
         return spec
@@ -98,20 +101,21 @@ def with_default_budget(spec: Spec, space: SearchSpace) -> Spec:
 
 
 def _suits_pretrained(spec: Spec, source: Source) -> bool:
+    """Check whether the data and the training settings allow the pretrained space to be the default."""
     if task_of(source) is not ImageTask or _training_keys(spec) & PretrainedSpace.unused_keys:
         return False
     image = usual_shape(source)
     return image.channels in (1, 3) and min(spec.data.size or image[1:]) >= MIN_PHOTO_SIDE
 
 
-def _planned(spec: Spec, genotype: str | None, source: Source, on_gpu: bool | None) -> Contents:
+def _build_contents(spec: Spec, genotype: str | None, source: Source, on_gpu: bool | None) -> Contents:
     given, settings, files, warnings = given_keys(spec), spec.data, dict[str, Path](), list[str]()
     if isinstance(spec.space, PretrainedSpace):
         image = usual_shape(source)
-        spec, files, warnings = _pinned(spec, genotype, image, on_gpu)
+        spec, files, warnings = _with_pinned_space(spec, genotype, image, on_gpu)
         spec, baseline_files = _with_baseline(with_default_budget(spec, spec.space))
         files |= baseline_files
-        # Images are never stored larger than they came, since the device can enlarge them.
+        # Images are never stored above their original size, since training can enlarge them on the device.
         largest = max(spec.space.test_sizes, default=settings.size)
         if largest and not settings.size:
             settings = settings.model_copy(update={"size": min(largest, image[1:], key=lambda size: size[0] * size[1])})
@@ -123,13 +127,14 @@ def _planned(spec: Spec, genotype: str | None, source: Source, on_gpu: bool | No
         space.check(genotype, "this genotype")
     elif space:
         space.check_possible()
-    _warn_of_idle_keys(spec)
+    _warn_of_ineffective_keys(spec)
     return Contents(manifest, splits, files)
 
 
-def _pinned(
+def _with_pinned_space(
     spec: Spec, genotype: str | None, image: Shape, on_gpu: bool | None
 ) -> tuple[Spec, dict[str, Path], list[str]]:
+    """Fix the pretrained space's weights and sizes, and return the new spec, the weight files and any warnings."""
     import torch
 
     from nasflow.spaces.pretrained.pinning import pinned_space
@@ -141,7 +146,7 @@ def _pinned(
 
 
 def _with_baseline(spec: Spec) -> tuple[Spec, dict[str, Path]]:
-    """Add the baseline's weights to a pretrained space, or turn the baseline off if they cannot be had."""
+    """Add the baseline's weights to a pretrained space, or turn the baseline off if they are unavailable."""
     if not (spec.baseline and isinstance(spec.space, PretrainedSpace)):
         return spec, {}
     from nasflow.spaces.pretrained.pinning import with_baseline
@@ -158,7 +163,7 @@ def _training_keys(spec: Spec) -> set[str]:
     return {*spec.training, *spec.grid, *spec.final}
 
 
-def _warn_of_idle_keys(spec: Spec) -> None:
+def _warn_of_ineffective_keys(spec: Spec) -> None:
     if "decay" in (used := _training_keys(spec)) and not used & {"decay_epoch", "decay_every"}:
         log.warning("warning: `decay` has no effect unless `decay_epoch` or `decay_every` says when the rate falls")
     for key in ("early_stopping", "retrain"):

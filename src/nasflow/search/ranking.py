@@ -11,7 +11,7 @@ from nasflow.search.journal.ledger import Ledger
 
 
 class Ranked(NamedTuple):
-    """An architecture's mean score, with a trial that stands for the architecture."""
+    """An architecture's mean score, with a trial that evaluated the architecture."""
 
     trial: Trial
     score: float
@@ -22,25 +22,26 @@ def ranked_architectures(ledger: Ledger, metric: Metric, strategies: Collection[
 
     A tie goes to the smaller network.
     """
-    firsts: dict[str, Trial] = {}
+    first_trials: dict[str, Trial] = {}
     scores: dict[str, dict[int, float]] = defaultdict(dict)
     for trial in ledger.trials:
         result = ledger.results.get(trial.id)
         if not result or not trial.is_search or (strategies is not None and trial.strategy not in strategies):
             continue
         if (score := ledger.score(trial)) is not None:
-            firsts.setdefault(trial.canonical, trial)
+            first_trials.setdefault(trial.canonical, trial)
             scores[trial.canonical][trial.repeat] = score
         elif result.diverged:
             scores[trial.canonical][trial.repeat] = metric.worst
-    ranked = (Ranked(trial, fmean(scores[canonical].values())) for canonical, trial in firsts.items())
+    ranked = (Ranked(trial, fmean(scores[canonical].values())) for canonical, trial in first_trials.items())
     return sorted(ranked, key=lambda r: (-metric.fitness(r.score), ledger.results[r.trial.id].params or 0))
 
 
 def best_architecture(ledger: Ledger, metric: Metric) -> Ranked | None:
     """Return the best architecture, chosen among the shortlisted or retrained architectures if there are any.
 
-    A probe's score is only a rough guide, and a single score may be above the retrained means by luck alone.
+    Those architectures have more reliable scores. The others have only a linear probe's score or their search
+    scores, which may be high by luck.
     """
     shortlist = [trial for trial in ledger.trials if trial.stage == "shortlist"]
     if scored := [Ranked(trial, score) for trial in shortlist if (score := ledger.score(trial)) is not None]:
@@ -52,12 +53,16 @@ def best_architecture(ledger: Ledger, metric: Metric) -> Ranked | None:
 
 
 def best_model(ledger: Ledger, metric: Metric) -> Trial | None:
-    """Return the trial whose weights stand for the search.
+    """Return the trial whose weights are exported as the search's model.
 
     That is the winner's final training, or else the latest final training with weights, or else the best child.
     """
-    finals = (ledger.trials[id] for id, result in reversed(ledger.results.items()) if result.model)
-    return ledger.winner or next((trial for trial in finals if trial.is_final), None) or best_kept_child(ledger, metric)
+    with_weights = (ledger.trials[id] for id, result in reversed(ledger.results.items()) if result.model)
+    return (
+        ledger.winner
+        or next((trial for trial in with_weights if trial.is_final), None)
+        or best_kept_child(ledger, metric)
+    )
 
 
 def best_kept_child(ledger: Ledger, metric: Metric) -> Trial | None:

@@ -18,12 +18,14 @@ class LostAttempt(BaseModel, frozen=True):
     """The reason why an attempt ended, which is used if the attempt left no result."""
 
     reason: str
-    attempts: int | None = MAX_ATTEMPTS  # the trial fails after this many such losses; None if it is not to blame
+    # The trial fails after this many losses of this kind. None means that the trial is not to blame, and is always
+    # retried.
+    attempts: int | None = MAX_ATTEMPTS
     log: str | None = None
 
 
-# This is the reason when none was given, as in a pipeline, where each attempt is several pods. If the child had
-# crashed, its pod would have stored a reason, so the pod itself must have died.
+# This reason is used when neither the engine nor the attempt gave one, which happens in a Kubeflow pipeline. If only
+# the training had crashed, its pod would have stored a reason, so the pod itself must have died.
 UNEXPLAINED = LostAttempt(reason="its pod ended with no result; it may have run out of memory")
 
 
@@ -38,8 +40,8 @@ def read_lost_attempt(store: Store, ticket: Ticket) -> LostAttempt | None:
 class RetryPolicy:
     """Decides whether a trial with a lost attempt is retried or fails.
 
-    Lost attempts count together only if they have the same limit, belong to the current epoch, and have no checkpoint
-    saved between them.
+    A trial fails when its losses reach the limit in `LostAttempt.attempts`. Only losses that have the same limit,
+    happened since the search was last claimed, and came after the trial's latest checkpoint are counted.
     """
 
     def __init__(self, journal: Journal) -> None:

@@ -17,6 +17,7 @@ from nasflow.store import open_store
 from nasflow.tasks import TASKS
 from nasflow.tasks.base import Task
 
+# This matches a genotype of the pretrained space, which has an "@" after the backbone's name and a ":" later on.
 PRETRAINED_FORM = re.compile(r"[^/@]+@[^/]*:[^/]*$")
 
 
@@ -25,11 +26,11 @@ def settled(
 ) -> tuple[Spec, str | None]:
     """Return the spec with its search space chosen, and the genotype written out in full.
 
-    `task` is None until the data has been read. `default_space` replaces the task's default.
+    `task` is None until the data has been read. `default_space` replaces the task's default kind of space.
     """
     given = spec.model_dump(exclude_unset=True, exclude={"genotype"})
     genotype = spec.genotype if genotype is None else genotype
-    if genotype is not None and (found := _looked_up(genotype)):
+    if genotype is not None and (found := _resolve_name_or_path(genotype)):
         genotype, space = found
         if "space" not in given or space["kind"] != spec.space.kind:
             given["space"] = space
@@ -37,17 +38,17 @@ def settled(
         return spec, genotype
     if task:
         given.setdefault("space", {"kind": default_space or task.default_space})
-    is_unnamed = "space" not in spec.model_fields_set
-    if is_unnamed and given["space"]["kind"] == "pretrained" and "lr" in {*spec.training, *spec.grid, *spec.final}:
-        # In a spec that names no space and no optimiser, a rate has always been a rate for SGD.
+    names_no_space = "space" not in spec.model_fields_set
+    if names_no_space and given["space"]["kind"] == "pretrained" and "lr" in {*spec.training, *spec.grid, *spec.final}:
+        # A spec that names no space and no optimiser means its `lr` for SGD, even if it gets the pretrained space.
         given["training"] = {"optimiser": "sgd"} | spec.training
     spec = validate_spec(given)
     if task:
-        _check_fit(spec, task)
+        _check_spec_suits_task(spec, task)
     return spec, None if genotype is None else spec.space.spelled(genotype)
 
 
-def _looked_up(text: str) -> tuple[str, dict[str, Any]] | None:
+def _resolve_name_or_path(text: str) -> tuple[str, dict[str, Any]] | None:
     """Return the genotype and space of a named network or of another search's winner.
 
     Return None if the text should be parsed as a genotype.
@@ -68,6 +69,7 @@ def _looked_up(text: str) -> tuple[str, dict[str, Any]] | None:
 
 
 def _winner(location: str) -> tuple[str, dict[str, Any]]:
+    """Return the genotype and the space of the best architecture of the search at `location`."""
     store = open_store(location)
     manifest, ledger = read_manifest(store), Journal(store).ledger
     best = best_architecture(ledger, manifest.metric)
@@ -77,7 +79,7 @@ def _winner(location: str) -> tuple[str, dict[str, Any]]:
     return genotype, manifest.spec.space.model_dump(exclude={"pinned"})
 
 
-def _check_fit(spec: Spec, task: type[Task]) -> None:
+def _check_spec_suits_task(spec: Spec, task: type[Task]) -> None:
     if spec.space.task is not task:
         kinds = " or ".join(kind for kind in SPACES.built_in if SPACES[kind].task is task)
         raise InputError(
@@ -85,13 +87,13 @@ def _check_fit(spec: Spec, task: type[Task]) -> None:
         )
     if spec.metric and spec.metric not in task.metrics:
         raise InputError(f"bad spec: the metric {spec.metric} does not apply to {task.name}; remove it")
-    foreign = {
+    other_tasks_keys = {
         "data": spec.data.model_fields_set & {key for other in TASKS for key in other.data_keys} - task.data_keys
     }
     for part, keys in {"training": spec.training, "grid": spec.grid, "final": spec.final}.items():
-        foreign[part] = keys.keys() - task.training_class.model_fields
+        other_tasks_keys[part] = keys.keys() - task.training_class.model_fields
         if unused := keys.keys() & spec.space.unused_keys:
             raise InputError(f"bad spec: {part}.{min(unused)} does not apply to the {spec.space.kind} space; remove it")
-    for part, wrong in foreign.items():
+    for part, wrong in other_tasks_keys.items():
         if wrong:
             raise InputError(f"bad spec: {part}.{min(wrong)} does not apply to {task.name}; remove it")

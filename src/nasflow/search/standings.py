@@ -1,4 +1,4 @@
-"""The progress of each strategy, in the terms that the papers report."""
+"""Statistics of each strategy's progress: its best architecture, its top scores and its generations."""
 
 from collections import defaultdict
 from statistics import fmean, median
@@ -11,7 +11,7 @@ from nasflow.records.trial import Trial
 from nasflow.search.journal.ledger import Ledger
 from nasflow.search.ranking import Ranked, ranked_architectures
 
-TOPS = (1, 5, 15)
+TOPS = (1, 5, 15)  # The mean of a strategy's k best scores is reported for each k here.
 
 
 def strategy_standing(ledger: Ledger, metric: Metric, strategy: str, children: int) -> Standing:

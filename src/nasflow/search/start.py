@@ -25,7 +25,7 @@ from nasflow.tasks.base import Task
 
 log = logging.getLogger(__name__)
 
-# A resumed search may change these keys. The data may move because it is compared by its fingerprint.
+# A resumed search may change these keys. `data.source` is free because data is compared by its fingerprint.
 FREE_TO_CHANGE = ("data.source", "budget.", "baseline")
 
 
@@ -48,10 +48,10 @@ def start_search(
         if not (stored := _stored_manifest(store)):  # Another run may have begun the search meanwhile.
             _write_search(journal.claim(owner), contents)
             return contents.manifest, journal
-    # A search keeps the default space that it was given, whatever the default would be now.
+    # A resumed search keeps the kind of space that it started with, even if the default would now differ.
     default_space = "pretrained" if stored.spec.space.kind == "pretrained" else None
     if default_space and "optimiser" not in stored.given.get("training", {}) | spec.training:
-        # The search did not begin with a rate for SGD, so a `final.lr` that is given now is not one either.
+        # Name the space explicitly, or a newly added `final.lr` would make `settled` switch the optimiser to SGD.
         spec = (
             spec
             if "space" in spec.model_fields_set
@@ -61,6 +61,7 @@ def start_search(
 
 
 def _stored_manifest(store: Store) -> Manifest | None:
+    """Return the stored manifest, or None if it is missing, or is damaged and the search has taken no step yet."""
     try:
         return find_manifest(store)
     except DamagedError as error:
@@ -94,7 +95,7 @@ def resume_stored_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]
         refuse_if_held_elsewhere(journal)
     journal.claim(owner)
     _warn_of_corrected_schedule(manifest)
-    if manifest.format < FORMAT:  # An older release must not read what this run writes.
+    if manifest.format < FORMAT:  # An older version of nasflow must not read what this run writes.
         _write_search(journal, Contents(manifest := manifest.model_copy(update={"format": FORMAT}), {}))
     return manifest, journal
 
@@ -104,7 +105,7 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
     ending = journal.ledger.ending
     # `final` may change after a failure. Otherwise a search whose final training diverges could never finish.
     free = (*FREE_TO_CHANGE, "final.") if _has_failed(journal.ledger) else FREE_TO_CHANGE
-    if changes := _changes(stored, spec, genotype, free) + _shrunken_budget(stored, spec, journal.ledger):
+    if changes := _forbidden_changes(stored, spec, genotype, free) + _shrunken_budget(stored, spec, journal.ledger):
         raise _different_search(store, changes)
     if source_fingerprint(spec.data.source, spec.data.unit) != stored.task.fingerprint:
         difference = _data_changes(stored.task, spec.data)
@@ -123,6 +124,7 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
 
 
 def _warn_of_corrected_schedule(stored: Manifest) -> None:
+    """Warn if the search began before format 4, when `decay_every` was ignored unless `decay_epoch` was set."""
     training = stored.spec.child_training
     if stored.format < 4 and training.decay_every and training.decay_epoch is None:
         log.warning("warning: the trials so far ignored `decay_every`, but the new ones apply it")
@@ -135,6 +137,7 @@ def _has_failed(ledger: Ledger) -> bool:
 
 
 def _data_changes(before: Task, settings: Data) -> str:
+    """Describe, for an error message, how the data differs from the data that the search started on."""
     try:
         after, _ = prepare(settings)
     except InputError as error:
@@ -155,8 +158,9 @@ def _extendable_settings(spec: Spec) -> tuple[object, ...]:
     return spec.budget.children, spec.budget.hours, spec.baseline
 
 
-def _changes(stored: Manifest, spec: Spec, genotype: str | None, free: tuple[str, ...]) -> list[str]:
-    # The release that stored the search may have had a different default strategy.
+def _forbidden_changes(stored: Manifest, spec: Spec, genotype: str | None, free: tuple[str, ...]) -> list[str]:
+    """Describe each difference from the stored spec, except in keys that start with a prefix in `free`."""
+    # The version of nasflow that stored the search may have had a different default strategy.
     kinds = (
         {"strategies": [each.kind for each in stored.spec.strategies]} if "strategies" in spec.model_fields_set else {}
     )
@@ -176,6 +180,7 @@ def _changes(stored: Manifest, spec: Spec, genotype: str | None, free: tuple[str
 
 
 def _shrunken_budget(stored: Manifest, spec: Spec, ledger: Ledger) -> list[str]:
+    """Return a list with one message if `budget.children` was lowered too far, and otherwise an empty list."""
     before, after = stored.spec.budget.children, spec.budget.children
     if before < MAX_CHILDREN:
         return [f"budget.children was {before} and may only grow"] if after < before else []
@@ -192,6 +197,7 @@ def _different_search(store: Store, changes: list[str]) -> InputError:
 
 
 def _flattened(value: Any, path: str = "") -> dict[str, Any]:
+    """Flatten nested settings into a mapping from dotted keys, such as `budget.hours`, to values."""
     if isinstance(value, list) and value and isinstance(value[0], dict):
         value = dict(enumerate(value))
     if not isinstance(value, dict):

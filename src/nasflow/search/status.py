@@ -55,25 +55,25 @@ def trial_rows(journal: Journal) -> list[TrialRow]:
 def planned_trials(manifest: Manifest, ledger: Ledger) -> int:
     """Estimate the total number of trials in the search.
 
-    The total exceeds the spec's count if a larger budget has brought a second grid and final training.
+    The total exceeds the spec's count if a raised budget has led to a second grid and final training.
     """
     planned = planned_by_stage(manifest)
     if ledger.winner:
         return len(ledger.trials)
     if hours := manifest.spec.budget.hours:
-        planned["search"] = min(planned["search"], _affordable(ledger, hours) + Retraining().planned(manifest))
-    earlier_grids_and_finals = sum(not t.is_search for t in ledger.trials[: _last_search_trial(ledger)])
+        planned["search"] = min(planned["search"], _children_within(ledger, hours) + Retraining().planned(manifest))
+    earlier_grids_and_finals = sum(not t.is_search for t in ledger.trials[: _last_search_trial_id(ledger)])
     return max(len(ledger.trials), sum(planned.values()) + earlier_grids_and_finals)
 
 
-def _affordable(ledger: Ledger, hours: float) -> int:
+def _children_within(ledger: Ledger, hours: float) -> int:
     """Estimate how many children fit in `hours` at the pace so far."""
     children = [trial for trial in ledger.trials if trial.is_child]
     seconds = [ledger.results[trial.id].budget_seconds for trial in children if trial.id in ledger.results]
     return max(len(children), ceil(3600 * hours * len(seconds) / sum(seconds)) if any(seconds) else 0)
 
 
-def _last_search_trial(ledger: Ledger) -> int:
+def _last_search_trial_id(ledger: Ledger) -> int:
     return next((trial.id for trial in reversed(ledger.trials) if trial.is_search), 0)
 
 
@@ -87,7 +87,7 @@ def _state(journal: Journal) -> tuple[str, list[str]]:
     if owner.engine == CANCELLED:
         return "cancelled", []
     heartbeat = None if owner.is_alive() else owner_heartbeat(journal)
-    # Only a local process and a controller pod write heartbeats all the time. A round-by-round pipeline is silent
+    # Only a local process and a controller pod write heartbeats all the time. A Kubeflow pipeline in rounds writes none
     # while its pods wait for a node.
     if heartbeat and (owner.pid or heartbeat.run == owner.run):
         return ("running", heartbeat.waiting) if heartbeat.age < STALE_SECONDS else ("interrupted", [])
@@ -99,7 +99,7 @@ def _winner(journal: Journal, metric: Metric) -> Winner | None:
         return None
     result = journal.ledger.results[trial.id]
     winner: Winner = {
-        **_final_scores(trial, result),  # type: ignore[typeddict-item]  # mypy looks here for the optional key
+        **_final_scores(trial, result),  # type: ignore[typeddict-item]  # mypy wants the optional key too.
         "training": with_every_key(trial.training),
         "trial": trial.id,
         "model": f"{journal.store.location}/{result.model}",
@@ -128,7 +128,7 @@ def _final_scores(trial: Trial, result: Result) -> FinalScores:
 
 
 def _row(trial: Trial, result: Result | None, unfinished: str) -> TrialRow:
-    """Build a row from only the public keys, since the records' other fields may change between releases."""
+    """Build a row of `trials` from only the keys of `TrialRow`, since other fields may change between versions."""
     values = {"state": unfinished, **vars(trial), **vars(result or trial), "training": with_every_key(trial.training)}
     if result:
         values["curve"] = [Epoch(epoch=at.epoch, loss=at.loss, validation=at.validation) for at in result.curve]

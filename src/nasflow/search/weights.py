@@ -54,7 +54,7 @@ class BestWeights:
     def delete_queued(self, store: Store) -> None:
         """Delete the weights that are queued for deletion.
 
-        Call this only after the commit, since until then readers still take a beaten model for the best.
+        Call this only after the commit, since until then the stored ledger still names the old best model.
         """
         while self.to_delete:
             store.delete(self.to_delete.pop())
@@ -62,10 +62,11 @@ class BestWeights:
     def sweep(self, journal: Journal) -> None:
         """Delete the weights and checkpoints that killed processes left behind for finished trials.
 
-        This is safe before a commit, and has to come first because nothing runs after the last commit.
+        Call this before the commit. That is safe, and no later step would clean up after the search's last commit.
         """
         keys, wanted = journal.store.keys(FOLDER), {*self.to_delete, self.best and self.best.model}
-        journal.check_claim(journal.head.epoch)  # This follows the listing, so no listed key is a later owner's.
+        # The claim is checked after the listing, so that no listed key can belong to a run that took over.
+        journal.check_claim(journal.head.epoch)
         for key in keys:
             name = key.split("/")[1]
             if name.isdecimal() and (result := self.ledger.results.get(int(name))):

@@ -1,7 +1,7 @@
-"""The heartbeat that shows that a run is alive.
+"""The heartbeat: a record that a run rewrites regularly to show that the run is alive.
 
-A fresh heartbeat turns a second run away, tells `status` what the run is waiting for, and keeps the run's children from
-ending themselves as orphans.
+While the heartbeat is fresh, a second run cannot take the search over, and worker pods keep training. The heartbeat
+also tells `status` what the run is waiting for.
 """
 
 import time
@@ -18,7 +18,7 @@ from nasflow.search.journal.ledger import CANCELLED
 from nasflow.store.base import Store
 
 KEY = "heartbeat.json"
-BEAT_SECONDS = 10
+BEAT_SECONDS = 10  # A run writes a heartbeat this often.
 LEASE_SECONDS = 45  # After this long without a heartbeat, another run may take over.
 STALE_SECONDS = 300  # After this long without a heartbeat, `status` reports the run as interrupted.
 
@@ -42,7 +42,7 @@ def write_heartbeat(store: Store, run: str, waiting: list[str]) -> Heartbeat:
 
 
 def stop_heartbeat(store: Store) -> None:
-    """Write an expired heartbeat, so that children exit at their next check even if their Jobs cannot be deleted."""
+    """Write an expired heartbeat, so that worker pods exit even if their Jobs cannot be deleted."""
     write_record(store, KEY, Heartbeat(run="", time=0))
 
 
@@ -52,9 +52,9 @@ def read_heartbeat(store: Store) -> Heartbeat | None:
 
 @contextmanager
 def sending_heartbeats(store: Store, epoch: str) -> Iterator[Event]:
-    """Write heartbeats in the background while `epoch` holds the claim.
+    """Write heartbeats in the background for as long as the run that claimed `epoch` owns the search.
 
-    The yielded event is set when the claim is lost or the block ends.
+    The yielded event is set when another run takes the search over, or when the block ends.
     """
     ended = Event()
 
@@ -74,7 +74,10 @@ def sending_heartbeats(store: Store, epoch: str) -> Iterator[Event]:
 
 
 def owner_heartbeat(journal: Journal) -> Heartbeat | None:
-    """Return the owner's latest heartbeat. A local run's claim counts as its first heartbeat."""
+    """Return the latest heartbeat of the run that owns the search.
+
+    If a local run has not written a heartbeat yet, the time at which it claimed the search counts as one.
+    """
     head, heartbeat = journal.head, read_heartbeat(journal.store)
     if heartbeat and heartbeat.run in (head.epoch, head.run):
         return heartbeat

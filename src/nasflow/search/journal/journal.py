@@ -1,6 +1,7 @@
-"""The stored form of the ledger: a snapshot, followed by one entry for each step.
+"""The stored form of the ledger: a snapshot, followed by one entry for each controller step.
 
-A run claims the search under a new epoch, and names its snapshots and entries after that epoch. Readers follow the
+A run takes ownership of a search by claiming it, which starts a new epoch. An epoch is a counter with a random suffix,
+and is unrelated to a training epoch. The run names its snapshots and entries after its epoch. Readers follow the
 highest epoch, so they never read what an earlier owner still writes.
 """
 
@@ -17,10 +18,11 @@ from nasflow.search.journal.ledger import Event, Ledger, Owner
 from nasflow.search.journal.strategy_state import StrategyState
 from nasflow.store.base import Store, in_parallel
 
-SNAPSHOT_EVERY = 50  # steps
-TRIALS_PER_STEP = 100  # The snapshot interval grows by a step per this many trials, to keep a step's cost level.
-MAX_READ_AHEAD = 16  # the most entries that are requested at once
-READ_TRIES = 5  # A running controller may delete an object after a reader has learned its key.
+SNAPSHOT_EVERY = 50  # A snapshot is written after this many steps, or after more in a long search.
+# A long search waits one step per this many trials between snapshots, so that the cost per step stays constant.
+TRIALS_PER_STEP = 100
+MAX_READ_AHEAD = 16  # At most this many entries are requested at once.
+READ_TRIES = 5  # Reads are retried because a running controller may delete an object that was just listed.
 SNAPSHOT_KEY = re.compile(r"snapshots/\d{6}-[0-9a-f]{8}-\d{8}\.json")
 
 
@@ -32,8 +34,8 @@ class Entry(BaseModel):
     """The events of one controller step, and where the strategies' state after that step is stored."""
 
     events: list[Event]
-    strategies: str | None  # the key of the strategies' state after this step
-    parts: list[str] = []  # the names of that state's parts
+    strategies: str | None  # This is the store key of the strategies' state after this step.
+    parts: list[str] = []  # These name the state's immutable parts, which are stored as separate objects.
 
 
 class Snapshot(BaseModel):
@@ -96,6 +98,7 @@ class Journal:
         return _entry_key(f"{self.head.epoch}-{step:08d}")
 
     def _intact_entry(self, key: str, content: bytes) -> Entry | None:
+        """Parse an entry. Return None for a damaged last entry whose step can safely be taken again."""
         try:
             return parse_record(content, Entry, f"{self.store.location}/{key}")
         except DamagedError:
@@ -127,7 +130,7 @@ class Journal:
         else:
             raise StoreError(f"{store.location}/{next(key for key in state if not state[key])} is missing")
         head = self.head
-        # The random part keeps two runs that claim at the same instant apart.
+        # The random part gives different epochs to two runs that claim at the same instant.
         head.epoch = f"{int(head.epoch[:6] or 0) + 1:06d}-{uuid4().hex[:8]}"
         head.owner, head.ledger.ending = owner.model_copy(update={"claimed": owner.pid and time.time()}), None
         # The strategies' state is copied to the new epoch, since the earlier owner may still delete the original.
@@ -144,7 +147,7 @@ class Journal:
 
     @property
     def next_attempt(self) -> str:
-        """The name of the next entry, which is also the name of the attempts that the entry issues."""
+        """The name of the next journal entry. Attempts that are issued in that entry take the same name."""
         return f"{self.head.epoch}-{self.head.step + 1:08d}"
 
     def record(self, event: Event) -> None:
@@ -237,7 +240,8 @@ def _latest_snapshot(store: Store) -> Snapshot:
 def _rebuilt_snapshot(store: Store, name: str) -> Snapshot:
     """Rebuild a damaged snapshot from the entries that led to it. The snapshot's owner cannot be recovered."""
     epoch, _, step = name.rpartition("-")
-    attempts: list[str] = []  # newest first; where two epochs wrote the same step, the later epoch counts
+    # Entry names are collected newest first. If two epochs wrote the same step, the later epoch's entry is used.
+    attempts: list[str] = []
     names = (key.removeprefix("journal/").removesuffix(".json") for key in reversed(store.keys("journal")))
     for attempt in names:
         if attempt <= name and attempt.endswith(f"-{int(step) - len(attempts):08d}"):

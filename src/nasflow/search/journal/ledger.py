@@ -1,4 +1,4 @@
-"""Everything that has happened in a search, and the events that add to it."""
+"""The ledger, which holds a search's trials and results, and the events that update the ledger."""
 
 import os
 import socket
@@ -11,50 +11,50 @@ from pydantic import BaseModel, Field
 
 from nasflow.records.trial import Result, Trial
 
-# These values stand in `Owner.engine` when no engine is running the search.
+# `Owner.engine` has one of these values when no engine is running the search.
 SUBMITTED = "submitted"
 CANCELLED = "cancelled"
 
-START_TOLERANCE_SECONDS = 2  # two readings of one process's start time may differ slightly
+START_TOLERANCE_SECONDS = 2  # Two readings of one process's start time may differ slightly.
 
 
 class Owner(BaseModel):
-    """The run that holds the claim on a search. A pipeline consists of many pods, so it has no process fields."""
+    """The run that currently owns a search. The process fields are set only for a run in a local process."""
 
     engine: str
-    run: str | None = None  # the epoch of this run's first claim, if the run has claimed again
+    run: str | None = None  # A run that has claimed the search again keeps its first claim's epoch here.
     host: str | None = None
     pid: int | None = None
-    started: float | None = None  # seconds after boot; distinguishes the process from a later one with the same pid
-    pid_space: int | None = None  # the PID namespace, since containers may share a host name
-    claimed: float | None = None  # the Unix time of the claim, if the owner is a process
+    started: float | None = None  # The start time, in seconds after boot, tells apart processes with the same pid.
+    pid_space: int | None = None  # The PID namespace tells apart containers that share a host name.
+    claimed: float | None = None  # This is the Unix time at which the process claimed the search.
 
     @classmethod
     def this_process(cls) -> "Owner":
-        host, pid, started = socket.gethostname(), os.getpid(), _started(psutil.Process())
-        return cls(engine="local", host=host, pid=pid, started=started, pid_space=_pid_space())
+        host, pid, started = socket.gethostname(), os.getpid(), _start_seconds_after_boot(psutil.Process())
+        return cls(engine="local", host=host, pid=pid, started=started, pid_space=_pid_namespace())
 
     def is_alive(self) -> bool | None:
         """Check whether the owner's process is running. Return None if this machine cannot tell."""
         if self.pid is None or self.started is None or self.host != socket.gethostname():
             return None
-        if self.pid_space not in (None, _pid_space()):
+        if self.pid_space not in (None, _pid_namespace()):
             return None
         try:
             process = psutil.Process(self.pid)
-            is_same_process = abs(_started(process) - self.started) < START_TOLERANCE_SECONDS
+            is_same_process = abs(_start_seconds_after_boot(process) - self.started) < START_TOLERANCE_SECONDS
             return is_same_process and process.status() != psutil.STATUS_ZOMBIE
         except psutil.Error:
             return False
 
 
-def _pid_space() -> int | None:
+def _pid_namespace() -> int | None:
     with suppress(OSError):
         return Path("/proc/self/ns/pid").stat().st_ino
     return None
 
 
-def _started(process: psutil.Process) -> float:
+def _start_seconds_after_boot(process: psutil.Process) -> float:
     return process.create_time() - psutil.boot_time()
 
 
@@ -84,7 +84,7 @@ class Ended(BaseModel):
     """The event that the search ended, with winners or with an error."""
 
     event: Literal["ended"] = "ended"
-    winners: list[int] = []  # the ids of the winners' final trainings, the headline winner first
+    winners: list[int] = []  # These are the ids of the winners' final trainings. Reports show the first.
     error: str | None = None
 
 
@@ -94,13 +94,14 @@ Event = Annotated[Issued | Accepted | Told | Ended, Field(discriminator="event")
 class Ledger(BaseModel):
     """The trials and results of a search, built up by applying events in order."""
 
-    trials: list[Trial] = []  # in id order, from 0
+    trials: list[Trial] = []  # A trial's id is its index in this list.
     results: dict[int, Result] = {}
-    attempts: dict[int, list[str]] = {}  # by trial id, for the trials that await a result
-    untold: list[int] = []
+    attempts: dict[int, list[str]] = {}  # This maps the id of each trial that awaits a result to its attempts' names.
+    untold: list[int] = []  # These are the ids of the trials that have no `Told` event yet.
     ending: Ended | None = None
 
     def apply(self, event: Event, attempt: str) -> None:
+        """Update the ledger with an event. `attempt` is the name of the journal entry that holds the event."""
         match event:
             case Issued(trial=trial):
                 if trial.id == len(self.trials):
@@ -118,12 +119,12 @@ class Ledger(BaseModel):
 
     @property
     def winner(self) -> Trial | None:
-        """The final training of a finished search's headline winner."""
+        """The final training of the first winner, or None unless the search has finished."""
         return self.trials[self.ending.winners[0]] if self.ending and self.ending.winners else None
 
     @property
     def told_in_a_row(self) -> int:
-        """The number of consecutive trials, counted from the first, that have been told."""
+        """The number of consecutive trials, counted from the first, that have a `Told` event."""
         return self.untold[0] if self.untold else len(self.trials)
 
     def score(self, trial: Trial) -> float | None:

@@ -1,4 +1,7 @@
-"""Storing the strategies' state as safetensors: one object for each step, and parts that are written only once."""
+"""Storing the strategies' state as safetensors.
+
+The state that changes is written as one object at each step. The parts that never change are written only once.
+"""
 
 import json
 from collections.abc import Callable, Mapping
@@ -16,14 +19,15 @@ from nasflow.records.migrations import upgraded_strategy_state
 from nasflow.store.base import Store, in_parallel
 from nasflow.strategies.base import Arrays, State, Strategy
 
-VALUES = "values.json"
+VALUES = "values.json"  # The array with this name holds the bytes of the strategies' JSON values.
 
 
 class StrategyState(NamedTuple):
     """The serialised state of all of a search's strategies."""
 
     state: bytes
-    parts: Mapping[str, Callable[[], bytes]]  # serialisers by name, called only for parts not yet stored
+    # Each function serialises one part, and is called only if that part is not stored yet.
+    parts: Mapping[str, Callable[[], bytes]]
 
 
 def pack_strategies(strategies: list[Strategy]) -> StrategyState:

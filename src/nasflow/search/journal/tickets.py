@@ -1,4 +1,4 @@
-"""Tickets, and a worker's access to the store.
+"""Tickets, which name attempts at trials, and the functions with which a worker reads a trial and writes its result.
 
 A worker reads one journal entry, and writes only under the keys of its own trial and attempt.
 """
@@ -88,5 +88,5 @@ def read_result(store: Store, ticket: Ticket) -> Result | None:
     """
     try:
         return read_intact_record(store, f"{ticket.folder}/result.json", Result)
-    except UpgradeError:  # an evaluator can put an invalid result under a valid checksum
+    except UpgradeError:  # An evaluator wrote an invalid result, such as a NaN score, with a valid checksum.
         return None

@@ -1,1 +1,1 @@
-"""The stages that follow the children of the strategies."""
+"""The stages that run after the strategies' children: retraining, shortlist, grid, final training and baseline."""

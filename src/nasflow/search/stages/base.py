@@ -1,4 +1,4 @@
-"""The interface of a stage: which trials come next, what they start from, and whose weights are kept."""
+"""The interface of a stage, and the orders with which a stage asks the controller for trials."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ class Order(NamedTuple):
     child: int
     proposal: Proposal
     training: Training
-    canonical: str | None = None  # for a network that is not in the space
+    canonical: str | None = None  # This is set only for a network outside the search space, such as the baseline.
     start_weights: str | None = None
     keeps_weights: bool = True
 
@@ -28,7 +28,7 @@ class Order(NamedTuple):
 class Stage(ABC):
     """A phase of the search that follows the strategies' children. A stage keeps no state: it reads the ledger."""
 
-    name: StageName  # the `stage` of its trials
+    name: StageName  # The stage's trials have this value in `Trial.stage`.
 
     @abstractmethod
     def planned(self, plan: Plan) -> int:
@@ -40,7 +40,10 @@ class Stage(ABC):
 
     @abstractmethod
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order | Ended]:
-        """Yield the trials that are still to be issued, or the search's failure. `genotype` is the leader so far."""
+        """Yield the trials that are still to be issued, or an `Ended` event if the search has failed.
+
+        `genotype` is the best architecture so far.
+        """
 
     def awaits(self, trial: Trial) -> bool:
         """Check whether the next stage must wait for the result of an unfinished trial."""

@@ -12,11 +12,13 @@ from nasflow.search.stages.grid import best_training, grid_points
 from nasflow.strategies.base import Proposal
 from nasflow.training.settings import Training
 
-MIN_PRETRAINED_EPOCHS = 2  # which the final training makes 8, unless `final` says otherwise
+# A pretrained baseline's grid trials run for at least this many epochs. By default its final training runs for four
+# times as many.
+MIN_PRETRAINED_EPOCHS = 2
 
 
 class BaselineGrid(Stage):
-    """The stage that gives a pretrained baseline a grid of its own, since the winner's best rate may not suit it."""
+    """The stage that runs the grid for a pretrained baseline, since the winner's learning rate may not suit it."""
 
     name = "grid"
 
@@ -31,7 +33,10 @@ class BaselineGrid(Stage):
 
 
 class BaselineTraining(Stage):
-    """The stage that gives the baseline a final training: the winner's, unless the baseline is pretrained."""
+    """The stage that gives the baseline a final training.
+
+    The baseline gets the winner's settings, unless it is pretrained, in which case it has settings of its own.
+    """
 
     name = "final"
 
@@ -52,7 +57,7 @@ class BaselineTraining(Stage):
 
 
 def _pretrained_recipe(plan: Plan) -> Training:
-    """Return the children's settings, changed to an ordinary fine-tuning of every layer at one rate."""
+    """Return the children's settings, changed to an ordinary fine-tuning of every layer at one learning rate."""
     training = plan.spec.child_training
     return training.stretched(max(MIN_PRETRAINED_EPOCHS, training.epochs)).changed({"freeze": 0, "layer_decay": 1})
 

@@ -12,7 +12,7 @@ from nasflow.strategies.base import Proposal
 
 
 class FinalTraining(Stage):
-    """The stage that trains the leader on all the data, with the grid's best settings.
+    """The stage that trains the best architecture on all the data, with the grid's best settings.
 
     If the training fails, each later run retries it.
     """
@@ -27,8 +27,8 @@ class FinalTraining(Stage):
         if finals and ledger.score(finals[-1]) is not None:
             return
         if finals and Told(id=finals[-1].id) in journal.uncommitted:  # The training failed in this run.
-            cure = "run the same command to try it again, if need be with other `final` settings"
-            yield Ended(error=f"the final training failed: {ledger.results[finals[-1].id].error}; {cure}")
+            advice = "run the same command to try it again, if need be with other `final` settings"
+            yield Ended(error=f"the final training failed: {ledger.results[finals[-1].id].error}; {advice}")
             return
         tuned = best_training(plan, ledger, Grid().trials(plan, ledger, genotype)) or plan.spec.training_of(genotype)
         proposal = Proposal(genotype, repeat=len(finals))

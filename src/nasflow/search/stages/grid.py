@@ -14,12 +14,12 @@ from nasflow.training.settings import Training
 
 
 class Grid(Stage):
-    """The stage that trains the leader once for each point of the spec's `grid`."""
+    """The stage that trains the best architecture once for each point of the spec's `grid`."""
 
     name = "grid"
 
     def planned(self, plan: Plan) -> int:
-        # After a search, an empty grid is one trial that reuses the leader's result.
+        # After a search, an empty grid is one trial that reuses the best architecture's result.
         return plan.spec.grid_points if plan.spec.grid or plan.strategies else 0
 
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:

@@ -10,7 +10,9 @@ from nasflow.search.ranking import ranked_architectures
 from nasflow.search.stages.base import Order, Stage
 from nasflow.strategies.base import Proposal
 
-FIRST_REPEAT = 1_000_000  # a repeat number that no strategy reaches
+# Retrainings are numbered from here, above any `repeat` that a strategy uses, so that they get new seeds and reuse no
+# earlier result.
+FIRST_REPEAT = 1_000_000
 
 
 class Retraining(Stage):

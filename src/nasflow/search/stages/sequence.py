@@ -19,10 +19,10 @@ STAGES: list[Stage] = [Retraining(), Shortlist(), Grid(), FinalTraining(), Basel
 
 
 def next_orders(plan: Plan, journal: Journal) -> Iterator[Order | Ended]:
-    """Yield the trials that can start now, or the search's end.
+    """Yield the trials that can start now, or the `Ended` event that ends the search.
 
-    The caller must record each item before taking the next. A larger budget may bring a new leader later, which then
-    passes through the stages too.
+    The caller must record each item before taking the next. If the budget is raised later and a better architecture is
+    found, that architecture passes through the stages too.
     """
     ledger = journal.ledger
     for stage in STAGES:
@@ -51,5 +51,5 @@ def every_child_failed(ledger: Ledger, has_budget: bool) -> Ended:
     ((commonest, _),) = Counter(map(cause_of, causes)).most_common(1)
     cause = next(each for each in causes if cause_of(each) == commonest)
     again = "run the same command to go on" if has_budget else "raise budget.children"
-    cure = f"fix the spec and run it under a new name, or fix the machine and {again}"
-    return Ended(error=f"every child failed, most often with: {cause}; {cure}")
+    advice = f"fix the spec and run it under a new name, or fix the machine and {again}"
+    return Ended(error=f"every child failed, most often with: {cause}; {advice}")

@@ -1,4 +1,4 @@
-"""The shortlist: training the children with the best probe scores, by successive halving."""
+"""The shortlist: fine-tuning the children with the best linear-probe scores, by successive halving."""
 
 from collections.abc import Iterator
 from math import ceil
@@ -13,9 +13,10 @@ from nasflow.training.settings import Training
 
 
 class Shortlist(Stage):
-    """The stage that trains the best children in rungs. Each rung has half the networks and twice the training.
+    """The stage that trains the best children in a series of rounds, called rungs.
 
-    The last rung has the spec's `training`. Each training starts afresh, so that it ends with a fully decayed rate.
+    Each rung trains half as many networks as the rung before, for twice as long. The last rung uses the spec's
+    `training`. Each training starts afresh, so that it ends with a fully decayed learning rate.
     """
 
     name = "shortlist"
@@ -56,7 +57,10 @@ class Shortlist(Stage):
 
 
 def rung_training(last: Training, rungs_left: int, examples: int) -> Training:
-    """Halve the last rung's training for each rung that is left. Less than an epoch is an epoch on part of the data."""
+    """Return a rung's settings: the last rung's epochs, halved once for each of the `rungs_left` later rungs.
+
+    A fraction of an epoch becomes one epoch on that fraction of the training examples.
+    """
     epochs = last.epochs / 2**rungs_left
     if epochs >= 1:
         return last.stretched(ceil(epochs))
@@ -65,7 +69,10 @@ def rung_training(last: Training, rungs_left: int, examples: int) -> Training:
 
 
 def _entrants(plan: Plan, journal: Journal) -> list[Trial]:
-    """Order the children by their scores, but with the best of every family first, since a probe underrates some."""
+    """Order the children by score, but put the best child of each family of similar networks first.
+
+    A linear probe underrates some families, which would otherwise never be fine-tuned.
+    """
     ranked = [trial for trial, _ in ranked_architectures(journal.ledger, plan.metric)]
     leaders = {plan.spec.space.family(trial.canonical): trial.id for trial in reversed(ranked)}
     leader_ids = set(leaders.values())
