@@ -23,7 +23,7 @@ class LocalWorkers:
         self.observer = observer
 
     def start(self, ticket: Ticket) -> None:
-        # The thread count affects the score, so it depends on the stage alone and never on how full a round is.
+        # The thread count affects the score, so it must not depend on how many trials happen to be running.
         self.pool.add(ticket, thread_count(1 if self.trials[ticket.id].is_final else len(self.pool.members)))
 
     def wait(self) -> dict[int, LostAttempt]:

@@ -20,9 +20,9 @@ import yaml
 from nasflow.common.network import Http, tls_context
 from nasflow.errors import InputError, NasflowError, RefusedError
 
-TIMEOUT = (10, 120)  # seconds to connect, and to read
+TIMEOUT = (10, 120)  # These are the connect and read timeouts, in seconds.
 ENDED_STATES = ("SUCCEEDED", "SKIPPED", "FAILED", "CANCELING", "CANCELED")
-CREDENTIALS = "check --namespace, and set KFP_TOKEN or KFP_COOKIE"
+CREDENTIALS_ADVICE = "check --namespace, and set KFP_TOKEN or KFP_COOKIE"
 
 
 def compiled_pipelines() -> dict[str, Path]:
@@ -39,10 +39,10 @@ class Kfp:
         self.host = _checked_host(host)
         configuration = api.Configuration(host=self.host)
         if token:
-            configuration.api_key = {"authorization": _secret(token, "token").removeprefix("Bearer ")}
+            configuration.api_key = {"authorization": _read_secret(token, "token").removeprefix("Bearer ")}
             configuration.api_key_prefix = {"authorization": "Bearer"}
-        self.client = api.ApiClient(configuration, cookie=_secret(cookie, "cookie") if cookie else None)
-        # A redirect leads to a login page, which must not be given the cookie.
+        self.client = api.ApiClient(configuration, cookie=_read_secret(cookie, "cookie") if cookie else None)
+        # Redirects are not followed, because they lead to a login page that must not receive the cookie.
         retries = urllib3.Retry(total=2, backoff_factor=0.3, redirect=False)
         ssl_context = _ssl_context() if self.host.startswith("https") else None
         self.client.rest_client.pool_manager = Http(retries=retries, ssl_context=ssl_context)
@@ -115,16 +115,17 @@ class Kfp:
             self._call("upload", uploads.upload_pipeline_version, str(path), name=version, pipelineid=pipeline_id)
 
     def _call(self, action: str, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Call an API method with a timeout, and turn its failures into nasflow errors that name `action`."""
         failure = f"cannot {action} at {self.host}"
         try:
             answer = method(*arguments, _request_timeout=TIMEOUT, **options)
         except api.ApiException as error:
             reason = f"{error.status} {error.reason}".splitlines()[0]
             with suppress(ValueError, TypeError, KeyError, AttributeError):
-                body = json.loads(error.body)  # the upload endpoints use the key error_message
+                body = json.loads(error.body)  # The upload endpoints use the key `error_message`.
                 reason = " ".join((body.get("message") or body["error_message"]).split())[:500]
             if 300 <= error.status < 400 or error.status in (401, 403):
-                raise RefusedError(f"{failure}: {reason}; {CREDENTIALS}", error.status) from None
+                raise RefusedError(f"{failure}: {reason}; {CREDENTIALS_ADVICE}", error.status) from None
             if 400 <= error.status < 500:
                 raise RefusedError(f"{failure}: {reason}", error.status) from None
             raise NasflowError(f"{failure}: {reason}") from None
@@ -132,7 +133,9 @@ class Kfp:
             reason = str(getattr(error, "reason", None) or error).splitlines()[0][:200]
             raise InputError(f"{failure}: {reason}; check --host") from None
         if "html" in (self.client.last_response.getheader("Content-Type") or ""):
-            raise InputError(f"{failure}: it answers with a web page; --host may lack /pipeline, or {CREDENTIALS}")
+            raise InputError(
+                f"{failure}: it answers with a web page; --host may lack /pipeline, or {CREDENTIALS_ADVICE}"
+            )
         return answer
 
 
@@ -155,7 +158,7 @@ def _checked_host(host: str) -> str:
     raise InputError("--host must look like https://host/pipeline or http://host:port, with no password in it")
 
 
-def _secret(given: str, what: str) -> str:
+def _read_secret(given: str, what: str) -> str:
     """Return a token or cookie that is given directly or as @FILE, and check that it is one line of ASCII."""
     try:
         text = Path(given[1:]).expanduser().read_text(encoding="utf-8-sig") if given.startswith("@") else given

@@ -1,4 +1,8 @@
-"""What a compiled pipeline needs in advance: its strategies, its number of rounds, and whether they fit."""
+"""Planning a pipeline run: its strategies, its number of rounds, and whether Argo can store a workflow that large.
+
+A round is one controller step followed by the trials that the step issued. The number of rounds is fixed before the
+pipeline's loop starts.
+"""
 
 from collections import Counter
 from math import ceil
@@ -9,12 +13,14 @@ from nasflow.search.stages.sequence import STAGES, planned_by_stage
 from nasflow.spec.loading import validate_spec
 from nasflow.spec.model import Spec
 
+# Spare rounds retry lost attempts. A run gets SPARE_SHARE of the rounds that it needs, or MIN_SPARE_ROUNDS if more.
 MIN_SPARE_ROUNDS = 2
 SPARE_SHARE = 0.1
-# Argo fails a workflow whose compressed record passes 1 MiB. docs/kubeflow.md says how the costs were measured.
+# Argo fails a workflow whose compressed status record passes 1 MiB. docs/kubeflow.md says how the sizes below were
+# measured.
 MAX_RECORD_BYTES = 800_000
 BYTES_PER_ROUND = 8800
-BYTES_PER_BUNDLE = 3800  # a pod of children, with KFP's three driver pods
+BYTES_PER_BUNDLE = 3800  # This covers one worker pod and the three driver pods that KFP runs for it.
 
 
 def with_strategies(spec: Spec, kinds: list[str]) -> Spec:
@@ -35,7 +41,8 @@ def rounds_needed(plan: Plan, ledger: Ledger) -> int:
     for strategy in plan.strategies:
         left = budget.children - asked[strategy.label]
         children += left
-        # A round is short only if every strategy has used its budget or is waiting, which ends a batch of each.
+        # A short round has fewer than `parallel` children. It occurs only when every strategy has used its budget or
+        # awaits a batch's results, so there are no more short rounds than the most batches of any strategy.
         batches = ceil(left / (strategy.waits_every(budget.parallel) or budget.children))
         is_under_way = 0 < left < budget.children
         short_rounds = max(short_rounds, batches + int(is_under_way))
@@ -50,7 +57,10 @@ def rounds_with_spares(plan: Plan, ledger: Ledger) -> int:
 
 
 def rounds_to_list(plan: Plan, ledger: Ledger) -> int:
-    """Return the length of the pipeline's loop. A budget of hours gets at most the full rounds that fit the record."""
+    """Return the number of rounds in the pipeline's loop.
+
+    With `budget.hours` the number of children is open-ended, so the rounds are capped at what Argo's record can hold.
+    """
     budget, rounds = plan.spec.budget, rounds_with_spares(plan, ledger)
     full_round = BYTES_PER_ROUND + BYTES_PER_BUNDLE * ceil(budget.parallel / budget.per_pod)
     return min(rounds, max(1, MAX_RECORD_BYTES // full_round)) if budget.hours else rounds

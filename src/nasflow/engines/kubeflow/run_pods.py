@@ -7,8 +7,8 @@ from nasflow.engines.kubernetes import diagnosis
 from nasflow.errors import RefusedError
 
 TASK_CONTAINER = "main"
-LOGS_READ = 5
-LOG_LINES = 50
+LOGS_READ = 5  # Errors are looked for in the logs of this many failed pods.
+LOG_LINES = 50  # This many lines are read from the end of each log.
 
 
 class RunPods:
@@ -32,7 +32,7 @@ class RunPods:
         failed = self._find(field_selector="status.phase=Failed")
         lines: list[str] = []
         for pod in sorted(failed, key=lambda pod: pod["metadata"]["creationTimestamp"])[-LOGS_READ:]:
-            with suppress(RefusedError):  # the pod may be gone, or never have started
+            with suppress(RefusedError):  # The pod may be gone, or may never have started.
                 lines += self.cluster.log(pod["metadata"]["name"], TASK_CONTAINER, LOG_LINES).splitlines()
         return list(dict.fromkeys(line.removeprefix("error: ") for line in lines if line.startswith("error: ")))
 

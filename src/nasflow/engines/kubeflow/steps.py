@@ -23,7 +23,7 @@ def prepare_search(spec: str, store: str, strategies: list[str] | None, on_gpu: 
 
     `strategies` is None for the asynchronous pipeline, which runs whichever strategies the spec lists.
     """
-    # `submit` adds its claim to the address, so that a run that was cancelled before it began stays cancelled.
+    # `submit` passes ADDRESS@EPOCH. The epoch of its claim lets this task detect a `cancel` that came in between.
     if stored := re.fullmatch(r"(\w+://.+?)(?:@(\d{6}-[0-9a-f]{8}))?", spec.strip()):
         search = open_store(stored[1])
         if strategies:
@@ -41,7 +41,7 @@ def take_step(search: str, claim: str) -> tuple[Manifest, Journal, list[Ticket]]
     """Take one controller step, and return the manifest, the journal and the tickets that the step issued."""
     store = open_store(search, is_known=True)
     manifest, journal = read_manifest(store), Journal(store)
-    if journal.ledger.ending:  # a spare round: building the strategies would only cost time
+    if journal.ledger.ending:  # The search ended in an earlier round, so skip building the strategies.
         return manifest, journal, []
     journal.check_run(claim)
     return manifest, journal, Controller(manifest, journal).step()
@@ -72,6 +72,7 @@ def run_metrics(status: Status) -> dict[str, float | None]:
 
 
 def _pasted_spec(text: str) -> Spec:
+    """Parse a spec that was typed into KFP's UI, and explain the UI's loss of line breaks if parsing fails."""
     try:
         return parse_spec(text.encode())
     except InputError as error:
@@ -83,6 +84,6 @@ def _pasted_spec(text: str) -> Spec:
 
 def _refuse_if_too_large(plan: Plan, search: Store) -> None:
     ledger = Journal(search).ledger
-    ledger.ending = None  # a failure or a larger budget opens an ended search again
+    ledger.ending = None  # An ended search may be reopened, after a failure or with a larger budget.
     if reason := why_too_large(plan, ledger, rounds_to_list(plan, ledger)):
         raise InputError(f"{reason}; use the pipeline nasflow-async, which has no such limit")

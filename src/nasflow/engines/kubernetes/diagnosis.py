@@ -11,10 +11,11 @@ from nasflow.records.trial import log_tail
 from nasflow.search.retries import LostAttempt
 
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
-STARTING = ("ContainerCreating", "PodInitializing")
-TERMINATED = 128 + signal.SIGTERM
-CANNOT_START_CODES = (2, 126, 127, 128)  # a usage error, not executable, not found, and the runtime's start error
-PODS_EXAMINED = 100
+STARTING_REASONS = ("ContainerCreating", "PodInitializing")
+SIGTERM_EXIT_CODE = 128 + signal.SIGTERM
+# These exit codes mean a usage error, a command that is not executable, a missing command, and a runtime start error.
+CANNOT_START_CODES = (2, 126, 127, 128)
+PODS_EXAMINED = 100  # At most this many pending pods are fetched for a diagnosis.
 MAX_MESSAGE_LENGTH = 500
 
 
@@ -22,14 +23,14 @@ class Obstacle(NamedTuple):
     """A reason why a Job or its pod is not running yet."""
 
     reason: str
-    is_fault: bool  # True if someone has to fix it; False if it may pass, like a lack of capacity
+    is_fault: bool  # A fault needs someone to fix it. Other obstacles, such as a full cluster, may clear by themselves.
 
 
 class Failure(NamedTuple):
     """The reason why a Job left no result, and whether the cluster's set-up is to blame."""
 
     loss: LostAttempt
-    is_fault: bool = False  # True if the set-up is to blame, so that any other pod would fail too
+    is_fault: bool = False  # A fault lies in the set-up, so any other pod would fail too.
 
 
 def outcome(job: Object) -> str | None:
@@ -103,7 +104,7 @@ def failure(cluster: Cluster, job: str) -> Failure:
         return Failure(
             LostAttempt(reason=f"it ran out of memory (OOMKilled; the limit is {limit})", attempts=2, log=_log(pod))
         )
-    if termination["exitCode"] == TERMINATED or termination["reason"] in ("ContainerStatusUnknown", "Unknown"):
+    if termination["exitCode"] == SIGTERM_EXIT_CODE or termination["reason"] in ("ContainerStatusUnknown", "Unknown"):
         return Failure(LostAttempt(reason="its pod was stopped", attempts=None))
     lines = termination.get("message", "").strip().splitlines() or [termination["reason"]]
     if lines[-1].startswith("error: "):
@@ -124,12 +125,13 @@ def _pod_obstacle(pod: Object) -> Obstacle | None:
         message = _short(waiting.get("message", ""))
         if waiting.get("reason") in PULL_FAILURES:
             return Obstacle(f"the image {container['image']} cannot be pulled: {message}", is_fault=True)
-        if waiting.get("reason", STARTING[0]) not in STARTING:
+        if waiting.get("reason", STARTING_REASONS[0]) not in STARTING_REASONS:
             return Obstacle(f"the container cannot be created: {message}", is_fault=True)
     return None
 
 
 def _latest_warning(cluster: Cluster, about: Object) -> list[str]:
+    """Return a list with the object's latest warning message other than a scheduling failure, or an empty list."""
     events = cluster.find("event", field_selector=f"involvedObject.uid={about['metadata']['uid']},type=Warning")
     events = [event for event in events if event["reason"] != "FailedScheduling"]
     return [event["message"] for event in sorted(events, key=lambda event: event["lastTimestamp"] or "")[-1:]]

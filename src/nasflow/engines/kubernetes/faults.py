@@ -6,8 +6,8 @@ Such a fault is not counted against any trial, so no other limit would end the r
 import time
 from collections import Counter
 
-RECENT_SECONDS = 30
-MAX_WASTED_TRAININGS = 3  # per trial
+RECENT_SECONDS = 30  # Faults at most this far apart belong to one series. A fault is reported for half this long.
+MAX_WASTED_TRAININGS = 3  # The search stops once faults have ended this many long-running pods of one trial.
 
 
 class ChildrenCannotRunError(Exception):
@@ -21,18 +21,19 @@ class Faults:
 
     def __init__(self, patience: float) -> None:
         self.patience = patience
-        self.first: float | None = None  # when the current series of faults began, on the monotonic clock
-        self.latest = 0.0
+        # The current series of faults began at `series_start`. That and `latest_time` are on the monotonic clock.
+        self.series_start: float | None = None
+        self.latest_time = 0.0
         self.reason = ""
-        self.wasted: Counter[int] = Counter()
+        self.wasted_by_trial: Counter[int] = Counter()
 
     def clear(self) -> None:
         """End the current series of faults."""
-        self.first = None
+        self.series_start = None
 
     def recent(self) -> list[str]:
         """Return the latest fault's reason in a list, or an empty list if no fault is recent."""
-        is_recent = self.first is not None and time.monotonic() - self.latest < RECENT_SECONDS / 2
+        is_recent = self.series_start is not None and time.monotonic() - self.latest_time < RECENT_SECONDS / 2
         return [self.reason] if is_recent else []
 
     def note(self, reason: str, longest_run: float) -> None:
@@ -43,13 +44,13 @@ class Faults:
         """
         now = time.monotonic()
         if (
-            self.first is None
+            self.series_start is None
             or self._has_run_long(longest_run)
-            or now - self.latest > max(self.patience, RECENT_SECONDS)
+            or now - self.latest_time > max(self.patience, RECENT_SECONDS)
         ):
-            self.first = now
-        self.latest, self.reason = now, reason
-        if now - self.first > self.patience:
+            self.series_start = now
+        self.latest_time, self.reason = now, reason
+        if now - self.series_start > self.patience:
             raise ChildrenCannotRunError(reason)
 
     def record_wasted_training(self, reason: str, trial: int, seconds_run: float) -> None:
@@ -58,9 +59,10 @@ class Faults:
         This catches a fault that comes only after training, such as a result that cannot be written.
         """
         if self._has_run_long(seconds_run):
-            self.wasted[trial] += 1
-        if self.wasted[trial] >= MAX_WASTED_TRAININGS:
+            self.wasted_by_trial[trial] += 1
+        if self.wasted_by_trial[trial] >= MAX_WASTED_TRAININGS:
             raise ChildrenCannotRunError(reason)
 
     def _has_run_long(self, seconds_run: float) -> bool:
+        """Check whether a pod has run long enough to be regarded as training rather than failing at start-up."""
         return seconds_run > self.patience / 2

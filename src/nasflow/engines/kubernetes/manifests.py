@@ -14,9 +14,10 @@ SEARCH_LABEL = "nasflow/search"
 COMPONENT_LABEL = "app.kubernetes.io/component"
 INSTANCE_LABEL = "app.kubernetes.io/instance"
 TICKET_ANNOTATION = "nasflow/ticket"
-CONTROLLER_RESTARTS = 300
+CONTROLLER_RESTARTS = 300  # The controller's Job fails after about this many failed pods.
 LOST_NODE_TAINTS = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
-LOST_NODE_SECONDS = 15
+LOST_NODE_SECONDS = 15  # The controller's pod is evicted this long after its node gets one of these taints.
+# This metadata turns off service-mesh sidecars, which would keep a Job's pod running after its work is done.
 NO_SIDECARS = {
     "labels": {"sidecar.istio.io/inject": "false"},
     "annotations": {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"},
@@ -73,10 +74,11 @@ class SearchJobs:
         ]
         pod = merged(pod, {"spec": {"tolerations": tolerations}})
         job = self._job(self.controller_name(claim), "controller", pod, command)
-        # A pod failure policy is left out: it would delay replacing a pod on a dead node until the node is removed.
+        # The Job has no podFailurePolicy, which would delay replacing a pod on a dead node until the node is removed.
         job["spec"]["backoffLimit"] = CONTROLLER_RESTARTS
-        # A Job's back-off doubles with each failed pod, up to minutes, but restarts for each index, so the Job is
-        # indexed. No further index runs after a success, because the controller deletes its Job.
+        # Kubernetes doubles the delay before each replacement pod, up to minutes, but resets the delay for each index
+        # of an indexed Job. Many indexes therefore keep restarts quick. No further index runs after a success, because
+        # the controller deletes its own Job.
         indexes = {"completionMode": "Indexed", "completions": CONTROLLER_RESTARTS // 2, "backoffLimitPerIndex": 1}
         job["spec"] |= {"parallelism": 1, **indexes}
         return job
@@ -103,6 +105,7 @@ class SearchJobs:
                     raise
 
     def _job(self, name: str, component: str, pod: Object, command: list[str]) -> Object:
+        """Return the manifest of a Job whose pod runs `nasflow container` with the arguments in `command`."""
         labels = {"app.kubernetes.io/name": "nasflow", SEARCH_LABEL: self.label, COMPONENT_LABEL: component}
         # Kubernetes would read $(NAME) in an argument as a variable, and $$ as $.
         arguments = [argument.replace("$", "$$") for argument in command]
@@ -110,7 +113,8 @@ class SearchJobs:
         pod = merged(pod, in_container(command=["nasflow", "container"], args=arguments))
         pod = merged({"metadata": NO_SIDECARS}, merged(pod, {"metadata": {"labels": labels}}))
         pod["spec"] = pod["spec"] | {"restartPolicy": "Never"}
-        # A queue such as Kueue looks for its label on the Job. Argo CD would prune a Job with the instance label.
+        # A queue such as Kueue looks for its label on the Job. The instance label is left off, or Argo CD would
+        # prune the Job.
         job_labels = {key: value for key, value in pod["metadata"]["labels"].items() if key != INSTANCE_LABEL}
         return {
             "apiVersion": "batch/v1",

@@ -50,11 +50,11 @@ def run_jobs(manifest: Manifest, journal: Journal, jobs: SearchJobs, changes: Ob
 def delete_leftover_jobs(jobs: SearchJobs, journal: Journal, claim: str) -> None:
     """Delete the Jobs that are left once the search has ended or another run has taken it over.
 
-    The controller's Job is deleted last. Nothing is lost with it, because the store holds the outcome.
+    The controller's Job is deleted last. Its log is not needed, because the store holds the outcome.
     """
     owner = journal.head.owner
     if owner and owner.run == claim and not journal.ledger.ending:
-        return  # a later pod of the same run holds the search
+        return  # A newer controller pod of the same run owns the search, and still needs the Jobs.
     if journal.ledger.ending or (owner and owner.engine in (CANCELLED, "local")):
         for job in jobs.find("worker"):
             jobs.cluster.delete_job(job["metadata"]["name"])

@@ -14,7 +14,7 @@ from nasflow.spec.loading import parse_yaml
 
 CONTAINER = "nasflow"
 DEFAULT_GPU_RESOURCE = "nvidia.com/gpu"
-MAX_TEMPLATE_BYTES = 50_000  # the template is passed as one command-line argument
+MAX_TEMPLATE_BYTES = 50_000  # The template must fit in one command-line argument.
 
 
 def merged(base: Any, changes: Any, keep_nulls: bool = False) -> Any:
@@ -40,6 +40,7 @@ def merged(base: Any, changes: Any, keep_nulls: bool = False) -> Any:
 
 
 def _identity(item: Any) -> Any:
+    """Return the value by which `merged` matches a list item with another."""
     return item.get("mountPath", item.get("name", item)) if isinstance(item, dict) else item
 
 
@@ -102,7 +103,8 @@ def parse_pod_template(text: bytes) -> Object:
         )
     size = 0
     try:
-        for chunk in json.JSONEncoder().iterencode(template):  # in chunks, since YAML aliases may expand hugely
+        # The size is measured chunk by chunk, because YAML aliases can expand to a huge document.
+        for chunk in json.JSONEncoder().iterencode(template):
             if (size := size + len(chunk)) > MAX_TEMPLATE_BYTES:
                 raise too_long
     except (TypeError, ValueError, RecursionError):

@@ -22,7 +22,7 @@ class Listed(NamedTuple):
     """A full listing of the Jobs. A Job that was created before `at` and is not listed has been deleted."""
 
     jobs: list[Object]
-    at: float  # on the monotonic clock
+    at: float  # This is the monotonic time just before the listing was requested.
 
 
 Update = Changed | Listed | NasflowError
@@ -37,7 +37,7 @@ def watch_jobs(cluster: Cluster, selector: str) -> SimpleQueue[Update]:
             try:
                 listed_at, listing = time.monotonic(), cluster.listing("job", label_selector=selector)
                 updates.put(Listed([_trimmed_job(job) for job in listing["items"] or []], listed_at))
-                # When the watch ends or its version expires, a new listing makes up for whatever was missed.
+                # When the watch ends or its resourceVersion expires, the next listing covers any missed events.
                 for event in cluster.watch_jobs(selector, listing["metadata"]["resourceVersion"]):
                     if event["type"] == "ERROR":
                         break

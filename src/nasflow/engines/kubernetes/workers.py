@@ -19,7 +19,8 @@ from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.tickets import Bundle, Ticket, bundled
 from nasflow.search.retries import LostAttempt
 
-CHECK_SECONDS = 5
+CHECK_SECONDS = 5  # The cluster is asked this often why Jobs are not running.
+# Every Job that succeeds is given this reason. The controller uses the reason only if it finds no result.
 NO_RESULT = Failure(LostAttempt(reason="its pod succeeded, but left no readable result"))
 DELETED = Failure(LostAttempt(reason="its Job was deleted", attempts=None))
 
@@ -27,13 +28,13 @@ T = TypeVar("T")
 
 
 @dataclass
-class Child:
+class WorkerJob:
     """The controller's record of one worker Job."""
 
     bundle: Bundle
-    created: float  # on the monotonic clock, as is running_since
+    created: float  # `created` and `running_since` are times on the monotonic clock.
     running_since: float | None = None
-    job: Object | None = None  # as last seen
+    job: Object | None = None  # This is the Job as the watch last reported it.
     deleted: bool = False
 
     @property
@@ -57,12 +58,12 @@ class JobWorkers:
         self.changes = changes
         self.per_pod = per_pod
         self.report = report
-        self.children: dict[str, Child] = {}  # by Job name
-        self.unbundled: list[Ticket] = []
-        self.uncreated: deque[Bundle] = deque()
+        self.children: dict[str, WorkerJob] = {}  # The keys are Job names.
+        self.unbundled: list[Ticket] = []  # These tickets have not been grouped into pods yet.
+        self.uncreated: deque[Bundle] = deque()  # These bundles have no Job yet.
         self.ended: set[str] = set()
         self.jobs_to_delete: set[str] = set()
-        self.refusal: Obstacle | None = None
+        self.refusal: Obstacle | None = None  # While this is set, no Job is created.
         self.faults = Faults(jobs.seconds.starting)
         self.next_check = 0.0
         for job in self._retry_on_outage(lambda: jobs.find("worker")):
@@ -70,7 +71,7 @@ class JobWorkers:
             # Only the latest attempt of a trial is adopted.
             tickets = (ticket for ticket in _bundle_of(job) if ticket.attempt in awaited.get(ticket.id, [])[-1:])
             if bundle := Bundle(tickets):
-                self.children[job["metadata"]["name"]] = Child(bundle, time.monotonic())
+                self.children[job["metadata"]["name"]] = WorkerJob(bundle, time.monotonic())
         self.updates = watch_jobs(self.cluster, jobs.selector("worker"))
 
     @property
@@ -99,7 +100,7 @@ class JobWorkers:
                 return action()
             except (ClusterError, RefusedError) as error:
                 self.report([str(error)])
-                if isinstance(error, RefusedError):  # an API server that is starting may refuse anything
+                if isinstance(error, RefusedError):  # A starting API server may refuse valid requests.
                     self.faults.note(str(error), self._longest_run())
                 time.sleep(1)
 
@@ -121,11 +122,11 @@ class JobWorkers:
                 self.cluster.create_job(self.jobs.child(self.uncreated[0], self.changes))
             except RefusedError as error:
                 self.refusal = diagnosis.refusal(str(error))
-            except ClusterError as error:  # such as a webhook that is down; ended Jobs must still be collected
+            except ClusterError as error:  # A webhook may be down. Go on, so that ended Jobs are collected.
                 self.refusal = Obstacle(str(error), is_fault=False)
             else:
                 bundle = self.uncreated.popleft()
-                self.children[self.jobs.child_name(bundle[0])] = Child(bundle, time.monotonic())
+                self.children[self.jobs.child_name(bundle[0])] = WorkerJob(bundle, time.monotonic())
 
     def _receive_updates(self) -> None:
         with suppress(Empty):
@@ -160,8 +161,9 @@ class JobWorkers:
             self.ended.add(name)
 
     def _collect_ended(self) -> dict[int, LostAttempt]:
+        """Queue the ended Jobs for deletion, and return the reason why each of their trials' attempts ended."""
         failures = {name: self._explain(name) for name in self.ended}
-        if NO_RESULT in failures.values():  # a pod has succeeded, so the cluster works
+        if NO_RESULT in failures.values():  # A pod has succeeded, so the cluster works.
             self.faults.clear()
         for name, failure in failures.items():
             if failure.is_fault:
