@@ -18,18 +18,19 @@ class Proposal:
     """An architecture that a strategy wants to have evaluated."""
 
     genotype: str
-    repeat: int = 0  # an earlier result is reused if its network, training and `repeat` are the same
-    training: dict[str, Any] = field(default_factory=dict)  # overrides of the spec's training settings
-    notes: dict[str, float] = field(default_factory=dict)  # kept with the trial, for people and reports
+    repeat: int = 0  # An earlier result is reused only if its network, training and `repeat` are the same.
+    training: dict[str, Any] = field(default_factory=dict)  # These override the spec's training settings.
+    notes: dict[str, float] = field(default_factory=dict)  # These are stored with the trial and shown in reports.
 
 
 @dataclass
 class State:
     """A snapshot of a strategy, from which the strategy can be restored."""
 
-    values: dict[str, Any] = field(default_factory=dict)  # JSON
+    values: dict[str, Any] = field(default_factory=dict)  # These must be serialisable as JSON.
     arrays: Arrays = field(default_factory=dict)
-    parts: dict[str, Arrays] = field(default_factory=dict)  # a named part never changes, so it is stored once
+    # A part is a named group of arrays that never changes, so it is stored only once.
+    parts: dict[str, Arrays] = field(default_factory=dict)
 
 
 class Strategy(ABC):
@@ -38,7 +39,7 @@ class Strategy(ABC):
     Children are numbered from 0 and asked for in order. A strategy that does not learn needs only `ask`.
     """
 
-    may_run_out = False  # true if the strategy never repeats an architecture, and so can exhaust a small space
+    may_run_out = False  # A strategy that never repeats an architecture sets this, since it can exhaust a space.
 
     @abstractmethod
     def ask(self, child: int) -> Proposal | None:

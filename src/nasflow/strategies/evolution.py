@@ -11,7 +11,7 @@ from nasflow.spaces.decisions import Space
 from nasflow.strategies.base import Proposal, State, Strategy, StrategySettings
 from nasflow.strategies.history import History, Values, completed, mutated
 
-MUTANTS = 20  # tried at each distance from the parent
+MUTANTS = 20  # This many mutants of the parent are tried for each number of mutations, from 1 to MAX_MUTATIONS.
 MAX_MUTATIONS = 3
 
 
@@ -21,7 +21,8 @@ class EvolutionSettings(StrategySettings):
     kind: Literal["evolution"] = "evolution"
     population: int = Field(20, ge=1, le=10_000)
     tournament: int = Field(10, ge=1, le=10_000)
-    warmup: int = Field(6, ge=1, le=1_000_000)  # random children; the paper has a whole population of them
+    # This many children are random at first. The paper starts with a whole random population.
+    warmup: int = Field(6, ge=1, le=1_000_000)
 
     def build(self, space: Space, seed: int, parallel: int, asynchronous: bool = False) -> Strategy:
         return RegularisedEvolution(self, space, seed)
@@ -37,17 +38,17 @@ class RegularisedEvolution(Strategy):
         self.space = space
         self.seed = seed
         self.history = History(space)
-        self.population: list[int] = []  # children, the oldest first
+        self.population: list[int] = []  # These are child numbers, oldest first.
 
     def ask(self, child: int) -> Proposal | None:
         decisions, rng = self.space.decisions(child), random_stream(self.seed, child)
-        breeds = self.population and child >= self.settings.warmup
-        wanted = self._mutants([decision.options for decision in decisions], rng) if breeds else ()
+        can_mutate = self.population and child >= self.settings.warmup
+        wanted = self._mutants([decision.options for decision in decisions], rng) if can_mutate else ()
         return self.history.propose(decisions, wanted, rng)
 
     def tell(self, child: int, score: float | None) -> None:
         self.history.tell(child, score)
-        if score is not None:  # failures stay out, or a run of them would push out every good child
+        if score is not None:  # Failures are left out, or a series of them would displace every good child.
             self.population = [*self.population, child][-self.settings.population :]
 
     def state(self) -> State:
@@ -60,6 +61,10 @@ class RegularisedEvolution(Strategy):
         self.population = state.values["population"]
 
     def _mutants(self, counts: list[int], rng: np.random.Generator) -> Iterator[Values]:
+        """Yield mutants of a tournament's winner, with the fewest mutations first.
+
+        `counts` gives each decision's number of options.
+        """
         options = np.array(counts)
         rivals = rng.permutation(self.population)[: self.settings.tournament]
         parent = self.history.rows([rivals[self.history.scores[rivals].argmax()]], len(options))

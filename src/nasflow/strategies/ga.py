@@ -18,12 +18,15 @@ class GaSettings(StrategySettings):
 
     kind: Literal["ga"] = "ga"
     population: int = Field(6, ge=2, le=10_000)
-    crossover: Probability = 0.2  # the paper's pC
-    swap: Probability = 0.2  # qC
-    mutation: Probability = 1.0  # pM
-    flip: Probability | None = None  # qM; by default 1 / decisions, close to both of the paper's values
+    crossover: Probability = 0.2  # This is the chance that a pair is crossed (the paper's pC).
+    swap: Probability = 0.2  # This is the chance that a crossed pair swaps each stage or layer (qC).
+    mutation: Probability = 1.0  # This is the chance that an individual that was not crossed is mutated (pM).
+    # This is the chance that a mutation changes each decision (qM). The default is 1 / the number of decisions, which
+    # is close to both of the paper's values.
+    flip: Probability | None = None
     start: Literal["random", "zeros"] = "random"
-    elite: int = Field(3, ge=0, le=10_000)  # parents are this many of the best so far; 0 is the paper's roulette
+    # Parents are drawn from this many of the best networks so far. 0 selects the paper's roulette-wheel selection.
+    elite: int = Field(3, ge=0, le=10_000)
 
     def build(self, space: Space, seed: int, parallel: int, asynchronous: bool = False) -> Strategy:
         return GeneticAlgorithm(self, space, seed)
@@ -36,7 +39,7 @@ class Individual(BaseModel):
     """A member of a generation: its values for the decisions, and whether its result has arrived."""
 
     values: list[int]
-    canonical: str | None = None  # set when the individual is proposed
+    canonical: str | None = None  # This is set when the individual is proposed.
     told: bool = False
 
 
@@ -44,9 +47,10 @@ class GaState(BaseModel):
     """The genetic algorithm's saved state: the current generation, every network's scores, and the elite."""
 
     generation: list[Individual] = []
-    trainings: dict[str, int] = {}  # by canonical genotype, like the scores
+    # This counts each network's proposals. All three maps are keyed by canonical genotype.
+    trainings: dict[str, int] = {}
     scores: dict[str, list[float]] = {}
-    elite: dict[str, list[int]] = {}  # the values of the fittest networks of all generations
+    elite: dict[str, list[int]] = {}  # These are the decision values of the fittest networks so far.
 
 
 class GeneticAlgorithm(Strategy):
@@ -69,7 +73,8 @@ class GeneticAlgorithm(Strategy):
                 return None
             lineage.generation = [Individual(values=values) for values in self._breed(child)]
         individual = lineage.generation[position]
-        # Values that were not inherited are drawn at random: all at a random start, and later any that the space gains.
+        # Values that were not inherited are drawn at random. They are all the values of a random first generation, and
+        # later the values of any decisions that a growing space has added.
         individual.values += draw(
             self.space.decisions(child)[len(individual.values) :], random_stream(self.seed, child)
         )
@@ -97,6 +102,7 @@ class GeneticAlgorithm(Strategy):
         return [fmean(values) if values else None for values in scores]
 
     def _breed(self, child: int) -> list[list[int]]:
+        """Return the decision values of each individual in the generation that starts at `child`."""
         settings = self.settings
         if not self.lineage.generation:
             preset_count = len(self.space.decisions(child)) if settings.start == "zeros" else 0
@@ -115,6 +121,7 @@ class GeneticAlgorithm(Strategy):
         return offspring
 
     def _select(self, rng: np.random.Generator) -> list[list[int]]:
+        """Update the elite, and draw one parent for each individual of the next generation."""
         lineage, size = self.lineage, self.settings.population
         candidates = lineage.elite | {
             individual.canonical: individual.values

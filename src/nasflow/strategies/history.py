@@ -12,16 +12,17 @@ from numpy.typing import NDArray
 from nasflow.spaces.decisions import Decision, Space
 from nasflow.strategies.base import Proposal, State
 
-Values = NDArray[np.int16]
+Values = NDArray[np.int16]  # An array of this type holds the option that was chosen for each decision.
 Floats = NDArray[np.float64]
 
-ABSENT = -1  # the value of a decision that the space gained after the child was made
-FAILED = -np.inf  # the score of a failed child; a child in flight has NaN
-RANDOM_TRIES = 50
+ABSENT = -1  # A child has this value for a decision that the space added after the child was proposed.
+FAILED = -np.inf  # A failed child has this score. A child that awaits its result has NaN.
+RANDOM_TRIES = 50  # This many random architectures are tried before the space is enumerated.
 # A space of over MAX_SWEPT genotypes counts as exhausted after LAST_TRIES duplicate draws in a row.
 MAX_SWEPT = 20_000
 LAST_TRIES = 2000
-PART_BYTES = 8192  # the minimum size of a part, and so roughly the most of a column that each step rewrites
+# A saved array is split into immutable parts of at least this size. Only the remainder is rewritten at each step.
+PART_BYTES = 8192
 
 
 class History:
@@ -29,13 +30,13 @@ class History:
 
     def __init__(self, space: Space) -> None:
         self.space = space
-        self.values: Values = np.zeros(0, np.int16)  # of all the children, end to end
-        self.ends = np.zeros(0, np.int64)
+        self.values: Values = np.zeros(0, np.int16)  # All the children's values are concatenated here.
+        self.ends = np.zeros(0, np.int64)  # Each child's values end at this offset in `values`.
         self.scores: Floats = np.zeros(0)
-        self.digests = np.zeros(0, np.int64)  # hashes of the canonical genotypes, which are slow to recompute
+        self.digests = np.zeros(0, np.int64)  # Canonical genotypes are slow to compute, so their hashes are stored.
         self.seen: set[int] = set()
-        self.swept = 0  # every combination of values with a lower number has been seen
-        self.swept_width = 0  # the number of decisions that `swept` applies to
+        self.swept = 0  # `_sweep` has enumerated this many combinations of values.
+        self.swept_width = 0  # The space had this many decisions during that enumeration.
 
     def propose(
         self, decisions: Sequence[Decision], wanted: Iterable[Values], rng: np.random.Generator
@@ -80,7 +81,8 @@ class History:
         _save_column(state, "values", self.values, len(self.values))
         _save_column(state, "ends", self.ends, len(self.ends))
         _save_column(state, "digests", self.digests, len(self.digests))
-        first_in_flight = int(np.append(np.isnan(self.scores), True).argmax())  # or the length, if none is in flight
+        # Scores are final up to the first child that awaits its result. The appended True covers the case of none.
+        first_in_flight = int(np.append(np.isnan(self.scores), True).argmax())
         _save_column(state, "scores", self.scores, first_in_flight)
         return state
 
@@ -122,14 +124,15 @@ def mutated(rows: Values, options: NDArray[Any], rng: np.random.Generator) -> Va
     return rows
 
 
-def _save_column(state: State, name: str, column: NDArray[Any], settled: int) -> None:
-    """Add a column to the state, storing its first `settled` entries, which will not change, mostly as parts.
+def _save_column(state: State, name: str, column: NDArray[Any], final_count: int) -> None:
+    """Add an array to the state, with most of its first `final_count` entries in parts that are stored only once.
 
-    The parts' lengths are powers of two, so there are few parts and they are seldom replaced.
+    Those entries must never change again. The parts' lengths are powers of two, so there are few parts and they are
+    seldom replaced.
     """
     start = 0
-    while (settled - start) * column.itemsize >= PART_BYTES:
-        end = start + 2 ** ((settled - start).bit_length() - 1)
+    while (final_count - start) * column.itemsize >= PART_BYTES:
+        end = start + 2 ** ((final_count - start).bit_length() - 1)
         state.parts[f"{name}-{start:012d}-{end}"] = {name: column[start:end]}
         start = end
     state.arrays[name] = column[start:].copy()

@@ -1,4 +1,4 @@
-"""Random search: every decision uniform and independent."""
+"""Random search, which draws each decision uniformly and independently."""
 
 from typing import Literal
 

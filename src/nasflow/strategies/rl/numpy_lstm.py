@@ -30,8 +30,8 @@ class NumpyLstm:
         for layer, (input_weights, recurrent, bias) in enumerate(self.layers):
             hidden, cell = self.states[layer]
             gates = (inputs @ input_weights + hidden @ recurrent + bias).reshape(len(hidden), 4, -1)
-            sigmoids = 0.5 + 0.5 * np.tanh(0.5 * gates)  # the sigmoid, without overflow
-            # Torch's order is input, forget, candidate, output.
+            sigmoids = 0.5 + 0.5 * np.tanh(0.5 * gates)  # This form of the sigmoid cannot overflow.
+            # Torch orders the gates as input, forget, candidate, output.
             cell = sigmoids[:, 1] * cell + sigmoids[:, 0] * np.tanh(gates[:, 2])
             inputs = sigmoids[:, 3] * np.tanh(cell)
             self.states[layer] = inputs, cell

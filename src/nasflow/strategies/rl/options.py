@@ -16,9 +16,10 @@ class RlOptions(StrategySettings, ABC):
 
     kind: Literal["rl"] = "rl"
     lr: float = Field(0.02, gt=0, le=10)
-    batch: int = Field(4, ge=1, le=1024)
-    replicas: int | None = Field(None, ge=1, le=10_000)  # the paper's K; by default as many as keep the workers busy
-    accumulate: int = Field(1, ge=1, le=10_000)
+    batch: int = Field(4, ge=1, le=1024)  # Each gradient is computed from this many children.
+    # At most this many batches await results at once (the paper's K). The default keeps every worker busy.
+    replicas: int | None = Field(None, ge=1, le=10_000)
+    accumulate: int = Field(1, ge=1, le=10_000)  # Each update averages this many gradients.
     reward: Literal["rank", "score", "cubed"] = "rank"
     baseline_decay: float = Field(0.8, ge=0, lt=1)
-    entropy: float = Field(0.05, ge=0, le=100)
+    entropy: float = Field(0.05, ge=0, le=100)  # This is the weight of the entropy bonus.

@@ -1,4 +1,9 @@
-"""The LSTM that makes a child's decisions one after another."""
+"""The LSTM that makes a child's decisions one after another, as in Zoph and Le (2017).
+
+A decision is either a choice among options or a yes-or-no skip connection. Each option of each choice is a token with
+its own embedding. A layer's anchor is the LSTM's output after that layer's choices, and skip connections are decided by
+attention between anchors.
+"""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -12,10 +17,11 @@ from torch.nn import functional
 from nasflow.spaces.decisions import Decision
 from nasflow.strategies.rl.numpy_lstm import Array, NumpyLstm
 
+# The LSTM has LAYERS layers of UNITS hidden units. Its initial weights are uniform within +/- INITIAL_RANGE.
 UNITS = 35
 LAYERS = 2
 INITIAL_RANGE = 0.08
-NO_SUCH_OPTION = -1e9  # a logit; -inf would make the entropy's gradient NaN
+NO_SUCH_OPTION = -1e9  # This logit masks padding options. -inf would make the entropy's gradient NaN.
 
 
 class Group(NamedTuple):
@@ -23,17 +29,17 @@ class Group(NamedTuple):
 
     number: int
     choices: list[int]
-    offsets: list[int]  # of each choice's first option among the tokens
+    offsets: list[int]  # These are the token indexes of each choice's first option.
     skips: list[int]
-    sources: list[int]
+    sources: list[int]  # These are the numbers of the earlier groups that the skips come from.
 
 
 class Paths(NamedTuple):
     """A batch of children's values, with each child's log-probability and entropy under the policy."""
 
-    values: Tensor  # (children, decisions)
-    log_probability: Tensor  # (children,)
-    entropy: Tensor  # (children,), summed over the decisions
+    values: Tensor  # The shape is (children, decisions).
+    log_probability: Tensor  # The shape is (children,).
+    entropy: Tensor  # The shape is (children,). Each entry is a sum over the child's decisions.
 
 
 class Policy(nn.Module):
@@ -93,7 +99,7 @@ class Policy(nn.Module):
                 # A softmax over (0, logit) is the paper's sigmoid.
                 feeds = decide(group.skips, np.concatenate([0 * logits, logits], -1))[..., None].astype(dtype)
                 inputs = start + (feeds * sources).sum(1) / feeds.sum(1).clip(min=1)
-        scores = _scored(torch.from_numpy(all_logits), torch.from_numpy(values))
+        scores = _log_probability_and_entropy(torch.from_numpy(all_logits), torch.from_numpy(values))
         return Paths(torch.from_numpy(values), scores[0], scores[1])
 
     def follow(self, decisions: Sequence[Decision], values: Sequence[Sequence[int]]) -> Paths:
@@ -110,12 +116,14 @@ class Policy(nn.Module):
         slots = torch.arange(int(options.max()))
         rows = (offsets[:, None] + slots).clamp(max=len(self.embedding) - 1)
         logits = torch.einsum("cdu,dou->cdo", states, self.softmax.weight[rows]) + self.softmax.bias[rows]
-        scores = _scored(logits.masked_fill(slots >= options[:, None], NO_SUCH_OPTION), taken[:, choices])
+        scores = _log_probability_and_entropy(
+            logits.masked_fill(slots >= options[:, None], NO_SUCH_OPTION), taken[:, choices]
+        )
         if skips := [position for group in groups for position in group.skips]:
             sources = [source for group in groups for source in group.sources]
             targets = [decisions[position].group for position in skips]
             logits = self.attention(torch.tanh(self.previous(anchors)[:, sources] + self.current(anchors)[:, targets]))
-            scores = scores + _scored(functional.pad(logits, (1, 0)), taken[:, skips])
+            scores = scores + _log_probability_and_entropy(functional.pad(logits, (1, 0)), taken[:, skips])
         return Paths(taken, scores[0], scores[1])
 
     def _unroll(self, groups: list[Group], taken: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -125,7 +133,7 @@ class Policy(nn.Module):
         hidden = cell = tokens.new_zeros(LAYERS, children, UNITS)
         inputs = start = self.start.expand(children, 1, UNITS)
         outputs, anchors = [], tokens.new_zeros(children, 0, UNITS)
-        # Without skips no input depends on an output, so the whole path is one sequence.
+        # Without skips no input depends on an output, so all the decisions run as one sequence.
         lengths = [len(group.choices) for group in groups] if self.has_skips else [tokens.shape[1]]
         for group, group_tokens in zip(groups, tokens.split(lengths, 1), strict=False):
             sequence = torch.cat([inputs, group_tokens], 1)
@@ -155,7 +163,7 @@ class Policy(nn.Module):
         return groups
 
 
-def _scored(logits: Tensor, taken: Tensor) -> Tensor:
+def _log_probability_and_entropy(logits: Tensor, taken: Tensor) -> Tensor:
     """Return a tensor of two rows: each child's log-probability, and each child's entropy."""
     log_probabilities = logits.log_softmax(-1)
     path_log_probability = log_probabilities.gather(-1, taken[..., None]).sum((1, 2))

@@ -25,23 +25,25 @@ ADAM: dict[str, Any] = {
     "amsgrad": False,
     "maximize": False,
 }
-RANK_WINDOW = 50  # scores are ranked among this many recent scores, so ranks stay informative as the policy improves
+# A score is ranked among this many recent scores, so that ranks stay informative as the policy improves.
+RANK_WINDOW = 50
 
 
 class ReinforceState(BaseModel):
     """The part of the strategy's state that is stored as JSON."""
 
-    scores: dict[int, dict[int, float | None]] = {}  # of the batches in flight: by first child, then by position
-    recent: list[float] = []
+    # This holds the scores of the unfinished batches, keyed by a batch's first child and then by position in the batch.
+    scores: dict[int, dict[int, float | None]] = {}
+    recent: list[float] = []  # The `rank` reward compares a score with these scores.
     baseline: float | None = None
-    accumulated: int = 0  # gradients that await their update
+    accumulated: int = 0  # This many gradients have been summed since the last update.
 
 
 class Reinforce(Strategy):
     """A strategy that samples batches of children from an LSTM policy and trains the policy with REINFORCE.
 
-    Each batch in flight is one of the paper's replicas. A batch's gradient is taken at the weights that sampled the
-    batch.
+    Several batches may await results at once, like the controller replicas of Zoph and Le (2017). The policy may be
+    updated meanwhile, so a batch's gradient is taken at the weights that sampled the batch.
     """
 
     def __init__(self, settings: RlOptions, space: Space, seed: int, window: int) -> None:
@@ -51,10 +53,13 @@ class Reinforce(Strategy):
         self.seed = seed
         self.window = window
         self.policy = Policy(space.decisions(sys.maxsize), random_stream(seed, "weights"))
-        self.sampler = deepcopy(self.policy)  # loaded with a batch's weights to compute its gradient
-        self.adam: dict[str, dict[str, Tensor]] = {}  # by the weights' name
+        # This copy is loaded with a batch's weights to compute the batch's gradient.
+        self.sampler = deepcopy(self.policy)
+        self.adam: dict[str, dict[str, Tensor]] = {}  # This holds Adam's state for each parameter name.
         self.memory = ReinforceState()
-        self.batches: dict[int, Arrays] = {}  # by first child: `values`, `entropies` and the sampler's weights
+        # Each unfinished batch is keyed by its first child, and holds its `values`, its `entropies` and the weights
+        # that sampled it.
+        self.batches: dict[int, Arrays] = {}
 
     def ask(self, child: int) -> Proposal | None:
         first = self._batch_of(child)
@@ -96,13 +101,15 @@ class Reinforce(Strategy):
             weights.grad = gradients.get(name)
 
     def _batch_of(self, child: int) -> int | None:
+        """Return the first child of the unfinished batch that contains `child`, or None if there is no such batch."""
         first = next((first for first in range(child, child - self.settings.batch, -1) if first in self.batches), None)
         return first if first is not None and child < first + len(self.batches[first]["values"]) else None
 
     def _sample_batch(self, first: int) -> None:
         decisions = self.space.decisions(first)
         size = self.settings.batch
-        while len(self.space.decisions(first + size - 1)) > len(decisions):  # a batch ends where the space grows
+        # A batch's children must share their decisions, so the batch is cut short where the space adds a decision.
+        while len(self.space.decisions(first + size - 1)) > len(decisions):
             size -= 1
         paths = self.policy.sample(decisions, size, random_stream(self.seed, first))
         sampled = {"values": paths.values.numpy(), "entropies": paths.entropy.numpy()}
@@ -140,7 +147,7 @@ class Reinforce(Strategy):
                 [weights.grad],
                 [moments["exp_avg"]],
                 [moments["exp_avg_sq"]],
-                [],  # the maxima that only AMSGrad uses
+                [],  # Only AMSGrad needs `max_exp_avg_sqs`.
                 [moments["step"]],
             )
             adam(*tensors, lr=self.settings.lr, **ADAM)

@@ -1,1 +1,1 @@
-"""The model-based search."""
+"""The `surrogate` strategy: Bayesian optimisation with a Gaussian process."""

@@ -15,14 +15,15 @@ from nasflow.strategies.history import FAILED, Floats, History, Values, complete
 from nasflow.strategies.surrogate.gaussian_process import Kernel, Posterior
 
 # These limits bound the time that a proposal takes, however long the search is.
-MAX_MODELLED = 256
-MAX_FITTED = 128
-MAX_IN_FLIGHT = 128
-MAX_OFFERED = 100
+MAX_MODELLED = 256  # The posterior is conditioned on at most this many results.
+MAX_FITTED = 128  # The kernel's hyperparameters are fitted to at most this many results.
+MAX_IN_FLIGHT = 128  # The posterior includes at most this many children that await results.
+MAX_OFFERED = 100  # At most this many of the best candidates are checked for being new architectures.
 
-REFIT_GROWTH = 1.15  # the kernel is fitted again when the results have grown by this factor
+REFIT_GROWTH = 1.15  # The kernel is fitted again when the number of results has grown by this factor.
+# Hill climbing takes CLIMBS steps. Each step makes CANDIDATES mutants of the PARENTS best architectures.
 PARENTS = 5
-CANDIDATES = 128  # in each step of the climb
+CANDIDATES = 128
 CLIMBS = 3
 
 THREADS = ThreadpoolController()
@@ -43,7 +44,7 @@ class BayesianSearch(Strategy):
         self.seed = seed
         self.history = History(space)
         self.hyperparameters: Floats = np.zeros(0)
-        self.fitted_at = 0  # the number of results at the last fit
+        self.fitted_at = 0  # The kernel was last fitted when there were this many results.
 
     def ask(self, child: int) -> Proposal | None:
         decisions, rng = self.space.decisions(child), random_stream(self.seed, child)

@@ -1,4 +1,4 @@
-"""A Gaussian process over architectures, given as one row of values each."""
+"""A Gaussian process over architectures. Each architecture is a row with one value for each decision."""
 
 from collections.abc import Sequence
 
@@ -8,8 +8,9 @@ from scipy.optimize import minimize
 
 from nasflow.strategies.history import Floats, Values
 
-# The log-normal priors of the hyperparameters: a median, and the standard deviation of the logarithm.
-DECISION_SPREAD = 0.7  # of one decision's weight about the weight that all share
+# This is the prior standard deviation of the logarithm of each decision's weight, relative to the shared weight.
+DECISION_SPREAD = 0.7
+# Each hyperparameter has a log-normal prior, given as its median and the standard deviation of its logarithm.
 PRIORS = {
     "differing": (0.5, 1.0),
     "order": (0.1, 1.5),
@@ -17,11 +18,13 @@ PRIORS = {
     "signal": (1.0, 1.0),
     "noise": (0.03, 1.5),
 }
-MEAN_VARIANCE = 1.0  # the mean is unknown, since the children crowd where the scores are high
-MIN_NOISE = 1e-4
-FIT_STEPS = 15
-FIT_BOUNDS = (-4, 4)  # in standard deviations of a hyperparameter's prior
-BLOCK = 8  # rows compared at once, so that hundreds of decisions still fit the cache
+# This constant kernel term models an unknown mean. The children's own mean is biased, since they cluster at high
+# scores.
+MEAN_VARIANCE = 1.0
+MIN_NOISE = 1e-4  # This is added to the noise variance to keep the covariance matrix positive definite.
+FIT_STEPS = 15  # L-BFGS-B runs for at most this many iterations.
+FIT_BOUNDS = (-4, 4)  # A hyperparameter stays within this many standard deviations of its prior's median.
+BLOCK = 8  # Only this many rows are compared at once, so that hundreds of decisions still fit the CPU cache.
 
 
 class Kernel:
@@ -34,7 +37,7 @@ class Kernel:
     - `counts`: how often each architecture takes each option, among decisions with the same number of options.
       This matters where layers offer the same choices.
 
-    Hyperparameters are kept as standard scores under their priors: the entries of PRIORS, then the decisions' weights.
+    Hyperparameters are kept as z-scores under their priors: the entries of PRIORS, then the decisions' weights.
     """
 
     def __init__(self, options: Sequence[int]) -> None:
@@ -44,24 +47,24 @@ class Kernel:
         # Two random options out of n have a mean squared difference of (n**2 - 1) / 6.
         self.order_scale = np.sqrt(ordered * 6 / np.maximum(counts**2 - 1, 1) / max(ordered.sum(), 1))
         sizes, family, members = np.unique(counts, return_inverse=True, return_counts=True)
-        self.alike = members[family] > 1
-        # A family is the decisions with the same number of options. Its first slot counts ABSENT values.
-        self.slots = (np.cumsum(sizes + 1) - sizes)[family][self.alike]
+        self.shares_option_count = members[family] > 1
+        # Decisions with the same number of options share a range of histogram slots, whose first counts ABSENT values.
+        self.slots = (np.cumsum(sizes + 1) - sizes)[family][self.shares_option_count]
         self.slot_count = int((sizes + 1).sum())
-        self.counts_scale = 1 / max(2 * float((1 - 1 / counts[self.alike]).sum()), 1)
+        self.counts_scale = 1 / max(2 * float((1 - 1 / counts[self.shares_option_count]).sum()), 1)
         medians, spreads = zip(*PRIORS.values(), strict=True)
         self.medians = np.array([*medians, *[1.0] * len(counts)])
         self.spreads = np.array([*spreads, *[DECISION_SPREAD] * len(counts)])
 
     def fit(self, rows: Values, targets: Floats) -> Floats:
-        """Return the maximum a posteriori hyperparameters, as standard scores."""
+        """Return the maximum a posteriori hyperparameters, as z-scores."""
         differing = (rows[:, None] != rows).reshape(-1, rows.shape[1]).astype(np.float32)
         order, counts = self._order(rows, rows), self._counts(rows, rows)
         identity = np.eye(len(rows))
 
-        def cost(standard: Floats) -> tuple[float, Floats]:
+        def cost(z_scores: Floats) -> tuple[float, Floats]:
             """Return the negative log posterior and its gradient."""
-            weights, order_weight, counts_weight, signal, noise = self._unpacked(standard)
+            weights, order_weight, counts_weight, signal, noise = self._unpacked(z_scores)
             distance = (differing @ weights.astype(np.float32)).reshape(order.shape)
             signal_covariance = signal * np.exp(-distance - order_weight * order - counts_weight * counts)
             factor = cholesky(
@@ -81,8 +84,8 @@ class Kernel:
             gradient = np.concatenate(
                 [term_gradients, [log_signal_gradient.sum(), noise * covariance_gradient.trace()], decision_gradients]
             )
-            value = (targets @ solved + standard @ standard) / 2 + np.log(factor.diagonal()).sum()
-            return float(value), gradient * self.spreads + standard
+            value = (targets @ solved + z_scores @ z_scores) / 2 + np.log(factor.diagonal()).sum()
+            return float(value), gradient * self.spreads + z_scores
 
         start = np.zeros(len(self.medians))
         limits = {"maxiter": FIT_STEPS, "ftol": 1e-4}
@@ -90,20 +93,21 @@ class Kernel:
             minimize(cost, start, jac=True, method="L-BFGS-B", bounds=[FIT_BOUNDS] * len(start), options=limits).x
         )
 
-    def covariance(self, standard: Floats, first: Values, second: Values) -> Floats:
+    def covariance(self, z_scores: Floats, first: Values, second: Values) -> Floats:
         """Return the covariance between each row of `first` and each row of `second`, without noise."""
-        weights, order_weight, counts_weight, signal, _ = self._unpacked(standard)
+        weights, order_weight, counts_weight, signal, _ = self._unpacked(z_scores)
         blocks = (first[start : start + BLOCK, None] != second for start in range(0, len(first), BLOCK))
         distance = np.concatenate([block.astype(float) @ weights for block in blocks])
         distance += order_weight * self._order(first, second) + counts_weight * self._counts(first, second)
         return np.asarray(signal * np.exp(-distance) + MEAN_VARIANCE)
 
-    def noise(self, standard: Floats) -> float:
+    def noise(self, z_scores: Floats) -> float:
         """Return the variance of the observation noise."""
-        return self._unpacked(standard)[-1] + MIN_NOISE
+        return self._unpacked(z_scores)[-1] + MIN_NOISE
 
-    def _unpacked(self, standard: Floats) -> tuple[Floats, float, float, float, float]:
-        values = self.medians * np.exp(self.spreads * standard)
+    def _unpacked(self, z_scores: Floats) -> tuple[Floats, float, float, float, float]:
+        """Convert z-scores to the decisions' weights, the `order` and `counts` weights, and the two variances."""
+        values = self.medians * np.exp(self.spreads * z_scores)
         differing, order, counts, signal, noise = values[: len(PRIORS)]
         return differing * self.differing_scale * values[len(PRIORS) :], order, counts, signal, noise
 
@@ -114,27 +118,27 @@ class Kernel:
         return self.counts_scale * _squared_distances(self._histograms(first), self._histograms(second))
 
     def _histograms(self, rows: Values) -> Floats:
-        slots = rows[:, self.alike] + self.slots + self.slot_count * np.arange(len(rows))[:, None]
+        slots = rows[:, self.shares_option_count] + self.slots + self.slot_count * np.arange(len(rows))[:, None]
         return np.bincount(slots.ravel(), minlength=len(rows) * self.slot_count).reshape(len(rows), -1).astype(float)
 
 
 class Posterior:
     """The Gaussian process conditioned on the children's results."""
 
-    def __init__(self, kernel: Kernel, standard: Floats, rows: Values, targets: Floats) -> None:
+    def __init__(self, kernel: Kernel, z_scores: Floats, rows: Values, targets: Floats) -> None:
         """Condition the process on the rows and their targets.
 
         Rows beyond the last target are children in flight. They reduce the uncertainty but do not change the mean.
         """
-        self.kernel, self.standard, self.rows = kernel, standard, rows
-        covariance = kernel.covariance(standard, rows, rows)
+        self.kernel, self.z_scores, self.rows = kernel, z_scores, rows
+        covariance = kernel.covariance(z_scores, rows, rows)
         self.prior_variance = covariance[0, 0]
-        self.factor = cholesky(covariance + kernel.noise(standard) * np.eye(len(rows)), lower=True, check_finite=False)
+        self.factor = cholesky(covariance + kernel.noise(z_scores) * np.eye(len(rows)), lower=True, check_finite=False)
         self.solved = cho_solve((self.factor[: len(targets), : len(targets)], True), targets, check_finite=False)
 
     def predict(self, rows: Values) -> tuple[Floats, Floats]:
         """Return the posterior mean and standard deviation for each row."""
-        cross_covariance = self.kernel.covariance(self.standard, self.rows, rows)
+        cross_covariance = self.kernel.covariance(self.z_scores, self.rows, rows)
         explained = (solve_triangular(self.factor, cross_covariance, lower=True, check_finite=False) ** 2).sum(0)
         mean = self.solved @ cross_covariance[: len(self.solved)]
         return mean, np.sqrt((self.prior_variance - explained).clip(min=0))

@@ -12,8 +12,9 @@ class SurrogateSettings(StrategySettings):
     """The settings of the `surrogate` strategy."""
 
     kind: Literal["surrogate"] = "surrogate"
-    warmup: int = Field(6, ge=2, le=1_000_000)  # random children before the model is used
-    exploration: float = Field(3.0, ge=0, le=100)  # standard deviations in the upper confidence bound
+    warmup: int = Field(6, ge=2, le=1_000_000)  # This many children are proposed before the model is used.
+    # The upper confidence bound is the mean plus this many standard deviations.
+    exploration: float = Field(3.0, ge=0, le=100)
 
     def build(self, space: Space, seed: int, parallel: int, asynchronous: bool = False) -> Strategy:
         from nasflow.strategies.surrogate.bayesian import BayesianSearch
