@@ -18,13 +18,13 @@ from nasflow.search.manifest import read_manifest
 from nasflow.store import release_of
 from nasflow.store.base import Store
 
-STOP_SECONDS = 120
+STOP_SECONDS = 120  # Cancelling waits this long for a process or for pods to stop.
 
 
 def cancel_search(store: Store, kfp: Kfp | None) -> bool:
     """Cancel a search and stop its workers. Return False if the search had already ended.
 
-    The search is claimed before its Jobs or its run are stopped, so that no controller can start more work.
+    The cancellation is written to the journal before any pod is stopped, so that no controller can start more work.
     """
     read_manifest(store)
     journal, submission = Journal(store), read_submission(store)
@@ -48,7 +48,7 @@ def cancel_search(store: Store, kfp: Kfp | None) -> bool:
 
 def _stop_process(owner: Owner) -> None:
     with suppress(psutil.Error):
-        psutil.Process(owner.pid).terminate()  # the owner's workers then end too
+        psutil.Process(owner.pid).terminate()  # The process's workers end with it.
     deadline = time.monotonic() + STOP_SECONDS
     while owner.is_alive() and time.monotonic() < deadline:
         time.sleep(0.1)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from nasflow.engines.kubeflow.client import Kfp
 
 POLL_SECONDS = 3
-OUTAGE_SECONDS = 300
+OUTAGE_SECONDS = 300  # Polling gives up after failing for this long.
 
 
 def statuses(store: Store, kfp: "Kfp | None" = None) -> Iterator[Status]:
@@ -57,7 +57,7 @@ def statuses(store: Store, kfp: "Kfp | None" = None) -> Iterator[Status]:
 def _diagnose_controller(store: Store, submission: Submission, kfp: "Kfp | None") -> tuple[str | None, list[str]]:
     """Return why the controller died, or None, and the reasons why it is waiting.
 
-    Both are limited to what this machine can learn from KFP and Kubernetes.
+    Without a KFP client or a k8s:// store address, a dead or waiting controller may go unnoticed.
     """
     death = None
     if submission.run and kfp and (ending := kfp.final_state(submission.run)):

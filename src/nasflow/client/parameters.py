@@ -27,22 +27,24 @@ def pipeline_and_parameters(plan: Plan, ledger: Ledger, claim: str, target: Targ
 def round_pipeline(spec: Spec) -> str:
     """Return the name of the round-by-round pipeline that matches the spec's strategies.
 
-    The choice affects only the name in the UI, because each of these pipelines runs a stored search's strategies.
+    The choice affects only the name that KFP's UI shows. Given a stored search, every such pipeline runs the strategies
+    that the search lists.
     """
     kind, *others = {strategy.kind for strategy in spec.strategies}
     return kind if not others and kind in compiled_pipelines() else "all"
 
 
 def _why_asynchronous(plan: Plan, ledger: Ledger, target: Target) -> str | None:
+    """Return the reason why the search needs the asynchronous pipeline, or None if it can run round by round."""
     if plan.spec.budget.mode == "async":
         return "budget.mode is async"
     if reason := why_too_large(plan, ledger, rounds_with_spares(plan, ledger)):
         return reason
     containers = target.worker_changes.get("spec", {}).get("containers", [])
-    only_flags = target.worker_changes in ({}, {"spec": {"containers": containers}}) and all(
+    only_image_and_resources = target.worker_changes in ({}, {"spec": {"containers": containers}}) and all(
         container.keys() <= {"name", "image", "resources"} for container in containers
     )
-    if not only_flags or (target.release and target.release.settings.worker.changes):
+    if not only_image_and_resources or (target.release and target.release.settings.worker.changes):
         return "only that pipeline supports a pod template"
     return None
 
@@ -62,7 +64,7 @@ def _round_parameters(target: Target) -> dict[str, Any]:
     names = {"gpus": gpu_resource, "cpu": "cpu", "memory": "memory"}
     parameters |= {name: str(amounts[key]) for name, key in names.items() if key in amounts}
     if parameters.get("gpus", "0" if release else None) == "0":
-        parameters |= {"gpus": "0", "gpu_resource": ""}  # KFP's driver then leaves the resource out
+        parameters |= {"gpus": "0", "gpu_resource": ""}  # KFP omits a resource whose name is empty.
     return parameters
 
 

@@ -13,7 +13,7 @@ from nasflow.search.manifest import Plan
 from nasflow.search.settle import settled
 from nasflow.spec.model import Spec
 
-CLAIM = "000001-00000000"  # a placeholder for the random claim of a real submission
+CLAIM = "000001-00000000"  # This placeholder stands for the random journal epoch that a real submission would claim.
 HIDDEN = "(hidden)"
 
 
@@ -47,7 +47,7 @@ def preview(spec: Spec, target: Target, run: KfpRun | None) -> Preview:
 
 
 def _without_secrets(value: Any) -> Any:
-    """Hide each literal `value` in an `env` list, since a pod template may hold a key there."""
+    """Hide each literal `value` in an `env` list, since a pod template may hold a secret there."""
     if isinstance(value, list):
         return [_without_secrets(item) for item in value]
     if not isinstance(value, dict):

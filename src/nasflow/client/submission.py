@@ -9,13 +9,13 @@ KEY = "submission.json"
 
 
 class Submission(BaseModel):
-    """A search's latest submission: its claim, and the Helm release or KFP run that runs it."""
+    """A search's latest submission, with the Helm release or KFP run that runs the search."""
 
-    claim: str
-    address: str  # the search's store address, as pods see it
-    namespace: str | None = None  # the Helm release's namespace, if a release is used
+    claim: str  # This is the journal epoch under which `submit` claimed the search.
+    address: str  # This is the search's store address, as pods see it.
+    namespace: str | None = None  # `namespace` and `release` are set if a Helm release is used.
     release: str | None = None
-    host: str | None = None  # the KFP API, if the search runs as a pipeline
+    host: str | None = None  # The KFP API's URL and the run's id are set if the search runs as a pipeline.
     run: str | None = None
 
 

@@ -17,9 +17,9 @@ from nasflow.search.journal.journal import Journal, current_epoch
 from nasflow.search.journal.ledger import CANCELLED, Owner
 from nasflow.spec.model import Spec
 
-START_SECONDS = 60
-RUN_START_SECONDS = 120  # KFP runs two pods before the first task
-FIRST_POD_SECONDS = 10
+START_SECONDS = 60  # `submit` waits this long for a controller Job to start.
+RUN_START_SECONDS = 120  # A pipeline run gets longer, because KFP runs two pods before the first task.
+FIRST_POD_SECONDS = 10  # `submit` stops watching a run that has no pod after this long.
 
 
 class KfpRun(NamedTuple):
@@ -82,7 +82,7 @@ def _submit_run(spec: Spec, target: Target, run: KfpRun) -> Submission | None:
     submission = _submission(target, journal).model_copy(update={"host": kfp.host, "run": id})
     write_submission(target.store, submission)
     fault = None
-    with suppress(NasflowError):  # the run exists, so an outage while watching it does not fail the submission
+    with suppress(NasflowError):  # The run exists, so an outage while watching it must not fail the submission.
         fault = _fault_at_start(target, kfp, id, submission.claim)
     if fault:
         Journal(target.store).claim(Owner(engine=CANCELLED))
@@ -102,7 +102,7 @@ def _fault_at_start(target: Target, kfp: Kfp, run: str, claim: str) -> str | Non
     last_healthy = started
     target.say("waiting for the run's first task")
     while current_epoch(target.store) == claim and (waited := time.monotonic() - started) < RUN_START_SECONDS:
-        if waited > FIRST_POD_SECONDS and not pods.exist():  # the run is in another namespace, or in a queue
+        if waited > FIRST_POD_SECONDS and not pods.exist():  # The run is queued or in another namespace.
             break
         if (ending := kfp.final_state(run)) and current_epoch(target.store) == claim:
             return "; ".join(pods.errors()) or f"it ended as {ending}"
@@ -124,7 +124,7 @@ def _refuse_if_running(target: Target, kfp: Kfp | None) -> None:
     earlier = read_submission(target.store)
     has_job = target.release and any(not diagnosis.outcome(job) for job in target.jobs.find("controller"))
     has_run = False
-    # A run goes on through its spare rounds after its search has ended, but does no more work.
+    # A pipeline run may still be passing through empty rounds after its search has ended. It does not count then.
     if earlier and earlier.run and not (head := Journal(target.store).head).ledger.ending:
         has_run = not kfp.final_state(earlier.run) if kfp and earlier.host == kfp.host else head.run == earlier.claim
     if has_job or has_run:

@@ -31,16 +31,16 @@ from nasflow.store.base import Store
 from nasflow.store.s3_settings import resolved
 
 POLL_SECONDS = 1
-PULL_GRACE_SECONDS = 20  # enough for the kubelet's second try
+PULL_GRACE_SECONDS = 20  # A fault is tolerated for this long, so that the kubelet can retry a failed image pull.
 
 
 @dataclass(frozen=True)
 class Target:
     """The destination of a submission: the store, the Helm release and the changes to its pod templates."""
 
-    store: Store  # the store of this one search
+    store: Store  # This is the search's own store, at STORE/NAME.
     release: Release | None
-    worker_changes: Object  # changes to the release's pod template for workers
+    worker_changes: Object  # These changes are merged into the release's pod template for workers.
     controller_changes: Object
 
     def say(self, line: str) -> None:
@@ -61,7 +61,7 @@ class Target:
 
     @property
     def has_gpus(self) -> bool:
-        """Whether the workers ask for GPUs. Without a chart or `--gpus` they do, as a pipeline's default is one."""
+        """Whether the workers ask for GPUs. With neither a chart nor `--gpus`, the pipeline's default of 1 applies."""
         release = self.release
         pod = pod_template(release.settings.worker, self.worker_changes) if release else self.worker_changes
         limits = pod["spec"]["containers"][0].get("resources", {}).get("limits", {})

@@ -17,11 +17,11 @@ from nasflow.cluster import CONTEXT_VARIABLE
 from nasflow.common.network import Http, Proxy, environment_proxy, tls_context
 from nasflow.errors import InputError, NasflowError, RefusedError
 
-Object = dict[str, Any]
+Object = dict[str, Any]  # This is a Kubernetes object as parsed JSON.
 
 POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-TIMEOUT = (5, 60)  # seconds to connect, and to read
-WATCH_SECONDS = 300
+TIMEOUT = (5, 60)  # These are the connect and read timeouts, in seconds.
+WATCH_SECONDS = 300  # The API server is asked to end each watch after this long.
 
 logging.getLogger("urllib3").setLevel(logging.ERROR)  # The Kubernetes client turns on a warning for each retry.
 
@@ -41,7 +41,7 @@ class Cluster:
         default_namespace, self.proxy = load(self.configuration)
         self.namespace = namespace or default_namespace
         self.tls = _tls_context(self.configuration)
-        # Every write here can be repeated, since objects have fixed names.
+        # Writes are safe to retry too, because every object that nasflow creates has a fixed name.
         retries = urllib3.Retry(
             total=3,
             backoff_factor=0.3,
@@ -114,6 +114,7 @@ class Cluster:
 
     @contextmanager
     def _explained(self, action: str) -> Iterator[None]:
+        """Turn an error in the block into RefusedError if the request was rejected, and otherwise ClusterError."""
         try:
             yield
         except client.ApiException as error:
@@ -134,6 +135,7 @@ def _json(method: Callable[..., Any], **arguments: Any) -> Object:
 
 @contextmanager
 def _ignoring(status: int, words: str = "") -> Iterator[None]:
+    """Suppress a RefusedError that has this HTTP status and contains `words`."""
     try:
         yield
     except RefusedError as error:
@@ -148,13 +150,13 @@ def _tls_context(configuration: Any) -> ssl.SSLContext:
             context.load_cert_chain(configuration.cert_file, configuration.key_file)
     except OSError as error:
         raise InputError(f"cannot use the certificates given for {configuration.host}: {error}") from None
-    if not configuration.verify_ssl:  # the kubeconfig says insecure-skip-tls-verify
+    if not configuration.verify_ssl:  # The kubeconfig sets insecure-skip-tls-verify.
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return context
 
 
 def _load_service_account(configuration: Any) -> tuple[str, None]:
-    """Return the pod's namespace, and no proxy: a pod reaches its own API server directly."""
+    """Load the pod's credentials into `configuration`, and return the pod's namespace and None for the proxy."""
     try:
         config.load_incluster_config(configuration)
         return POD_NAMESPACE.read_text().strip(), None
@@ -165,7 +167,7 @@ def _load_service_account(configuration: Any) -> tuple[str, None]:
 
 
 def _load_kubeconfig(configuration: Any) -> tuple[str, Proxy | None]:
-    """Return the context's namespace and its cluster's proxy."""
+    """Load the kubeconfig into `configuration`, and return the context's namespace and its cluster's proxy."""
     paths, context = os.environ.get("KUBECONFIG") or "~/.kube/config", os.environ.get(CONTEXT_VARIABLE) or None
     try:
         merged = config.kube_config.KubeConfigMerger(paths).config
@@ -180,5 +182,5 @@ def _load_kubeconfig(configuration: Any) -> tuple[str, Proxy | None]:
     except (config.ConfigException, OSError) as error:
         raise InputError(f"cannot use the kubeconfig {paths}: {error}") from None
     except (yaml.YAMLError, ValueError, TypeError, AttributeError, LookupError):
-        # The cause is not quoted: it may hold a token.
+        # The message leaves the parser's error out, because that error may quote a token.
         raise InputError(f"{paths} is not a kubeconfig") from None

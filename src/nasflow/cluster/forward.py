@@ -1,4 +1,4 @@
-"""Reaching a Service from outside the cluster, by a port-forward for each connection. Nothing listens locally."""
+"""Reaching a Service from outside the cluster, by a port-forward for each connection. No local port is opened."""
 
 import re
 import socket
@@ -16,10 +16,10 @@ from websocket import ABNF, WebSocket, WebSocketException
 from nasflow.cluster.api import TIMEOUT, Cluster, ClusterError
 
 SERVICE_HOST = re.compile(r"(?P<name>[a-z0-9-]+)\.(?P<namespace>[a-z0-9-]+)\.svc(\..+)?")
-DATA, ERRORS = b"\0", b"\1"  # the first byte of a port-forward's message, which names its channel
+DATA, ERRORS = b"\0", b"\1"  # The first byte of each port-forward message names one of these channels.
 CHUNK_BYTES = 2**16
 
-_cluster = cache(Cluster)  # loading a kubeconfig may run a slow credential plug-in
+_cluster = cache(Cluster)  # Clients are cached because loading a kubeconfig may run a slow credential plug-in.
 
 
 def forward_services(http: urllib3.PoolManager) -> None:
@@ -28,6 +28,8 @@ def forward_services(http: urllib3.PoolManager) -> None:
 
 
 def _forwarding(pool: Any) -> type:
+    """Return a subclass of a urllib3 pool class that connects to Services by port-forward."""
+
     def new_connection(connection: Any) -> socket.socket:
         if not (service := SERVICE_HOST.fullmatch(connection.host)):
             return pool.ConnectionCls._new_conn(connection)  # type: ignore[no-any-return]
@@ -44,11 +46,11 @@ def _connect(cluster: Cluster, service: str, port: int) -> socket.socket:
     pod, pod_port = _ready_pod(cluster, service, port)
     try:
         tunnel = _websocket(cluster, f"/api/v1/namespaces/{cluster.namespace}/pods/{pod}/portforward?ports={pod_port}")
-        for _ in (DATA, ERRORS):  # each channel opens with its port's number
+        for _ in (DATA, ERRORS):  # Discard each channel's first message, which is the port number.
             tunnel.recv()
         tunnel.settimeout(None)
     except (WebSocketException, OSError) as error:
-        cause = str(error).partition(" -+-+- ")[0]  # the library appends the response after this separator
+        cause = str(error).partition(" -+-+- ")[0]  # websocket-client appends the response after this separator.
         raise ClusterError(f"cannot port-forward to {pod}: {cause}; that needs the role RELEASE-user") from error
     client_end, relay_end = socket.socketpair()
     Thread(target=_relay, args=(tunnel, relay_end), daemon=True).start()
@@ -93,6 +95,7 @@ def _relay(tunnel: Any, local: socket.socket) -> None:
 
 
 def _ready_pod(cluster: Cluster, name: str, port: int) -> tuple[str, int]:
+    """Return the name of a ready pod behind a Service, and the pod's port that the Service's `port` maps to."""
     service = (cluster.read("service", name) or {}).get("spec", {})
     target = next((entry["targetPort"] for entry in service.get("ports", []) if entry["port"] == port), 0)
     selector = ",".join(f"{key}={value}" for key, value in service.get("selector", {}).items())

@@ -11,24 +11,24 @@ from nasflow.cluster.api import Cluster, Object
 from nasflow.errors import InputError, RefusedError
 
 SELECTOR = "app.kubernetes.io/name=nasflow,app.kubernetes.io/component=settings"
-INSTALL = "install the chart, or give --namespace and --release"
+INSTALL_ADVICE = "install the chart, or give --namespace and --release"
 
 
 class Role(BaseModel):
     """The pod template for one kind of pod: the worker or the controller."""
 
-    pod: Object  # the chart's pod template
-    changes: Object  # the user's changes, which are merged into `pod`
+    pod: Object  # This is the chart's pod template.
+    changes: Object  # These are the user's changes, which are merged into `pod`.
 
 
 class Seconds(BaseModel):
     """The chart's time limits for Jobs, in seconds."""
 
-    training: int
-    queued: int
-    starting: int
-    orphaned: int
-    kept: int
+    training: int  # A worker or preparation pod may run for this long.
+    queued: int  # A worker Job gets this much extra time to wait for a node.
+    starting: int  # The search stops if cluster faults keep its workers from starting for this long.
+    orphaned: int  # A worker exits once its controller has written no heartbeat for this long.
+    kept: int  # Kubernetes deletes an ended Job after this long.
 
 
 class ReleaseSettings(BaseModel):
@@ -50,7 +50,7 @@ class Release:
         self.name = name
         self.location = f"k8s://{cluster.namespace}/{name}"
         if not (config_map := cluster.read("config_map", f"{name}-settings")):
-            raise InputError(f"namespace {cluster.namespace} has no nasflow release named {name!r}; {INSTALL}")
+            raise InputError(f"namespace {cluster.namespace} has no nasflow release named {name!r}; {INSTALL_ADVICE}")
         try:
             self.settings = ReleaseSettings.model_validate_json(config_map.get("data", {}).get("settings.json", ""))
         except ValidationError:
@@ -87,7 +87,7 @@ def find_release(namespace: str | None, name: str | None) -> Release:
         (item["metadata"]["namespace"], item["metadata"]["name"].removesuffix("-settings")) for item in config_maps
     ]
     if not places:
-        raise InputError(f"found no nasflow release in namespace {cluster.namespace}; {INSTALL}")
+        raise InputError(f"found no nasflow release in namespace {cluster.namespace}; {INSTALL_ADVICE}")
     if len(places) > 1:
         listed = ", ".join("/".join(place) for place in places)
         raise InputError(f"there are several nasflow releases ({listed}); choose with --namespace and --release")

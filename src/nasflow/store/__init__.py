@@ -24,8 +24,8 @@ def release_of(location: str) -> "tuple[Release, str] | None":
 def open_store(location: str, is_known: bool = False) -> Store:
     """Open the store at a folder, an s3:// address or a k8s:// address.
 
-    `is_known` says that another process has reached the store, so that no answer means an outage rather than a wrong
-    setting.
+    Set `is_known` if another process has already reached the store. A request that gets no answer is then retried as an
+    outage, instead of being reported as a wrong setting.
     """
     if re.match(r"s3://[^/]", location):
         from nasflow.store.s3 import S3Store

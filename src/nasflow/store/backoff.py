@@ -9,10 +9,10 @@ from nasflow.errors import InputError, NasflowError, StoreError
 
 log = logging.getLogger(__name__)
 
-VARIABLE = "NASFLOW_S3_PATIENCE"
-OUTAGE_SECONDS = 120
-FIRST_CONTACT_SECONDS = 2
-LONGEST_PAUSE = 5
+PATIENCE_VARIABLE = "NASFLOW_S3_PATIENCE"
+OUTAGE_SECONDS = 120  # By default, requests are retried for this long once the store has answered before.
+FIRST_CONTACT_SECONDS = 2  # Requests are retried for only this long if the store has never answered.
+MAX_PAUSE_SECONDS = 5
 
 T = TypeVar("T")
 
@@ -26,11 +26,11 @@ class Backoff:
 
     def __init__(self, settings: Mapping[str, str], is_known: bool) -> None:
         """Read the time limit from `settings`. `is_known` says that another process has already reached the store."""
-        given = settings.get(VARIABLE, "").strip() or str(OUTAGE_SECONDS)
+        given = settings.get(PATIENCE_VARIABLE, "").strip() or str(OUTAGE_SECONDS)
         if not given.isdecimal():
-            raise InputError(f"{VARIABLE} must be a whole number of seconds, not {given[:20]!r}")
+            raise InputError(f"{PATIENCE_VARIABLE} must be a whole number of seconds, not {given[:20]!r}")
         self.seconds, self.has_answered = int(given), is_known
-        self.allowed: set[str] = set()  # the actions that have succeeded before
+        self.allowed: set[str] = set()  # These actions, such as "read" or "write", have succeeded before.
 
     def retried(self, action: str, request: Callable[[], T]) -> T:
         """Call `request` until it succeeds or time runs out. A refusal is retried only if `action` worked before."""
@@ -51,7 +51,7 @@ class Backoff:
                     log.warning("waiting up to %s s for the store: %s", self.seconds, error)
                     has_warned = True
                 time.sleep(pause)
-                pause = min(2 * pause, LONGEST_PAUSE)
+                pause = min(2 * pause, MAX_PAUSE_SECONDS)
             else:
                 self.has_answered = True
                 self.allowed.add(action)

@@ -8,7 +8,8 @@ from typing import Protocol, TypeVar
 PARALLEL_REQUESTS = 8
 
 T = TypeVar("T")
-Chunks = Callable[[], Iterable[bytes]]  # called anew for each try
+# A `Chunks` function returns an object's bytes in pieces. It is called again whenever a write is retried.
+Chunks = Callable[[], Iterable[bytes]]
 
 
 class Store(Protocol):

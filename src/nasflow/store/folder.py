@@ -11,8 +11,8 @@ from uuid import uuid4
 from nasflow.errors import InputError, StoreError
 from nasflow.store.base import Chunks
 
-PARTIAL = ".partial-"
-FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+PARTIAL_FILE_PREFIX = ".partial-"
+NO_SPACE_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class FolderStore:
@@ -40,7 +40,7 @@ class FolderStore:
 
     def put_chunks(self, key: str, chunks: Chunks, size: int) -> None:
         path = self.root / key
-        partial = path.with_name(PARTIAL + uuid4().hex)
+        partial = path.with_name(PARTIAL_FILE_PREFIX + uuid4().hex)
         with self._explained("write", key):
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
@@ -58,7 +58,7 @@ class FolderStore:
                 Path(parent, name).relative_to(self.root).as_posix()
                 for parent, _, names in os.walk(self.root / folder, onerror=_raise_unless_absent)
                 for name in names
-                if not name.startswith(PARTIAL)
+                if not name.startswith(PARTIAL_FILE_PREFIX)
             )
 
     def delete(self, key: str) -> None:
@@ -67,17 +67,18 @@ class FolderStore:
 
     @contextmanager
     def _explained(self, action: str, key: str) -> Iterator[None]:
+        """Turn an OSError in the block into a nasflow error that names the action and the file."""
         try:
             yield
         except OSError as error:
             message = f"cannot {action} {self.root / key}: {error.strerror}"
             if isinstance(error, PermissionError | NotADirectoryError | FileExistsError | FileNotFoundError):
                 raise InputError(f"{message}; the store must be a folder that you can write to") from error
-            advice = "; make room and run the same command" if error.errno in FULL else ""
+            advice = "; make room and run the same command" if error.errno in NO_SPACE_ERRNOS else ""
             raise StoreError(message + advice) from error
 
 
 def _raise_unless_absent(error: OSError) -> None:
-    """Raise a listing's error, because an unreadable journal must not look like an empty one."""
+    """Raise an error from `os.walk` unless the folder is missing, so that an unreadable folder does not look empty."""
     if not isinstance(error, FileNotFoundError | NotADirectoryError):
         raise error

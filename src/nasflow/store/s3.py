@@ -16,12 +16,12 @@ from nasflow.store.base import Chunks
 from nasflow.store.s3_client import connect
 from nasflow.store.s3_settings import KEYS, endpoint_variable, resolved
 
-CREDENTIALS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what they may do in this bucket"
+CREDENTIALS_ADVICE = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what they may do in this bucket"
 ADVICE = {
     "NoSuchBucket": "create the bucket, or check its name",
-    "AccessDenied": CREDENTIALS,
-    "InvalidAccessKeyId": CREDENTIALS,
-    "SignatureDoesNotMatch": CREDENTIALS,
+    "AccessDenied": CREDENTIALS_ADVICE,
+    "InvalidAccessKeyId": CREDENTIALS_ADVICE,
+    "SignatureDoesNotMatch": CREDENTIALS_ADVICE,
     "ExpiredToken": "renew AWS_SESSION_TOKEN",
     "InvalidToken": "check AWS_SESSION_TOKEN",
     "InvalidTokenId": "check AWS_SESSION_TOKEN",
@@ -85,7 +85,7 @@ class S3Store:
 
     def delete(self, key: str) -> None:
         def remove() -> None:
-            with _missing_key_ignored():  # Google Cloud Storage answers 404 where AWS answers 204
+            with _missing_key_ignored():  # For a missing key, Google Cloud Storage answers 404 and AWS 204.
                 self.client.remove_object(**self._object_arguments(key))
 
         self._request("delete", key, remove)
@@ -116,7 +116,8 @@ class S3Store:
                 if error.code in ADVICE:
                     raise InputError(f"{failure}: {error.code}; {ADVICE[error.code]}") from error
                 raise StoreError(f"{failure}: {error.code}: {self._masked(error.message)}") from error
-            except (MinioException, urllib3.exceptions.HTTPError, SyntaxError) as error:  # SyntaxError: a non-XML reply
+            # The XML parser raises SyntaxError if the reply is not XML.
+            except (MinioException, urllib3.exceptions.HTTPError, SyntaxError) as error:
                 advice = f"check {self.endpoint_variable} and that the server is up"
                 raise NoAnswerError(f"{failure}: {self._masked(error)}; {advice}") from error
             except ValueError as error:  # The client rejected a name or a header.
@@ -125,7 +126,7 @@ class S3Store:
         return self.backoff.retried(action, explained)
 
     def _masked(self, words: object) -> str:
-        """Shorten an error's text and mask the secrets in it, since a server or a library may repeat the request."""
+        """Shorten an error's text and mask the secrets in it, since a server or a library may quote the request."""
         text = str(words)
         for secret in self.secrets:
             text = text.replace(secret, "***")
@@ -142,6 +143,8 @@ def _missing_key_ignored() -> Iterator[None]:
 
 
 class _ChunkReader(RawIOBase):
+    """A readable stream over an iterable of byte chunks, since the MinIO client uploads only from a stream."""
+
     def __init__(self, chunks: Iterable[bytes]) -> None:
         self.chunks, self.current = iter(chunks), BytesIO()
 

@@ -16,7 +16,7 @@ from nasflow.errors import InputError, StoreError
 from nasflow.store.base import PARALLEL_REQUESTS
 from nasflow.store.s3_settings import ENDPOINTS, REGIONS, endpoint_variable, first_set
 
-CA_TEXT = "NASFLOW_S3_CA"
+CA_TEXT_VARIABLE = "NASFLOW_S3_CA"
 IDENTITY = "NASFLOW_S3_IDENTITY"
 DEFAULT_REGION = "us-east-1"
 
@@ -80,7 +80,7 @@ class _Client(Minio):
                 raise
         try:
             answer = self._url_open("HEAD", DEFAULT_REGION, bucket_name)
-        except S3Error as error:  # a refusal or a redirect names the region too
+        except S3Error as error:  # An error response has the region header too.
             answer = error.response
         self._region_map[bucket_name] = region = answer.headers.get("x-amz-bucket-region") or DEFAULT_REGION
         return region
@@ -108,7 +108,7 @@ def connect(
             endpoint=url.netloc, credentials=credentials, secure=secure, region=region, http_client=http
         )
     except ValueError:
-        # The value is not quoted: it may hold a password.
+        # The message leaves the endpoint out, because its URL may hold a password.
         raise InputError(
             f"{endpoint_variable(settings)} must look like https://host or http://host:port, "
             "and AWS_REGION, if set, like us-east-1"
@@ -129,6 +129,6 @@ def _credentials(settings: Mapping[str, str], http: urllib3.PoolManager) -> Prov
 
 def _ssl_context(settings: Mapping[str, str]) -> ssl.SSLContext:
     try:
-        return tls_context(settings.get("AWS_CA_BUNDLE"), settings.get(CA_TEXT))
+        return tls_context(settings.get("AWS_CA_BUNDLE"), settings.get(CA_TEXT_VARIABLE))
     except (OSError, TypeError) as error:
-        raise InputError(f"AWS_CA_BUNDLE must name a PEM file, and {CA_TEXT} hold PEM text: {error}") from None
+        raise InputError(f"AWS_CA_BUNDLE must name a PEM file, and {CA_TEXT_VARIABLE} hold PEM text: {error}") from None

@@ -7,6 +7,7 @@ OWN_PREFIX = "NASFLOW_"
 KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
 REGIONS = ("AWS_REGION", "AWS_DEFAULT_REGION")
+# Each group is read either wholly from the prefixed variables or wholly from the standard variables.
 GROUPS = (KEYS, ENDPOINTS, REGIONS, ("AWS_ENDPOINT_URL_STS",))
 
 # This maps each key of the store's Secret to the variable that holds it in a pipeline's task.
