@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-# Torch's threads wait for each other by spinning. At the default of 300,000 turns, one busy core makes a child 25 times
-# slower. The variable is read when torch is imported.
+# Torch's OpenMP threads wait for each other by spinning. With the default of 300,000 spins, training is 25 times slower
+# when another process occupies one core. The variable must be set before torch is imported.
 OPENMP_SPIN_LIMIT = {"GOMP_SPINCOUNT": "3000"}
 
 

@@ -17,7 +17,7 @@ from urllib3.contrib.socks import SOCKSProxyManager
 
 from nasflow.errors import InputError
 
-PROXY_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
+PROXY_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}  # These are the default ports.
 LOCAL_NAME = re.compile(r"localhost|.+\.svc(\.cluster\.local)?")
 
 
@@ -38,13 +38,13 @@ class Proxy(NamedTuple):
             if url.scheme in PROXY_PORTS and url.hostname:
                 user, password = (unquote(part) if part else None for part in (url.username, url.password))
                 return cls(url.scheme, url.hostname, url.port or PROXY_PORTS[url.scheme], user, password)
-        # The value is not quoted: it may hold a password.
+        # The message leaves the URL out, because the URL may hold a password.
         raise InputError(f"{source} must look like http://host:port, https://host:port or socks5://host:port")
 
     def pools(self, **options: Any) -> urllib3.PoolManager:
         """Return connection pools that send their requests through the proxy."""
         address = f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
-        if self.scheme.startswith("socks"):  # as with kubectl, the proxy resolves names
+        if self.scheme.startswith("socks"):  # socks5h makes the proxy resolve host names, as kubectl does.
             return SOCKSProxyManager(f"socks5h://{address}", self.user, self.password, **options)
         headers = urllib3.make_headers(proxy_basic_auth=self.user and f"{self.user}:{self.password or ''}")
         return urllib3.ProxyManager(f"{self.scheme}://{address}", proxy_headers=headers, **options)
@@ -92,11 +92,12 @@ class Http(urllib3.PoolManager):
 
 
 def tls_context(authority_file: str | None, authority_text: str | None = None) -> ssl.SSLContext:
-    """Return a context that verifies certificates and host names, by default against the public authorities.
+    """Return a TLS context that verifies certificates and host names, by default against the public CAs.
 
-    The default context of Python 3.13 also demands key identifiers, which older clusters' authorities lack.
+    `ssl.create_default_context` is not used because, from Python 3.13, it demands key identifiers that the CA
+    certificates of older clusters lack.
     """
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the named authority need not be a root
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # The given CA may be an intermediate one.
     context.load_verify_locations(authority_file or certifi.where(), None, authority_text or None)
     return context

@@ -8,7 +8,7 @@ import numpy as np
 
 def derive_seed(*parts: int | str) -> int:
     """Hash the parts into a seed that is the same in every process."""
-    # 48 bits survive JSON readers that hold numbers as doubles.
+    # The seed has only 48 bits, so that JSON readers that hold numbers as doubles do not round it.
     return int.from_bytes(hashlib.sha256(json.dumps(parts).encode()).digest()[:6])
 
 

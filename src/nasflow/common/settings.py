@@ -9,13 +9,15 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationIn
 
 
 def _allow_exponent(count: Any) -> Any:
+    """Convert text such as "2e6" to a number, so that a count may be written with an exponent."""
     return float(count) if isinstance(count, str) and re.fullmatch(r"\d+(\.\d+)?[eE]\+?\d\d?", count) else count
 
 
 Count = Annotated[int, BeforeValidator(_allow_exponent), Field(ge=1)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
-# The validation context of stored records, which may come from a later release with more keys.
+# Stored records are validated with this pydantic context. It allows unknown keys, which a later version of nasflow may
+# have written.
 STORED = {"stored": True}
 
 

@@ -8,7 +8,8 @@ import re
 import zlib
 from collections.abc import Iterable
 
-BLANK = {"crc32": "00000000"}
+BLANK = {"crc32": "00000000"}  # An object is serialised with this placeholder, which `with_checksum` then overwrites.
+# This finds the checksum at the start of a JSON record, or after the 8-byte header length of a safetensors file.
 CHECKSUM = re.compile(rb'(?:\{|.{8}\{"__metadata__":\{)"crc32":"(.{8})"', re.DOTALL)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator
 
-POINT = struct.Struct("<Idd")  # epoch, loss and validation score; NaN stands for no score
+POINT = struct.Struct("<Idd")  # A point is an epoch, a loss and a validation score, which is NaN if there is none.
 
 
 @dataclass(slots=True)
@@ -48,6 +48,7 @@ class Curve:
         return Curve(self.packed + b"".join(packed))
 
 
+# A pydantic field of this type holds a Curve, and is written to JSON as base64.
 CurveField = Annotated[
     Curve,
     PlainValidator(lambda given: given if isinstance(given, Curve) else Curve(b64decode(str(given), validate=True))),

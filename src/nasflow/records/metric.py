@@ -13,9 +13,9 @@ class Metric:
     """The measure that trials are scored by, with the rules for comparing and showing scores."""
 
     name: MetricName = "accuracy"
-    worst: float = 0.0  # what a diverged training counts as in a mean
-    reward_scale: float = 1.0
-    by_character: bool = False
+    worst: float = 0.0  # A diverged training counts as this score in a mean.
+    reward_scale: float = 1.0  # For perplexity, the fitness is reward_scale / perplexity**2.
+    by_character: bool = False  # If this is set, a perplexity is shown as bits per character.
 
     @property
     def title(self) -> str:

@@ -6,13 +6,13 @@ import numpy as np
 
 from nasflow.records.curve import Curve, CurvePoint
 
-FORMAT = 4
+FORMAT = 4  # This is the version of the store format that nasflow writes.
 Document = dict[str, Any]
 
 
 def upgraded(record: Document) -> Document:
     """Convert one JSON object of formats 1 to 3, recognised by its keys. This is an `object_hook` for `json.loads`."""
-    if isinstance(record.get("curve"), list):  # a result of format 1 or 2
+    if isinstance(record.get("curve"), list):  # Formats 1 and 2 stored a result's curve as a list.
         record["curve"] = Curve().extended(*(CurvePoint(**point) for point in record["curve"]))
     if record.get("event") == "ended" and record.get("final") is not None:
         record["winners"] = [record["final"]]
@@ -35,7 +35,7 @@ def _upgrade_manifest(manifest: Document) -> None:
 
 
 def upgraded_strategy_state(values: Document, arrays: Document, parts: Document) -> None:
-    """Convert the state of `rl` in format 1, which holds the batches in flight in its values rather than as parts."""
+    """Convert the `rl` strategy's format 1 state in place, moving its unfinished batches from `values` to `parts`."""
     if "batches" not in values or "baseline" not in values:
         return
     values["scores"] = {first: batch["scores"] for first, batch in values["batches"].items()}

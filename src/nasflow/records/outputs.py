@@ -17,7 +17,7 @@ class Leader(TypedDict):
 
 
 class Generation(TypedDict):
-    """The fitnesses of one generation of a genetic strategy."""
+    """Statistics of the scores in one generation of a genetic strategy."""
 
     generation: int
     children: int
@@ -181,7 +181,7 @@ class Preset(TypedDict):
 
 
 class Submitted(TypedDict):
-    """The output of `submit`. With `--wait` the keys of the status come too."""
+    """The output of `submit`. With `--wait`, the output also has the keys of `Status`."""
 
     search: str
     page: str | None
@@ -305,17 +305,17 @@ class ModelCard(ModelInterface):
 
 
 class BenchRow(TypedDict):
-    """One row of `bench`: how far below the table's best a strategy ends."""
+    """One row of `bench`. Regret is how far a strategy's chosen architecture scores below the table's best."""
 
     strategy: str
     regret_mean: float
     regret_stderr: float
-    found_best: float  # the share of the seeds
-    children_mean: float  # below the budget if the strategy ran out of architectures
+    found_best: float  # This is the fraction of seeds whose search chose the table's best architecture.
+    children_mean: float  # This is below the budget if the strategy ran out of architectures.
     failed_mean: float
     seconds_mean: float | None
-    regrets: list[float]  # by seed
-    curve_mean: list[float]  # after each child
+    regrets: list[float]  # This holds each seed's final regret.
+    curve_mean: list[float]  # This holds the mean regret after each child.
     curve_stderr: list[float]
     budget: int
     seeds: int

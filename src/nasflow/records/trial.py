@@ -1,4 +1,4 @@
-"""The two records that the controller and the trainer exchange."""
+"""The two records that the controller and the workers exchange: a trial and its result."""
 
 import re
 from collections.abc import Iterable
@@ -11,11 +11,11 @@ from nasflow.records.curve import Curve, CurveField
 
 StageName = Literal["search", "shortlist", "grid", "final"]
 
-# These values stand in `Trial.strategy` for trials that no strategy proposed.
+# `Trial.strategy` has these values for the retraining of top networks and for the baseline network.
 RETRAIN = "retrain"
 BASELINE = "baseline"
 
-LOG_LINES, LOG_CHARACTERS = 40, 4000
+LOG_LINES, LOG_CHARACTERS = 40, 4000  # A result keeps at most this much of a log.
 
 
 class Trial(BaseModel):
@@ -24,18 +24,18 @@ class Trial(BaseModel):
     id: int
     stage: StageName
     strategy: str
-    child: int  # the trial's number within its strategy
-    genotype: str  # as proposed
-    canonical: str  # as trained
-    repeat: int
+    child: int  # This is the trial's number within its strategy.
+    genotype: str  # This is the architecture as the strategy wrote it.
+    canonical: str  # This is the form that all equivalent genotypes share, and the form that is trained.
+    repeat: int  # Trainings of one network with different `repeat` numbers get different seeds.
     seed: int
-    training: dict[str, Any]  # every key of the task's training class
-    reuses: int | None = None  # the earlier trial whose result stands for this one
+    training: dict[str, Any]  # This holds every one of the task's training settings.
+    reuses: int | None = None  # If this is set, the trial is not run, and copies the result of the trial with this id.
     notes: dict[str, float] = {}
-    cutoffs: dict[int, float | None] = {}  # by epoch, the score below which the training is stopped
-    to_beat: float | None = None  # the score that the trial must beat for its weights to be kept
+    cutoffs: dict[int, float | None] = {}  # This maps an epoch to the score that the training must reach to go on.
+    to_beat: float | None = None  # The trial's weights are kept only if it beats this score.
     keeps_weights: bool = True
-    start_weights: str | None = None  # the key of stored weights to start from
+    start_weights: str | None = None  # If this is set, training starts from the weights at this store key.
 
     @property
     def is_search(self) -> bool:
@@ -66,7 +66,7 @@ class ClassErrors:
 
     count: int
     wrong: int
-    mistaken_for: int | None  # the class that was most often predicted instead
+    mistaken_for: int | None  # This is the index of the wrong class that was predicted most often.
 
 
 class Result(BaseModel):
@@ -75,25 +75,25 @@ class Result(BaseModel):
     state: Literal["succeeded", "stopped", "failed"]
     score: float | None = Field(None, allow_inf_nan=False)
     test: float | None = Field(None, allow_inf_nan=False)
-    metrics: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}  # other measurements, by name
-    started: float | None = None  # the Unix times of the attempt that gave the result
+    metrics: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}  # These are any other measurements.
+    started: float | None = None  # `started` and `ended` are the Unix times of the attempt that gave the result.
     ended: float | None = None
     error: str | None = None
-    log: str | None = None  # the last lines of a failed trial's log
-    diverged: bool = False  # the only failure that is surely caused by the trial and not by the machine
+    log: str | None = None  # A failed trial keeps the last lines of its log here.
+    diverged: bool = False  # Divergence is the only failure that is surely the trial's fault and not the machine's.
     train_seconds: float = 0.0
     params: int | None = None
     device: str | None = None
     threads: int | None = None
     curve: CurveField = Curve()
-    model: str | None = None  # the key of the weights
-    classes: list[ClassErrors] | None = None  # on the test split
+    model: str | None = None  # This is the store key of the trained weights.
+    classes: list[ClassErrors] | None = None  # These are the errors for each class on the test split.
 
     @property
     def budget_seconds(self) -> float:
         """The seconds that the result counts against `budget.hours`.
 
-        A failure or a reuse costs at least a second, or else a search that yields nothing else would never end.
+        A failed or reused result costs at least a second, so that a search with only such results still ends.
         """
         return max(self.train_seconds, 0 if self.curve and self.score is not None else 1)
 

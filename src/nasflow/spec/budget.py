@@ -21,9 +21,9 @@ class Budget(Settings):
     hang_seconds: float = Field(300, ge=1)
 
     @model_validator(mode="after")
-    def _hours_alone(self) -> Self:
+    def _unlimit_children_if_only_hours(self) -> Self:
         if self.hours and "children" not in self.model_fields_set:
-            vars(self)["children"] = MAX_CHILDREN
+            vars(self)["children"] = MAX_CHILDREN  # The model is frozen, so normal assignment would fail.
         return self
 
 
@@ -35,7 +35,7 @@ class Limits(Settings):
 
 
 class EarlyStopping(Settings):
-    """The spec's `early_stopping`: the rungs at which successive halving stops weak children."""
+    """The spec's `early_stopping`: the epochs at which successive halving stops weak children."""
 
     first_epoch: int = Field(1, ge=1)
     factor: int = Field(3, ge=2, le=100)

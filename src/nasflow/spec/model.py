@@ -22,11 +22,11 @@ from nasflow.training.settings import Training
 
 MAX_GRID_POINTS = 10_000
 MAX_NAME_BYTES = 200
-FINAL_EPOCHS_FACTOR = 4
+FINAL_EPOCHS_FACTOR = 4  # By default the final training runs this many times as many epochs as the best grid trial.
 
 
 def expand_bare_kinds(strategies: Any) -> Any:
-    """Replace each bare name in a list of strategies with `{"kind": name}`."""
+    """Expand each string in a list of strategies, such as "ga", to the mapping `{"kind": "ga"}`."""
     if not isinstance(strategies, list):
         return strategies
     return [{"kind": strategy} if isinstance(strategy, str) else strategy for strategy in strategies]
@@ -90,7 +90,7 @@ class Spec(Settings):
     @field_validator("space", mode="before")
     @classmethod
     def _default_space_kind(cls, space: Any) -> Any:
-        """Without a `kind`, take the default space that knows most of the keys."""
+        """Fill in a missing `kind` with the default kind of space that accepts the most of the given keys."""
         if not isinstance(space, dict) or "kind" in space:
             return space
         kinds = [*(task.default_space for task in TASKS), "pretrained"]
@@ -105,6 +105,7 @@ class Spec(Settings):
     @field_validator("early_stopping", "retrain", mode="before")
     @classmethod
     def _on_or_off(cls, given: Any) -> Any:
+        """Convert `true` to a section with default settings, and `false` to None, which turns the feature off."""
         switches: dict[str, Any] = {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None}
         return switches.get(str(given).lower(), given) if isinstance(given, str | bool) else given
 

@@ -9,6 +9,7 @@ from pydantic import ValidationError, create_model
 from nasflow.common.settings import unknown
 from nasflow.tasks import TASKS
 
+# This model accepts the training settings of all tasks.
 EveryTrainingKey = create_model("EveryTrainingKey", __base__=tuple(task.training_class for task in TASKS))
 DEFAULTS = {key: field.default for task in TASKS for key, field in task.training_class.model_fields.items()}
 
