@@ -96,12 +96,12 @@ def run(
     spec: PathLike | Mapping[str, Any], *, store: PathLike = "runs", changes: Mapping[str, Any] | None = None
 ) -> Search:
     """Run or resume a search on this machine, and return the search when it has finished."""
-    loaded = _loaded(spec, changes)
+    loaded = _load_with_changes(spec, changes)
     try:
         _, journal = run_with_progress(loaded, os.fspath(store), None)
     except BaseException:
         with suppress(NasflowError):
-            _release(search_store(os.fspath(store), loaded.name))
+            _give_up_claim(search_store(os.fspath(store), loaded.name))
         raise
     if journal.ledger.ending and journal.ledger.ending.error:
         raise NasflowError(journal.ledger.ending.error)
@@ -129,7 +129,7 @@ def submit(
     from nasflow.client.target import find_target
     from nasflow.engines.kubeflow.client import kfp_at
 
-    loaded, kfp = _loaded(spec, changes), kfp_at(host)
+    loaded, kfp = _load_with_changes(spec, changes), kfp_at(host)
     target = find_target(
         loaded.name,
         needs_chart=not kfp,
@@ -154,24 +154,24 @@ def predict(folder: PathLike, files: PathLike | Sequence[PathLike]) -> list[Labe
 
 
 def run_with_progress(spec: Spec, location: str, genotype: str | None) -> tuple[Manifest, Journal]:
-    """Run a search on this machine, with its progress on standard error. The command line shares this with `run`."""
+    """Run a search on this machine, with its progress on standard error. Both `run` and the CLI call this."""
     manifest, journal = start_search(search_store(location, spec.name), spec, genotype, Owner.this_process())
     with progress_display(manifest, journal) as display:
         run_locally(manifest, journal, display)
     return manifest, journal
 
 
-def _loaded(spec: PathLike | Mapping[str, Any], changes: Mapping[str, Any] | None) -> Spec:
+def _load_with_changes(spec: PathLike | Mapping[str, Any], changes: Mapping[str, Any] | None) -> Spec:
     assignments = [f"{key}={_as_yaml(value)}" for key, value in (changes or {}).items()]
     if isinstance(spec, Mapping):
         return parse_spec(_as_yaml(dict(spec)).encode(), assignments)
     return load_spec(os.fspath(spec), assignments)
 
 
-def _release(store: Store) -> None:
-    """Mark the search as cancelled if this process still holds its claim.
+def _give_up_claim(store: Store) -> None:
+    """Mark the search as cancelled if the journal still names this process as its owner.
 
-    The process outlives the run, so it would otherwise seem to be running the search, and `cancel` would end it.
+    The caller's process outlives the run. It would otherwise seem to be running the search, and `cancel` would kill it.
     """
     owner = (journal := Journal(store)).head.owner
     if owner and owner.pid == os.getpid() and owner.is_alive() and not journal.ledger.ending:
@@ -179,7 +179,7 @@ def _release(store: Store) -> None:
 
 
 def _as_yaml(value: Any) -> str:
-    """Serialise a value as YAML. NumPy values and paths are accepted, since a notebook is likely to pass them."""
+    """Serialise a value as JSON, which is valid YAML. NumPy values and paths are accepted too."""
     return json.dumps(
         value, ensure_ascii=False, default=lambda each: each.tolist() if hasattr(each, "tolist") else str(each)
     )

@@ -11,7 +11,8 @@ class MemoryStore:
     location = "memory"
 
     def __init__(self) -> None:
-        self.folders: dict[str, dict[str, bytes]] = {}  # by top-level folder, since every step lists a folder
+        # Objects are grouped by top-level folder, so that the listing in every controller step stays fast.
+        self.folders: dict[str, dict[str, bytes]] = {}
 
     def get(self, key: str) -> bytes | None:
         return self._folder_of(key).get(key)

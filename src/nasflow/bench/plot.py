@@ -8,8 +8,8 @@ import numpy as np
 from nasflow.records.outputs import BenchRow
 from nasflow.report.chart import COLOURS, Axis, Series, chart
 
-MAX_POINTS = 500
-SMALLEST_SHARE = 1e-3  # the floor of the logarithmic axis, as a share of the largest regret
+MAX_POINTS = 500  # Each curve is thinned to at most this many points.
+SMALLEST_SHARE = 1e-3  # The logarithmic axis stops at this fraction of the largest regret.
 
 
 def regret_plot(results: Sequence[BenchRow], label: str) -> str:

@@ -15,16 +15,16 @@ from nasflow.strategies.base import StrategySettings
 
 def measure(table: Table, strategy: StrategySettings, budget: Budget, seeds: Iterable[int]) -> BenchRow:
     """Simulate one search for each seed, and summarise the strategy's regret."""
-    curves, counts = [], []
+    curves, run_totals = [], []
     for seed in seeds:
         children = simulate(table, strategy, budget, seed)
         curves.append(regret_curve(table, children))
-        counts.append((len(children), sum(child.score is None for child in children), children[-1].clock))
+        run_totals.append((len(children), sum(child.score is None for child in children), children[-1].clock))
     longest = max(map(len, curves))
     regrets = np.array([curve + curve[-1:] * (longest - len(curve)) for curve in curves])
     means = regrets.mean(0).tolist()
     errors = (regrets.std(0, ddof=int(len(curves) > 1)) / np.sqrt(len(curves))).tolist()
-    lengths, failures, clocks = zip(*counts, strict=True)
+    lengths, failures, durations = zip(*run_totals, strict=True)
     return BenchRow(
         strategy=strategy.label,
         regret_mean=means[-1],
@@ -32,7 +32,7 @@ def measure(table: Table, strategy: StrategySettings, budget: Budget, seeds: Ite
         found_best=float(np.mean(regrets[:, -1] == 0)),
         children_mean=fmean(lengths),
         failed_mean=fmean(failures),
-        seconds_mean=fmean(clocks) if budget.mode == "async" else None,
+        seconds_mean=fmean(durations) if budget.mode == "async" else None,
         regrets=regrets[:, -1].tolist(),
         curve_mean=means,
         curve_stderr=errors,

@@ -22,8 +22,8 @@ class Finished(NamedTuple):
     """A finished child of a simulated search."""
 
     trial: Trial
-    score: float | None  # as the strategy saw it
-    clock: float
+    score: float | None  # This is the score that the strategy was told, which may be a noisy sample.
+    clock: float  # The child ended at this simulated time, in seconds.
 
 
 class TableEvaluator(Evaluator):
@@ -48,8 +48,8 @@ def simulate(table: Table, strategy: StrategySettings, budget: Budget, seed: int
         Plan(spec=spec, genotype=None), journal, saves_state=False, failures_to_stop=MAX_CHILDREN + 1
     )
     ledger, clock = journal.ledger, 0.0
-    running: list[tuple[float, Ticket]] = []  # a heap, ordered by end time
-    ends: dict[int, float] = {}  # the end time of every trial, including trials that reuse a result
+    running: list[tuple[float, Ticket]] = []  # This is a heap of attempts, ordered by end time.
+    ends: dict[int, float] = {}  # This maps every trial's id to its end time, even if the trial reuses a result.
     while True:
         for ticket in controller.step({ticket.id for _, ticket in running}):
             result, _ = evaluator.evaluate(ledger.trials[ticket.id], Attempt())

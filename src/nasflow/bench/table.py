@@ -11,14 +11,14 @@ from nasflow.errors import InputError
 from nasflow.spaces.base import SearchSpace
 from nasflow.spaces.decisions import Decision
 
-MAX_OPTIONS = 1000
+MAX_OPTIONS = 1000  # A decision's column may have at most this many distinct values.
 
 
 class Entry(NamedTuple):
     """The results that a table holds for one architecture."""
 
     score: float
-    samples: tuple[float, ...]  # the scores of single trainings; a simulated training returns one of them
+    samples: tuple[float, ...]  # These are the scores of single trainings. A simulated training returns one of them.
     seconds: float
 
 
@@ -27,7 +27,7 @@ class Table(SearchSpace):
 
     kind: Literal["table"] = "table"
     columns: list[Decision]
-    entries: dict[str, Entry]  # by genotype; rows with no score are left out
+    entries: dict[str, Entry]  # The keys are genotypes. Rows with no score are left out.
 
     def decisions(self, child: int) -> list[Decision]:
         return self.columns

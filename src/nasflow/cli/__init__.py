@@ -22,7 +22,7 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(_skip_last_collection)
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may be unable to encode a class name
+        sys.stdout.reconfigure(errors="backslashreplace")  # The terminal may be unable to encode a class label.
     try:
         app(prog_name="nasflow")
     except NasflowError as error:
@@ -31,6 +31,9 @@ def main() -> None:
 
 
 def _skip_last_collection() -> None:
-    """Skip the garbage collection at exit, unless Triton is loaded, because it would then print pages about leaks."""
+    """Skip the slow garbage collection at exit, unless Triton is loaded.
+
+    Without that collection, Triton prints pages of warnings about leaked objects.
+    """
     if "triton" not in sys.modules:
         gc.freeze()

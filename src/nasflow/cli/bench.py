@@ -18,7 +18,7 @@ from nasflow.spec.loading import parse_yaml, validate_spec
 app = typer.Typer()
 
 
-@app.command(context_settings={"allow_extra_args": True})  # so that `--strategy a b` takes several values
+@app.command(context_settings={"allow_extra_args": True})  # Extra arguments allow `--strategy a b`.
 def bench(
     context: typer.Context,
     path: Annotated[Path, typer.Argument(metavar="TABLE.csv", help="A row for each architecture.")],
@@ -45,7 +45,7 @@ def bench(
     limits = {"children": budget, "parallel": parallel, "mode": "async" if seconds else "rounds"}
     spec = validate_spec({"name": "bench", "data": {"source": "table"}, "strategies": listed, "budget": limits})
     table = read_table(path, decisions, score, noisy, seconds)
-    if len(table.entries) < table.combinations:  # this note reveals a misspelt value in the table
+    if len(table.entries) < table.combinations:  # The note helps the user spot a misspelt value in the table.
         options = " x ".join(str(decision.options) for decision in table.columns)
         typer.echo(f"note: {path} scores {len(table.entries):,} of {options} combinations; the rest fail", err=True)
     results = [

@@ -26,6 +26,7 @@ from nasflow.worker.orphan import end_when_orphaned
 from nasflow.worker.pod import train_bundle
 from nasflow.worker.pool_member import IN_POD
 
+# The asynchronous pipeline passes this as `strategies`, to run whichever strategies the spec lists.
 AS_SPECIFIED = "any"
 
 app = typer.Typer()
@@ -69,7 +70,8 @@ def train(search: str, ticket: str, orphaned_after: int | None = None) -> None:
 
     Exits 0 even if a trial fails or crashes, because the store records the reason.
     """
-    # A Job's pod fails fast on an unreachable store: its controller retries the pod and should learn of the fault soon.
+    # Only Jobs pass `orphaned_after`. A Job's pod fails fast on an unreachable store, so that its controller learns of
+    # the fault soon and retries. A pipeline's pod waits for the store instead.
     store, bundle = open_store(search, is_known=not orphaned_after), Bundle.parse(ticket)
     if orphaned_after:
         end_when_orphaned(store, orphaned_after)
@@ -104,6 +106,7 @@ def finish(search: str, claim: str, outputs: Annotated[list[str] | None, typer.A
 
 
 def _publish(search: Search, values: object, report: str, metrics: str, model: str, executor_input: str) -> None:
+    """Write the pipeline's report, model and metrics artifacts, and attach the metrics as metadata for KFP's UI."""
     search.report(report)
     search.export(model)
     _write_output(Path(metrics), json.dumps(values))

@@ -91,15 +91,15 @@ def submit(
         planned = preview(loaded, target, run)
         print(json.dumps(planned, indent=2) if as_json else yaml.safe_dump(planned, sort_keys=False).rstrip())
         return
-    places = submit_search(loaded, target, run)
-    if has_started := bool(places["page"] or places["job"]):
+    submitted = submit_search(loaded, target, run)
+    if has_started := bool(submitted["page"] or submitted["job"]):
         flags = _flag("--kubeconfig", kubeconfig) + _flag("--context", context)
-        directions = _directions(places, target.release.cluster.namespace if target.release else None, flags, host)
+        directions = _directions(submitted, target.release.cluster.namespace if target.release else None, flags, host)
         print(directions, file=sys.stderr if as_json else sys.stdout, flush=True)
     if wait or not has_started:
-        show_status(target.store, wait=True, as_json=as_json, kfp=kfp, also=places)
+        show_status(target.store, wait=True, as_json=as_json, kfp=kfp, also=submitted)
     elif as_json:
-        print(json.dumps(places, indent=2))
+        print(json.dumps(submitted, indent=2))
 
 
 @app.command()
@@ -122,11 +122,12 @@ def cancel(
         print(f"{store.location} had already ended.")
 
 
-def _directions(places: Submitted, namespace: str | None, flags: str, host: str | None) -> str:
-    search = shlex.quote(places["search"])
-    log = places["page"] or f"kubectl{flags} --namespace {namespace} logs --follow job/{places['job']}"
+def _directions(submitted: Submitted, namespace: str | None, flags: str, host: str | None) -> str:
+    """Return the text that tells the user how to check, watch and cancel a submitted search."""
+    search = shlex.quote(submitted["search"])
+    log = submitted["page"] or f"kubectl{flags} --namespace {namespace} logs --follow job/{submitted['job']}"
     return (
-        f"Submitted {places['search']}\n"
+        f"Submitted {submitted['search']}\n"
         f"  status  nasflow status {search}{flags}\n"
         f"  watch   {log}\n"
         f"  cancel  nasflow cancel {search}{flags}{_flag('--host', host)}"

@@ -9,18 +9,20 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195"]  # mostly Okabe-Ito
-LEFT, TOP, WIDTH, HEIGHT, RIGHT, BOTTOM = 66, 10, 440, 230, 24, 46  # the plot area and its margins, in pixels
-LEGEND_ROW, LETTER = 18, 7  # a legend row's height and a letter's width, in pixels
-MAX_TICK_INTERVALS = 6  # on a linear axis
-MANY_DOTS = 500  # from this many, dots are drawn smaller and fainter
+# All but the last are from the Okabe-Ito palette, which suits colour-blind readers.
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195"]
+# These are the plot area's size and margins, in pixels.
+LEFT, TOP, WIDTH, HEIGHT, RIGHT, BOTTOM = 66, 10, 440, 230, 24, 46
+LEGEND_ROW, LETTER = 18, 7  # These are a legend row's height and a letter's width, in pixels.
+MAX_TICK_INTERVALS = 6  # This limit applies only to a linear axis.
+MANY_DOTS = 500  # A series with at least this many dots draws them smaller and fainter.
 
 
 @dataclass(frozen=True)
 class Series:
     """One set of points in a chart, and the style in which to draw it."""
 
-    label: str  # a series with an empty label is left out of the legend
+    label: str  # A series with an empty label is left out of the legend.
     xs: Sequence[float]
     ys: Sequence[float]
     colour: str
@@ -33,11 +35,13 @@ class Axis:
 
     title: str
     show: Callable[[float], str] = "{:,g}".format
-    log: bool = False
-    whole: bool = False
+    log: bool = False  # A logarithmic scale is used only if the values are positive and span a wide range.
+    whole: bool = False  # If this is set, the ticks of a linear axis fall on whole numbers.
 
 
 class _Scale:
+    """The mapping from an axis's values to pixels, with the values at which ticks are drawn."""
+
     def __init__(self, axis: Axis, values: Sequence[float], start: float, length: float) -> None:
         low, high = min(values), max(values)
         self.log = axis.log and low > 0 and high > 4 * low
@@ -104,6 +108,7 @@ def text(x: float, y: float, words: str, anchor: str = "middle") -> Markup:
 
 
 def _marks(series: Series, xs: list[float], ys: list[float]) -> Markup:
+    """Return the SVG path that draws a series through the given pixel coordinates."""
     points = list(dict.fromkeys(zip(xs, ys, strict=True))) if series.style == "dots" else list(zip(xs, ys, strict=True))
     pen = f'fill="none" stroke="{series.colour}" stroke-linecap="round" stroke-linejoin="round"'
     if series.style == "dots" or len(points) == 1:
@@ -115,13 +120,14 @@ def _marks(series: Series, xs: list[float], ys: list[float]) -> Markup:
     if series.style == "band":
         return Markup(f'<path d="{path}" fill="{series.colour}" opacity="0.18"/>')
     strokes = {"dashed": 'stroke-width="1.5" stroke-dasharray="5 4"', "faint": 'stroke-width="1" stroke-opacity="0.35"'}
-    return Markup(f'<path d="{path}" {pen} {strokes.get(series.style, _THICK)}/>')
+    return Markup(f'<path d="{path}" {pen} {strokes.get(series.style, _DEFAULT_STROKE)}/>')
 
 
-_THICK = 'stroke-width="2"'
+_DEFAULT_STROKE = 'stroke-width="2"'
 
 
 def _legend(series: Sequence[Series]) -> Iterator[tuple[int, Markup]]:
+    """Yield the y coordinate and the markup of each legend entry, starting a new row when a row is full."""
     x, y = LEFT, TOP + HEIGHT + BOTTOM + 10
     for line in series:
         width = 40 + LETTER * len(line.label)

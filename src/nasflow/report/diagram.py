@@ -10,7 +10,9 @@ from nasflow.report.chart import LETTER, svg, text
 from nasflow.spaces.cell.equations import FORMULAS, PREVIOUS_CELL, Cell, LanguageBlueprint
 from nasflow.spaces.convolutional.blueprint import Blueprint
 
+# These sizes are in pixels. GAP separates rows, and ARC scales how far an edge that skips rows curves outwards.
 BOX_HEIGHT, GAP, PADDING, ARC = 22, 14, 8, 14
+# These are the fill colours by `Box.kind`. A recurrent cell borrows "conv" for its leaves and "image" for its output.
 FILLS = {"conv": "#dbeafe", "pool": "#fef3c7", "image": "#e5e7eb", "memory": "#fde2d4"}
 OTHER_FILL = "#dcfce7"
 
@@ -45,7 +47,7 @@ def diagram(blueprint: Blueprint | LanguageBlueprint) -> Markup:
         for source in box.inputs:
             if (span := depths[target] - depths[source]) == 1:
                 path = f"M{xs[source]:g} {ys[source] + BOX_HEIGHT}L{xs[target]:g} {ys[target]}"
-            else:  # curve around the boxes in between, on the nearer side
+            else:  # The edge skips rows, so it curves around their boxes on the nearer side.
                 side = 1 if xs[source] + xs[target] > 0 or (xs[source] + xs[target] == 0 and source % 2) else -1
                 start, end = (
                     (xs[number] + side * widths[number] / 2, ys[number] + BOX_HEIGHT / 2) for number in (source, target)
@@ -80,7 +82,7 @@ def _layer_boxes(blueprint: Blueprint) -> list[Box]:
 def _cell_boxes(cell: Cell) -> list[Box]:
     """Return the boxes of a recurrent cell.
 
-    A combiner and its activation share a box, unless the value between them is the memory state c.
+    A binary operation shares a box with the activation that follows it, unless its result is the memory state c.
     """
     boxes: list[Box] = []
     numbers: dict[str, int] = {}

@@ -59,7 +59,8 @@ def _operation(layer: Layer) -> str:
 def _wiring(layers: list[Layer]) -> list[str]:
     """Draw the connections between layers, as one string for each layer.
 
-    Each output that is still needed has a column: `o` starts it, `|` carries it down and `+` marks a layer reading it.
+    Each output that is still needed has a column. In that column, `o` marks the layer that produces the output, `|`
+    carries the output down, and `+` marks a layer that reads the output.
     """
     last_reader = {source: index for index, layer in enumerate(layers) for source in layer.inputs}
     lanes: list[int | None] = []

@@ -17,9 +17,9 @@ from nasflow.search.manifest import Manifest
 from nasflow.search.ranking import ranked_architectures
 from nasflow.search.standings import TOPS
 
-INK = "#1f2933"
-CURVES_SHOWN = 30
-MOST_POINTS = 400
+HIGHLIGHT_COLOUR = "#1f2933"
+CURVES_SHOWN = 30  # At most this many children's learning curves are drawn, besides the best child's.
+MAX_ENTROPY_POINTS = 400
 
 
 class Figure(NamedTuple):
@@ -38,13 +38,13 @@ class Figures:
         self.colours = dict(zip((each.label for each in manifest.strategies), cycle(COLOURS), strict=False))
         self.children = {name: [t for t in ledger.trials if t.is_child and t.strategy == name] for name in self.colours}
         if self.metric.name != "perplexity":
-            self.scores = Axis(f"validation {self.metric.title}", lambda value: f"{100 * value:.4g}%")
+            self.score_axis = Axis(f"validation {self.metric.title}", lambda value: f"{100 * value:.4g}%")
         elif self.metric.by_character:
-            self.scores = Axis(
+            self.score_axis = Axis(
                 "validation bits per character", lambda value: f"{log2(value):.2f}" if value > 0 else "", log=True
             )
         else:
-            self.scores = Axis("validation perplexity", log=True)
+            self.score_axis = Axis("validation perplexity", log=True)
 
     def of_search(self) -> list[Figure]:
         """Return the charts of the search stage, leaving out any that have no data."""
@@ -65,7 +65,7 @@ class Figures:
                 axis,
             )
             for title, key, axis in [
-                ("Final training: score", "validation", self.scores),
+                ("Final training: score", "validation", self.score_axis),
                 ("Final training: loss", "loss", Axis("training loss")),
             ]
         ]
@@ -78,10 +78,11 @@ class Figures:
         ]
         title = "Best so far" if count == 1 else f"Mean of the top {count} so far"
         return _figure(
-            title, "Of distinct networks, by their first score.", series, Axis("children", whole=True), self.scores
+            title, "Of distinct networks, by their first score.", series, Axis("children", whole=True), self.score_axis
         )
 
     def _top_so_far(self, trials: list[Trial], count: int) -> tuple[list[int], list[float]]:
+        """Return the points of a step chart: the children so far, against the mean of their `count` best scores."""
         seen, top, xs, ys = set[str](), list[float](), list[int](), list[float]()
         for trial in trials:
             if (score := self.ledger.score(trial)) is None or trial.canonical in seen:
@@ -95,6 +96,7 @@ class Figures:
         return ([*xs, len(trials)], [*ys, ys[-1]]) if xs else ([], [])
 
     def _sizes(self) -> Figure:
+        """Chart each network's score against its size, or against its child number if all sizes are equal."""
         ranked = ranked_architectures(self.ledger, self.metric)
         points = [(self.ledger.results[trial.id].params or 0, score, trial.strategy) for trial, score in ranked]
         front: list[tuple[int, float]] = []
@@ -108,14 +110,16 @@ class Figures:
                 "They all have the same size.",
                 self._dots(children),
                 Axis("child", whole=True),
-                self.scores,
+                self.score_axis,
             )
         series = [
             *self._dots(points),
-            Series("Pareto front", [x for x, _ in front], [y for _, y in front], INK, "steps"),
+            Series("Pareto front", [x for x, _ in front], [y for _, y in front], HIGHLIGHT_COLOUR, "steps"),
         ]
         caption = "No network is both smaller and better than one on the front."
-        return _figure("Score against size", caption, series, Axis("parameters", _short, log=True), self.scores)
+        return _figure(
+            "Score against size", caption, series, Axis("parameters", _abbreviated_count, log=True), self.score_axis
+        )
 
     def _dots(self, points: list[tuple[int, float, str]]) -> list[Series]:
         by_strategy = {name: [point for point in points if point[2] == name] for name in self.colours}
@@ -141,14 +145,15 @@ class Figures:
                 "The mean fitness, and its range.",
                 series,
                 Axis("generation", whole=True),
-                self.scores,
+                self.score_axis,
             )
 
     def _entropy(self) -> Figure:
+        """Chart the entropy of the RL policy over the search, averaging neighbouring children in a long search."""
         series = []
         for name, children in self.children.items():
             values = [trial.notes["entropy"] for trial in children if "entropy" in trial.notes]
-            starts = range(0, len(values), len(values) // MOST_POINTS + 1)
+            starts = range(0, len(values), len(values) // MAX_ENTROPY_POINTS + 1)
             series.append(
                 Series(
                     name,
@@ -175,7 +180,7 @@ class Figures:
         if best := max(
             trained, key=lambda t: self.metric.fitness(self.ledger.score(t) or self.metric.worst), default=None
         ):
-            series.append(self._curve(best, "loss", "the best score", INK))
+            series.append(self._curve(best, "loss", "the best score", HIGHLIGHT_COLOUR))
         return _figure(
             "Children's learning curves",
             f"Up to {CURVES_SHOWN}, spread over the search.",
@@ -199,5 +204,5 @@ def _figure(title: str, caption: str, series: list[Series], x: Axis, y: Axis) ->
     return Figure(title, caption, chart(title, series, x, y))
 
 
-def _short(count: float) -> str:
+def _abbreviated_count(count: float) -> str:
     return f"{count / 1e6:g}M" if count >= 1e6 else f"{count / 1e3:g}k" if count >= 1e3 else f"{count:g}"

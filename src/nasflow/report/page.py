@@ -19,7 +19,7 @@ from nasflow.search.status import search_status, trial_rows
 TEMPLATES = Environment(
     loader=PackageLoader("nasflow.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
-MOST_ROWS = 30  # in every table except the table of trials
+MAX_TABLE_ROWS = 30  # This limit applies to every table except the table of trials.
 COLUMNS = ("id", "stage", "strategy", "state", "score", "params", "train_seconds", "genotype", "error")
 
 
@@ -51,12 +51,13 @@ def report_page(manifest: Manifest, journal: Journal) -> str:
         shortlist=_shortlist_rows(ledger),
         classes=_class_rows(manifest, ledger),
         failures=_failures(rows),
-        most=MOST_ROWS,
+        most=MAX_TABLE_ROWS,
         trials=[[*map(row.get, COLUMNS), metric.show(row["score"])] for row in rows],
     )
 
 
 def _spending(ledger: Ledger) -> list[dict[str, Any]]:
+    """Return the number of trainings, the training time and the devices for each stage and for the baseline."""
     parts = defaultdict(list)
     for trial in ledger.trials:
         if (result := ledger.results.get(trial.id)) and result.train_seconds:

@@ -25,34 +25,34 @@ class TimeLeft:
 
     def __init__(self, manifest: Manifest) -> None:
         self.spec = manifest.spec
-        self.examples = manifest.task.counts["train"]
+        self.train_size = manifest.task.counts["train"]
         self.started: float | None = None
-        self.trained = 0
-        self.final_trained = 0
+        self.examples_processed = 0
+        self.final_examples_processed = 0
 
     def epoch(self, trial: Trial) -> None:
         """Count one finished epoch of a trial."""
-        if self.started is None:  # the clock starts here, to leave the workers' start-up out of the rate
+        if self.started is None:  # Timing starts after the first epoch, to leave out the workers' start-up.
             self.started = time.monotonic()
         else:
-            self.trained += self._per_epoch(trial.training["limit"])
+            self.examples_processed += self._examples_per_epoch(trial.training["limit"])
         if trial.is_final:
-            self.final_trained += self._per_epoch(trial.training["limit"])
+            self.final_examples_processed += self._examples_per_epoch(trial.training["limit"])
 
     def seconds(self, trials_left: int) -> float | None:
         """Return the estimated seconds left, or None until the training rate is known."""
         if not trials_left:
             return 0
-        if self.started is None or not self.trained:
+        if self.started is None or not self.examples_processed:
             return None
         child = self.spec.child_training
         final = self.spec.final_training(child)
-        work = (trials_left - 1) * child.epochs * self._per_epoch(child.limit)
-        work += max(0, final.epochs * self._per_epoch(final.limit) - self.final_trained)
-        return work * (time.monotonic() - self.started) / self.trained
+        work = (trials_left - 1) * child.epochs * self._examples_per_epoch(child.limit)
+        work += max(0, final.epochs * self._examples_per_epoch(final.limit) - self.final_examples_processed)
+        return work * (time.monotonic() - self.started) / self.examples_processed
 
-    def _per_epoch(self, limit: int | None) -> int:
-        return min(self.examples, limit or self.examples)
+    def _examples_per_epoch(self, limit: int | None) -> int:
+        return min(self.train_size, limit or self.train_size)
 
 
 class Display:
@@ -103,6 +103,7 @@ class Display:
             self.bar.console.out(line, highlight=False)
 
     def _refresh(self) -> str:
+        """Update the progress bar, and return its summary text."""
         seconds = self.time_left.seconds(max(0, self.planned - self.done))
         left = "" if seconds is None else f", {views.clock(seconds)} left"
         summary = f"{self.done}/{self.planned} done, best {self.metric.show(self.best)}{left}"
