@@ -147,3 +147,9 @@ def test_a_spec_saved_as_txt_is_recognised_wherever_its_source_stands(tmp_path, 
     text = "name: mine\ndata:\n  limit: 100\n# why\n\n  size: 8\n  source: digits\n"
     (tmp_path / "spec.txt").write_text(text, newline=newline)
     assert load_spec(str(tmp_path / "spec.txt")).data.source == "digits"
+
+
+@pytest.mark.parametrize(("kind", "rate"), [("genetic", 0.002), ("cell", 0.01), ("pretrained", 0.001)])
+@pytest.mark.parametrize("optimiser", ["adam", "adamw"])
+def test_adam_and_adamw_have_the_same_default_rate(kind, rate, optimiser):
+    assert parse_spec(MINIMAL, [f"space.kind={kind}", f"training.optimiser={optimiser}"]).child_training.lr == rate

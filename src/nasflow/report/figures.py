@@ -142,7 +142,7 @@ class Figures:
             ]
             yield _figure(
                 f"Generations of {strategy['name']}",
-                "The mean fitness, and its range.",
+                "The mean score, and its range.",
                 series,
                 Axis("generation", whole=True),
                 self.score_axis,
