@@ -124,6 +124,7 @@ def test_damaged_or_changed_weights_are_refused(spec, backbone, tmp_path):
         ("model.safetensors", None, "has 0 .safetensors files"),
         ("model.safetensors", "a pickle", "cannot use the backbone"),
         ("config.json", None, "has no config.json"),
+        ("config.json", {"architecture": "resnet18", "pretrained_cfg": {"mean": [float("nan")]}}, "finite number"),
         ("config.json", "{", "must be timm's UTF-8 JSON"),
         ("config.json", {"architecture": "hf-hub:someone/else"}, "not a timm model"),
         ("config.json", {"architecture": "resnet18"}, "lacks the tensor layer1.0.conv1.weight"),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, get_args
 from pydantic import Field, model_validator
 
 from nasflow.common.settings import Count, unknown
-from nasflow.data.subtree_keys import Dimensions
+from nasflow.data.shapes import Dimensions
 from nasflow.errors import InputError
 from nasflow.records.metric import Metric
 from nasflow.spaces.base import SearchSpace

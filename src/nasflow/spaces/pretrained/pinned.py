@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat
 
 from nasflow.errors import InputError
 
@@ -35,8 +35,8 @@ class Backbone(BaseModel):
     source: str
     licence: str | None
     sha256: str = Field(pattern="^[0-9a-f]{64}$")
-    mean: list[float]
-    std: list[float]
+    mean: list[FiniteFloat]
+    std: list[FiniteFloat]
     fixed_size: tuple[int, int] | None  # set if the network accepts no other size
     stages: dict[int, list[list[Block]]] = {}  # each stage's blocks, measured for each shorter side of the input
 
