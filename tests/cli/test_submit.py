@@ -129,6 +129,13 @@ def test_a_failed_search_is_submitted_again_while_its_run_winds_down(submit, kfp
     assert [run["state"] for run in kfp_server.runs] == ["PENDING"] * 2
 
 
+@pytest.mark.parametrize("resources", ["null", "{limits: null}", "{requests: null, limits: {cpu: null}}"])
+def test_a_null_in_a_pod_template_leaves_the_pipelines_defaults(submit, kfp_server, tmp_path, resources):
+    (template := tmp_path / "pod.yaml").write_text(f"spec: {{containers: [{{name: nasflow, resources: {resources}}}]}}")
+    submit("--pod-template", template)
+    assert not kfp_server.runs[0]["runtime_config"]["parameters"].keys() & {"gpus", "cpu", "memory"}
+
+
 def test_a_dry_run_prints_the_request_with_no_secret_and_creates_nothing(submit, kfp_server, bucket, tmp_path):
     (template := tmp_path / "pod.yaml").write_text(
         "spec: {containers: [{name: nasflow, env: [{name: A, value: hunter2}]}]}"

@@ -50,8 +50,7 @@ def _why_asynchronous(plan: Plan, ledger: Ledger, target: Target) -> str | None:
 
 
 def _round_parameters(target: Target) -> dict[str, Any]:
-    release = target.release
-    pod = (pod_template(release.settings.worker, target.worker_changes) if release else target.worker_changes)["spec"]
+    release, pod = target.release, target.worker_pod["spec"]
     container, gpu_resource = pod["containers"][0], release.settings.gpu_resource if release else DEFAULT_GPU_RESOURCE
     resources = container.get("resources", {})
     amounts = merged(resources.get("requests", {}), resources.get("limits", {}))

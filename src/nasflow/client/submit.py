@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nasflow.client.parameters import pipeline_and_parameters
 from nasflow.client.submission import Submission, read_submission, write_submission
-from nasflow.client.target import POLL_SECONDS, PULL_GRACE_SECONDS, Target, await_job, prepare
+from nasflow.client.target import POLL_SECONDS, START_GRACE_SECONDS, Target, await_job, prepare
 from nasflow.engines.kubeflow.client import Kfp
 from nasflow.engines.kubeflow.run_pods import RunPods
 from nasflow.engines.kubernetes import diagnosis
@@ -108,7 +108,7 @@ def _fault_at_start(target: Target, kfp: Kfp, run: str, claim: str) -> str | Non
             return "; ".join(pods.errors()) or f"it ended as {ending}"
         if not (faults := [obstacle.reason for obstacle in pods.obstacles() if obstacle.is_fault]):
             last_healthy = time.monotonic()
-        elif time.monotonic() - last_healthy > PULL_GRACE_SECONDS:
+        elif time.monotonic() - last_healthy > START_GRACE_SECONDS:
             return faults[0]
         time.sleep(POLL_SECONDS)
     return None

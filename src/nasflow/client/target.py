@@ -17,6 +17,8 @@ from nasflow.engines.kubernetes.manifests import SearchJobs
 from nasflow.engines.kubernetes.templates import (
     DEFAULT_GPU_RESOURCE,
     changes_from_flags,
+    in_container,
+    merged,
     pod_template,
     read_pod_template,
 )
@@ -31,7 +33,8 @@ from nasflow.store.base import Store
 from nasflow.store.s3_settings import resolved
 
 POLL_SECONDS = 1
-PULL_GRACE_SECONDS = 20  # A fault is tolerated for this long, so that the kubelet can retry a failed image pull.
+# A problem that keeps a pod from starting is tolerated for this long, so that the kubelet can retry an image pull.
+START_GRACE_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,9 @@ class Target:
 
     @property
     def address(self) -> str:
-        """The search's store address, as pods see it."""
-        return place[1] if (place := release_of(self.store.location)) else self.store.location
+        """The search's store address, as pods see it. A k8s:// address resolves to an S3 address."""
+        _, address = release_of(self.store.location) or (None, self.store.location)
+        return address
 
     @property
     def jobs(self) -> SearchJobs:
@@ -60,11 +64,17 @@ class Target:
         return SearchJobs(self.release, self.address)
 
     @property
+    def worker_pod(self) -> Object:
+        """The workers' pod template: the release's, if there is one, with the user's changes merged in."""
+        if self.release:
+            return pod_template(self.release.settings.worker, self.worker_changes)
+        return dict(merged(in_container(), self.worker_changes))
+
+    @property
     def has_gpus(self) -> bool:
         """Whether the workers ask for GPUs. With neither a chart nor `--gpus`, the pipeline's default of 1 applies."""
         release = self.release
-        pod = pod_template(release.settings.worker, self.worker_changes) if release else self.worker_changes
-        limits = pod["spec"]["containers"][0].get("resources", {}).get("limits", {})
+        limits = self.worker_pod["spec"]["containers"][0].get("resources", {}).get("limits", {})
         resource = release.settings.gpu_resource if release else DEFAULT_GPU_RESOURCE
         return str(limits.get(resource, 0 if release else 1)) != "0"
 
@@ -97,10 +107,10 @@ def find_target(
     release: str | None,
 ) -> Target:
     """Find the installed chart and the search's store. A pipeline with a store and an image needs no chart."""
-    template, place = read_pod_template(pod_template) if pod_template else {}, release_of(store or "")
-    if store is not None and not place and not store.startswith("s3://"):
+    template = read_pod_template(pod_template) if pod_template else {}
+    chart, _ = release_of(store or "") or (None, None)  # A k8s:// address names its release.
+    if store is not None and not chart and not store.startswith("s3://"):
         raise InputError(f"pods cannot reach --store {store!r}; give s3://bucket/prefix, or leave it to the chart")
-    chart = place[0] if place else None
     if not chart and (needs_chart or release or not (store and image)):
         try:
             chart = find_release(namespace, release)
@@ -148,15 +158,20 @@ def _prepare_here_or_in_a_job(spec: Spec, target: Target) -> tuple[Manifest, Jou
 def await_job(target: Target, name: str, until: Callable[[Object], bool], seconds: float | None) -> str | None:
     """Wait until the Job ends, `until` accepts it or `seconds` pass, and return its outcome or None.
 
-    A deleted Job counts as failed. Raise `InputError` if a fault keeps the Job from starting.
+    A deleted Job counts as failed. Raise `InputError` if the Job cannot start for a reason that someone must fix, such
+    as an image that cannot be pulled.
     """
     cluster, started, reported_kinds = target.jobs.cluster, time.monotonic(), set()
+    last_healthy = started
     while job := cluster.read("job", name):
         waited = time.monotonic() - started
         if diagnosis.outcome(job) or until(job) or (seconds is not None and waited > seconds):
             return diagnosis.outcome(job)
-        for obstacle in diagnosis.obstacles(cluster, f"job-name={name}", [job]):
-            if obstacle.is_fault and waited > PULL_GRACE_SECONDS:
+        obstacles = list(diagnosis.obstacles(cluster, f"job-name={name}", [job]))
+        if not any(obstacle.is_fault for obstacle in obstacles):
+            last_healthy = time.monotonic()
+        for obstacle in obstacles:
+            if obstacle.is_fault and time.monotonic() - last_healthy > START_GRACE_SECONDS:
                 raise InputError(f"the Job {name} cannot start: {obstacle.reason}")
             if (kind := obstacle.reason.partition(":")[0]) not in reported_kinds:
                 reported_kinds.add(kind)
