@@ -4,6 +4,7 @@ import json
 import os
 from base64 import b64decode
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
 from urllib.parse import urlsplit
 
 import pytest
@@ -163,8 +164,12 @@ def test_a_pipelines_run_takes_its_defaults_from_the_chart(cluster, kfp_server):
     cluster.create("Pod", "task", pod)
     cluster.kubectl("label", "pod", "task", "pipeline/runid=0")
     until(lambda: "node affinity/selector" in cluster.json("status", "defaults")["waiting"][0])
-    cluster.nasflow("cancel", cluster.address("defaults"))
-    assert kfp_server.runs[0]["state"] == "CANCELED"
+    with ThreadPoolExecutor() as background:
+        cancelling = background.submit(cluster.nasflow, "cancel", cluster.address("defaults"))
+        until(lambda: kfp_server.runs[0].get("state") == "CANCELED")
+        assert not wait([cancelling], timeout=3).done, "it waits for the run's pods"
+        cluster.kubectl("delete", "pod", "task")  # Argo does this in a real run.
+        cancelling.result()
 
     cluster.submit("defaults", "--host", kfp_server.host)
     parameters = kfp_server.runs[1]["runtime_config"]["parameters"]
