@@ -31,7 +31,7 @@ def test_finish_fails_if_work_remains_and_a_resubmission_takes_over(tmp_path):
 def test_a_search_too_large_for_rounds_is_refused_before_anything_is_stored(tmp_path):
     spec, outputs = "{name: a, data: {source: digits}, budget: {children: 400, parallel: 8}}", [tmp_path / "out"] * 3
     refused = nasflow("container", "prepare", spec, tmp_path, "random", *outputs, code=2).stderr
-    assert "too many for one workflow; use the pipeline nasflow-async" in refused
+    assert "1 MiB record of a run; use the pipeline nasflow-async" in refused
     assert list(tmp_path.iterdir()) == []
     nasflow("container", "prepare", spec, tmp_path, "any", *outputs)
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from nasflow.engines.kubeflow.rounds import rounds_needed, rounds_to_list, why_too_large, with_strategies
+from nasflow.engines.kubeflow.rounds import loop_round_count, rounds_needed, why_too_large, with_strategies
 from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Plan
 from tests.helpers import Simulation, make_spec
@@ -78,4 +78,4 @@ def test_a_named_pipeline_fixes_the_strategies_and_keeps_their_settings(kinds, e
 )
 def test_a_search_in_rounds_stays_within_the_workflows_record(budget, fits):
     plan = Plan(spec=make_spec(strategies=["random"], budget=budget), genotype=None)
-    assert (why_too_large(plan, Ledger(), rounds_to_list(plan, Ledger())) is None) == fits
+    assert (why_too_large(plan, Ledger(), loop_round_count(plan, Ledger())) is None) == fits

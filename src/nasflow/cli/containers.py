@@ -11,7 +11,7 @@ import typer
 
 from nasflow.api import Search
 from nasflow.common.sigterm import sigterm_held
-from nasflow.engines.kubeflow.rounds import rounds_to_list
+from nasflow.engines.kubeflow.rounds import loop_round_count
 from nasflow.engines.kubeflow.steps import finish_search, prepare_search, run_metrics, take_step
 from nasflow.records.curve import CurvePoint
 from nasflow.records.metric import Metric
@@ -45,7 +45,7 @@ def prepare(
     """Check the spec (YAML text, a preset's name or a stored search), prepare the data and claim the search."""
     in_rounds = strategies != AS_SPECIFIED
     manifest, journal = prepare_search(spec, store, strategies.split(",") if in_rounds else None, on_gpu=gpus != "0")
-    rounds = rounds_to_list(manifest, journal.ledger)
+    rounds = loop_round_count(manifest, journal.ledger)
     print(views.heading(manifest, journal) + (f"; at most {rounds} rounds" if in_rounds else ""))
     _write_output(search_out, journal.store.location)
     _write_output(claim_out, journal.head.run)

@@ -32,7 +32,8 @@ WaitOption = Annotated[bool, typer.Option("--wait", help="Follow the search to i
 
 # These two options set environment variables, which all code that opens a k8s:// store reads.
 KubeconfigOption = Annotated[
-    str | None, typer.Option(metavar="FILE", callback=_use_kubeconfig, help="In place of KUBECONFIG.")
+    str | None,
+    typer.Option(metavar="FILE", callback=_use_kubeconfig, help="The kubeconfig file to use; it overrides KUBECONFIG."),
 ]
 ContextOption = Annotated[
     str | None, typer.Option(metavar="NAME", callback=_use_context, help="The kubeconfig's context to use.")

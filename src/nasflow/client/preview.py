@@ -19,7 +19,8 @@ HIDDEN = "(hidden)"
 
 def preview(spec: Spec, target: Target, run: KfpRun | None) -> Preview:
     """Describe the run and the Jobs of a new search, without contacting the store, the data source or KFP."""
-    spec, genotype = settled(spec, None, None)
+    # The data is not read, so a space that depends on the data stays unchosen.
+    spec, genotype = settled(spec, genotype=None, task=None)
     if not run:
         target.jobs.dry_run(target.worker_changes, target.controller_changes)
     # Hide secrets before building the Jobs, because the workers' pod template is also embedded as JSON text.

@@ -33,7 +33,10 @@ class Backoff:
         self.allowed: set[str] = set()  # These actions, such as "read" or "write", have succeeded before.
 
     def retried(self, action: str, request: Callable[[], T]) -> T:
-        """Call `request` until it succeeds or time runs out. A refusal is retried only if `action` worked before."""
+        """Call `request` until it succeeds or time runs out.
+
+        An `InputError`, such as denied access or a missing bucket, is retried only if `action` has succeeded before.
+        """
         started, pause, has_warned = time.monotonic(), 0.1, False
         while True:
             try:

@@ -43,9 +43,15 @@ class S3Store:
         adapt: Callable[[urllib3.PoolManager], None] | None = None,
         is_known: bool = False,
     ) -> None:
+        """Connect to the bucket at `location`.
+
+        `adapt` may modify the connection pools, as port-forwarding does. `is_known` says that another process has
+        reached the store, so a request with no answer means an outage, not a wrong setting.
+        """
         self.location = location.rstrip("/")
         self.bucket, *folders = location.removeprefix("s3://").split("/")
         self.prefix = "".join(f"{folder}/" for folder in folders if folder)
+        # How long to wait is this process's choice, even if `settings` came from a release's Secret.
         self.backoff = Backoff(os.environ, is_known)
         settings = resolved(settings)
         self.endpoint_variable = endpoint_variable(settings)

@@ -49,7 +49,7 @@ class Strategy(ABC):
         """
 
     def tell(self, child: int, score: float | None) -> None:  # noqa: B027
-        """Record a child's score. This is called once for each child; higher is better, and None is a failure."""
+        """Record a child's score as a fitness: higher is better, and None is a failure. Each child is told once."""
 
     def state(self) -> State:
         """Return a snapshot that `load_state` can restore."""

@@ -22,6 +22,7 @@ TICK_SECONDS = 0.5  # the longest that the pool waits for a message before it ch
 # When the pool stops, its workers get this long to save a checkpoint before they are killed.
 SAVING_SECONDS = 4
 SAVING_SECONDS_ON_SIGTERM = 25  # Kubernetes and most clouds allow 30 s between SIGTERM and SIGKILL
+# Every attempt that ends normally is given this reason. The controller uses the reason only if it finds no result.
 NO_RESULT = LostAttempt(reason="its process left no readable result")
 
 

@@ -56,7 +56,7 @@ def rounds_with_spares(plan: Plan, ledger: Ledger) -> int:
     return needed + max(MIN_SPARE_ROUNDS, ceil(SPARE_SHARE * needed)) if needed else 0
 
 
-def rounds_to_list(plan: Plan, ledger: Ledger) -> int:
+def loop_round_count(plan: Plan, ledger: Ledger) -> int:
     """Return the number of rounds in the pipeline's loop.
 
     With `budget.hours` the number of children is open-ended, so the rounds are capped at what Argo's record can hold.
@@ -73,4 +73,4 @@ def why_too_large(plan: Plan, ledger: Ledger, rounds: int) -> str | None:
     bundles = min(trials, rounds + trials // budget.per_pod, rounds * ceil(budget.parallel / budget.per_pod))
     if BYTES_PER_ROUND * rounds + BYTES_PER_BUNDLE * bundles <= MAX_RECORD_BYTES:
         return None
-    return f"{trials:,} trials in up to {rounds:,} rounds are too many for one workflow"
+    return f"{trials:,} trials in up to {rounds:,} rounds would overflow Argo's 1 MiB record of a run"

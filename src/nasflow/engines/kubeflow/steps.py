@@ -2,7 +2,7 @@
 
 import re
 
-from nasflow.engines.kubeflow.rounds import rounds_to_list, why_too_large, with_strategies
+from nasflow.engines.kubeflow.rounds import loop_round_count, why_too_large, with_strategies
 from nasflow.errors import InputError, NasflowError
 from nasflow.records.outputs import Status
 from nasflow.search.controller import Controller
@@ -85,5 +85,5 @@ def _pasted_spec(text: str) -> Spec:
 def _refuse_if_too_large(plan: Plan, search: Store) -> None:
     ledger = Journal(search).ledger
     ledger.ending = None  # An ended search may be reopened, after a failure or with a larger budget.
-    if reason := why_too_large(plan, ledger, rounds_to_list(plan, ledger)):
+    if reason := why_too_large(plan, ledger, loop_round_count(plan, ledger)):
         raise InputError(f"{reason}; use the pipeline nasflow-async, which has no such limit")
