@@ -5,7 +5,6 @@ import pty
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -36,9 +35,9 @@ def finished(spec, on_the_cpu):
 
 
 @contextmanager
-def running(spec, store):
+def running(spec, store, *options):
     """A search that has just finished a trial, and its workers."""
-    command = [*COMMAND, "run", spec, "--store", store]
+    command = [*COMMAND, "run", spec, "--store", store, *options]
     heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as process:
         try:
@@ -168,13 +167,11 @@ def test_an_asynchronous_search(spec, tmp_path):
 
 
 def test_cancel_stops_a_local_run_and_its_workers(spec, tmp_path):
-    with running(spec, tmp_path) as (process, workers):
-        process.send_signal(signal.SIGSTOP)  # or it might finish first
-        with subprocess.Popen([*COMMAND, "cancel", tmp_path / "tiny"]) as cancel:
-            time.sleep(3)
-            process.send_signal(signal.SIGCONT)
+    # The final training is long, so that the search cannot finish first, however slowly `cancel` starts.
+    with running(spec, tmp_path, "--set", "final.epochs=5000") as (process, workers):
+        nasflow("cancel", tmp_path / "tiny")
         assert "Run the same command to resume" in process.stderr.read()
-        assert (cancel.returncode, process.wait()) == (0, -signal.SIGTERM)
+        assert process.wait() == -signal.SIGTERM
         assert_ended(workers)
     assert nasflow_json("status", tmp_path / "tiny")["state"] == "cancelled"
     assert "is cancelled" in nasflow("status", tmp_path / "tiny", "--wait", code=1).stderr
