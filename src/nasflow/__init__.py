@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from nasflow.errors import InputError, NasflowError
 
 if TYPE_CHECKING:
-    from nasflow.api import Search, predict, run, submit
+    from nasflow.api import Search, predict, run, run_agent, submit
 
-__all__ = ["InputError", "NasflowError", "Search", "predict", "run", "submit"]
+__all__ = ["InputError", "NasflowError", "Search", "predict", "run", "run_agent", "submit"]
 
 
 def __getattr__(name: str) -> Any:

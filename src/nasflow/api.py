@@ -67,18 +67,22 @@ class Search:
         """Return one row for each trial, as `nasflow trials --json` prints them."""
         return trial_rows(Journal(self._store))
 
-    def load_model(self) -> "nn.Module":
-        """Return the winner, or the best model so far, as the module that an export's model.py defines."""
-        from nasflow.export.write import TrainedModel
+    def load_model(self, *, trial: int | None = None) -> "nn.Module":
+        """Return the model that `export` would write, as the module that its model.py defines."""
+        from nasflow.export.write import write_module
+        from nasflow.search.trained_model import TrainedModel
 
         with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            return TrainedModel(self._store).write_module(Path(scratch))
+            return write_module(TrainedModel(self._store, trial), Path(scratch))
 
-    def export(self, folder: PathLike) -> ModelCard:
-        """Export the winner, or the best model so far, to `folder`, and return the contents of its model.json."""
+    def export(self, folder: PathLike, *, trial: int | None = None, int8: bool = False) -> ModelCard:
+        """Export a model to `folder`, and return the contents of its model.json.
+
+        The model is that of `trial`, or else the winner, or else the best so far. `int8` adds a quantised ONNX file.
+        """
         from nasflow.export.write import export_model
 
-        return export_model(self._store, Path(folder))
+        return export_model(self._store, Path(folder), trial, int8)
 
     def report(self, file: PathLike) -> None:
         """Write the search's HTML report to `file`."""
@@ -151,6 +155,27 @@ def predict(folder: PathLike, files: PathLike | Sequence[PathLike]) -> list[Labe
 
     listed = [files] if isinstance(files, str | os.PathLike) else files
     return predicting.predict(Path(folder), [os.fspath(file) for file in listed])
+
+
+def run_agent(
+    search: PathLike,
+    *,
+    job: bool = False,
+    node_selector: Mapping[str, str] | None = None,
+    pod_template: PathLike | None = None,
+) -> None:
+    """Time a search's networks on this machine until the search ends.
+
+    With `job`, `node_selector` or `pod_template`, start a Job that does so on the search's cluster, and return at once.
+    """
+    if job or node_selector or pod_template:
+        from nasflow.client.agent_job import start_agent_job
+
+        start_agent_job(os.fspath(search), node_selector or {}, Path(pod_template) if pod_template else None)
+    else:
+        from nasflow.worker.agent import serve_timings
+
+        serve_timings(open_store(os.fspath(search)))
 
 
 def run_with_progress(spec: Spec, location: str, genotype: str | None) -> tuple[Manifest, Journal]:

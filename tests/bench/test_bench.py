@@ -1,12 +1,13 @@
 import json
 from itertools import product
+from statistics import fmean
 from xml.etree import ElementTree
 
 import pytest
 from typer.testing import CliRunner
 
 from nasflow.bench import simulation
-from nasflow.bench.regret import measure
+from nasflow.bench.regret import front_regret, measure
 from nasflow.bench.simulation import simulate
 from nasflow.bench.table import Entry, Table, read_table
 from nasflow.cli import app
@@ -18,6 +19,7 @@ from nasflow.strategies.evolution import EvolutionSettings
 from nasflow.strategies.ga import GaSettings
 from nasflow.strategies.random import RandomSettings
 from nasflow.strategies.surrogate.settings import SurrogateSettings
+from tests.helpers import command
 
 
 def table_of(*entries):
@@ -114,3 +116,21 @@ def test_on_nas_bench_201_surrogate_is_far_ahead_of_random(real_data):
         measure(table, s, Budget(children=50), range(5)) for s in (SurrogateSettings(), RandomSettings())
     )
     assert surrogate["regret_mean"] < random["regret_mean"] / 3
+
+
+def test_front_regret_averages_the_gaps_at_the_deciles_of_the_cost():
+    table = table_of(*(Entry(score, (score,), 1, cost) for cost, score in enumerate(range(50, 61))))
+    # The limits are 1 to 10. Row 4 is too costly for the first three, where the worst score, 50, counts.
+    assert front_regret(table, ["4"]) == pytest.approx((1 + 2 + 3 + 0 + 1 + 2 + 3 + 4 + 5 + 6) / 10)
+    assert front_regret(table, table.entries) == 0
+
+
+def test_surrogate_finds_more_of_the_front_when_it_is_given_the_costs(tmp_path):
+    rows = [(*row, sum(row) + 3 * (row[0] == row[1]) + 2 * row[2], 1 + sum(row)) for row in product(range(4), repeat=5)]
+    (path := tmp_path / "table.csv").write_text("\n".join(["a,b,c,d,e,acc,ms", *(",".join(map(str, r)) for r in rows)]))
+    given = ["bench", path, "--decisions=?", "--score=acc", "--cost=ms", "--seeds=3", "--budget=25", "--json"]
+    aware, random = json.loads(command(*given, "--strategy", "surrogate", "random"))
+    blind, costed = read_table(path, ["?"], "acc"), read_table(path, ["?"], "acc", cost="ms")
+    searches = (simulate(blind, SurrogateSettings(), Budget(children=25, parallel=1), seed) for seed in range(3))
+    blind_regret = fmean(front_regret(costed, [child.trial.canonical for child in each]) for each in searches)
+    assert aware["front_regret_mean"] < min(random["front_regret_mean"], blind_regret) / 2

@@ -86,7 +86,7 @@ def test_a_training_goes_on_from_any_step_as_if_undisturbed(spec, tmp_path, monk
 
 
 def test_a_dry_run_counts_the_shortlist(spec):
-    stages = {row["stage"]: row for row in estimate(*plan_search(spec(), None))["stages"]}
+    stages = {row["stage"]: row for row in estimate(*plan_search(spec(), None)[:3])["stages"]}
     assert stages["shortlist"]["trials"] == 6
     assert stages["shortlist"]["worker_hours"] > stages["search"]["worker_hours"] > 0
 

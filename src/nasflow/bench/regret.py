@@ -15,17 +15,19 @@ from nasflow.strategies.base import StrategySettings
 
 def measure(table: Table, strategy: StrategySettings, budget: Budget, seeds: Iterable[int]) -> BenchRow:
     """Simulate one search for each seed, and summarise the strategy's regret."""
-    curves, run_totals = [], []
+    curves, run_totals, front_regrets = [], [], []
     for seed in seeds:
         children = simulate(table, strategy, budget, seed)
         curves.append(regret_curve(table, children))
+        if table.highest_cost is not None:
+            front_regrets.append(front_regret(table, [child.trial.canonical for child in children]))
         run_totals.append((len(children), sum(child.score is None for child in children), children[-1].clock))
     longest = max(map(len, curves))
     regrets = np.array([curve + curve[-1:] * (longest - len(curve)) for curve in curves])
     means = regrets.mean(0).tolist()
     errors = (regrets.std(0, ddof=int(len(curves) > 1)) / np.sqrt(len(curves))).tolist()
     lengths, failures, durations = zip(*run_totals, strict=True)
-    return BenchRow(
+    row = BenchRow(
         strategy=strategy.label,
         regret_mean=means[-1],
         regret_stderr=errors[-1],
@@ -40,6 +42,23 @@ def measure(table: Table, strategy: StrategySettings, budget: Budget, seeds: Ite
         seeds=len(curves),
         parallel=budget.parallel,
         best=table.best,
+    )
+    if front_regrets:
+        row["front_regret_mean"] = fmean(front_regrets)
+        row["front_regret_stderr"] = float(np.std(front_regrets, ddof=int(len(curves) > 1)) / np.sqrt(len(curves)))
+    return row
+
+
+def front_regret(table: Table, genotypes: Iterable[str]) -> float:
+    """Return how far the genotypes fall below the table's best score within a cost limit, averaged over ten limits.
+
+    The limits are the deciles of the table's costs. If no genotype is within a limit, the table's worst score counts.
+    """
+    costs, scores = np.array([(entry.cost, entry.score) for entry in table.entries.values()]).T
+    is_found = np.isin(list(table.entries), list(genotypes))
+    return fmean(
+        scores[costs <= limit].max() - scores[(costs <= limit) & is_found].max(initial=scores.min())
+        for limit in np.quantile(costs, np.arange(1, 11) / 10)
     )
 
 

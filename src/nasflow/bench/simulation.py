@@ -42,6 +42,8 @@ class TableEvaluator(Evaluator):
 def simulate(table: Table, strategy: StrategySettings, budget: Budget, seed: int) -> list[Finished]:
     """Run one search, and return its children in the order in which their results came."""
     spec = Spec(name="bench", data=Data(source="table"), space=table, strategies=[strategy], budget=budget, seed=seed)
+    if table.highest_cost is not None:
+        spec = spec.model_copy(update={"objectives": ["score", "params"]})
     journal, evaluator = Journal(MemoryStore()).claim(Owner(engine="bench")), TableEvaluator(table)
     # Failed trials never stop the search, because a table may hold few of its space's architectures.
     controller = Controller(

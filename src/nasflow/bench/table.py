@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from math import isnan, prod
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from nasflow.data.shapes import Dimensions
 from nasflow.data.sheet import Sheet, as_number, folded
 from nasflow.errors import InputError
 from nasflow.spaces.base import SearchSpace
@@ -20,6 +21,7 @@ class Entry(NamedTuple):
     score: float
     samples: tuple[float, ...]  # These are the scores of single trainings. A simulated training returns one of them.
     seconds: float
+    cost: float = 0
 
 
 class Table(SearchSpace):
@@ -28,12 +30,18 @@ class Table(SearchSpace):
     kind: Literal["table"] = "table"
     columns: list[Decision]
     entries: dict[str, Entry]  # The keys are genotypes. Rows with no score are left out.
+    highest_cost: float | None = None  # This is None if the table was read without costs.
 
     def decisions(self, child: int) -> list[Decision]:
         return self.columns
 
     def decode(self, values: Sequence[int]) -> str:
         return _genotype(values)
+
+    def size(self, genotype: str, data: Dimensions) -> dict[str, Any]:
+        """Give the row's cost as the objective `params`. A combination that has no row gets the highest cost."""
+        entry = self.entries.get(genotype)
+        return {"params": entry.cost if entry else self.highest_cost}
 
     @property
     def best(self) -> float:
@@ -47,11 +55,16 @@ class Table(SearchSpace):
 
 
 def read_table(
-    path: Path, decisions: Sequence[str], score: str, noisy: str | None = None, seconds: str | None = None
+    path: Path,
+    decisions: Sequence[str],
+    score: str,
+    noisy: str | None = None,
+    seconds: str | None = None,
+    cost: str | None = None,
 ) -> Table:
     """Read a CSV file of results as a search space. `decisions` and `noisy` are globs of column names."""
     sheet = Sheet(path, score)
-    taken = [folded(name) for name in (score, seconds) if name]
+    taken = [folded(name) for name in (score, seconds, cost) if name]
     repeats = _matching_columns(sheet, "--noisy", [noisy], taken) if noisy else []
     names = _matching_columns(sheet, "--decisions", decisions, taken + repeats)
     sheet.drop_non_data_rows(names)
@@ -61,18 +74,20 @@ def read_table(
     values = [_option_numbers(sheet, name) for name in names]
     samples = zip(*([sheet.numbers(name) for name in repeats] or [scores]), strict=True)
     durations = sheet.numbers(seconds) if seconds else [1.0] * len(scores)
+    costs = sheet.numbers(cost) if cost else [0.0] * len(scores)
 
     entries: dict[str, Entry] = {}
     lines: dict[str, int] = {}
-    for row, chosen, mean, runs, duration in zip(
-        sheet.rows, zip(*values, strict=True), scores, samples, durations, strict=True
+    for row, chosen, mean, runs, duration, row_cost in zip(
+        sheet.rows, zip(*values, strict=True), scores, samples, durations, costs, strict=True
     ):
         if isnan(mean):
             continue
-        if not duration >= 0:
-            raise InputError(f"line {row.line} of {path} has a score, so give it 0 or more for {seconds}")
+        for column, value in [(seconds, duration), (cost, row_cost)]:
+            if not value >= 0:
+                raise InputError(f"line {row.line} of {path} has a score, so give it 0 or more for {column}")
         genotype = _genotype(chosen)
-        entry = Entry(mean, tuple(run for run in runs if not isnan(run)) or (mean,), duration)
+        entry = Entry(mean, tuple(run for run in runs if not isnan(run)) or (mean,), duration, row_cost)
         if entries.setdefault(genotype, entry) != entry:
             raise InputError(
                 f"lines {lines[genotype]} and {row.line} of {path} have the same decisions but different results; "
@@ -82,7 +97,8 @@ def read_table(
     columns = [
         Decision(name, max(options) + 1, group) for group, (name, options) in enumerate(zip(names, values, strict=True))
     ]
-    return Table(columns=columns, entries=entries)
+    highest_cost = max(entry.cost for entry in entries.values()) if cost else None
+    return Table(columns=columns, entries=entries, highest_cost=highest_cost)
 
 
 def _genotype(values: Sequence[int]) -> str:

@@ -33,6 +33,7 @@ def bench(
         str | None, typer.Option(metavar="GLOB", help="Columns of single runs' scores; each child draws one.")
     ] = None,
     seconds: Annotated[str | None, typer.Option(metavar="COLUMN", help="Training times; simulates async mode.")] = None,
+    cost: Annotated[str | None, typer.Option(metavar="COLUMN", help="A cost to trade against the score.")] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE.svg", help="Draw regret against children.")] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -44,7 +45,7 @@ def bench(
     listed = [parse_yaml(os.fsencode(text), "--strategy") for text in dict.fromkeys([*strategy, *context.args])]
     limits = {"children": budget, "parallel": parallel, "mode": "async" if seconds else "rounds"}
     spec = validate_spec({"name": "bench", "data": {"source": "table"}, "strategies": listed, "budget": limits})
-    table = read_table(path, decisions, score, noisy, seconds)
+    table = read_table(path, decisions, score, noisy, seconds, cost)
     if len(table.entries) < table.combinations:  # The note helps the user spot a misspelt value in the table.
         options = " x ".join(str(decision.options) for decision in table.columns)
         typer.echo(f"note: {path} scores {len(table.entries):,} of {options} combinations; the rest fail", err=True)

@@ -1,4 +1,4 @@
-"""The hidden commands that the chart's pods run: preparation, the controller and the Helm hooks."""
+"""The hidden commands that the chart's pods run: preparation, the controller, the timing agent and the Helm hooks."""
 
 import typer
 
@@ -44,6 +44,19 @@ def drive(search: str, claim: str, release: str, pod_template: str) -> None:
         print(error)
         journal = Journal(store)
     delete_leftover_jobs(jobs, journal, claim)
+
+
+@app.command()
+def agent(search: str, release: str) -> None:
+    """Time the search's networks until it finishes, and then delete the agent's Job."""
+    from nasflow.cluster.release import open_release
+    from nasflow.engines.kubernetes.manifests import SearchJobs
+    from nasflow.worker.agent import serve_timings
+
+    serve_timings(open_store(search, is_known=True))
+    jobs = SearchJobs(open_release(None, release), search)
+    for job in jobs.find("agent"):
+        jobs.cluster.delete_job(job["metadata"]["name"])
 
 
 @app.command()

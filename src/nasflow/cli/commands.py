@@ -26,6 +26,7 @@ from nasflow.records.outputs import Description, Preset
 from nasflow.report import views
 from nasflow.report.drawing import architecture
 from nasflow.report.spreadsheet import write_csv
+from nasflow.search.costs import time_here
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import read_manifest
 from nasflow.search.planning import plan_description, plan_search
@@ -118,16 +119,23 @@ def trials(
 
 @app.command()
 def describe(
-    spec: SpecArgument, genotype: GenotypeOption = None, assignments: SetOption = None, as_json: JsonOption = False
+    spec: SpecArgument,
+    genotype: GenotypeOption = None,
+    assignments: SetOption = None,
+    latency: Annotated[bool, typer.Option("--latency", help="Time it here, even if the spec has no latency.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Draw an architecture and count its size, without training it."""
     loaded = load_spec(spec, assignments or [])
     loaded, spelled, dimensions = plan_description(loaded, _given_genotype(loaded, genotype))
     canonical, size = loaded.space.canonical(spelled), loaded.space.size(spelled, dimensions)
-    if as_json:
-        print(json.dumps(cast(Description, {"genotype": spelled, "canonical": canonical, **size}), indent=2))
-    else:
-        print(architecture(loaded.space.blueprint(spelled, dimensions), size, canonical))
+    description = cast(Description, {"genotype": spelled, "canonical": canonical, **size})
+    lines = [architecture(loaded.space.blueprint(spelled, dimensions), size, canonical)]
+    if latency or (loaded.is_timed and not loaded.latency.agent):
+        timing = time_here(loaded, dimensions, canonical)
+        description["latency_ms"], description["timed_on"] = timing.ms, timing.machine
+        lines.append(f"latency: {views.latency(timing.ms)} on {timing.machine}")
+    print(json.dumps(description, indent=2) if as_json else "\n".join(lines))
 
 
 @app.command()
@@ -160,7 +168,7 @@ def _run(spec: Spec, location: str, genotype: str | None, dry_run: bool, as_json
         contents = plan_search(spec, genotype)
         for warning in contents.manifest.task.warnings:
             print(f"warning: {warning}", file=sys.stderr)
-        report = estimate(*contents)
+        report = estimate(contents.manifest, contents.splits, contents.files)
         print(json.dumps(report, indent=2) if as_json else views.estimate(report))
         return
     with sigterm_held(interrupt=True):

@@ -1,4 +1,4 @@
-"""The commands for a search on a cluster: submit and cancel.
+"""The commands for a search that runs elsewhere: submit, cancel and agent.
 
 The cluster libraries are slow to load, so each command imports what it needs when it runs.
 """
@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 import yaml
 
+from nasflow.api import run_agent
 from nasflow.cli.following import show_status
 from nasflow.cli.options import (
     ContextOption,
@@ -120,6 +121,26 @@ def cancel(
         print(f"Cancelled {store.location}. The command that started it resumes it.")
     else:
         print(f"{store.location} had already ended.")
+
+
+@app.command()
+def agent(
+    search: SearchArgument,
+    job: Annotated[bool, typer.Option("--job", help="Run as a Job on the search's cluster, not here.")] = False,
+    node_selector: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Labels of the Job's node. It implies --job.")
+    ] = None,
+    pod_template: Annotated[Path | None, typer.Option(metavar="FILE", help="Changes to the Job's pod.")] = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Time a search's networks on this device, for a spec with `latency.agent`."""
+    if wrong := [label for label in node_selector or [] if "=" not in label]:
+        raise InputError(f"--node-selector takes KEY=VALUE, not {wrong[0]!r}")
+    labels = dict(label.split("=", 1) for label in node_selector or [])
+    run_agent(search, job=job, node_selector=labels, pod_template=pod_template)
+    if job or labels or pod_template:
+        print("Started the agent's Job. It ends when the search finishes or is cancelled.")
 
 
 def _directions(submitted: Submitted, namespace: str | None, flags: str, host: str | None) -> str:

@@ -19,13 +19,18 @@ FolderArgument = Annotated[Path, typer.Argument(metavar="DIR", help="The exporte
 
 @app.command()
 def export(
-    search: SearchArgument, folder: FolderArgument, kubeconfig: KubeconfigOption = None, context: ContextOption = None
+    search: SearchArgument,
+    folder: FolderArgument,
+    trial: Annotated[int | None, typer.Option(metavar="ID", help="Another of the winners that `status` lists.")] = None,
+    int8: Annotated[bool, typer.Option("--int8", help="Also write and measure model.int8.onnx.")] = False,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
 ) -> None:
     """Write the winner, or the best so far, as PyTorch code, weights and ONNX."""
-    card = api.Search(search).export(folder)
+    card = api.Search(search).export(folder, trial=trial, int8=int8)
     scores, source = card["scores"], card["provenance"]
     metric = Metric(cast(MetricName, scores["metric"]), by_character=card["preprocessing"].get("unit") == "character")
-    if source["stage"] != "final":
+    if source["stage"] != "final" and trial is None:
         print(f"there is no final model yet, so this is trial {source['trial']}, the best so far", file=sys.stderr)
     shown = ", ".join(
         f"{split} {metric.show(score)}"
@@ -33,6 +38,14 @@ def export(
     )
     print(f"{folder}: {card['params']:,} parameters, {shown}")
     print("model.py and model.onnx give the trained model's outputs")
+    if "latency_ms" in card:
+        print(f"model.onnx takes {views.latency(card['latency_ms'])} on {card['timed_on']}")
+    if quantised := card.get("int8"):
+        print(
+            f"model.int8.onnx: validation {metric.show(quantised['validation'])}, "
+            f"test {metric.show(quantised['test'])}, "
+            f"{views.latency(quantised['latency_ms'])} against {views.latency(quantised['float_latency_ms'])} here"
+        )
 
 
 @app.command()

@@ -8,7 +8,7 @@ from nasflow.search.controller import Controller
 from nasflow.search.journal.heartbeat import sending_heartbeats
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.tickets import Ticket
-from nasflow.search.manifest import Manifest
+from nasflow.search.manifest import Manifest, Plan
 from nasflow.search.retries import LostAttempt
 from nasflow.worker.pool import Pool, pool_size
 
@@ -16,15 +16,17 @@ from nasflow.worker.pool import Pool, pool_size
 class LocalWorkers:
     """Workers that run trials in a pool of local processes."""
 
-    def __init__(self, pool: Pool, journal: Journal, observer: Observer, superseded: Event) -> None:
-        self.pool = pool
+    def __init__(self, pool: Pool, plan: Plan, journal: Journal, observer: Observer, superseded: Event) -> None:
+        self.pool, self.plan = pool, plan
         self.journal, self.superseded = journal, superseded
         self.trials = journal.ledger.trials
         self.observer = observer
 
     def start(self, ticket: Ticket) -> None:
         # The thread count affects the score, so it must not depend on how many trials happen to be running.
-        self.pool.add(ticket, thread_count(1 if self.trials[ticket.id].is_final else len(self.pool.members)))
+        self.pool.add(
+            ticket, thread_count(1 if self.plan.runs_alone(self.trials[ticket.id]) else len(self.pool.members))
+        )
 
     def wait(self) -> dict[int, LostAttempt]:
         while True:
@@ -43,8 +45,12 @@ def run_locally(manifest: Manifest, journal: Journal, observer: Observer) -> Non
     if journal.ledger.ending:
         return
     store, hang_seconds = journal.store, manifest.spec.budget.hang_seconds
-    with (
-        sending_heartbeats(store, journal.head.epoch) as ended,
-        Pool(store.location, pool_size(manifest), hang_seconds) as pool,
-    ):
-        drive(Controller(manifest, journal), LocalWorkers(pool, journal, observer, ended), observer)
+    with sending_heartbeats(store, journal.head.epoch) as ended:
+        # A search's first timings need an idle machine. Other searches start the pool first, so that loading overlaps.
+        controller = Controller(manifest, journal) if manifest.spec.is_timed else None
+        with Pool(store.location, pool_size(manifest), hang_seconds) as pool:
+            drive(
+                controller or Controller(manifest, journal),
+                LocalWorkers(pool, manifest, journal, observer, ended),
+                observer,
+            )

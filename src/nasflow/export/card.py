@@ -18,7 +18,7 @@ def model_card(manifest: Manifest, trial: Trial, result: Result, interface: Mode
     validation = result.curve[-1].validation if result.curve else result.score
     card: ModelCard = {
         "format": EXPORT_FORMAT,
-        **interface,
+        **interface,  # type: ignore[typeddict-item]  # mypy wants the optional keys too.
         "genotype": trial.canonical,
         "params": size["params"],
         "multiply_adds": size["multiply_adds"],
@@ -40,6 +40,8 @@ def model_card(manifest: Manifest, trial: Trial, result: Result, interface: Mode
             "exported_by": {name: version(name) for name in ("nasflow", "torch")},
         },
     }
+    if trial.teacher:
+        card["provenance"]["teacher"] = trial.teacher.name
     if isinstance(spec.space, PretrainedSpace):
         backbone = spec.space.backbone_of(trial.canonical)
         card["provenance"]["weights"] = {

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 from scipy.special import log_softmax
@@ -20,10 +19,10 @@ from nasflow.data.text import END, SCORED_STREAMS, UNKNOWN, Unit, tokens_of
 from nasflow.data.text_files import read_lines
 from nasflow.errors import InputError
 from nasflow.export.card import EXPORT_FORMAT
+from nasflow.latency.stopwatch import onnx_session
 from nasflow.records.outputs import Label, TextScore
 
 BATCH = 32  # the number of images that are labelled at a time
-LOG_ERRORS_ONLY = 3  # a severity level of onnxruntime
 MAX_LOSS = 700  # math.exp overflows a little above this
 # A text is cut into SCORED_STREAMS parts, or streams, which are scored as one batch. If the parts would have fewer
 # tokens than this, the text is scored in one piece instead, so that no context is lost.
@@ -46,15 +45,6 @@ class Card(BaseModel):
     task: Literal["images", "text"]
     classes: list[str]
     preprocessing: CardPreprocessing
-
-
-def onnx_session(path: Path) -> Any:
-    """Open an ONNX file for inference on the CPU."""
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = LOG_ERRORS_ONLY
-    options.intra_op_num_threads = thread_count()
-    return onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
 
 
 def predict(folder: Path, files: Sequence[str]) -> list[Label] | list[TextScore]:
@@ -81,7 +71,7 @@ def _open(folder: Path) -> tuple[Card, Any]:
         content = json.loads((folder / "model.json").read_bytes())
         if isinstance(content, dict) and isinstance(content.get("format"), int) and content["format"] > EXPORT_FORMAT:
             raise InputError(f"{folder} was exported by a later nasflow; upgrade this one")
-        card, session = Card.model_validate(content), onnx_session(folder / "model.onnx")
+        card, session = Card.model_validate(content), onnx_session((folder / "model.onnx").read_bytes(), thread_count())
     except InputError:
         raise
     except Exception as error:  # onnxruntime's exceptions have no common base class

@@ -4,98 +4,85 @@ import json
 import logging
 import runpy
 import warnings
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import torch
 from safetensors import torch as safetensors
 from torch import Tensor, nn
 
-from nasflow.data.split_files import read_split
+from nasflow.common.cpus import thread_count
 from nasflow.errors import InputError, NasflowError
 from nasflow.export.card import model_card
-from nasflow.export.predict import onnx_session
 from nasflow.export.pretrained import pretrained_source
+from nasflow.export.quantise import INT8_FILE, write_int8
 from nasflow.export.source import readable_source
 from nasflow.export.traced import dynamic_batch_shapes, traced_source
+from nasflow.latency.stopwatch import onnx_session, time_model
 from nasflow.records.outputs import ModelCard
-from nasflow.records.trial import Result, Trial
-from nasflow.search.journal.journal import Journal
-from nasflow.search.manifest import read_manifest
-from nasflow.search.ranking import best_model
+from nasflow.search.trained_model import EXAMPLES, TrainedModel
 from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.store.base import Store
-from nasflow.tasks.base import Task
-from nasflow.training.weights import read_weights
 
-FILES = ("model.py", "model.safetensors", "model.onnx", "model.json")
-CHECKED_EXAMPLES = 7  # the number of validation examples on which the export is checked
+FILES = (INT8_FILE, "model.py", "model.safetensors", "model.onnx", "model.json")
 # An exported model's outputs may differ from the trained model's by this fraction of the largest output, or by this
 # absolute amount if the largest output is below 1.
 TOLERANCE = 1e-3
 
 
-class TrainedModel:
-    """The trained model to export: the search's winner, or else its best model so far."""
-
-    def __init__(self, store: Store) -> None:
-        self.store, self.manifest, ledger = store, read_manifest(store), Journal(store).ledger
-        if not (trial := best_model(ledger, self.manifest.metric)):
-            raise InputError(f"{store.location} has no trained model yet; wait for a child to finish")
-        self.trial: Trial = trial
-        self.result: Result = ledger.results[trial.id]
-        self.weights = read_weights(store, self.result.model or "")
-        self.training = self.manifest.training(trial)
-
-    @cached_property
-    def serving(self) -> tuple[nn.Module, tuple[Tensor, ...]]:
-        """The trained network behind the exported model's interface, and a few validation examples as its inputs."""
-        task: Task = self.manifest.task
-        examples = read_split(self.store, "validation")
-        with torch.random.fork_rng([]), torch.no_grad():  # leave the caller's random state unchanged
-            network = self.manifest.spec.space.module(self.trial.canonical, task.dimensions, self.training).eval()
-            network.load_state_dict(self.weights)
-            return task.serving(network, self.training, examples[np.arange(CHECKED_EXAMPLES) % len(examples)])
-
-    def write_module(self, folder: Path) -> nn.Module:
-        """Write model.py and its weights, and return the model loaded from those files."""
-        task, genotype = self.manifest.task, self.trial.canonical
-        if isinstance(space := self.manifest.spec.space, PretrainedSpace):
-            source, weights = pretrained_source(space, genotype, task.dimensions), self.weights
-        elif blueprint := space.blueprint(genotype, task.dimensions):
-            source, weights = readable_source(blueprint, genotype, task, self.training, self.weights)
-        else:
-            source, weights = traced_source(*self.serving)
-        (folder / "model.py").write_text(source, encoding="utf-8")
-        (folder / "model.safetensors").write_bytes(safetensors.save(weights))
-        model: nn.Module = runpy.run_path(str(folder / "model.py"))["load"]()
-        return model
+def write_module(trained: TrainedModel, folder: Path) -> nn.Module:
+    """Write model.py and its weights, and return the model loaded from those files."""
+    task, genotype = trained.manifest.task, trained.trial.canonical
+    if isinstance(space := trained.manifest.spec.space, PretrainedSpace):
+        source, weights = pretrained_source(space, genotype, task.dimensions), trained.weights
+    elif blueprint := space.blueprint(genotype, task.dimensions):
+        source, weights = readable_source(blueprint, genotype, task, trained.training, trained.weights)
+    else:
+        source, weights = traced_source(*trained.serving)
+    (folder / "model.py").write_text(source, encoding="utf-8")
+    (folder / "model.safetensors").write_bytes(safetensors.save(weights))
+    model: nn.Module = runpy.run_path(str(folder / "model.py"))["load"]()
+    return model
 
 
-def export_model(store: Store, folder: Path) -> ModelCard:
-    """Export the search's model to `folder`, and return the contents of model.json.
+def export_model(store: Store, folder: Path, trial: int | None = None, int8: bool = False) -> ModelCard:
+    """Export a trial's model, by default the winner's, to `folder`, and return the contents of model.json.
 
     No file in the folder changes unless every check passes.
     """
     try:
         _refuse_to_overwrite(folder)
-        trained = TrainedModel(store)
+        trained = TrainedModel(store, trial)
         manifest, (served, inputs) = trained.manifest, trained.serving
+        if int8 and not manifest.dimensions.image:
+            raise InputError("only an image classifier can be exported as int8")
         card = model_card(manifest, trained.trial, trained.result, manifest.task.interface(inputs))
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".partial-", dir=folder) as name:
             scratch = Path(name)
-            model = trained.write_module(scratch)
+            model = write_module(trained, scratch)
             _write_onnx(model, tuple(each[:2] for each in inputs), card, scratch / "model.onnx")
             _check(model, scratch / "model.onnx", dict(zip(card["inputs"], inputs, strict=True)), served)
+            if manifest.dimensions.image:
+                card["latency_ms"], card["timed_on"] = _latency(trained, scratch / "model.onnx")
+            if int8:
+                card["int8"] = write_int8(trained, scratch)
             (scratch / "model.json").write_text(json.dumps(card, indent=1), encoding="utf-8")
+            (folder / INT8_FILE).unlink(missing_ok=True)  # an earlier export's file must not pass for this model's
             for file in reversed(FILES):  # model.json is moved first, since it marks the folder as an export
-                (scratch / file).replace(folder / file)
+                if (scratch / file).exists():
+                    (scratch / file).replace(folder / file)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}; give a folder that you can write to") from error
     return card
+
+
+def _latency(trained: TrainedModel, onnx: Path) -> tuple[float, str]:
+    """Return the latency and the machine that the search recorded, or else time the file on this machine's CPU."""
+    if trained.trial.latency_ms and trained.trial.timed_on:
+        return trained.trial.latency_ms, trained.trial.timed_on
+    timing = time_model(onnx.read_bytes(), threads=trained.manifest.spec.latency.threads)
+    return timing.ms, timing.machine
 
 
 def _refuse_to_overwrite(folder: Path) -> None:
@@ -125,8 +112,8 @@ def _write_onnx(model: nn.Module, inputs: tuple[Tensor, ...], card: ModelCard, p
 @torch.no_grad()
 def _check(model: nn.Module, onnx: Path, inputs: dict[str, Tensor], trained: nn.Module) -> None:
     """Raise an error unless model.py and model.onnx both reproduce the trained model's outputs, at two batch sizes."""
-    session, expected = onnx_session(onnx), _outputs(trained, inputs)
-    for batch in (1, CHECKED_EXAMPLES):
+    session, expected = onnx_session(onnx.read_bytes(), thread_count()), _outputs(trained, inputs)
+    for batch in (1, EXAMPLES):
         first = {name: each[:batch] for name, each in inputs.items()}
         found = {
             "model.py": _outputs(model, first),

@@ -69,10 +69,11 @@ class FinalScores(TypedDict):
     test: float | None
     params: int | None
     train_seconds: float
+    latency_ms: float | None
 
 
 class Winner(FinalScores):
-    """The final model of a finished search."""
+    """A final model of a finished search."""
 
     bits_per_character: NotRequired[dict[str, float | None]]
     training: dict[str, Any]
@@ -100,6 +101,8 @@ class Status(TypedDict):
     train_seconds: float
     best: Leader | None
     winner: Winner | None
+    winners: list[Winner]
+    timed_on: str | None
     baseline: Baseline | None
     error: str | None
 
@@ -138,6 +141,8 @@ class TrialRow(TypedDict):
     device: str | None
     threads: int | None
     curve: list[Epoch] | None
+    latency_ms: float | None
+    timed_on: str | None
 
 
 class Description(TypedDict):
@@ -151,6 +156,8 @@ class Description(TypedDict):
     multiply_adds: int
     hidden: NotRequired[int]
     cell_weights: NotRequired[int]
+    latency_ms: NotRequired[float]
+    timed_on: NotRequired[str]
 
 
 class StageEstimate(TypedDict):
@@ -290,7 +297,19 @@ class Provenance(TypedDict):
     training: dict[str, Any]
     data: DataOrigin
     weights: NotRequired[WeightsOrigin]
+    teacher: NotRequired[str]
     exported_by: dict[str, str]
+
+
+class Quantised(TypedDict):
+    """The measurements of model.int8.onnx. The float model is timed beside it, on the same machine."""
+
+    recipe: str
+    validation: float
+    test: float
+    latency_ms: float
+    float_latency_ms: float
+    timed_on: str
 
 
 class ModelCard(ModelInterface):
@@ -300,6 +319,9 @@ class ModelCard(ModelInterface):
     genotype: str
     params: int
     multiply_adds: int
+    latency_ms: NotRequired[float]
+    timed_on: NotRequired[str]
+    int8: NotRequired[Quantised]
     scores: ModelScores
     provenance: Provenance
 
@@ -321,3 +343,5 @@ class BenchRow(TypedDict):
     seeds: int
     parallel: int
     best: float
+    front_regret_mean: NotRequired[float]
+    front_regret_stderr: NotRequired[float]

@@ -18,6 +18,15 @@ BASELINE = "baseline"
 LOG_LINES, LOG_CHARACTERS = 40, 4000  # A result keeps at most this much of a log.
 
 
+class Teacher(BaseModel):
+    """The trained network that a final training is distilled from."""
+
+    name: str  # This is the spec's `final.teacher` or, for a winner of the same search, its genotype.
+    key: str  # This is the store key of its weights if it has a `training`, and otherwise of its ONNX file.
+    training: dict[str, Any] | None = None
+    outputs: list[int] | None = None  # This is its output for each of the search's classes, if the orders may differ.
+
+
 class Trial(BaseModel):
     """One training that the controller has issued: the network, its settings and its seed."""
 
@@ -36,6 +45,10 @@ class Trial(BaseModel):
     to_beat: float | None = None  # The trial's weights are kept only if it beats this score.
     keeps_weights: bool = True
     start_weights: str | None = None  # If this is set, training starts from the weights at this store key.
+    teacher: Teacher | None = None
+    cost: float | None = None  # This is the network's value of the cost that the spec's `objectives` name.
+    latency_ms: float | None = None
+    timed_on: str | None = None  # This describes the machine that `latency_ms` was measured on.
 
     @property
     def is_search(self) -> bool:

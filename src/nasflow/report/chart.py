@@ -26,7 +26,7 @@ class Series:
     xs: Sequence[float]
     ys: Sequence[float]
     colour: str
-    style: Literal["line", "dashed", "faint", "steps", "dots", "band"] = "line"
+    style: Literal["line", "dashed", "faint", "steps", "dots", "marks", "band"] = "line"
 
 
 @dataclass(frozen=True)
@@ -111,8 +111,8 @@ def _marks(series: Series, xs: list[float], ys: list[float]) -> Markup:
     """Return the SVG path that draws a series through the given pixel coordinates."""
     points = list(dict.fromkeys(zip(xs, ys, strict=True))) if series.style == "dots" else list(zip(xs, ys, strict=True))
     pen = f'fill="none" stroke="{series.colour}" stroke-linecap="round" stroke-linejoin="round"'
-    if series.style == "dots" or len(points) == 1:
-        width, opacity = (6, 0.75) if len(points) < MANY_DOTS else (2.5, 0.35)
+    if series.style in ("dots", "marks") or len(points) == 1:
+        width, opacity = (10, 1) if series.style == "marks" else (6, 0.75) if len(points) < MANY_DOTS else (2.5, 0.35)
         dots = "".join(f"M{x} {y}h0" for x, y in points)
         return Markup(f'<path d="{dots}" {pen} stroke-width="{width}" stroke-opacity="{opacity}"/>')
     step = "H{}V{}" if series.style == "steps" else "L{} {}"
@@ -133,6 +133,6 @@ def _legend(series: Sequence[Series]) -> Iterator[tuple[int, Markup]]:
         width = 40 + LETTER * len(line.label)
         if x > LEFT and x + width > LEFT + WIDTH + RIGHT:
             x, y = LEFT, y + LEGEND_ROW
-        ends = [x + 10.0] if line.style == "dots" else [x, x + 18.0]
+        ends = [x + 10.0] if line.style in ("dots", "marks") else [x, x + 18.0]
         yield y, _marks(line, ends, [y - 4.0] * len(ends)) + text(x + 24, y, line.label, "start")
         x += width

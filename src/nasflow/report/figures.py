@@ -12,12 +12,13 @@ from markupsafe import Markup
 from nasflow.records.outputs import Status
 from nasflow.records.trial import Trial
 from nasflow.report.chart import COLOURS, Axis, Series, chart
+from nasflow.search.front import front_of
 from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Manifest
-from nasflow.search.ranking import ranked_architectures
+from nasflow.search.ranking import Ranked, ranked_architectures
 from nasflow.search.standings import TOPS
 
-HIGHLIGHT_COLOUR = "#1f2933"
+HIGHLIGHT_COLOUR, FAINT_COLOUR = "#1f2933", "#9aa5b1"
 CURVES_SHOWN = 30  # At most this many children's learning curves are drawn, besides the best child's.
 MAX_ENTROPY_POINTS = 400
 
@@ -34,7 +35,7 @@ class Figures:
     """Builds the report's charts for one search."""
 
     def __init__(self, manifest: Manifest, ledger: Ledger, status: Status) -> None:
-        self.ledger, self.metric, self.status = ledger, manifest.metric, status
+        self.manifest, self.ledger, self.metric, self.status = manifest, ledger, manifest.metric, status
         self.colours = dict(zip((each.label for each in manifest.strategies), cycle(COLOURS), strict=False))
         self.children = {name: [t for t in ledger.trials if t.is_child and t.strategy == name] for name in self.colours}
         if self.metric.name != "perplexity":
@@ -52,10 +53,53 @@ class Figures:
         figures += [self._sizes(), *self._generations(), self._entropy(), self._children_curves()]
         return [figure for figure in figures if figure.svg]
 
+    def of_front(self) -> list[Figure]:
+        """Return the chart of score against latency or against the objective's cost, if the search has either."""
+        spec, ledger = self.manifest.spec, self.ledger
+        if not (spec.objective or spec.is_timed):
+            return []
+        name = spec.objective or "latency_ms"
+
+        def cost(trial: Trial) -> float:
+            if name == "latency_ms":
+                return trial.latency_ms or 0
+            return trial.cost or (ledger.results[trial.id].params if name == "params" else 0) or 0
+
+        def series(label: str, ranked: list[Ranked], colour: str, style: Any) -> Series:
+            shown = [each for each in ranked if cost(each.trial)]
+            return Series(label, [cost(each.trial) for each in shown], [each.score for each in shown], colour, style)
+
+        children = [
+            Ranked(trial.model_copy(update={"cost": cost(trial)}), score)
+            for trial, score in ranked_architectures(ledger, self.metric)
+        ]
+        finals = [Ranked(t, score) for t in ledger.trials if t.is_final and (score := ledger.score(t)) is not None]
+        lines = [
+            series("children", children, FAINT_COLOUR, "dots"),
+            series("their front", front_of(children, self.metric), HIGHLIGHT_COLOUR, "steps"),
+            series(
+                "stock networks", [c for c in children if spec.space.is_stock(c.trial.canonical)], COLOURS[4], "marks"
+            ),
+            series("trained winners", [each for each in finals if not each.trial.is_baseline], COLOURS[0], "marks"),
+            series(
+                f"trained {self.manifest.task.baseline_title}",
+                [f for f in finals if f.trial.is_baseline],
+                COLOURS[1],
+                "marks",
+            ),
+        ]
+        title = {"latency_ms": "latency", "params": "parameters"}.get(name, "multiply-adds")
+        axis = Axis("milliseconds", log=True) if name == "latency_ms" else Axis(title, _abbreviated_count, log=True)
+        scored_by = "Children and stock networks are scored by a probe. " if spec.space.shortlisted else ""
+        timed_on = f"Timed on {self.status['timed_on']}." if self.status["timed_on"] else ""
+        figure = _figure(f"Score against {title}", scored_by + timed_on, lines, axis, self.score_axis)
+        return [figure] if figure.svg else []
+
     def of_training(self) -> list[Figure]:
         """Return the score and loss curves of the final trainings of the winner and the baseline."""
         finals = [t for t in self.ledger.trials if t.is_final and t.id in self.ledger.results]
         latest = {"baseline" if trial.is_baseline else "winner": trial for trial in finals}
+        latest |= {"winner": self.ledger.winner} if self.ledger.winner else {}
         figures = [
             _figure(
                 title,

@@ -11,6 +11,7 @@ from nasflow.records.outputs import TrialRow
 from nasflow.records.trial import BASELINE, cause_of
 from nasflow.report.diagram import diagram
 from nasflow.report.figures import Figures
+from nasflow.report.views import latency
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Manifest
@@ -32,6 +33,8 @@ def report_page(manifest: Manifest, journal: Journal) -> str:
     blueprint = space.blueprint(genotype, dimensions) if genotype else None
     scores = [score for trial in ledger.trials if trial.is_search and (score := ledger.score(trial)) is not None]
     grid = [row for row in rows if row["strategy"] == "grid"] if manifest.spec.grid else []
+    if manifest.most_winners > 1:
+        grid = [row for row in grid if row["genotype"] == genotype]
     grid.sort(key=lambda row: -metric.fitness(row["score"]) if row["score"] is not None else 1)
     return TEMPLATES.get_template("page.html.jinja").render(
         status=status,
@@ -45,6 +48,8 @@ def report_page(manifest: Manifest, journal: Journal) -> str:
         median_score=median(scores) if scores else None,
         spending=_spending(ledger),
         duration=_duration,
+        front_figures=figures.of_front(),
+        latency=latency,
         search_figures=figures.of_search(),
         training_figures=figures.of_training(),
         grid=grid,

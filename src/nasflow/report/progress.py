@@ -71,8 +71,12 @@ class Display:
         self.metric = manifest.metric
         self.best = self.metric.best(map(self.ledger.score, self.ledger.trials))
         self.say(views.heading(manifest, journal))
+        if manifest.spec.is_timed and not self.ledger.trials:
+            self.say("timing a few networks, to predict the latency of the others")
 
     def stepped(self) -> None:
+        if not self.ledger.trials:
+            return
         if self.ledger.trials[-1].stage != self.stage or self.ledger.ending or self.manifest.spec.budget.hours:
             self.stage = self.ledger.trials[-1].stage
             self.planned = planned_trials(self.manifest, self.ledger)
@@ -90,7 +94,8 @@ class Display:
         self.done += 1
         self.best = self.metric.best([self.best, self.ledger.score(trial)])
         outcome = views.outcome(result, self.metric) if trial.reuses is None else f"as trial {trial.reuses}"
-        self.say(f"trial {trial.id} {trial.strategy} {trial.genotype}: {outcome}", self._refresh())
+        latency = f" ({views.latency(trial.latency_ms)})" if trial.latency_ms else ""
+        self.say(f"trial {trial.id} {trial.strategy} {trial.genotype}{latency}: {outcome}", self._refresh())
 
     def lost(self, trial: Trial, reason: str) -> None:
         self.say(f"trial {trial.id} is tried again: {reason}")

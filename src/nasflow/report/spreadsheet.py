@@ -26,10 +26,11 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def write_csv(rows: Sequence[Mapping[str, Any]], out: TextIO) -> None:
     """Write a row for each trial, with an extra column for each training setting that differs between trials."""
     varied = [key for key in DEFAULTS if len({str(row["training"][key]) for row in rows}) > 1]
+    columns = [*COLUMNS, "latency_ms"] if any(row.get("latency_ms") for row in rows) else COLUMNS
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow([*COLUMNS, *varied])
+    writer.writerow([*columns, *varied])
     for row in rows:
-        writer.writerow(map(_as_text, [*(row[key] for key in COLUMNS), *(row["training"][key] for key in varied)]))
+        writer.writerow(map(_as_text, [*(row[key] for key in columns), *(row["training"][key] for key in varied)]))
 
 
 def _as_text(value: Any) -> Any:

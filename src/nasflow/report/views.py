@@ -30,6 +30,10 @@ def epoch(point: CurvePoint, metric: Metric) -> str:
     return f"{point}{validation}"
 
 
+def latency(ms: float | None) -> str:
+    return "-" if ms is None else f"{ms:.3g} ms" if ms < 100 else f"{ms:,.0f} ms"
+
+
 def outcome(result: Result, metric: Metric) -> str:
     """Describe a result by its score and training time, or by its error."""
     if result.score is None:
@@ -68,10 +72,13 @@ def status(report: Status) -> str:
             f"training    {settings}",
             f"validation  {metric.show(winner['validation'])}",
             f"test        {metric.show(winner['test'])}",
+            *([f"latency     {latency(winner['latency_ms'])} on {report['timed_on']}"] if report["timed_on"] else []),
             f"weights     {winner['model']}",
         ]
     if baseline := report["baseline"]:
         lines += [f"baseline    {baseline['genotype']}: {baseline['error'] or 'test ' + metric.show(baseline['test'])}"]
+    if len(report["winners"]) > 1:
+        lines += ["", _winners(report), "Export any of them with `nasflow export SEARCH DIR --trial ID`."]
     if report["error"]:
         lines += ["", report["error"]]
     if report["state"] in ("interrupted", "cancelled"):
@@ -114,6 +121,7 @@ def trials(rows: list[TrialRow], grid_keys: list[str], metric: Metric) -> str:
     cells = []
     for row in rows:
         notes = [] if row["stage"] == "search" else [f"{key}={row['training'][key]}" for key in grid_keys]
+        notes += [latency(row["latency_ms"])] if row["latency_ms"] else []
         notes += [f"reuses {row['reuses']}"] if row["reuses"] is not None else []
         notes += [f"test {metric.show(row['test'])}"] if row["test"] is not None else []
         notes += [row["error"]] if row["error"] else []
@@ -129,7 +137,8 @@ def trials(rows: list[TrialRow], grid_keys: list[str], metric: Metric) -> str:
                 ", ".join(notes),
             ]
         )
-    return table(["id", "strategy", "state", "score", "seconds", "genotype", "notes"], cells)
+    timed_on = f"\n\nLatencies were measured on {rows[0]['timed_on']}." if rows and rows[0]["timed_on"] else ""
+    return table(["id", "strategy", "state", "score", "seconds", "genotype", "notes"], cells) + timed_on
 
 
 def bench(results: list[BenchRow]) -> str:
@@ -141,7 +150,12 @@ def bench(results: list[BenchRow]) -> str:
         + ([] if each["seconds_mean"] is None else [f"{each['seconds_mean']:,.0f}"])
         for each in results
     ]
-    return table(header[: len(rows[0])], rows)
+    header = header[: len(rows[0])]
+    if "front_regret_mean" in results[0]:
+        header += ["front regret", "standard error"]
+        for row, each in zip(rows, results, strict=True):
+            row += [f"{each['front_regret_mean']:.4g}", f"{each['front_regret_stderr']:.2g}"]
+    return table(header, rows)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
@@ -162,6 +176,22 @@ def _hours(hours: float) -> str:
 
 def _metric(report: Status) -> Metric:
     return Metric(cast(MetricName, report["metric"]), by_character=report["data"].get("unit") == "character")
+
+
+def _winners(report: Status) -> str:
+    metric = _metric(report)
+    rows = [
+        [
+            each["trial"],
+            latency(each["latency_ms"]),
+            f"{each['params']:,}",
+            metric.show(each["validation"]),
+            metric.show(each["test"]),
+            each["genotype"],
+        ]
+        for each in report["winners"]
+    ]
+    return table(["trial", "latency", "parameters", "validation", "test", "winner"], rows)
 
 
 def _generations(strategy: Standing, metric: Metric) -> str:

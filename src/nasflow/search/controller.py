@@ -5,8 +5,10 @@ from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 from nasflow.common.seeding import derive_seed
+from nasflow.errors import InputError
 from nasflow.records.curve import Curve
 from nasflow.records.trial import Result, Trial
+from nasflow.search.costs import limited_space, reward
 from nasflow.search.halving import SuccessiveHalving
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Accepted, Ended, Issued, Told
@@ -16,6 +18,7 @@ from nasflow.search.manifest import Plan
 from nasflow.search.retries import LostAttempt, RetryPolicy
 from nasflow.search.stages.base import Order
 from nasflow.search.stages.sequence import every_child_failed, next_orders
+from nasflow.search.timer import Timer
 from nasflow.search.weights import BestWeights, checkpoint_keys
 
 SWEEP_EVERY = 50  # Leftover weights and checkpoints are deleted once in this many steps.
@@ -48,12 +51,17 @@ class Controller:
         self.journal = journal
         self.ledger = journal.ledger
         self.asynchronous = spec.budget.mode == "async"
-        space = plan.searched_space
+        self.refusal: str | None = None  # This says why the search cannot start, such as an impossible latency limit.
+        self.timer: Timer | None = None
+        self.space = limited_space(plan)
+        if spec.is_timed:
+            self._start_timing()
+        space = self.space if self.space.limits or spec.objective else spec.space
         self.strategies = {
             each.label: each.build(space, derive_seed(spec.seed, each.label), spec.budget.parallel, self.asynchronous)
             for each in plan.strategies
         }
-        if key := journal.head.strategies:
+        if self.ledger.trials and (key := journal.head.strategies):
             restore_strategies(list(self.strategies.values()), journal.store, key, journal.head.part_keys)
         self.child_counts = Counter(trial.strategy for trial in self.ledger.trials if trial.is_child)
         self.retries = RetryPolicy(journal)
@@ -78,6 +86,9 @@ class Controller:
         engine's reason why an attempt ended.
         """
         if self.ledger.ending:
+            return []
+        if self.refusal:
+            self.give_up(self.refusal)
             return []
         self._accept_results(running, losses)
         lost = [id for id in self.ledger.attempts if id not in running]
@@ -109,6 +120,16 @@ class Controller:
         self.journal.record(Ended(error=error))
         self._commit()
 
+    def _start_timing(self) -> None:
+        try:
+            self.timer = Timer(self.plan, self.journal)
+            self.space = limited_space(self.plan, self.timer)
+            self.space.check(self.plan.genotype)
+        except InputError as error:
+            if self.ledger.trials:
+                raise
+            self.refusal = str(error)
+
     def _commit(self) -> None:
         self.journal.commit(
             pack_strategies(list(self.strategies.values())) if self.saves_state else StrategyState(b"", {})
@@ -138,7 +159,7 @@ class Controller:
                 self.journal.record(Accepted(id=id, result=copied))
                 self._track_result(trial, copied)
             if trial.is_child:
-                self.strategies[trial.strategy].tell(trial.child, self._fitness(trial))
+                self.strategies[trial.strategy].tell(trial.child, self._reward(trial))
             self.journal.record(Told(id=id))
 
     def _issue_children(self) -> None:
@@ -199,7 +220,13 @@ class Controller:
         if trial.is_child:
             self.seconds_spent += result.budget_seconds
             if self.halving and trial.reuses is None:
-                self.halving.add(result)
+                self.halving.add(result, trial.cost)
+
+    def _reward(self, trial: Trial) -> float | None:
+        fitness = self._fitness(trial)
+        if fitness is None or trial.cost is None or self.strategies[trial.strategy].knows_costs:
+            return fitness
+        return reward(fitness, trial.cost, self.space)
 
     def _fitness(self, trial: Trial) -> float | None:
         result = self.ledger.results[trial.id if trial.reuses is None else trial.reuses]
@@ -228,6 +255,8 @@ class Controller:
         """Record a new trial for the order. The trial reuses an earlier trial's result if the two are equivalent."""
         proposal = order.proposal
         canonical = order.canonical or self.spec.space.canonical(proposal.genotype)
+        is_in_space = order.canonical is None
+        cost = self.space.measured(canonical)[self.spec.objective] if self.spec.objective and is_in_space else None
         trial = Trial(
             id=len(self.ledger.trials),
             stage=order.stage,
@@ -239,11 +268,15 @@ class Controller:
             seed=derive_seed(self.spec.seed, canonical, proposal.repeat),
             training=order.training.changed(proposal.training).model_dump(mode="json"),
             notes=proposal.notes,
-            cutoffs=self.halving.cutoffs()
+            cutoffs=self.halving.cutoffs(cost)
             if self.halving and order.stage == "search" and order.strategy in self.strategies
             else {},
             keeps_weights=order.keeps_weights,
             start_weights=order.start_weights,
+            teacher=order.teacher,
+            cost=cost,
+            latency_ms=self.timer.measured(canonical) if self.timer else None,
+            timed_on=self.timer.machine if self.timer else None,
         )
         if not trial.is_final:
             trial.to_beat, key = self.best_weights.score, self._reuse_key(trial)

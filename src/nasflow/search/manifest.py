@@ -7,14 +7,13 @@ from typing import Any, Self
 from pydantic import BaseModel, ValidationInfo, model_validator
 
 from nasflow.common.settings import STORED
+from nasflow.data.shapes import Dimensions
 from nasflow.errors import InputError, UpgradeError
 from nasflow.records.metric import Metric
 from nasflow.records.migrations import FORMAT
 from nasflow.records.storage import parse_record
-from nasflow.records.trial import Trial
-from nasflow.spaces.decisions import Space
-from nasflow.spaces.limited import LimitedSpace
-from nasflow.spec.model import Spec
+from nasflow.records.trial import Teacher, Trial
+from nasflow.spec.model import FRONT, Spec
 from nasflow.store.base import Store
 from nasflow.strategies.base import StrategySettings
 from nasflow.tasks import StoredTask
@@ -32,6 +31,7 @@ class Plan(BaseModel):
 
     spec: Spec  # A stored spec has every default filled in.
     genotype: str | None  # If a genotype is given, it is trained and the search stage is skipped.
+    teacher: Teacher | None = None  # This is set if `final.teacher` is another search or an export.
 
     @property
     def strategies(self) -> list[StrategySettings]:
@@ -43,9 +43,21 @@ class Plan(BaseModel):
         return Metric(self.spec.metric or "accuracy")
 
     @property
-    def searched_space(self) -> Space:
-        """The space that the strategies propose from."""
-        return self.spec.space
+    def dimensions(self) -> Dimensions:
+        return Dimensions(0)
+
+    @property
+    def most_winners(self) -> int:
+        """The number of architectures that get a final training, unless the front has fewer."""
+        return self.spec.winners if self.spec.objective and self.strategies else 1
+
+    def runs_alone(self, trial: Trial) -> bool:
+        """Check whether the search never runs another trial beside this one, which may then use every core."""
+        is_teacher = self.spec.teacher == FRONT and not trial.teacher
+        return trial.is_final and (self.most_winners == 1 or trial.is_baseline or is_teacher)
+
+    def size(self, genotype: str) -> dict[str, int]:
+        return self.spec.space.size(genotype, self.dimensions)
 
     def training(self, trial: Trial) -> Training:
         return self.spec.space.task.training(trial.training)
@@ -72,13 +84,8 @@ class Manifest(Plan):
         return self.spec.space.tuned(self.task.metric(self.spec.metric))
 
     @property
-    def searched_space(self) -> Space:
-        return self.limited_space or self.spec.space
-
-    @property
-    def limited_space(self) -> LimitedSpace | None:
-        limits = self.spec.limits.model_dump(exclude_none=True)
-        return LimitedSpace(self.spec.space, self.task.dimensions, limits) if limits else None
+    def dimensions(self) -> Dimensions:
+        return self.task.dimensions
 
     def resolved(self, training: Training) -> Training:
         task: Task = self.task

@@ -11,8 +11,10 @@ from nasflow.data.shapes import Dimensions, Shape
 from nasflow.data.sources import opened_source, usual_shape
 from nasflow.data.split_files import Examples, missing_splits
 from nasflow.records.migrations import FORMAT
+from nasflow.search.costs import check_latency_here, limited_space
 from nasflow.search.manifest import Manifest
 from nasflow.search.settle import settled
+from nasflow.search.teacher import with_teacher
 from nasflow.spaces.base import SearchSpace
 from nasflow.spaces.limited import TooLargeError
 from nasflow.spaces.pretrained import pinned
@@ -36,12 +38,13 @@ class Contents(NamedTuple):
     manifest: Manifest
     splits: Mapping[Split, Examples]
     files: Mapping[str, Path] = {}  # This maps each store key to the local file to upload.
+    teacher: bytes | None = None  # This is the teacher's ONNX file.
 
 
 def plan_search(spec: Spec, genotype: str | None, on_gpu: bool | None = None) -> Contents:
     """Read the data, and return the contents of a new search without storing them.
 
-    `on_gpu` says whether the workers have GPUs. If it is None, this machine is checked for a GPU.
+    `on_gpu` says whether the workers have GPUs. It is None if the search will run on this machine.
     """
     early_spec, spelled = settled(spec, genotype, None)  # This reports a typo before any download starts.
     with opened_source(spec.data.source, spec.data.unit) as source:
@@ -84,7 +87,10 @@ def missing_contents(store: Store, manifest: Manifest, spec: Spec) -> Contents:
         settings = spec.data.model_copy(update={"validation": manifest.task.counts["validation"], "size": size})
         with opened_source(settings.source, settings.unit) as source:
             _, splits = prepare_source(source, settings, space.test_sizes)
-    return Contents(manifest, {split: splits[split] for split in missing}, files)
+    teacher, stored = None, manifest.teacher
+    if not stored or stored.name != manifest.spec.teacher or not store.keys(stored.key.partition("/")[0]):
+        manifest, teacher = with_teacher(manifest)
+    return Contents(manifest, {split: splits[split] for split in missing}, files, teacher)
 
 
 def given_keys(spec: Spec) -> dict[str, Any]:
@@ -95,7 +101,8 @@ def given_keys(spec: Spec) -> dict[str, Any]:
 def with_default_budget(spec: Spec, space: SearchSpace) -> Spec:
     """Lower the default number of children if `space` is a pretrained space whose workers have no GPU."""
     has_budget = spec.budget.model_fields_set & {"children", "hours"}
-    if has_budget or not isinstance(space, PretrainedSpace) or space.pins.on_gpu:
+    # Under a latency limit the children are cheap, and a front needs more children than one winner does.
+    if has_budget or spec.is_timed or spec.objective or not isinstance(space, PretrainedSpace) or space.pins.on_gpu:
         return spec
     return spec.model_copy(update={"budget": spec.budget.model_copy(update={"children": CPU_PROBES})})
 
@@ -123,12 +130,12 @@ def _build_contents(spec: Spec, genotype: str | None, source: Source, on_gpu: bo
     task.warnings += warnings
     spec.space.check(genotype or spec.space.decode([0] * len(spec.space.decisions(0))), task.dimensions)
     manifest = Manifest(format=FORMAT, spec=spec.with_defaults(), given=given, genotype=genotype, task=task)
-    if (space := manifest.limited_space) and genotype:
-        space.check(genotype, "this genotype")
-    elif space:
-        space.check_possible()
+    limited_space(manifest).check(genotype)
+    if spec.is_timed and on_gpu is None and not spec.latency.agent:
+        check_latency_here(manifest)
     _warn_of_ineffective_keys(spec)
-    return Contents(manifest, splits, files)
+    manifest, teacher = with_teacher(manifest)
+    return Contents(manifest, splits, files, teacher)
 
 
 def _with_pinned_space(
@@ -166,6 +173,8 @@ def _training_keys(spec: Spec) -> set[str]:
 def _warn_of_ineffective_keys(spec: Spec) -> None:
     if "decay" in (used := _training_keys(spec)) and not used & {"decay_epoch", "decay_every"}:
         log.warning("warning: `decay` has no effect unless `decay_epoch` or `decay_every` says when the rate falls")
+    if "winners" in spec.model_fields_set and not spec.objective:
+        log.warning("warning: `winners` has no effect unless `objectives` lists a cost")
     for key in ("early_stopping", "retrain"):
         if getattr(spec, key) and spec.space.shortlisted:
             log.warning("warning: `%s` has no effect in this space, where the shortlist does its job", key)

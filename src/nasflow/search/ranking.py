@@ -38,18 +38,23 @@ def ranked_architectures(ledger: Ledger, metric: Metric, strategies: Collection[
 
 
 def best_architecture(ledger: Ledger, metric: Metric) -> Ranked | None:
-    """Return the best architecture, chosen among the shortlisted or retrained architectures if there are any.
+    return next(iter(contenders(ledger, metric)), None)
+
+
+def contenders(ledger: Ledger, metric: Metric) -> list[Ranked]:
+    """Return the architectures that may win, best first: the shortlisted or retrained ones if there are any.
 
     Those architectures have more reliable scores. The others have only a linear probe's score or their search
     scores, which may be high by luck.
     """
     shortlist = [trial for trial in ledger.trials if trial.stage == "shortlist"]
     if scored := [Ranked(trial, score) for trial in shortlist if (score := ledger.score(trial)) is not None]:
-        best, score = max(scored, key=lambda ranked: (ranked.trial.notes["rung"], metric.fitness(ranked.score)))
-        return Ranked(next(trial for trial in ledger.trials if trial.canonical == best.canonical), score)
+        first_trials = {trial.canonical: trial for trial in reversed(ledger.trials)}
+        scored.sort(key=lambda ranked: (-ranked.trial.notes["rung"], -metric.fitness(ranked.score)))
+        return [Ranked(first_trials[trial.canonical], score) for trial, score in scored]
     retrained = {trial.canonical for trial in ledger.trials if trial.strategy == RETRAIN and trial.id in ledger.results}
     ranked = ranked_architectures(ledger, metric)
-    return next((each for each in ranked if not retrained or each.trial.canonical in retrained), None)
+    return [each for each in ranked if not retrained or each.trial.canonical in retrained]
 
 
 def best_model(ledger: Ledger, metric: Metric) -> Trial | None:

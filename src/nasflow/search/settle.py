@@ -16,6 +16,7 @@ from nasflow.spec.model import Spec
 from nasflow.store import open_store
 from nasflow.tasks import TASKS
 from nasflow.tasks.base import Task
+from nasflow.tasks.images.task import ImageTask
 
 # This matches a genotype of the pretrained space, which has an "@" after the backbone's name and a ":" later on.
 PRETRAINED_FORM = re.compile(r"[^/@]+@[^/]*:[^/]*$")
@@ -87,10 +88,14 @@ def _check_spec_suits_task(spec: Spec, task: type[Task]) -> None:
         )
     if spec.metric and spec.metric not in task.metrics:
         raise InputError(f"bad spec: the metric {spec.metric} does not apply to {task.name}; remove it")
+    if spec.is_timed and task is not ImageTask:
+        raise InputError(f"bad spec: latency is measured for images, not for {task.name}; use params or multiply_adds")
+    if spec.teacher and task is not ImageTask:
+        raise InputError(f"bad spec: final.teacher does not apply to {task.name}; remove it")
     other_tasks_keys = {
         "data": spec.data.model_fields_set & {key for other in TASKS for key in other.data_keys} - task.data_keys
     }
-    for part, keys in {"training": spec.training, "grid": spec.grid, "final": spec.final}.items():
+    for part, keys in {"training": spec.training, "grid": spec.grid, "final": spec.final_keys}.items():
         other_tasks_keys[part] = keys.keys() - task.training_class.model_fields
         if unused := keys.keys() & spec.space.unused_keys:
             raise InputError(f"bad spec: {part}.{min(unused)} does not apply to the {spec.space.kind} space; remove it")

@@ -81,6 +81,8 @@ def _write_search(journal: Journal, contents: Contents) -> None:
             write_split(journal.store, split, examples)
         for key, path in contents.files.items():
             journal.store.put(key, path.read_bytes())
+        if contents.teacher and contents.manifest.teacher:
+            journal.store.put(contents.manifest.teacher.key, contents.teacher)
         journal.check_claim(journal.head.epoch)
         write_record(journal.store, MANIFEST, contents.manifest)
 
@@ -104,13 +106,17 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
     spec, journal = with_default_budget(spec, stored.spec.space), Journal(store)
     ending = journal.ledger.ending
     # `final` may change after a failure. Otherwise a search whose final training diverges could never finish.
-    free = (*FREE_TO_CHANGE, "final.") if _has_failed(journal.ledger) else FREE_TO_CHANGE
+    free: tuple[str, ...] = (*FREE_TO_CHANGE, "final.") if _has_failed(journal.ledger) else FREE_TO_CHANGE
+    # A limit that proved impossible on the agent's device or on a cluster may change too, since no trial depends on it.
+    free += () if journal.ledger.trials else ("limits.latency_ms",)
     if changes := _forbidden_changes(stored, spec, genotype, free) + _shrunken_budget(stored, spec, journal.ledger):
         raise _different_search(store, changes)
     if source_fingerprint(spec.data.source, spec.data.unit) != stored.task.fingerprint:
         difference = _data_changes(stored.task, spec.data)
         raise _different_search(store, [f"{spec.data.source} is not the data that it was started on ({difference})"])
-    resumed = stored.spec.model_copy(update={"budget": spec.budget, "final": spec.final, "baseline": spec.baseline})
+    resumed = stored.spec.model_copy(
+        update={key: getattr(spec, key) for key in ("budget", "final", "baseline", "limits")}
+    )
     manifest = stored.model_copy(update={"format": FORMAT, "spec": resumed, "given": given_keys(spec)})
     if ending and not ending.error and _extendable_settings(resumed) == _extendable_settings(stored.spec):
         return stored, journal
@@ -118,7 +124,7 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
     refuse_if_held_elsewhere(journal)
     journal.claim(owner)
     _warn_of_corrected_schedule(stored)
-    if contents.splits or contents.files or contents.manifest != stored:
+    if contents.splits or contents.files or contents.teacher or contents.manifest != stored:
         _write_search(journal, contents)
     return contents.manifest, journal
 

@@ -4,6 +4,7 @@ from collections import Counter
 from math import ceil, log2
 from typing import cast
 
+from nasflow.latency.requests import unanswered
 from nasflow.records.metric import Metric
 from nasflow.records.outputs import Baseline, Epoch, FinalScores, Status, TrialRow, Winner
 from nasflow.records.trial import Result, Trial
@@ -15,6 +16,7 @@ from nasflow.search.ranking import best_architecture
 from nasflow.search.stages.retraining import Retraining
 from nasflow.search.stages.sequence import planned_by_stage
 from nasflow.search.standings import leader, strategy_standing
+from nasflow.search.timer import waiting_for_agent
 from nasflow.spec.training import with_every_key
 
 
@@ -23,6 +25,10 @@ def search_status(manifest: Manifest, journal: Journal) -> Status:
     states = Counter(result.state for result in ledger.results.values())
     done = Counter(ledger.trials[id].strategy for id in ledger.results if ledger.trials[id].is_child)
     state, waiting = _state(journal)
+    if state == "running" and manifest.spec.latency.agent and unanswered(journal.store):
+        waiting = [*waiting, waiting_for_agent(journal.store.location)]
+    winners = [ledger.trials[id] for id in ledger.ending.winners] if ledger.ending else []
+    winners.sort(key=lambda trial: trial.cost or 0)
     return {
         "name": manifest.spec.name,
         "state": state,
@@ -41,7 +47,9 @@ def search_status(manifest: Manifest, journal: Journal) -> Status:
         "data": manifest.task.summary(),
         "train_seconds": sum(result.train_seconds for result in ledger.results.values()),
         "best": leader(best_architecture(ledger, metric)),
-        "winner": _winner(journal, metric),
+        "winner": _winner(journal, ledger.winner, metric) if ledger.winner else None,
+        "winners": [_winner(journal, trial, metric) for trial in winners],
+        "timed_on": ledger.trials[0].timed_on if ledger.trials else None,
         "baseline": _baseline(ledger),
         "error": ledger.ending.error if ledger.ending else None,
     }
@@ -94,9 +102,7 @@ def _state(journal: Journal) -> tuple[str, list[str]]:
     return "running", ["the controller has not started yet"] if owner.engine == SUBMITTED else []
 
 
-def _winner(journal: Journal, metric: Metric) -> Winner | None:
-    if not (trial := journal.ledger.winner):
-        return None
+def _winner(journal: Journal, trial: Trial, metric: Metric) -> Winner:
     result = journal.ledger.results[trial.id]
     winner: Winner = {
         **_final_scores(trial, result),  # type: ignore[typeddict-item]  # mypy wants the optional key too.
@@ -124,6 +130,7 @@ def _final_scores(trial: Trial, result: Result) -> FinalScores:
         "test": result.test,
         "params": result.params,
         "train_seconds": result.train_seconds,
+        "latency_ms": trial.latency_ms,
     }
 
 

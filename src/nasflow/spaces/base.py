@@ -1,7 +1,7 @@
 """The search space interface: decisions, genotypes, and the torch module that a genotype stands for."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from nasflow.common.settings import Settings
@@ -64,9 +64,17 @@ class SearchSpace(Settings, ABC):
         """List the decision values of networks that are known to be good, from which a strategy may start."""
         return []
 
+    def cheaper_variants(self, values: Sequence[int]) -> Sequence[Sequence[int]]:
+        """List the decision values to try, in order, in place of a network that exceeds a limit."""
+        return []
+
     def family(self, genotype: str) -> object:
         """Return a key that similar networks share, so that a shortlist is not filled with near copies."""
         return genotype
+
+    def is_stock(self, genotype: str) -> bool:
+        """Check whether a genotype is a published network, unchanged, which a user could take without a search."""
+        return False
 
     def check(self, genotype: str, data: Dimensions) -> None:
         """Raise an InputError if the genotype's network cannot be built for the data."""
@@ -95,6 +103,15 @@ class SearchSpace(Settings, ABC):
 
         network = self.module(genotype, data, self.task.training({}))
         return measured(network, self.task.blank_inputs(network, data))[0]
+
+    def latency_terms(self, genotype: str, data: Dimensions) -> Mapping[Hashable, float]:
+        """Return quantities of which the network's latency is nearly a weighted sum. Timings give the weights."""
+        size = self.size(genotype, data)
+        return {"call": 1} | {name: size[name] for name in ("multiply_adds", "convolutions", "params")}
+
+    def latency_samples(self) -> Sequence[str]:
+        """List the genotypes whose timings give the weights of `latency_terms`. If none, random ones are timed."""
+        return []
 
     def training_defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return the space's own defaults for the training keys, given the keys that the spec sets."""

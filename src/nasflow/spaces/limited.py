@@ -1,15 +1,18 @@
-"""Keeping every architecture of a space within limits on its size."""
+"""Keeping every architecture of a space within limits on its costs, and telling a strategy what a network costs."""
 
 import sys
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache
 
 from nasflow.common.seeding import random_stream
-from nasflow.data.shapes import Dimensions
 from nasflow.errors import InputError
 from nasflow.spaces.base import SearchSpace
-from nasflow.spaces.decisions import Decision
+from nasflow.spaces.decisions import Decision, draw
+
+# A function of this type returns a genotype's costs by name, such as `params` and `latency_ms`.
+Costs = Callable[[str], Mapping[str, float]]
+TYPICAL_NETWORKS = 400  # This many random networks show how the objective's cost is distributed.
 
 
 class TooLargeError(InputError):
@@ -17,37 +20,62 @@ class TooLargeError(InputError):
 
 
 class LimitedSpace:
-    """A wrapper around a search space that keeps every network within the size limits.
+    """A wrapper around a search space that keeps every network within the limits.
 
-    Decision values that describe too large a network are decoded to a smaller network, so none of the search's budget
+    Decision values that describe too costly a network are decoded to a cheaper network, so none of the search's budget
     is spent on rejected proposals.
     """
 
-    def __init__(self, space: SearchSpace, data: Dimensions, limits: Mapping[str, int]) -> None:
-        self.space, self.data, self.limits = space, data, limits
+    def __init__(
+        self,
+        space: SearchSpace,
+        estimated: Costs,
+        limits: Mapping[str, float],
+        objective: str | None = None,
+        measured: Costs | None = None,
+    ) -> None:
+        """Wrap the space. `objective` names the cost that is traded against the score, if there is one.
+
+        `estimated` must be quick, since it is called for every candidate. If it is not exact, `measured` must be given.
+        That function is called only for the networks that are about to be proposed.
+        """
+        self.space, self.limits, self.objective = space, limits, objective
+        self.estimated = lru_cache(maxsize=20_000)(estimated)
+        self.measured = measured or self.estimated
         self.smallest: dict[int, list[int]] = {}  # the smallest network's values for each number of decisions
-        self._limit_ratio_of = lru_cache(maxsize=10_000)(self._measure)
 
     def decisions(self, child: int) -> Sequence[Decision]:
         """List the child's decisions. The space stops growing before its smallest network would exceed a limit."""
-        if child and self._is_outgrown(child):
+        if child and self.limits and self._is_outgrown(child):
             child = bisect_left(range(1, child), True, key=self._is_outgrown)
         return self.space.decisions(child)
 
     def known_networks(self) -> Sequence[Sequence[int]]:
-        return self.space.known_networks()
+        return [self.fitted(values) for values in self.space.known_networks()]
 
     def canonical(self, genotype: str) -> str:
         return self.space.canonical(genotype)
 
     def decode(self, values: Sequence[int]) -> str:
-        """Return the genotype for the values, shrinking the network if it exceeds a limit.
+        """Return the genotype for the values, shrinking the network if it exceeds a limit."""
+        allowance = 1.0
+        while self.limits:
+            values = self.fitted(values, allowance)
+            excess = self._ratio(self.measured(self.space.decode(values)))
+            if excess <= 1 or list(values) == self._smallest(len(values)):
+                break
+            allowance = self.limit_ratio(values) / excess  # The estimate was too low by this factor, so aim lower.
+        return self.space.decode(values)
 
-        Decisions are set to the smallest network's values, in a random order seeded by `values`, until the network
-        fits.
+    def fitted(self, values: Sequence[int], allowance: float = 1) -> Sequence[int]:
+        """Return the values of a similar network whose estimated costs are within `allowance` times the limits.
+
+        The space's own cheaper variants are tried first. Then decisions are set to the smallest network's values, in a
+        random order seeded by `values`, until the network fits.
         """
-        if self._limit_ratio(values) <= 1:
-            return self.space.decode(values)
+        for variant in (values, *self.space.cheaper_variants(values)):
+            if self.limit_ratio(variant) <= allowance:
+                return variant
         smallest, order = self._smallest(len(values)), random_stream(*map(int, values)).permutation(len(values))
 
         def shrunk(count: int) -> list[int]:
@@ -56,33 +84,41 @@ class LimitedSpace:
                 least if place < count else value for value, least, place in zip(values, smallest, order, strict=True)
             ]
 
-        count = bisect_left(range(len(values)), True, key=lambda count: self._limit_ratio(shrunk(count)) <= 1)
-        return self.space.decode(shrunk(count))
+        return shrunk(
+            bisect_left(range(len(values)), True, key=lambda count: self.limit_ratio(shrunk(count)) <= allowance)
+        )
 
-    def check(self, genotype: str, what: str) -> None:
-        """Raise an InputError if the genotype's network exceeds a limit. `what` names the network in the message."""
-        size = self.space.size(genotype, self.data)
-        for name, limit in self.limits.items():
-            if size[name] > limit:
-                raise TooLargeError(
-                    f"limits.{name} is {limit:,}, but {what} has {size[name]:,}; raise it or shrink the space"
-                )
+    def limit_ratio(self, values: Sequence[int]) -> float:
+        """Return the largest ratio of an estimated cost to its limit. Above 1, the network does not fit."""
+        return self._ratio(self.estimated(self.space.decode(values))) if self.limits else 0
 
-    def check_possible(self) -> None:
-        """Raise an InputError if even the smallest network exceeds a limit."""
-        self.check(self.space.decode(self._smallest(len(self.space.decisions(0)))), "the smallest network")
+    def cost(self, values: Sequence[int]) -> float:
+        """Estimate the cost that is traded against the score."""
+        assert self.objective
+        return self.estimated(self.space.decode(values))[self.objective]
+
+    @cached_property
+    def typical_costs(self) -> list[float]:
+        """The objective's estimated costs for random networks within the limits, in rising order."""
+        decisions, rng = self.space.decisions(0), random_stream("typical costs")
+        return sorted(self.cost(self.fitted(draw(decisions, rng))) for _ in range(TYPICAL_NETWORKS))
+
+    def smallest_network(self) -> str:
+        """Return the genotype that is estimated to be furthest within the limits."""
+        return self.space.decode(self._smallest(len(self.space.decisions(0))))
+
+    def check(self, genotype: str | None) -> None:
+        """Raise TooLargeError if a genotype exceeds a limit or, given None, if even the smallest network does."""
+        if self.limits:
+            checked = genotype or self.smallest_network()
+            refuse_if_over(self.limits, self.measured(checked), None if genotype else checked)
 
     def _is_outgrown(self, child: int) -> bool:
         """Return whether the space has grown so much by this child that even its smallest network exceeds a limit."""
-        return self._limit_ratio(self._smallest(len(self.space.decisions(child)))) > 1
+        return self._ratio(self.measured(self.space.decode(self._smallest(len(self.space.decisions(child)))))) > 1
 
-    def _limit_ratio(self, values: Sequence[int]) -> float:
-        return self._limit_ratio_of(self.space.decode(values))
-
-    def _measure(self, genotype: str) -> float:
-        """Return the largest ratio of the network's size to a limit. Above 1, the network does not fit."""
-        size = self.space.size(genotype, self.data)
-        return max(size[name] / limit for name, limit in self.limits.items())
+    def _ratio(self, costs: Mapping[str, float]) -> float:
+        return max(costs[name] / limit for name, limit in self.limits.items())
 
     def _smallest(self, count: int) -> list[int]:
         """Find the values of the smallest network with `count` decisions.
@@ -97,7 +133,24 @@ class LimitedSpace:
                 for at, decision in enumerate(decisions):
                     options = range(decision.options)
                     values[at] = min(
-                        options, key=lambda option: self._limit_ratio([*values[:at], option, *values[at + 1 :]])
+                        options, key=lambda option: self.limit_ratio([*values[:at], option, *values[at + 1 :]])
                     )
             self.smallest[count] = values
         return self.smallest[count]
+
+
+def refuse_if_over(limits: Mapping[str, float], costs: Mapping[str, float], smallest: str | None) -> None:
+    """Raise TooLargeError if a cost exceeds its limit.
+
+    `smallest` is the genotype if the costs are those of the space's smallest network, and None if the user chose it.
+    """
+    for name, limit in limits.items():
+        if costs[name] <= limit:
+            continue
+        if name == "latency_ms":
+            what = f"the fastest child, {smallest}," if smallest else "this genotype"
+            cause = f"limits.{name} is {limit:g}, but {what} takes {costs[name]:.3g} ms"
+        else:
+            what = "the smallest network" if smallest else "this genotype"
+            cause = f"limits.{name} is {limit:,}, but {what} has {costs[name]:,}"
+        raise TooLargeError(f"{cause}; raise it or shrink the space")

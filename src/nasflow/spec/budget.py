@@ -28,10 +28,19 @@ class Budget(Settings):
 
 
 class Limits(Settings):
-    """The spec's `limits`: upper bounds on the size and the compute cost of every child."""
+    """The spec's `limits`: upper bounds on the size, the compute cost and the latency of every child."""
 
     params: Count | None = None
     multiply_adds: Count | None = None
+    latency_ms: float | None = Field(None, gt=0)
+
+
+class Latency(Settings):
+    """The spec's `latency`: how and where a network's ONNX file is timed."""
+
+    threads: int = Field(1, ge=1, le=1024)
+    provider: str = Field("CPUExecutionProvider", pattern=r"^\w{1,60}$")
+    agent: bool = False  # If this is set, `nasflow agent` does the timing, on the user's own device.
 
 
 class EarlyStopping(Settings):

@@ -1,7 +1,7 @@
 """The model of a spec. docs/spec.md explains every key."""
 
 from math import prod
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from unicodedata import category
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
@@ -12,7 +12,7 @@ from nasflow.records.metric import MetricName
 from nasflow.spaces import SPACES
 from nasflow.spaces.base import SearchSpace
 from nasflow.spaces.genetic import GeneticSpace
-from nasflow.spec.budget import Budget, EarlyStopping, Limits, Retrain
+from nasflow.spec.budget import Budget, EarlyStopping, Latency, Limits, Retrain
 from nasflow.spec.training import EveryTrainingKey, training_value
 from nasflow.strategies import STRATEGIES
 from nasflow.strategies.base import StrategySettings
@@ -22,6 +22,7 @@ from nasflow.training.settings import Training
 
 MAX_GRID_POINTS = 10_000
 MAX_NAME_BYTES = 200
+FRONT = "front"  # This value of `final.teacher` stands for the most accurate winner of the same search.
 FINAL_EPOCHS_FACTOR = 4  # By default the final training runs this many times as many epochs as the best grid trial.
 
 
@@ -45,6 +46,9 @@ class Spec(Settings):
     metric: MetricName | None = None
     budget: Budget = Budget()
     limits: Limits = Limits()
+    objectives: list[Literal["score", "latency_ms", "params", "multiply_adds"]] = Field(["score"])
+    winners: int = Field(4, ge=1, le=32)
+    latency: Latency = Latency()
     early_stopping: EarlyStopping | None = None
     retrain: Retrain | None = None
     training: dict[str, Any] = Field({})
@@ -56,6 +60,26 @@ class Spec(Settings):
     @property
     def grid_points(self) -> int:
         return prod(len(values) for values in self.grid.values())
+
+    @property
+    def objective(self) -> str | None:
+        """The cost that the search trades against the score, if there is one."""
+        return next((name for name in self.objectives if name != "score"), None)
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether the search measures the latency of its networks."""
+        return bool(self.limits.latency_ms) or self.objective == "latency_ms" or self.latency.agent
+
+    @property
+    def final_keys(self) -> dict[str, Any]:
+        """The training keys that `final` sets."""
+        return {key: value for key, value in self.final.items() if key != "teacher"}
+
+    @property
+    def teacher(self) -> str | None:
+        """The path of the search or export that the winners are distilled from, or FRONT, or None."""
+        return self.final.get("teacher") or None
 
     @property
     def child_training(self) -> Training:
@@ -76,7 +100,7 @@ class Spec(Settings):
         They are the grid's best settings, on all the data and for more epochs, overridden by the keys of `final`.
         """
         epochs = self.final.get("epochs", FINAL_EPOCHS_FACTOR * best.epochs)
-        return best.stretched(epochs).changed({"limit": None} | self.final)
+        return best.stretched(epochs).changed({"limit": None} | self.final_keys)
 
     @field_validator("name")
     @classmethod
@@ -95,6 +119,13 @@ class Spec(Settings):
             return space
         kinds = [*(task.default_space for task in TASKS), "pretrained"]
         return {"kind": max(kinds, key=lambda kind: len(SPACES[kind].model_fields.keys() & space))} | space
+
+    @field_validator("objectives")
+    @classmethod
+    def _check_objectives(cls, objectives: list[str]) -> list[str]:
+        if objectives.count("score") != 1 or len(objectives) > 2:
+            raise ValueError("list score and one cost, such as [score, latency_ms]; bound other costs with `limits`")
+        return objectives
 
     @field_validator("training", mode="before")
     @classmethod
@@ -128,7 +159,17 @@ class Spec(Settings):
     def _check_final(cls, final: dict[str, Any]) -> dict[str, Any]:
         if "limit" in final:
             raise ValueError("the final training has no limit of its own; use data.limit")
-        return {key: training_value(key, value) for key, value in final.items()}
+        if str(teacher := final.get("teacher")).lower() in ("none", "false", "no", "off"):
+            teacher = None
+        elif not isinstance(teacher, str) or not teacher.strip():
+            raise ValueError(f"teacher must be {FRONT}, none, or the path of a search or of an export")
+        return {key: teacher if key == "teacher" else training_value(key, value) for key, value in final.items()}
+
+    @model_validator(mode="after")
+    def _check_teacher(self) -> Self:
+        if self.teacher == FRONT and not self.objective:
+            raise ValueError(f"final.teacher is {FRONT}, but only a search with a cost in `objectives` has a front")
+        return self
 
     @model_validator(mode="after")
     def _check_labels(self) -> Self:

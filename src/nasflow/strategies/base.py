@@ -40,6 +40,8 @@ class Strategy(ABC):
     """
 
     may_run_out = False  # A strategy that never repeats an architecture sets this, since it can exhaust a space.
+    # With `objectives`, a strategy that sets this is told plain fitnesses. Any other is told fitnesses less a penalty.
+    knows_costs = False
 
     @abstractmethod
     def ask(self, child: int) -> Proposal | None:

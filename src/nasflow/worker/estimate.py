@@ -16,6 +16,7 @@ from nasflow.data.split_files import Examples
 from nasflow.errors import NasflowError
 from nasflow.records.outputs import Estimate
 from nasflow.records.trial import StageName
+from nasflow.search.costs import limited_space
 from nasflow.search.manifest import Manifest
 from nasflow.search.stages.grid import grid_points
 from nasflow.search.stages.sequence import planned_by_stage
@@ -112,7 +113,7 @@ def _trainer(
 
 def _samples(manifest: Manifest) -> list[Sample]:
     """Return networks drawn from across the search, or only the given genotype, smallest first."""
-    space, children = manifest.searched_space, manifest.spec.budget.children
+    space, children = limited_space(manifest), manifest.spec.budget.children
     # MAX_CHILDREN means that only time limits the search. It may end before its space grows, so assume no growth.
     children = 1 if children == MAX_CHILDREN else children
     rng = random_stream("estimate")

@@ -23,6 +23,7 @@ from nasflow.spaces.pretrained.genotype import Genotype
 from nasflow.spaces.pretrained.network import Model, backbone_network
 from nasflow.spaces.pretrained.ridge import fit_head
 from nasflow.spaces.pretrained.space import PretrainedSpace
+from nasflow.tasks.images.distillation import Distillation
 from nasflow.tasks.images.scores import classification_score
 from nasflow.training.hooks import CheckpointHooks
 from nasflow.training.trainable import DivergedError, Trainable
@@ -115,9 +116,10 @@ class FineTuner(Trainer):
         on_epoch: Callable[[CurvePoint], None],
         hooks: CheckpointHooks,
         start: dict[str, Tensor] | None,
+        distillation: Distillation | None,
     ) -> bytes | None:
         if not trial.is_search:
-            return super()._evaluate(trial, result, on_epoch, hooks, start)
+            return super()._evaluate(trial, result, on_epoch, hooks, start, distillation)
         started = time.perf_counter()
         network, labels, logits = self.probed(trial.canonical, self.task.training(trial.training), hooks)
         score = classification_score(self.metric.name, labels.cpu().numpy(), logits.argmax(1).cpu().numpy())

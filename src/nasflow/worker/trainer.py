@@ -18,6 +18,8 @@ from nasflow.records.metric import Metric
 from nasflow.records.trial import Result, Trial, log_tail
 from nasflow.spaces.base import SearchSpace
 from nasflow.tasks.base import Task
+from nasflow.tasks.images.classification import Classification
+from nasflow.tasks.images.distillation import Distillation
 from nasflow.training.allocator import reusing_memory
 from nasflow.training.checkpoints import Checkpoints
 from nasflow.training.hooks import CheckpointHooks
@@ -66,6 +68,7 @@ class Trainer:
         on_epoch: Callable[[CurvePoint], None],
         hooks: CheckpointHooks = NO_HOOKS,
         start: dict[str, Tensor] | None = None,
+        distillation: Distillation | None = None,
     ) -> tuple[Result, bytes | None]:
         """Train a trial, and return its result and its weights if they are to be kept.
 
@@ -76,7 +79,7 @@ class Trainer:
         started = time.perf_counter()
         with reusing_memory():
             try:
-                return result, self._evaluate(trial, result, on_epoch, hooks, start)
+                return result, self._evaluate(trial, result, on_epoch, hooks, start, distillation)
             except NasflowError:
                 raise
             except Exception as error:
@@ -107,6 +110,7 @@ class Trainer:
         on_epoch: Callable[[CurvePoint], None],
         hooks: CheckpointHooks,
         start: dict[str, Tensor] | None,
+        distillation: Distillation | None,
     ) -> bytes | None:
         settings, is_final = self.task.training(trial.training), trial.is_final
         torch.manual_seed(trial.seed)
@@ -114,6 +118,8 @@ class Trainer:
         trainable = self.trainable(trial.canonical, settings, hooks)
         if start:
             trainable.model.load_state_dict(start)
+        if isinstance(trainable, Classification):
+            trainable.distillation = distillation
         trainable.model.register_forward_pre_hook(lambda *_: hooks.pulse())  # scoring must not look like a hang
         result.params = sum(weights.numel() for weights in trainable.model.parameters())
         for epoch in train(trainable, Checkpoints(hooks, trial, result)):

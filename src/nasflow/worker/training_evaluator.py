@@ -15,6 +15,7 @@ from nasflow.records.trial import Result, Trial
 from nasflow.training.weights import read_weights
 from nasflow.worker.evaluator import Attempt, Evaluator, WorkerContext
 from nasflow.worker.pool_member import IN_POD
+from nasflow.worker.teacher import load_teacher
 from nasflow.worker.trainer import Trainer, pick_device
 
 GPU_DEVICE = Path("/dev/nvidiactl")  # this file exists in a container that was given an NVIDIA GPU
@@ -43,7 +44,9 @@ class TrainingEvaluator(Evaluator):
     def evaluate(self, trial: Trial, attempt: Attempt) -> tuple[Result, bytes | None]:
         torch.set_num_threads(attempt.threads)
         start = read_weights(self.context.store, trial.start_weights) if trial.start_weights else None
-        return self.trainer.run(trial, attempt.on_epoch, attempt.hooks, start)
+        manifest, store, _, _ = self.context
+        distillation = load_teacher(trial.teacher, manifest, store, self.trainer.device) if trial.teacher else None
+        return self.trainer.run(trial, attempt.on_epoch, attempt.hooks, start, distillation)
 
 
 class PretrainedEvaluator(TrainingEvaluator):

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from uuid import uuid4
 
 from nasflow.cluster.api import Object
 from nasflow.cluster.release import Release
@@ -73,15 +74,13 @@ class SearchJobs:
             for taint in LOST_NODE_TAINTS
         ]
         pod = merged(pod, {"spec": {"tolerations": tolerations}})
-        job = self._job(self.controller_name(claim), "controller", pod, command)
-        # The Job has no podFailurePolicy, which would delay replacing a pod on a dead node until the node is removed.
-        job["spec"]["backoffLimit"] = CONTROLLER_RESTARTS
-        # Kubernetes doubles the delay before each replacement pod, up to minutes, but resets the delay for each index
-        # of an indexed Job. Many indexes therefore keep restarts quick. No further index runs after a success, because
-        # the controller deletes its own Job.
-        indexes = {"completionMode": "Indexed", "completions": CONTROLLER_RESTARTS // 2, "backoffLimitPerIndex": 1}
-        job["spec"] |= {"parallelism": 1, **indexes}
-        return job
+        return _restarting(self._job(self.controller_name(claim), "controller", pod, command))
+
+    def agent(self, changes: Object) -> Object:
+        """Return the manifest of the timing agent's Job. Its pod is the controller's, with `changes`."""
+        pod = pod_template(self.release.settings.controller, changes)
+        command = ["agent", "--", self.address, self.release.name]
+        return _restarting(self._job(f"{self.label}-agent-{uuid4().hex[:8]}", "agent", pod, command))
 
     def preparation(self, spec: str, source: str, unique: str, changes: Object, has_gpus: bool = True) -> Object:
         """Return the manifest of the Job that prepares the data in the cluster."""
@@ -122,6 +121,18 @@ class SearchJobs:
             "metadata": {"name": name, "labels": job_labels},
             "spec": {"backoffLimit": 0, "ttlSecondsAfterFinished": self.seconds.kept, "template": pod},
         }
+
+
+def _restarting(job: Object) -> Object:
+    """Make a Job replace its pod quickly, and many times."""
+    # The Job has no podFailurePolicy, which would delay replacing a pod on a dead node until the node is removed.
+    job["spec"]["backoffLimit"] = CONTROLLER_RESTARTS
+    # Kubernetes doubles the delay before each replacement pod, up to minutes, but resets the delay for each index
+    # of an indexed Job. Many indexes therefore keep restarts quick. No further index runs after a success, because
+    # the pod deletes its own Job.
+    indexes = {"completionMode": "Indexed", "completions": CONTROLLER_RESTARTS // 2, "backoffLimitPerIndex": 1}
+    job["spec"] |= {"parallelism": 1, **indexes}
+    return job
 
 
 def _digest(text: str) -> str:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nasflow.records.trial import StageName, Trial
+from nasflow.records.trial import StageName, Teacher, Trial
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ended
 from nasflow.search.manifest import Plan
@@ -23,6 +23,7 @@ class Order(NamedTuple):
     canonical: str | None = None  # This is set only for a network outside the search space, such as the baseline.
     start_weights: str | None = None
     keeps_weights: bool = True
+    teacher: Teacher | None = None
 
 
 class Stage(ABC):
@@ -32,7 +33,7 @@ class Stage(ABC):
 
     @abstractmethod
     def planned(self, plan: Plan) -> int:
-        """Return how many trials the stage runs for one winner."""
+        """Return how many trials the stage runs."""
 
     def batches(self, plan: Plan) -> list[int]:
         """Split the planned trials into batches, each of which waits for the results of the batch before."""
@@ -42,7 +43,7 @@ class Stage(ABC):
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order | Ended]:
         """Yield the trials that are still to be issued, or an `Ended` event if the search has failed.
 
-        `genotype` is the best architecture so far.
+        `genotype` is the best architecture so far. With `objectives`, this is called for each of the future winners.
         """
 
     def awaits(self, trial: Trial) -> bool:

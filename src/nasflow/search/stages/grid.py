@@ -20,11 +20,11 @@ class Grid(Stage):
 
     def planned(self, plan: Plan) -> int:
         # After a search, an empty grid is one trial that reuses the best architecture's result.
-        return plan.spec.grid_points if plan.spec.grid or plan.strategies else 0
+        return plan.spec.grid_points * plan.most_winners if plan.spec.grid or plan.strategies else 0
 
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:
         points = grid_points(plan.spec.grid)
-        for child in range(len(self.trials(plan, journal.ledger, genotype)), self.planned(plan)):
+        for child in range(len(self.trials(plan, journal.ledger, genotype)), self.planned(plan) // plan.most_winners):
             proposal = Proposal(genotype, training=points[child])
             yield Order(self.name, self.name, child, proposal, plan.spec.training_of(genotype))
 

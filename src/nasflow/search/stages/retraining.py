@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from nasflow.records.trial import RETRAIN, Trial
+from nasflow.search.front import nearest_to_front
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Plan
 from nasflow.search.ranking import ranked_architectures
@@ -22,14 +23,17 @@ class Retraining(Stage):
 
     def planned(self, plan: Plan) -> int:
         settings = plan.spec.retrain
-        return settings.top * settings.times if settings and plan.strategies and not plan.spec.space.shortlisted else 0
+        if not settings or not plan.strategies or plan.spec.space.shortlisted:
+            return 0
+        return max(settings.top, plan.most_winners) * settings.times
 
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:
         if not (settings := plan.spec.retrain) or plan.spec.space.shortlisted:
             return
         issued = Counter(trial.canonical for trial in journal.ledger.trials if trial.strategy == RETRAIN)
         ranked = ranked_architectures(journal.ledger, plan.metric, [each.label for each in plan.strategies])
-        for trial, _ in ranked[: settings.top]:
+        count = max(settings.top, plan.most_winners)
+        for trial, _ in nearest_to_front(ranked, plan.metric, count) if plan.spec.objective else ranked[:count]:
             for time in range(issued[trial.canonical], settings.times):
                 proposal = Proposal(trial.genotype, repeat=FIRST_REPEAT + time)
                 yield Order(self.name, RETRAIN, issued.total(), proposal, plan.training(trial))

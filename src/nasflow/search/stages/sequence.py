@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from nasflow.records.trial import StageName, cause_of
+from nasflow.search.front import leaders
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ended, Ledger
 from nasflow.search.manifest import Plan
-from nasflow.search.ranking import best_architecture
 from nasflow.search.stages.base import Order, Stage
 from nasflow.search.stages.baseline import BaselineGrid, BaselineTraining
 from nasflow.search.stages.final import FinalTraining, final_trials
@@ -26,15 +26,18 @@ def next_orders(plan: Plan, journal: Journal) -> Iterator[Order | Ended]:
     """
     ledger = journal.ledger
     for stage in STAGES:
-        leader = best_architecture(ledger, plan.metric)
-        if (genotype := leader.trial.genotype if leader else plan.genotype) is None:
+        if not (genotypes := leaders(plan, ledger)):
             yield every_child_failed(ledger, has_budget=False)
             return
-        yield from stage.orders(plan, journal, genotype)
-        if ledger.ending or any(stage.awaits(ledger.trials[id]) for id in ledger.untold):
+        for genotype in genotypes:
+            yield from stage.orders(plan, journal, genotype)
+            if ledger.ending:
+                return
+        if any(stage.awaits(ledger.trials[id]) for id in ledger.untold):
             return
-    assert genotype is not None
-    yield Ended(winners=[final_trials(plan, ledger, genotype)[-1].id])
+    finals = [final_trials(plan, ledger, genotype)[-1] for genotype in genotypes]
+    finals.sort(key=lambda trial: -plan.metric.fitness(ledger.score(trial) or plan.metric.worst))
+    yield Ended(winners=[trial.id for trial in finals])
 
 
 def planned_by_stage(plan: Plan) -> dict[StageName, int]:

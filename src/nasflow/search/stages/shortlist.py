@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import ceil
 
 from nasflow.records.trial import Trial
+from nasflow.search.front import nearest_to_front
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Manifest, Plan
 from nasflow.search.ranking import ranked_architectures
@@ -17,6 +18,8 @@ class Shortlist(Stage):
 
     Each rung trains half as many networks as the rung before, for twice as long. The last rung uses the spec's
     `training`. Each training starts afresh, so that it ends with a fully decayed learning rate.
+
+    With `objectives` there is one rung, for the children nearest to the front, since halving would drop the cheap ones.
     """
 
     name = "shortlist"
@@ -26,6 +29,8 @@ class Shortlist(Stage):
 
     def batches(self, plan: Plan) -> list[int]:
         counts = [plan.spec.space.shortlisted] if plan.strategies and plan.spec.space.shortlisted else []
+        if counts and plan.spec.objective:
+            return [max(counts[0], 2 * plan.most_winners)]
         while counts and counts[-1] > 2:
             counts.append(ceil(counts[-1] / 2))
         return counts
@@ -34,7 +39,7 @@ class Shortlist(Stage):
         if not (counts := self.batches(plan)):
             return
         assert isinstance(plan, Manifest)
-        ledger, entrants = journal.ledger, _entrants(plan, journal)
+        ledger, entrants = journal.ledger, _entrants(plan, journal, counts[0])
         for rung, count in enumerate(counts):
             issued = {
                 trial.canonical: trial
@@ -68,12 +73,15 @@ def rung_training(last: Training, rungs_left: int, examples: int) -> Training:
     return last.stretched(1).changed({"limit": max(limit, min(last.batch_size, last.limit or last.batch_size))})
 
 
-def _entrants(plan: Plan, journal: Journal) -> list[Trial]:
+def _entrants(plan: Plan, journal: Journal, count: int) -> list[Trial]:
     """Order the children by score, but put the best child of each family of similar networks first.
 
     A linear probe underrates some families, which would otherwise never be fine-tuned.
     """
-    ranked = [trial for trial, _ in ranked_architectures(journal.ledger, plan.metric)]
+    scored = ranked_architectures(journal.ledger, plan.metric)
+    if plan.spec.objective:
+        return [trial for trial, _ in nearest_to_front(scored, plan.metric, count)]
+    ranked = [trial for trial, _ in scored]
     leaders = {plan.spec.space.family(trial.canonical): trial.id for trial in reversed(ranked)}
     leader_ids = set(leaders.values())
     return sorted(ranked, key=lambda trial: trial.id not in leader_ids)

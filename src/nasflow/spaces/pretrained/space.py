@@ -1,6 +1,7 @@
 """The pretrained space, which chooses a backbone, an input size, how many stages to keep, and each stage's depth."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 from math import ceil
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
@@ -101,9 +102,19 @@ class PretrainedSpace(SearchSpace):
         backbones = range(len(self.pins.searched))
         return [[backbone, largest, CUTS.index(cut), *depths] for cut in (4, 3) for backbone in backbones]
 
+    def cheaper_variants(self, values: Sequence[int]) -> list[list[int]]:
+        """List the same blocks at each smaller size, and then ever fewer blocks at the smallest size."""
+        backbone, size, cut, *depths = values
+        smaller = [[backbone, each, cut, *depths] for each in reversed(range(size))]
+        return smaller + [[backbone, 0, cut, *(min(depth, most) for depth in depths)] for most in (1, 0)]
+
     def family(self, genotype: str) -> object:
         backbone, _, kept = Genotype.parse(genotype)
         return backbone, len(kept)
+
+    def is_stock(self, genotype: str) -> bool:
+        label, side, kept = Genotype.parse(genotype)
+        return kept == tuple("1" * len(stage) for stage in self.pins.backbones[label].stages[side])
 
     def check(self, genotype: str, data: Dimensions) -> None:
         self.blocks(Genotype.parse(genotype))
@@ -117,6 +128,26 @@ class PretrainedSpace(SearchSpace):
             "conv_weights": sum(block.conv_weights for block in blocks),
             "multiply_adds": sum(block.multiply_adds for block in blocks) + head_weights,
         }
+
+    def latency_terms(self, genotype: str, data: Dimensions) -> Mapping[Hashable, float]:
+        """Count each stage's multiply-adds and weights separately, since stages and backbones differ in efficiency."""
+        label, side, kept = Genotype.parse(genotype)
+        terms = Counter[Hashable]({label: 1})
+        for number, (stage, bits) in enumerate(zip(self.pins.backbones[label].stages[side], kept, strict=False)):
+            for block, bit in zip(stage, bits, strict=True):
+                terms[label, number, "multiply_adds"] += int(bit) * block.multiply_adds
+                terms[label, number, "params"] += int(bit) * block.params
+        return terms
+
+    def latency_samples(self) -> list[str]:
+        """List each backbone cut after each of its stages, at the smallest size and at the largest."""
+        sides = list(self.pins.sizes)
+        samples = []
+        for label in self.pins.searched:
+            whole = tuple("1" * len(stage) for stage in self.pins.backbones[label].stages[sides[0]])
+            for cut in range(1, len(whole) + 1):
+                samples += [self._largest_affordable(label, each, whole[:cut]) for each in (sides[:1], sides)]
+        return list(dict.fromkeys(samples))
 
     def blocks(self, genotype: Genotype) -> list[Block]:
         """Return the blocks that a genotype keeps, or raise an InputError if its backbone has no such blocks."""

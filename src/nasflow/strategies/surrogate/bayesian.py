@@ -1,6 +1,7 @@
 """Bayesian optimisation: a Gaussian process on the ranks of the scores, and its upper confidence bound."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ from scipy.special import ndtri
 from threadpoolctl import ThreadpoolController
 
 from nasflow.common.seeding import random_stream
-from nasflow.spaces.decisions import Space
+from nasflow.spaces.decisions import Space, draw
+from nasflow.spaces.limited import LimitedSpace
 from nasflow.strategies.base import Proposal, State, Strategy
 from nasflow.strategies.history import FAILED, Floats, History, Values, completed, mutated
+from nasflow.strategies.surrogate.front_gain import FrontGain
 from nasflow.strategies.surrogate.gaussian_process import Kernel, Posterior
 
 # These limits bound the time that a proposal takes, however long the search is.
@@ -34,13 +37,16 @@ class BayesianSearch(Strategy):
 
     The bound comes from a Gaussian process on the ranks of the scores. The first `warmup` children are the space's
     known networks, if it has any, and otherwise random.
+
+    With `objectives`, it proposes the architecture that is expected to raise the front the most.
     """
 
-    may_run_out = True
+    may_run_out = knows_costs = True
 
     def __init__(self, space: Space, seed: int, warmup: int, exploration: float) -> None:
         self.warmup, self.exploration = warmup, exploration
         self.space = space
+        self.limited = space if isinstance(space, LimitedSpace) else None
         self.seed = seed
         self.history = History(space)
         self.hyperparameters: Floats = np.zeros(0)
@@ -51,7 +57,10 @@ class BayesianSearch(Strategy):
         scores = self.history.scores
         told_scores = scores[~np.isnan(scores)]
         can_model = child >= self.warmup and len(told_scores) and told_scores.min() < told_scores.max()
-        known = (np.array(values, np.int16) for values in self.space.known_networks())
+        # Random networks are fitted to the limits here, so that the model learns from the values that were trained.
+        limited = self.limited
+        drawn = (limited.fitted(draw(decisions, rng)) for _ in range(MAX_OFFERED)) if limited else ()
+        known = (np.array(values, np.int16) for values in chain(self.space.known_networks(), drawn))
         wanted = self._most_promising([decision.options for decision in decisions], rng) if can_model else known
         # The matrices are small, and the other cores are busy training: more threads would only wait for each other.
         with THREADS.limit(limits=1, user_api="blas"):
@@ -71,7 +80,7 @@ class BayesianSearch(Strategy):
         self.fitted_at, self.hyperparameters = state.values["fitted_at"], state.arrays["hyperparameters"]
 
     def _most_promising(self, counts: list[int], rng: np.random.Generator) -> Iterator[Values]:
-        """Yield candidates in order of their upper confidence bound, the highest first.
+        """Yield candidates in order of their upper confidence bound, or of their gain for the front, the highest first.
 
         The candidates come from hill climbing on the bound, starting from the best children and from random
         architectures.
@@ -80,6 +89,10 @@ class BayesianSearch(Strategy):
         posterior = self._posterior(counts)
         best = np.argsort(-history.scores, kind="stable")[:PARENTS]
         parents = history.rows(best[history.scores[best] > FAILED], len(options))
+        front = None
+        if self.limited and self.limited.objective:
+            front = FrontGain(self.limited, posterior, self.exploration)
+            parents = completed(front.members, options, rng)
         known = {row.tobytes() for row in posterior.rows}
         candidates = np.zeros((0, len(options)), np.int16)
         bounds = np.zeros(0)
@@ -94,9 +107,15 @@ class BayesianSearch(Strategy):
                 break
             known.update(fresh)
             rows = rows[list(fresh.values())]
+            if self.limited:
+                rows = rows[[self.limited.limit_ratio(row) <= 1 for row in rows.tolist()]]
+                if not len(rows):
+                    continue
             mean, deviation = posterior.predict(rows)
             candidates = np.concatenate([candidates, rows])
-            bounds = np.append(bounds, mean + self.exploration * deviation)
+            bounds = np.append(
+                bounds, front.of(rows, mean, deviation) if front else mean + self.exploration * deviation
+            )
             parents = candidates[np.argsort(-bounds, kind="stable")[:PARENTS]]
         yield from candidates[np.argsort(-bounds, kind="stable")[:MAX_OFFERED]]
 

@@ -11,6 +11,7 @@ from nasflow.data.images import Split
 from nasflow.records.metric import MetricName
 from nasflow.records.trial import ClassErrors
 from nasflow.tasks.images.batches import DeviceImages
+from nasflow.tasks.images.distillation import Distillation
 from nasflow.tasks.images.scores import Labels, class_errors, classification_score
 from nasflow.tasks.images.settings import ImageTraining
 from nasflow.training.trainable import DivergedError
@@ -25,6 +26,7 @@ class Classification:
 
     loss_weight = 1.0
     divergence_loss = math.inf  # a classifier can recover from any finite loss
+    distillation: Distillation | None = None
 
     def __init__(
         self,
@@ -54,10 +56,16 @@ class Classification:
         self.order.copy_(self.images.shuffled(self.count, self.per_step))
 
     def feed(self, position: int) -> None:
+        chosen = self.order[position]
         if self.batch_buffer:
-            self.batch_buffer.fill(self.images, self.order[position])
+            self.batch_buffer.fill(self.images, chosen)
+            chosen = torch.arange(self.per_step, device=self.device)
+        if self.distillation:
+            self.distillation.feed(self.batch_buffer or self.images, chosen, self.settings)
 
     def loss(self, position: Tensor) -> Tensor:
+        if self.distillation:
+            return self.distillation.loss(self.model, self.settings.label_smoothing)
         if self.batch_buffer:
             inputs, labels = self.batch_buffer.batch(torch.arange(self.per_step, device=self.device), self.settings)
         else:

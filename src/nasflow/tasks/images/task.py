@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import Field
 
 from nasflow.data.images import Images, Split
@@ -94,17 +95,26 @@ class ImageTask(Task):
         return (torch.zeros(1, *data.image),)
 
     def serving(
-        self, network: "nn.Module", training: ImageTraining, examples: Images
+        self, network: "nn.Module", training: ImageTraining, examples: Images, device: "torch.device | str" = "cpu"
     ) -> "tuple[nn.Module, tuple[Tensor, ...]]":
         import torch
 
         from nasflow.tasks.images.classification import ServedClassifier
 
-        images = self.on_device(examples, torch.device("cpu"))
+        images = self.on_device(examples, torch.device(device))
         # A network with an `input_size`, as in the pretrained space, normalises its own input and needs no wrapper.
         if size := getattr(network, "input_size", None):
             return network, (images.unnormalised(size).prepared(images.pixels, training, False).contiguous(),)
         return ServedClassifier(network, images, training), (images.pixels.permute(0, 3, 1, 2).contiguous() / 255,)
+
+    def served(
+        self, network: "nn.Module", training: Any, device: "torch.device | str" = "cpu"
+    ) -> "tuple[nn.Module, Tensor]":
+        """Wrap a network in the exported model's interface, and return it with a blank image of its input's shape."""
+        channels, height, width = self.shape
+        blank = Images(np.zeros((1, height, width, channels), np.uint8), np.zeros(1, np.int64))
+        served, (image,) = self.serving(network, training, blank, device)
+        return served, image
 
     def interface(self, inputs: "tuple[Tensor, ...]") -> ModelInterface:
         _, channels, height, width = inputs[0].shape

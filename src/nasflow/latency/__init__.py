@@ -1,0 +1,1 @@
+"""Measuring and predicting the latency of networks as ONNX files."""

@@ -1,0 +1,41 @@
+"""Distillation: training a classifier to match a teacher's predictions on the same augmented images."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nasflow.tasks.images.batches import DeviceImages
+from nasflow.tasks.images.settings import ImageTraining
+
+TEMPERATURE = 2.0
+TEACHER_SHARE = 0.5  # This is the weight of the teacher's predictions in the loss. The labels get the rest.
+
+
+@dataclass
+class Distillation:
+    """A teacher, and the buffers that hold the current batch with the teacher's predictions for it."""
+
+    predict: Callable[[Tensor], Tensor]  # This maps images with values from 0 to 1 to logits.
+    size: tuple[int, ...]  # the height and width of the teacher's input
+    buffers: list[Tensor] = field(default_factory=list)
+
+    @torch.no_grad()
+    def feed(self, images: DeviceImages, chosen: Tensor, settings: ImageTraining) -> None:
+        """Augment a batch and run the teacher on it. The results keep their addresses, for a CUDA graph's sake."""
+        # The random state is used twice, so that the teacher sees the student's crops at its own resolution.
+        with torch.random.fork_rng([images.device] if images.device.type == "cuda" else []):
+            views, _ = images.unnormalised(self.size).batch(chosen, settings.model_copy(update={"whiten": False}))
+        batch = [*images.batch(chosen, settings), self.predict(views).to(images.device)]
+        self.buffers = self.buffers or batch
+        for buffer, values in zip(self.buffers, batch, strict=True):
+            buffer.copy_(values)
+
+    def loss(self, student: nn.Module, label_smoothing: float) -> Tensor:
+        inputs, labels, targets = self.buffers
+        logits = student(inputs).float()
+        softened = [functional.log_softmax(each / TEMPERATURE, 1) for each in (logits, targets)]
+        imitation = TEMPERATURE**2 * functional.kl_div(softened[0], softened[1], reduction="batchmean", log_target=True)
+        return functional.cross_entropy(logits, labels, label_smoothing=label_smoothing).lerp(imitation, TEACHER_SHARE)

@@ -1,0 +1,28 @@
+import pytest
+
+from nasflow.latency import graphs, stopwatch
+from nasflow.latency.requests import Timing
+
+
+class MadeUpDevice:
+    """Stands in for exporting and timing. A network takes 1 ms per million multiply-adds, times its `surprise`."""
+
+    def __init__(self):
+        self.load, self.timed, self.surprise = 1.0, [], lambda genotype: 1.0
+
+    def network_onnx(self, spec, dimensions, genotype):
+        self.timed.append(genotype)
+        size = {"multiply_adds": 1e8} if genotype == "resnet18" else spec.space.size(genotype, dimensions)
+        return str(size["multiply_adds"] / 1e6 * self.surprise(genotype)).encode()
+
+    def time_model(self, model, *_):
+        return Timing(ms=float(model) * self.load, reference_ms=self.load, machine="made up")
+
+
+@pytest.fixture
+def device(monkeypatch):
+    made_up = MadeUpDevice()
+    monkeypatch.setattr(graphs, "network_onnx", made_up.network_onnx)
+    monkeypatch.setattr(graphs, "reference_onnx", lambda: b"reference")
+    monkeypatch.setattr(stopwatch, "time_model", made_up.time_model)
+    return made_up
