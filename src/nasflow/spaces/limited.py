@@ -12,7 +12,7 @@ from nasflow.spaces.decisions import Decision, draw
 
 # A function of this type returns a genotype's costs by name, such as `params` and `latency_ms`.
 Costs = Callable[[str], Mapping[str, float]]
-TYPICAL_NETWORKS = 400  # This many random networks show how the objective's cost is distributed.
+TYPICAL_NETWORKS = 1000  # This many random networks show how the objective's cost is distributed.
 
 
 class TooLargeError(InputError):
@@ -40,7 +40,7 @@ class LimitedSpace:
         That function is called only for the networks that are about to be proposed.
         """
         self.space, self.limits, self.objective = space, limits, objective
-        self.estimated = lru_cache(maxsize=20_000)(estimated)
+        self.estimated = lru_cache(maxsize=30_000)(estimated)
         self.measured = measured or self.estimated
         self.smallest: dict[int, list[int]] = {}  # the smallest network's values for each number of decisions
 

@@ -1,7 +1,8 @@
 """Bayesian optimisation: a Gaussian process on the ranks of the scores, and its upper confidence bound."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,7 @@ from nasflow.common.seeding import random_stream
 from nasflow.spaces.decisions import Space, draw
 from nasflow.spaces.limited import LimitedSpace
 from nasflow.strategies.base import Proposal, State, Strategy
-from nasflow.strategies.history import FAILED, Floats, History, Values, completed, mutated
-from nasflow.strategies.surrogate.front_gain import FrontGain
+from nasflow.strategies.history import FAILED, MAX_SWEPT, Floats, History, Values, completed, mutated
 from nasflow.strategies.surrogate.gaussian_process import Kernel, Posterior
 
 # These limits bound the time that a proposal takes, however long the search is.
@@ -28,6 +28,9 @@ REFIT_GROWTH = 1.15  # The kernel is fitted again when the number of results has
 PARENTS = 5
 CANDIDATES = 128
 CLIMBS = 3
+# With `objectives`, the children take these cost limits in turn. Each is the share of the space's networks within it.
+FRONT_SHARES = (0.1, 0.4, 0.7, 1.0, 0.3, 0.6, 0.9, 0.2, 0.5, 0.8)
+FRONT_EXPLORATION = 2 / 3  # This factor lowers `exploration` on a front, where each limit gets few children.
 
 THREADS = ThreadpoolController()
 
@@ -38,7 +41,7 @@ class BayesianSearch(Strategy):
     The bound comes from a Gaussian process on the ranks of the scores. The first `warmup` children are the space's
     known networks, if it has any, and otherwise random.
 
-    With `objectives`, it proposes the architecture that is expected to raise the front the most.
+    With `objectives`, each child gets a cost limit of its own, so that the children spread along the front.
     """
 
     may_run_out = knows_costs = True
@@ -60,8 +63,10 @@ class BayesianSearch(Strategy):
         # Random networks are fitted to the limits here, so that the model learns from the values that were trained.
         limited = self.limited
         drawn = (limited.fitted(draw(decisions, rng)) for _ in range(MAX_OFFERED)) if limited else ()
-        known = (np.array(values, np.int16) for values in chain(self.space.known_networks(), drawn))
-        wanted = self._most_promising([decision.options for decision in decisions], rng) if can_model else known
+        random = (np.array(values, np.int16) for values in drawn)
+        known = (np.array(values, np.int16) for values in self.space.known_networks())
+        counts = [decision.options for decision in decisions]
+        wanted = chain(self._most_promising(child, counts, rng), random) if can_model else chain(known, random)
         # The matrices are small, and the other cores are busy training: more threads would only wait for each other.
         with THREADS.limit(limits=1, user_api="blas"):
             return self.history.propose(decisions, wanted, rng)
@@ -79,21 +84,47 @@ class BayesianSearch(Strategy):
         self.history.load_state(state)
         self.fitted_at, self.hyperparameters = state.values["fitted_at"], state.arrays["hyperparameters"]
 
-    def _most_promising(self, counts: list[int], rng: np.random.Generator) -> Iterator[Values]:
-        """Yield candidates in order of their upper confidence bound, or of their gain for the front, the highest first.
+    def _most_promising(self, child: int, counts: list[int], rng: np.random.Generator) -> Iterator[Values]:
+        """Yield affordable candidates in order of their upper confidence bound, the highest first."""
+        posterior, is_affordable = self._posterior(counts), self._cost_filter(child)
+        exploration = self.exploration * (FRONT_EXPLORATION if self.limited and self.limited.objective else 1)
 
-        The candidates come from hill climbing on the bound, starting from the best children and from random
-        architectures.
-        """
-        history, options = self.history, np.array(counts)
-        posterior = self._posterior(counts)
-        best = np.argsort(-history.scores, kind="stable")[:PARENTS]
+        def bounds_of(rows: Values) -> Floats:
+            mean, deviation = posterior.predict(rows)
+            return mean + exploration * deviation
+
+        # Hill climbing often misses the few good networks within a tight limit, so a small space is ranked whole.
+        if self.limited and prod(counts) <= MAX_SWEPT:
+            rows = np.indices(counts, np.int16).reshape(len(counts), -1).T
+            yield from filter(is_affordable, rows[np.argsort(-bounds_of(rows), kind="stable")])
+        else:
+            yield from self._climbed(np.array(counts), posterior.rows, bounds_of, is_affordable, rng)
+
+    def _cost_filter(self, child: int) -> Callable[[Values], bool]:
+        """Return the test of whether a candidate is within the spec's limits and this child's limit on the front."""
+        if not (space := self.limited):
+            return lambda row: True
+        limit = None
+        if space.objective and (share := FRONT_SHARES[child % len(FRONT_SHARES)]) < 1:
+            limit = np.quantile(space.typical_costs, share)
+        return lambda row: space.limit_ratio(row.tolist()) <= 1 and (limit is None or space.cost(row.tolist()) <= limit)
+
+    def _climbed(
+        self,
+        options: NDArray[Any],
+        modelled: Values,
+        bounds_of: Callable[[Values], Floats],
+        is_affordable: Callable[[Values], bool],
+        rng: np.random.Generator,
+    ) -> Values:
+        """Return the best candidates of a hill climb that starts from the best children and from random networks."""
+        history = self.history
+        best = np.argsort(-history.scores, kind="stable")[: MAX_MODELLED if self.limited else PARENTS]
         parents = history.rows(best[history.scores[best] > FAILED], len(options))
-        front = None
-        if self.limited and self.limited.objective:
-            front = FrontGain(self.limited, posterior, self.exploration)
-            parents = completed(front.members, options, rng)
-        known = {row.tobytes() for row in posterior.rows}
+        if self.limited:
+            parents = completed(parents, options, rng)
+            parents = np.array(sorted(parents, key=lambda row: not is_affordable(row))[:PARENTS])
+        known = {row.tobytes() for row in modelled}
         candidates = np.zeros((0, len(options)), np.int16)
         bounds = np.zeros(0)
         for climb in range(CLIMBS):
@@ -103,21 +134,13 @@ class BayesianSearch(Strategy):
                     [rows, rng.integers(options, size=(CANDIDATES // 4, len(options)), dtype=np.int16)]
                 )
             fresh = {key: index for index, row in enumerate(rows) if (key := row.tobytes()) not in known}
-            if not fresh:
-                break
             known.update(fresh)
-            rows = rows[list(fresh.values())]
-            if self.limited:
-                rows = rows[[self.limited.limit_ratio(row) <= 1 for row in rows.tolist()]]
-                if not len(rows):
-                    continue
-            mean, deviation = posterior.predict(rows)
-            candidates = np.concatenate([candidates, rows])
-            bounds = np.append(
-                bounds, front.of(rows, mean, deviation) if front else mean + self.exploration * deviation
-            )
+            if not (kept := [index for index in fresh.values() if is_affordable(rows[index])]):
+                break
+            candidates = np.concatenate([candidates, rows[kept]])
+            bounds = np.append(bounds, bounds_of(rows[kept]))
             parents = candidates[np.argsort(-bounds, kind="stable")[:PARENTS]]
-        yield from candidates[np.argsort(-bounds, kind="stable")[:MAX_OFFERED]]
+        return candidates[np.argsort(-bounds, kind="stable")[:MAX_OFFERED]]
 
     def _posterior(self, options: list[int]) -> Posterior:
         history, kernel = self.history, Kernel(options)
