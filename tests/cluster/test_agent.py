@@ -1,13 +1,10 @@
 """A search as Jobs whose networks are timed by an agent in a pod of its own."""
 
-import pytest
-
 from tests.cluster.namespace import until
 
 AGENTS = "app.kubernetes.io/component=agent"
 
 
-@pytest.mark.quick
 def test_a_search_waits_for_its_agent_and_survives_the_deletion_of_the_agents_pod(cluster):
     cluster.submit("timed", space={"nodes": [3, 4]}, limits={"latency_ms": 20}, latency={"agent": True})
     until(lambda: "timing agent" in str(cluster.json("status", "timed")["waiting"]))
