@@ -44,16 +44,16 @@ def test_the_winners_are_the_best_score_and_then_the_knees_of_the_front():
 
 @pytest.mark.parametrize(
     "keys",
-    [{}, {"grid": {"lr": [0.1, 0.2]}, "retrain": True}, {"final": {"teacher": "front"}}, {"budget": {"mode": "async"}}],
+    [{}, {"grid": {"lr": [0.1, 0.2]}, "retrain": True}, {"final": {"teacher": "front"}}, {"budget": {"mode": "async", "children": 16}}],
 )
 def test_a_search_ends_with_trained_winners_fastest_first_within_its_planned_rounds(keys, device, tmp_path):
     search = Simulation(tmp_path, make_spec(**FRONT | keys))
     planned_rounds = rounds_needed(search.manifest, search.ledger)
-    ledger = search.finish(slower_is_better, fresh=True)
+    ledger = search.finish(slower_is_better, fresh="final" in keys)
     status = search_status(search.manifest, search.journal)
     latencies = [winner["latency_ms"] for winner in status["winners"]]
     assert len(set(latencies)) == 3 and latencies == sorted(latencies)
-    assert status["winner"] == status["winners"][-1]
+    assert status["winner"] == max(status["winners"], key=lambda winner: winner["validation"])
     assert [trial.id for trial in ledger.trials if trial.is_final] == sorted(ledger.ending.winners)
     assert len(search.rounds) <= planned_rounds
     teachers = [(teacher := ledger.trials[each["trial"]].teacher) and teacher.name for each in status["winners"]]

@@ -91,6 +91,7 @@ def test_a_dry_run_counts_the_shortlist(spec):
     assert stages["shortlist"]["worker_hours"] > stages["search"]["worker_hours"] > 0
 
 
+@pytest.mark.slow
 def test_a_pipeline_gives_the_trials_of_a_local_run(spec, run_pipeline, tmp_path):
     own = spec(space={"shortlist": 1}, strategies=["ga"], budget={"children": 2, "parallel": 2})
     run_pipeline("ga", spec=as_file(own, tmp_path).read_text(), store=str(tmp_path / "pipeline"))

@@ -20,10 +20,10 @@ if "nasflow.worker.pool_process" in sys.orig_argv:
     def exhaust():
         bytearray(2**60)
 
-    def train(self, trial, result, on_epoch, hooks, start):
+    def train(self, trial, result, on_epoch, hooks, *rest):
         hooks.pulse()
         if trial.id < 3:
             (crash, hang, exhaust)[trial.id]()
-        return sound(self, trial, result, on_epoch, hooks, start)
+        return sound(self, trial, result, on_epoch, hooks, *rest)
 
     sound, Trainer._evaluate = Trainer._evaluate, train
