@@ -49,7 +49,12 @@ def test_predict_reproduces_the_reported_test_accuracy_from_the_files(exported):
 
 def test_model_py_needs_no_nasflow_and_holds_no_users_text(exported):
     root, _ = exported
-    assert sorted(path.name for path in (root / "model").iterdir()) == ["model.json", "model.onnx", "model.py", "model.safetensors"]
+    assert sorted(path.name for path in (root / "model").iterdir()) == [
+        "model.json",
+        "model.onnx",
+        "model.py",
+        "model.safetensors",
+    ]
     assert "SystemExit" not in (root / "model/model.py").read_text()
     program = "import sys; sys.modules['nasflow'] = None; import model, torch\n"
     program += "print(model.load()(torch.ones(5, 3, 8, 8)).shape)"

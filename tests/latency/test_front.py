@@ -44,7 +44,12 @@ def test_the_winners_are_the_best_score_and_then_the_knees_of_the_front():
 
 @pytest.mark.parametrize(
     "keys",
-    [{}, {"grid": {"lr": [0.1, 0.2]}, "retrain": True}, {"final": {"teacher": "front"}}, {"budget": {"mode": "async", "children": 16}}],
+    [
+        {},
+        {"grid": {"lr": [0.1, 0.2]}, "retrain": True},
+        {"final": {"teacher": "front"}},
+        {"budget": {"mode": "async", "children": 16}},
+    ],
 )
 def test_a_search_ends_with_trained_winners_fastest_first_within_its_planned_rounds(keys, device, tmp_path):
     search = Simulation(tmp_path, make_spec(**FRONT | keys))

@@ -106,7 +106,7 @@ class BayesianSearch(Strategy):
             return lambda row: True
         limit = None
         if space.objective and (share := FRONT_SHARES[child % len(FRONT_SHARES)]) < 1:
-            limit = np.quantile(space.typical_costs, share)
+            limit = float(np.quantile(space.typical_costs, share))
         return lambda row: space.limit_ratio(row.tolist()) <= 1 and (limit is None or space.cost(row.tolist()) <= limit)
 
     def _climbed(
