@@ -21,6 +21,8 @@ TABLES = [
     ("nats_tss_cifar100_latency.csv", "edge_*", "val_acc", "raspi4_ms"),
     ("nats_tss_cifar100_latency.csv", "edge_*", "val_acc", "edgegpu_ms"),
     ("nas_bench_macro_cifar10.csv", "layer_*", "test_acc", "params"),
+    ("nats_tss_cifar100_latency.csv", "edge_*", "val_acc", "pixel3_ms"),
+    ("nats_tss_cifar10.csv", "edge_*", "val_acc", "params"),
 ]
 
 
@@ -52,7 +54,7 @@ def main() -> None:
             else:
                 row = measure(table, STRATEGIES[kind](), Budget(children=CHILDREN, parallel=1), seeds)
                 mean, error = row["front_regret_mean"], row["front_regret_stderr"]
-            print(f"{kind} on {cost}: {mean:.2f} ± {error:.2f}", flush=True)
+            print(f"{kind} on {cost} of {file}: {mean:.2f} ± {error:.2f}", flush=True)
 
 
 if __name__ == "__main__":

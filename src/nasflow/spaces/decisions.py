@@ -6,6 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+MAX_SWEPT = 20_000  # A space with at most this many genotypes is small enough to enumerate.
+
 
 @dataclass(frozen=True)
 class Decision:

@@ -2,13 +2,15 @@
 
 import sys
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
+from itertools import product
+from math import prod
 
 from nasflow.common.seeding import random_stream
 from nasflow.errors import InputError
 from nasflow.spaces.base import SearchSpace
-from nasflow.spaces.decisions import Decision, draw
+from nasflow.spaces.decisions import MAX_SWEPT, Decision, draw
 
 # A function of this type returns a genotype's costs by name, such as `params` and `latency_ms`.
 Costs = Callable[[str], Mapping[str, float]]
@@ -99,9 +101,12 @@ class LimitedSpace:
 
     @cached_property
     def typical_costs(self) -> list[float]:
-        """The objective's estimated costs for random networks within the limits, in rising order."""
+        """The sorted estimated costs of all the networks of a small space, or of a sample of a large one."""
         decisions, rng = self.space.decisions(0), random_stream("typical costs")
-        return sorted(self.cost(self.fitted(draw(decisions, rng))) for _ in range(TYPICAL_NETWORKS))
+        networks: Iterable[Sequence[int]] = (draw(decisions, rng) for _ in range(TYPICAL_NETWORKS))
+        if prod(decision.options for decision in decisions) <= MAX_SWEPT:
+            networks = product(*(range(decision.options) for decision in decisions))
+        return sorted(self.cost(self.fitted(values)) for values in networks)
 
     def smallest_network(self) -> str:
         """Return the genotype that is estimated to be furthest within the limits."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nasflow.spaces.decisions import Decision, Space
+from nasflow.spaces.decisions import MAX_SWEPT, Decision, Space
 from nasflow.strategies.base import Proposal, State
 
 Values = NDArray[np.int16]  # An array of this type holds the option that was chosen for each decision.
@@ -19,7 +19,6 @@ ABSENT = -1  # A child has this value for a decision that the space added after 
 FAILED = -np.inf  # A failed child has this score. A child that awaits its result has NaN.
 RANDOM_TRIES = 50  # This many random architectures are tried before the space is enumerated.
 # A space of over MAX_SWEPT genotypes counts as exhausted after LAST_TRIES duplicate draws in a row.
-MAX_SWEPT = 20_000
 LAST_TRIES = 2000
 # A saved array is split into immutable parts of at least this size. Only the remainder is rewritten at each step.
 PART_BYTES = 8192

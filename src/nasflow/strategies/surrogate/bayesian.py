@@ -11,11 +11,11 @@ from scipy.special import ndtri
 from threadpoolctl import ThreadpoolController
 
 from nasflow.common.seeding import random_stream
-from nasflow.spaces.decisions import Space, draw
+from nasflow.spaces.decisions import MAX_SWEPT, Space, draw
 from nasflow.spaces.limited import LimitedSpace
 from nasflow.strategies.base import Proposal, State, Strategy
-from nasflow.strategies.history import FAILED, MAX_SWEPT, Floats, History, Values, completed, mutated
-from nasflow.strategies.surrogate.gaussian_process import Kernel, Posterior
+from nasflow.strategies.history import FAILED, Floats, History, Values, completed, mutated
+from nasflow.strategies.surrogate.gaussian_process import FRONT_PRIORS, PRIORS, Kernel, Posterior
 
 # These limits bound the time that a proposal takes, however long the search is.
 MAX_MODELLED = 256  # The posterior is conditioned on at most this many results.
@@ -30,7 +30,9 @@ CANDIDATES = 128
 CLIMBS = 3
 # With `objectives`, the children take these cost limits in turn. Each is the share of the space's networks within it.
 FRONT_SHARES = (0.1, 0.4, 0.7, 1.0, 0.3, 0.6, 0.9, 0.2, 0.5, 0.8)
-FRONT_EXPLORATION = 2 / 3  # This factor lowers `exploration` on a front, where each limit gets few children.
+# Each limit gets few children, so `exploration` falls on a front. It has halved after this many children.
+FRONT_HALVING = 25
+LEAST_FRONT_EXPLORATION = 1 / 3  # It never falls below this share of the setting.
 
 THREADS = ThreadpoolController()
 
@@ -50,6 +52,7 @@ class BayesianSearch(Strategy):
         self.warmup, self.exploration = warmup, exploration
         self.space = space
         self.limited = space if isinstance(space, LimitedSpace) else None
+        self.is_front = bool(self.limited and self.limited.objective)
         self.seed = seed
         self.history = History(space)
         self.hyperparameters: Floats = np.zeros(0)
@@ -87,7 +90,9 @@ class BayesianSearch(Strategy):
     def _most_promising(self, child: int, counts: list[int], rng: np.random.Generator) -> Iterator[Values]:
         """Yield affordable candidates in order of their upper confidence bound, the highest first."""
         posterior, is_affordable = self._posterior(counts), self._cost_filter(child)
-        exploration = self.exploration * (FRONT_EXPLORATION if self.limited and self.limited.objective else 1)
+        exploration = self.exploration
+        if self.is_front:
+            exploration *= max(LEAST_FRONT_EXPLORATION, FRONT_HALVING / (FRONT_HALVING + child))
 
         def bounds_of(rows: Values) -> Floats:
             mean, deviation = posterior.predict(rows)
@@ -143,7 +148,7 @@ class BayesianSearch(Strategy):
         return candidates[np.argsort(-bounds, kind="stable")[:MAX_OFFERED]]
 
     def _posterior(self, options: list[int]) -> Posterior:
-        history, kernel = self.history, Kernel(options)
+        history, kernel = self.history, Kernel(options, FRONT_PRIORS if self.is_front else PRIORS)
         waiting = np.isnan(history.scores)
         told = np.flatnonzero(~waiting)
         if len(told) >= REFIT_GROWTH * self.fitted_at or len(self.hyperparameters) != len(kernel.medians):

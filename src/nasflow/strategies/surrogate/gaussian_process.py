@@ -1,6 +1,6 @@
 """A Gaussian process over architectures. Each architecture is a row with one value for each decision."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
@@ -18,6 +18,8 @@ PRIORS = {
     "signal": (1.0, 1.0),
     "noise": (0.03, 1.5),
 }
+# The children of a front are spread over all costs, so broad trends matter more than the fine structure near one peak.
+FRONT_PRIORS = PRIORS | {"differing": (0.2, 1.0), "counts": (0.3, 1.0), "signal": (2.0, 1.0), "noise": (0.12, 1.0)}
 # This constant kernel term models an unknown mean. The children's own mean is biased, since they cluster at high
 # scores.
 MEAN_VARIANCE = 1.0
@@ -40,7 +42,7 @@ class Kernel:
     Hyperparameters are kept as z-scores under their priors: the entries of PRIORS, then the decisions' weights.
     """
 
-    def __init__(self, options: Sequence[int]) -> None:
+    def __init__(self, options: Sequence[int], priors: Mapping[str, tuple[float, float]] = PRIORS) -> None:
         counts = np.array(options)
         self.differing_scale = 1 / max(float((1 - 1 / counts).sum()), 1)
         ordered = counts > 2
@@ -52,7 +54,7 @@ class Kernel:
         self.slots = (np.cumsum(sizes + 1) - sizes)[family][self.shares_option_count]
         self.slot_count = int((sizes + 1).sum())
         self.counts_scale = 1 / max(2 * float((1 - 1 / counts[self.shares_option_count]).sum()), 1)
-        medians, spreads = zip(*PRIORS.values(), strict=True)
+        medians, spreads = zip(*priors.values(), strict=True)
         self.medians = np.array([*medians, *[1.0] * len(counts)])
         self.spreads = np.array([*spreads, *[DECISION_SPREAD] * len(counts)])
 
