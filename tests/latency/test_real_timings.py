@@ -1,6 +1,8 @@
 """Real ONNX files, timings, agents and students, on tiny networks."""
 
 import json
+import random
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -19,7 +21,8 @@ from nasflow.search.manifest import read_manifest
 from nasflow.store import open_store
 from tests.backbones import backbone_folder, photo_folder
 from tests.cluster.namespace import until
-from tests.helpers import Simulation, checked, command, make_spec, trained
+from tests.faults.test_killed_controller import KILLS, run_with_kills
+from tests.helpers import Simulation, checked, command, make_spec, outcomes, trained
 
 AGENT_WITHOUT_TORCH = """
 import sys
@@ -108,6 +111,25 @@ def test_a_teacher_that_cannot_teach_is_refused_before_anything_is_stored(front,
         with pytest.raises(InputError, match=message):
             Simulation(tmp_path / "search", make_spec(final={"teacher": str(teacher)}))
     assert not (tmp_path / "search").exists()
+
+
+@pytest.mark.skipif(not KILLS, reason="it takes minutes: set NASFLOW_TEST_KILLS=100")
+def test_random_sigkills_change_nothing_on_a_front_whose_timings_are_the_same(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    spec = make_spec(
+        space={"nodes": [3, 4]},
+        objectives=["score", "latency_ms"],
+        budget={"children": 14, "parallel": 2, "mode": "rounds", "checkpoint_seconds": 0.05},
+        training={"epochs": 2, "limit": 512},
+        final={"epochs": 6, "teacher": "front"},
+    )
+    (path := tmp_path / "spec.yaml").write_text(spec.model_dump_json(exclude_unset=True))
+    kills = run_with_kills(path, tmp_path / "killed", random.Random(0))
+    print(f"{dict(kills)} killed")
+    shutil.copytree(tmp_path / "killed/test/timings", tmp_path / "undisturbed/test/timings")
+    command("run", path, "--store", tmp_path / "undisturbed")
+    assert kills.total() and len(nasflow.Search(tmp_path / "killed/test").status()["winners"]) > 1
+    assert outcomes(tmp_path / "killed/test") == outcomes(tmp_path / "undisturbed/test")
 
 
 def test_describe_times_a_network_when_the_spec_has_a_limit():

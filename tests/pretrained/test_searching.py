@@ -93,10 +93,13 @@ def test_a_dry_run_counts_the_shortlist(spec):
 
 @pytest.mark.slow
 def test_a_pipeline_gives_the_trials_of_a_local_run(spec, run_pipeline, tmp_path):
-    own = spec(space={"shortlist": 1}, strategies=["ga"], budget={"children": 2, "parallel": 2})
+    budget, limits = {"children": 2, "parallel": 2}, {"latency_ms": 1000}
+    own = spec(space={"shortlist": 1}, strategies=["ga"], budget=budget, limits=limits)
     run_pipeline("ga", spec=as_file(own, tmp_path).read_text(), store=str(tmp_path / "pipeline"))
     trained(tmp_path / "local", own)
-    assert outcomes(tmp_path / "pipeline/test") == outcomes(tmp_path / "local")
+    pipeline, local = outcomes(tmp_path / "pipeline/test"), outcomes(tmp_path / "local")
+    assert all(0 < trial.pop("latency_ms") <= 1000 for trial in pipeline + local)
+    assert pipeline == local
 
 
 @pytest.mark.skipif(not KILLS, reason="it takes minutes: set NASFLOW_TEST_KILLS=100")
