@@ -11,10 +11,11 @@ from nasflow.records.metric import Metric
 from nasflow.records.trial import Result, Trial
 from nasflow.search.front import front_of, nearest_to_front, spread_over
 from nasflow.search.halving import SuccessiveHalving
-from nasflow.search.ranking import Ranked
+from nasflow.search.ranking import Ranked, best_model
+from nasflow.search.settle import settled
 from nasflow.search.status import search_status
 from nasflow.spec.budget import EarlyStopping
-from tests.helpers import Simulation, made_up_result, make_spec
+from tests.helpers import Simulation, command, made_up_result, make_spec
 
 FRONT = {"space": {"nodes": [4, 5]}, "objectives": ["score", "latency_ms"], "budget": {"children": 16}, "winners": 3}
 
@@ -74,6 +75,30 @@ def test_a_failed_winner_is_trained_again_and_the_others_are_kept(device, tmp_pa
     assert "the final training failed" in search.finish(second_final_fails).ending.error
     ledger = Simulation(tmp_path, make_spec(**FRONT)).finish(slower_is_better)
     assert len(ledger.ending.winners) == 3 and sum(trial.is_final for trial in ledger.trials) == 4
+
+
+def test_the_final_scores_decide_which_network_a_search_stands_for_even_before_it_ends(device, tmp_path):
+    def second_final_is_best(trial):
+        result, earlier = slower_is_better(trial), sum(each.is_final for each in search.ledger.trials[: trial.id])
+        return result.model_copy(update={"score": [0.8, 0.9, 0.7][earlier]}) if trial.is_final else result
+
+    ledger = (search := Simulation(tmp_path, make_spec(**FRONT))).finish(second_final_is_best)
+    second = [trial for trial in ledger.trials if trial.is_final][1]
+    assert settled(make_spec(), str(tmp_path), None)[1] == second.genotype
+    assert best_model(ledger.model_copy(update={"ending": None}), Metric()) == second
+
+
+def test_the_winners_show_the_cost_that_was_searched(tmp_path):
+    def larger_is_better(trial):
+        return made_up_result(trial).model_copy(update={"score": trial.cost / 1e9, "params": 1})
+
+    search = Simulation(tmp_path, make_spec(**FRONT | {"objectives": ["multiply_adds", "score"]}))
+    search.finish(larger_is_better)
+    assert search.manifest.spec.objectives == ["score", "multiply_adds"]
+    status, text = search_status(search.manifest, search.journal), command("status", tmp_path)
+    costs = [search.manifest.size(winner["genotype"])["multiply_adds"] for winner in status["winners"]]
+    assert [winner["cost"] for winner in status["winners"]] == costs and len(costs) == 3
+    assert all(f"{cost:,}" in text for cost in costs) and "trial  multiply-adds  parameters" in text
 
 
 def test_a_child_is_stopped_only_by_children_that_cost_no_more():

@@ -4,6 +4,8 @@ import pytest
 
 from nasflow.errors import InputError
 from nasflow.latency.prediction import fit_predictor
+from nasflow.search.journal.ledger import Owner
+from nasflow.search.start import start_search
 from nasflow.search.status import search_status
 from nasflow.store import open_store
 from tests.helpers import Simulation, make_spec
@@ -61,6 +63,15 @@ def test_a_limit_that_proves_impossible_after_the_start_can_be_raised(device, tm
     assert Simulation(tmp_path, limited(strategies=["rl"])).finish().winner
     with pytest.raises(InputError, match=r"limits\.latency_ms was 0\.5"):
         Simulation(tmp_path, limited(limits={"latency_ms": 3}, strategies=["rl"]))
+
+
+def test_the_latency_settings_can_be_corrected_until_a_network_has_been_timed(device, tmp_path):
+    start_search(
+        open_store(str(tmp_path)), limited(latency={"agent": True, "provider": "Typo"}), None, Owner(engine="test")
+    )
+    assert Simulation(tmp_path, limited()).manifest.spec.latency.provider == "CPUExecutionProvider"
+    with pytest.raises(InputError, match=r"latency\.threads was 1"):
+        Simulation(tmp_path, limited(latency={"threads": 2}))
 
 
 def test_the_status_gives_the_latency_of_the_winner_and_of_the_baseline(device, tmp_path):

@@ -66,6 +66,15 @@ def test_a_larger_image_takes_longer_and_a_network_ties_with_itself():
     assert tie.ms == pytest.approx(tie.reference_ms, rel=0.25)
     with pytest.raises(InputError, match=r"has no NoSuchProvider; it has .*CPUExecutionProvider"):
         time_model(small, provider="NoSuchProvider")
+    with pytest.raises(InputError, match="an ONNX file is damaged"):
+        time_model(small, large[:100])
+
+
+@pytest.mark.parametrize(("kind", "genotype"), [("genetic", "1-01|0-11"), ("macro", "5x5x8/2x1|1x7x8/2x2|3x3x8(1,2)")])
+def test_a_timed_file_does_no_arithmetic_on_shapes(kind, genotype, tmp_path):
+    manifest = Simulation(tmp_path, make_spec(space={"kind": kind}), genotype).manifest
+    timed = onnx.load_from_string(network_onnx(manifest.spec, manifest.dimensions, manifest.genotype))
+    assert {"Conv", "Shape"} & {node.op_type for node in timed.graph.node} == {"Conv"}
 
 
 def test_any_winner_is_exported_with_its_latency_and_the_operators_that_were_timed(front):
@@ -107,7 +116,14 @@ def test_a_student_follows_its_teacher_and_not_only_its_labels(teacher, front, t
 
 
 def test_a_teacher_that_cannot_teach_is_refused_before_anything_is_stored(front, tmp_path):
-    for teacher, message in {front / "model": "has no class '0'", tmp_path / "typo": "neither a search nor"}.items():
+    trained(tmp_path / "unfinished", make_spec(training={"epochs": 1, "limit": 64}, budget={"parallel": 1}), steps=2)
+    refusals = {
+        front / "model": "has no class '0'",
+        tmp_path / "typo": "neither a search nor",
+        front / "model/model.onnx": "neither a search nor",
+        tmp_path / "unfinished": "no final model yet",
+    }
+    for teacher, message in refusals.items():
         with pytest.raises(InputError, match=message):
             Simulation(tmp_path / "search", make_spec(final={"teacher": str(teacher)}))
     assert not (tmp_path / "search").exists()

@@ -27,11 +27,14 @@ def export(
     context: ContextOption = None,
 ) -> None:
     """Write the winner, or the best so far, as PyTorch code, weights and ONNX."""
-    card = api.Search(search).export(folder, trial=trial, int8=int8)
+    opened = api.Search(search)
+    card = opened.export(folder, trial=trial, int8=int8)
     scores, source = card["scores"], card["provenance"]
     metric = Metric(cast(MetricName, scores["metric"]), by_character=card["preprocessing"].get("unit") == "character")
     if source["stage"] != "final" and trial is None:
         print(f"there is no final model yet, so this is trial {source['trial']}, the best so far", file=sys.stderr)
+    elif trial is None and not opened.status()["winner"]:
+        print(f"the search has not finished, so this is trial {source['trial']}, the best so far", file=sys.stderr)
     shown = ", ".join(
         f"{split} {metric.show(score)}"
         for split, score in [("validation", scores["validation"]), ("test", scores["test"])]

@@ -36,6 +36,10 @@ def read_timing(store: Store, name: str) -> Timing | None:
     return read_intact_record(store, timing_key(name), Timing)
 
 
+def has_timings(store: Store) -> bool:
+    return any(key != REFERENCE for key in store.keys("timings"))
+
+
 def unanswered(store: Store) -> list[str]:
     """Return the names of the requests that wait for an agent."""
     names = (key.removeprefix(f"{REQUESTS}/").removesuffix(".onnx") for key in store.keys(REQUESTS))

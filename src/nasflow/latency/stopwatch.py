@@ -36,7 +36,13 @@ def onnx_session(model: bytes, threads: int, provider: str = CPU) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = LOG_ERRORS_ONLY, threads
-    session = onnxruntime.InferenceSession(model, options, providers=[provider])
+    try:
+        session = onnxruntime.InferenceSession(model, options, providers=[provider])
+    except Exception as error:  # onnxruntime's exceptions have no common base class
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(
+            f"an ONNX file is damaged, or is too new for onnxruntime {onnxruntime.__version__}: {cause}"
+        ) from error
     if provider not in session.get_providers():  # onnxruntime falls back to the CPU if a driver is missing
         raise InputError(f"onnxruntime cannot start {provider} on this machine; check its driver and libraries")
     return session

@@ -79,6 +79,8 @@ class Winner(FinalScores):
     training: dict[str, Any]
     trial: int
     model: str
+    cost: float | None
+    teacher: str | None
 
 
 class Baseline(FinalScores):
@@ -102,6 +104,7 @@ class Status(TypedDict):
     best: Leader | None
     winner: Winner | None
     winners: list[Winner]
+    objective: str | None
     timed_on: str | None
     baseline: Baseline | None
     error: str | None
@@ -141,6 +144,7 @@ class TrialRow(TypedDict):
     device: str | None
     threads: int | None
     curve: list[Epoch] | None
+    cost: float | None
     latency_ms: float | None
     timed_on: str | None
 

@@ -70,6 +70,7 @@ def status(report: Status) -> str:
             "",
             f"winner      {winner['genotype']} ({winner['params']:,} parameters)",
             f"training    {settings}",
+            *([f"teacher     {winner['teacher']}"] if winner["teacher"] else []),
             f"validation  {metric.show(winner['validation'])}",
             f"test        {metric.show(winner['test'])}",
             *([f"latency     {latency(winner['latency_ms'])} on {report['timed_on']}"] if report["timed_on"] else []),
@@ -181,17 +182,18 @@ def _metric(report: Status) -> Metric:
 def _winners(report: Status) -> str:
     metric = _metric(report)
     rows = [
-        [
-            each["trial"],
-            latency(each["latency_ms"]),
-            f"{each['params']:,}",
-            metric.show(each["validation"]),
-            metric.show(each["test"]),
-            each["genotype"],
-        ]
+        {
+            "trial": each["trial"],
+            **({"latency": latency(each["latency_ms"])} if report["timed_on"] else {}),
+            **({"multiply-adds": f"{each['cost']:,.0f}"} if report["objective"] == "multiply_adds" else {}),
+            "parameters": f"{each['params']:,}",
+            "validation": metric.show(each["validation"]),
+            "test": metric.show(each["test"]),
+            "winner": each["genotype"] + " (distilled)" * bool(each["teacher"]),
+        }
         for each in report["winners"]
     ]
-    return table(["trial", "latency", "parameters", "validation", "test", "winner"], rows)
+    return table(list(rows[0]), [list(row.values()) for row in rows])
 
 
 def _generations(strategy: Standing, metric: Metric) -> str:

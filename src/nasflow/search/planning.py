@@ -19,7 +19,7 @@ from nasflow.spaces.base import SearchSpace
 from nasflow.spaces.limited import TooLargeError
 from nasflow.spaces.pretrained import pinned
 from nasflow.spaces.pretrained.space import PretrainedSpace
-from nasflow.spec.model import Spec
+from nasflow.spec.model import FRONT, Spec
 from nasflow.store.base import Store
 from nasflow.tasks import prepare_source, task_and_dimensions, task_of
 from nasflow.tasks.images.task import ImageTask
@@ -134,6 +134,8 @@ def _build_contents(spec: Spec, genotype: str | None, source: Source, on_gpu: bo
     if spec.is_timed and on_gpu is None and not spec.latency.agent:
         check_latency_here(manifest)
     _warn_of_ineffective_keys(spec)
+    if genotype and spec.teacher == FRONT:
+        log.warning("warning: `final.teacher: front` has no effect on a single genotype; give a search or an export")
     manifest, teacher = with_teacher(manifest)
     return Contents(manifest, splits, files, teacher)
 

@@ -60,14 +60,14 @@ def contenders(ledger: Ledger, metric: Metric) -> list[Ranked]:
 def best_model(ledger: Ledger, metric: Metric) -> Trial | None:
     """Return the trial whose weights are exported as the search's model.
 
-    That is the winner's final training, or else the latest final training with weights, or else the best child.
+    That is the winner. Before the search ends, it is the latest final training with weights or, on a front, the best
+    one. Before there is any, it is the best child.
     """
     with_weights = (ledger.trials[id] for id, result in reversed(ledger.results.items()) if result.model)
-    return (
-        ledger.winner
-        or next((trial for trial in with_weights if trial.is_final), None)
-        or best_kept_child(ledger, metric)
-    )
+    finals = [trial for trial in with_weights if trial.is_final]
+    if finals and finals[0].cost is not None:
+        finals.sort(key=lambda trial: -metric.fitness(ledger.score(trial) or metric.worst))
+    return ledger.winner or next(iter(finals), None) or best_kept_child(ledger, metric)
 
 
 def best_kept_child(ledger: Ledger, metric: Metric) -> Trial | None:

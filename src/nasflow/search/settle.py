@@ -70,11 +70,12 @@ def _resolve_name_or_path(text: str) -> tuple[str, dict[str, Any]] | None:
 
 
 def _winner(location: str) -> tuple[str, dict[str, Any]]:
-    """Return the genotype and the space of the best architecture of the search at `location`."""
+    """Return the genotype and the space of the winner, or the best so far, of the search at `location`."""
     store = open_store(location)
     manifest, ledger = read_manifest(store), Journal(store).ledger
     best = best_architecture(ledger, manifest.metric)
-    genotype = manifest.genotype or (best.trial.genotype if best else None)
+    trial = ledger.winner or (best.trial if best else None)
+    genotype = manifest.genotype or (trial.genotype if trial else None)
     if not genotype:
         raise InputError(f"{store.location} has no winner yet, since no child has succeeded")
     return genotype, manifest.spec.space.model_dump(exclude={"pinned"})

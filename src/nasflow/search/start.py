@@ -7,6 +7,7 @@ from nasflow.data.settings import Data
 from nasflow.data.sources import source_fingerprint
 from nasflow.data.split_files import write_split
 from nasflow.errors import DamagedError, InputError
+from nasflow.latency.requests import has_timings
 from nasflow.records.migrations import FORMAT
 from nasflow.records.storage import write_record
 from nasflow.search.journal.heartbeat import refuse_if_held_elsewhere, sending_heartbeats
@@ -109,13 +110,14 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
     free: tuple[str, ...] = (*FREE_TO_CHANGE, "final.") if _has_failed(journal.ledger) else FREE_TO_CHANGE
     # A limit that proved impossible on the agent's device or on a cluster may change too, since no trial depends on it.
     free += () if journal.ledger.trials else ("limits.latency_ms",)
+    free += () if journal.ledger.trials or has_timings(store) else ("latency.",)
     if changes := _forbidden_changes(stored, spec, genotype, free) + _shrunken_budget(stored, spec, journal.ledger):
         raise _different_search(store, changes)
     if source_fingerprint(spec.data.source, spec.data.unit) != stored.task.fingerprint:
         difference = _data_changes(stored.task, spec.data)
         raise _different_search(store, [f"{spec.data.source} is not the data that it was started on ({difference})"])
     resumed = stored.spec.model_copy(
-        update={key: getattr(spec, key) for key in ("budget", "final", "baseline", "limits")}
+        update={key: getattr(spec, key) for key in ("budget", "final", "baseline", "limits", "latency")}
     )
     manifest = stored.model_copy(update={"format": FORMAT, "spec": resumed, "given": given_keys(spec)})
     if ending and not ending.error and _extendable_settings(resumed) == _extendable_settings(stored.spec):

@@ -49,6 +49,7 @@ def search_status(manifest: Manifest, journal: Journal) -> Status:
         "best": leader(best_architecture(ledger, metric)),
         "winner": _winner(journal, ledger.winner, metric) if ledger.winner else None,
         "winners": [_winner(journal, trial, metric) for trial in winners],
+        "objective": manifest.spec.objective,
         "timed_on": ledger.trials[0].timed_on if ledger.trials else None,
         "baseline": _baseline(ledger),
         "error": ledger.ending.error if ledger.ending else None,
@@ -109,6 +110,8 @@ def _winner(journal: Journal, trial: Trial, metric: Metric) -> Winner:
         "training": with_every_key(trial.training),
         "trial": trial.id,
         "model": f"{journal.store.location}/{result.model}",
+        "cost": trial.cost,
+        "teacher": trial.teacher.name if trial.teacher else None,
     }
     if metric.by_character:
         scores = {"validation": result.score, "test": result.test}

@@ -60,9 +60,11 @@ def _from_search(location: str) -> tuple[bytes, list[str], tuple[object, ...]]:
     from nasflow.latency.graphs import as_onnx
     from nasflow.search.trained_model import TrainedModel
 
-    if (store := open_store(location)).get(MANIFEST) is None:
-        raise InputError(f"the teacher {location} is neither a search nor an export; give one's path, or {FRONT}")
-    trained = TrainedModel(store)
+    is_file = os.path.isfile(os.path.expanduser(location))  # noqa: PTH111, PTH113  # pathlib can raise
+    if is_file or (store := open_store(location)).get(MANIFEST) is None:
+        raise InputError(f"the teacher {location} is neither a search nor an export; give one's folder, or {FRONT}")
+    if not (trained := TrainedModel(store)).trial.is_final:
+        raise InputError(f"the teacher {location} has no final model yet; let that search finish first")
     if not (task := trained.manifest.task).dimensions.image:
         raise InputError(f"the teacher {location} does not read images")
     served, (images,) = trained.serving
@@ -75,7 +77,7 @@ def _check_interface(model: bytes, name: str, classes: int, task: Task) -> None:
     assert task.dimensions.image
     try:
         session = onnx_session(model, 1)
-    except Exception as error:  # onnxruntime's exceptions have no common base class
+    except InputError as error:
         raise InputError(f"the teacher {name} has a damaged model.onnx; export it again") from error
     inputs, channels = session.get_inputs(), task.dimensions.image.channels
     if [len(each.shape) for each in inputs] != [4] or inputs[0].shape[1] != channels:

@@ -55,5 +55,5 @@ def _exportable(ledger: Ledger, id: int, manifest: Manifest) -> Trial:
     kept += [child.id] if (child := best_kept_child(ledger, manifest.metric)) else []
     if id not in kept:
         others = f"give one of {', '.join(map(str, sorted(kept)))}" if kept else "no trial has any yet"
-        raise InputError(f"the search has no weights for trial {id}; {others}")
+        raise InputError(f"the search has no weights for trial {id!r}; {others}")
     return ledger.trials[id]

@@ -158,4 +158,4 @@ def refuse_if_over(limits: Mapping[str, float], costs: Mapping[str, float], smal
         else:
             what = "the smallest network" if smallest else "this genotype"
             cause = f"limits.{name} is {limit:,}, but {what} has {costs[name]:,}"
-        raise TooLargeError(f"{cause}; raise it or shrink the space")
+        raise TooLargeError(f"{cause}; raise the limit, or choose a smaller {'space' if smallest else 'network'}")

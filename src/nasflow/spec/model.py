@@ -125,7 +125,7 @@ class Spec(Settings):
     def _check_objectives(cls, objectives: list[str]) -> list[str]:
         if objectives.count("score") != 1 or len(objectives) > 2:
             raise ValueError("list score and one cost, such as [score, latency_ms]; bound other costs with `limits`")
-        return objectives
+        return sorted(objectives, key=lambda name: name != "score")
 
     @field_validator("training", mode="before")
     @classmethod

@@ -50,12 +50,13 @@ def merge(maps: list[Tensor], how: Merge) -> Tensor:
     """Sum the feature maps, or zero-pad them to one size and concatenate their channels."""
     if how == "sum" or len(maps) == 1:
         return reduce(torch.add, maps)
-    height, width = max(tensor.shape[2] for tensor in maps), max(tensor.shape[3] for tensor in maps)
+    # `int` makes each size a constant of a traced network, so the ONNX file that is timed has no shape arithmetic.
+    height, width = (max(int(tensor.shape[axis]) for tensor in maps) for axis in (2, 3))
     return torch.cat([_zero_padded(tensor, height, width) for tensor in maps], dim=1)
 
 
 def _zero_padded(maps: Tensor, height: int, width: int) -> Tensor:
-    rows, columns = height - maps.shape[2], width - maps.shape[3]
+    rows, columns = height - int(maps.shape[2]), width - int(maps.shape[3])
     if not rows and not columns:
         return maps
     return functional.pad(maps, (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2))
