@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -92,6 +93,12 @@ def test_any_winner_is_exported_with_its_latency_and_the_operators_that_were_tim
     assert operators(timed) == operators(onnx.load(front / "model/model.onnx"))
     with pytest.raises(InputError, match=f"no weights for trial 999; give one of .*{fastest['trial']}"):
         search.export(front / "other", trial=999)
+
+
+def test_the_report_draws_the_front_and_names_the_stock_networks(front, tmp_path):
+    nasflow.Search(front / "search").report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "Score against latency" in page and re.search(r"the stock networks are \S+@\d+", page)
 
 
 def test_the_int8_file_is_quantised_and_scores_raw_photos_as_reported(front, tmp_path):

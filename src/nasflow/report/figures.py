@@ -74,12 +74,11 @@ class Figures:
             for trial, score in ranked_architectures(ledger, self.metric)
         ]
         finals = [Ranked(t, score) for t in ledger.trials if t.is_final and (score := ledger.score(t)) is not None]
+        stock = sorted((c for c in children if spec.space.is_stock(c.trial.canonical)), key=lambda c: cost(c.trial))
         lines = [
             series("children", children, FAINT_COLOUR, "dots"),
             series("their front", front_of(children, self.metric), HIGHLIGHT_COLOUR, "steps"),
-            series(
-                "stock networks", [c for c in children if spec.space.is_stock(c.trial.canonical)], COLOURS[4], "marks"
-            ),
+            series("stock networks", stock, COLOURS[4], "marks"),
             series("trained winners", [each for each in finals if not each.trial.is_baseline], COLOURS[0], "marks"),
             series(
                 f"trained {self.manifest.task.baseline_title}",
@@ -91,8 +90,10 @@ class Figures:
         title = {"latency_ms": "latency", "params": "parameters"}.get(name, "multiply-adds")
         axis = Axis("milliseconds", log=True) if name == "latency_ms" else Axis(title, _abbreviated_count, log=True)
         scored_by = "Children and stock networks are scored by a probe. " if spec.space.shortlisted else ""
+        names = ", ".join(each.trial.canonical.rpartition(":")[0] for each in stock)
+        named = f"From the left, the stock networks are {names}. " if stock else ""
         timed_on = f"Timed on {self.status['timed_on']}." if self.status["timed_on"] else ""
-        figure = _figure(f"Score against {title}", scored_by + timed_on, lines, axis, self.score_axis)
+        figure = _figure(f"Score against {title}", scored_by + named + timed_on, lines, axis, self.score_axis)
         return [figure] if figure.svg else []
 
     def of_training(self) -> list[Figure]:
