@@ -30,4 +30,4 @@ class DamagedError(StoreError):
 
 
 class UpgradeError(InputError):
-    """A stored search uses something that this version of nasflow lacks."""
+    """A stored search or an export uses something that this version of nasflow lacks."""

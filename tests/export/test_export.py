@@ -67,6 +67,13 @@ def test_bad_input_to_predict_names_the_cause(exported, tmp_path):
         nasflow.predict(root / "model", root / "model/model.json")
     with pytest.raises(InputError, match="not a complete export"):
         nasflow.predict(tmp_path, "a.png")
+    shutil.copy(root / "model/model.json", tmp_path)
+    (tmp_path / "model.onnx").write_bytes((root / "model/model.onnx").read_bytes()[:100])
+    with pytest.raises(InputError, match=r"not a complete export .*make it with `nasflow export`"):
+        nasflow.predict(tmp_path, "a.png")
+    (tmp_path / "model.json").write_text('{"format": 99}')
+    with pytest.raises(InputError, match=r"by a later nasflow; upgrade this one$"):
+        nasflow.predict(tmp_path, "a.png")
 
 
 def test_an_export_overwrites_only_an_export_and_only_once_it_is_checked(exported, tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ from nasflow.data.photo_folders import files_below, is_image
 from nasflow.data.shapes import Shape
 from nasflow.data.text import END, SCORED_STREAMS, UNKNOWN, Unit, tokens_of
 from nasflow.data.text_files import read_lines
-from nasflow.errors import InputError
+from nasflow.errors import InputError, UpgradeError
 from nasflow.export.card import EXPORT_FORMAT
 from nasflow.latency.stopwatch import onnx_session
 from nasflow.records.outputs import Label, TextScore
@@ -70,11 +70,11 @@ def _open(folder: Path) -> tuple[Card, Any]:
     try:
         content = json.loads((folder / "model.json").read_bytes())
         if isinstance(content, dict) and isinstance(content.get("format"), int) and content["format"] > EXPORT_FORMAT:
-            raise InputError(f"{folder} was exported by a later nasflow; upgrade this one")
+            raise UpgradeError(f"{folder} was exported by a later nasflow; upgrade this one")
         card, session = Card.model_validate(content), onnx_session((folder / "model.onnx").read_bytes(), thread_count())
-    except InputError:
+    except UpgradeError:
         raise
-    except Exception as error:  # onnxruntime's exceptions have no common base class
+    except Exception as error:  # Either file may be missing, unreadable or invalid.
         reason = (
             "model.json has a missing or wrong key"
             if isinstance(error, ValidationError)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from nasflow.errors import StoreError
+from nasflow.errors import InputError, StoreError
 from nasflow.records.trial import Teacher
 from nasflow.search.manifest import Manifest
 from nasflow.store.base import Store
@@ -24,11 +24,10 @@ def load_teacher(teacher: Teacher, manifest: Manifest, store: Store, device: tor
         return Distillation(served.eval(), tuple(image.shape[2:]))
     from nasflow.latency.stopwatch import onnx_session  # other workers never load onnxruntime
 
+    model = store.get(teacher.key) or b""
     try:
-        session = onnx_session(store.get(teacher.key) or b"", torch.get_num_threads())
-    except StoreError:
-        raise
-    except Exception as error:  # onnxruntime's exceptions have no common base class
+        session = onnx_session(model, torch.get_num_threads())
+    except InputError as error:
         raise StoreError(f"the search's {teacher.key} is missing or damaged; delete it and run again") from error
     (source,) = session.get_inputs()
 
