@@ -133,9 +133,7 @@ def _build_contents(spec: Spec, genotype: str | None, source: Source, on_gpu: bo
     limited_space(manifest).check(genotype)
     if spec.is_timed and on_gpu is None and not spec.latency.agent:
         check_latency_here(manifest)
-    _warn_of_ineffective_keys(spec)
-    if genotype and spec.teacher == FRONT:
-        log.warning("warning: `final.teacher: front` has no effect on a single genotype; give a search or an export")
+    _warn_of_ineffective_keys(spec, genotype)
     manifest, teacher = with_teacher(manifest)
     return Contents(manifest, splits, files, teacher)
 
@@ -172,11 +170,13 @@ def _training_keys(spec: Spec) -> set[str]:
     return {*spec.training, *spec.grid, *spec.final}
 
 
-def _warn_of_ineffective_keys(spec: Spec) -> None:
+def _warn_of_ineffective_keys(spec: Spec, genotype: str | None) -> None:
     if "decay" in (used := _training_keys(spec)) and not used & {"decay_epoch", "decay_every"}:
         log.warning("warning: `decay` has no effect unless `decay_epoch` or `decay_every` says when the rate falls")
     if "winners" in spec.model_fields_set and not spec.objective:
         log.warning("warning: `winners` has no effect unless `objectives` lists a cost")
+    if genotype and spec.teacher == FRONT:
+        log.warning("warning: `final.teacher: front` has no effect on a single genotype; give a search or an export")
     for key in ("early_stopping", "retrain"):
         if getattr(spec, key) and spec.space.shortlisted:
             log.warning("warning: `%s` has no effect in this space, where the shortlist does its job", key)

@@ -63,11 +63,13 @@ def best_model(ledger: Ledger, metric: Metric) -> Trial | None:
     That is the winner. Before the search ends, it is the latest final training with weights or, on a front, the best
     one. Before there is any, it is the best child.
     """
+    if ledger.winner:
+        return ledger.winner
     with_weights = (ledger.trials[id] for id, result in reversed(ledger.results.items()) if result.model)
     finals = [trial for trial in with_weights if trial.is_final]
     if finals and finals[0].cost is not None:
         finals.sort(key=lambda trial: -metric.fitness(ledger.score(trial) or metric.worst))
-    return ledger.winner or next(iter(finals), None) or best_kept_child(ledger, metric)
+    return finals[0] if finals else best_kept_child(ledger, metric)
 
 
 def best_kept_child(ledger: Ledger, metric: Metric) -> Trial | None:

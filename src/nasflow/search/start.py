@@ -108,9 +108,11 @@ def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, ow
     ending = journal.ledger.ending
     # `final` may change after a failure. Otherwise a search whose final training diverges could never finish.
     free: tuple[str, ...] = (*FREE_TO_CHANGE, "final.") if _has_failed(journal.ledger) else FREE_TO_CHANGE
-    # A limit that proved impossible on the agent's device or on a cluster may change too, since no trial depends on it.
-    free += () if journal.ledger.trials else ("limits.latency_ms",)
-    free += () if journal.ledger.trials or has_timings(store) else ("latency.",)
+    if not journal.ledger.trials:
+        # A limit that proved impossible may change too, since no trial depends on it.
+        free += ("limits.latency_ms",)
+        if not has_timings(store):  # Timings that were taken with different settings cannot be compared.
+            free += ("latency.",)
     if changes := _forbidden_changes(stored, spec, genotype, free) + _shrunken_budget(stored, spec, journal.ledger):
         raise _different_search(store, changes)
     if source_fingerprint(spec.data.source, spec.data.unit) != stored.task.fingerprint:
