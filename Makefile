@@ -12,12 +12,12 @@ BASE ?= python:3.12-slim
 TORCH_cpu ?= torch torchvision --torch-backend cpu
 TORCH_cuda ?= torch torchvision
 
-.PHONY: demo test lint lint-workflows format pipelines install s3-server images push kind local-cluster local-images
+.PHONY: demo test lint lint-workflows format pipelines install s3-server mlflow-server images push kind local-cluster local-images
 
 demo: $(INSTALLED)
 	$(BIN)/nasflow run demo
 
-test: $(INSTALLED) s3-server .tools/kfp-$(OLDEST_KFP)
+test: $(INSTALLED) s3-server mlflow-server .tools/kfp-$(OLDEST_KFP)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not slow' $(ARGS)
 
 lint: $(INSTALLED)
@@ -75,3 +75,9 @@ s3-server:
 	@test -x .tools/s3/bin/minio || command -v minio >/dev/null || test -z "$(CONDA)" \
 	  || $(CONDA) create --yes --quiet --prefix "$(CURDIR)/.tools/s3" --override-channels -c conda-forge minio-server \
 	  || echo "WARNING: minio-server could not be installed"
+
+# The real server that the tracking tests start. Its many packages stay out of .venv, whose versions they would change.
+mlflow-server:
+	@test -f .tools/mlflow/.installed || { $(PYTHON) -m venv .tools/mlflow \
+	  && .tools/mlflow/bin/pip install --quiet --no-compile 'mlflow>=3,<4' && touch .tools/mlflow/.installed; } \
+	  || echo "WARNING: the MLflow server could not be installed"

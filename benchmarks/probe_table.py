@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("spec")
     parser.add_argument("--set", action="append", default=[])
     options = parser.parse_args()
-    manifest, splits, files, _ = plan_search(load_spec(options.spec, options.set), None)
+    manifest, splits, files, *_ = plan_search(load_spec(options.spec, options.set), None)
     tuner = FineTuner(manifest, splits.__getitem__, lambda key: files[key].read_bytes(), torch.device("cpu"))
     tuner.shared.max_bytes *= 4
     space, scores = tuner.space, dict[str, float]()

@@ -12,7 +12,7 @@ ARG TORCH="torch torchvision"
 RUN uv pip install ${TORCH}
 
 COPY pyproject.toml /src/
-RUN uv pip install --requirements /src/pyproject.toml
+RUN uv pip install --requirements /src/pyproject.toml --extra mlflow --extra tensorboard
 
 COPY README.md LICENSE /src/
 COPY pipelines/compiled /src/pipelines/compiled

@@ -16,7 +16,7 @@ def all_turns(search: str, claim: str, release: str, pod_template: str, image: s
     # KFP 2.17 does not retry an evicted pod, and earlier versions a deleted one, but a loop goes on after either.
     with dsl.ParallelFor(TURNS, parallelism=1):
         task = drive(search=search, claim=claim, release=release, pod_template=pod_template)
-        retried(configured(task, image, secret), RETRIES_PER_TURN)
+        retried(configured(task, image, secret, tracks=True), RETRIES_PER_TURN)
 
 
 @dsl.pipeline

@@ -14,5 +14,5 @@ def conclude(loop: dsl.PipelineTask, search: str, claim: str, image: str, secret
     the enclosing pipeline. Argo ignores a hook's failure, so `confirm` gives the verdict.
     The loop itself must not become a hook, because terminating a run does not stop a hook's pods.
     """
-    configured(finish(search=search, claim=claim), image, secret).after(loop).ignore_upstream_failure()
+    configured(finish(search=search, claim=claim), image, secret, tracks=True).after(loop).ignore_upstream_failure()
     configured(confirm(search=search, claim=claim), image, secret).after(loop)

@@ -65,7 +65,7 @@ def one_round(
     tolerations: list,
 ) -> None:
     pod = pod_parameters(locals())
-    step = retried(configured(controller(search=search, claim=claim), image, secret))
+    step = retried(configured(controller(search=search, claim=claim), image, secret, tracks=True))
     uncached(children(search=search, tickets=step.outputs["tickets"], **pod))
 
 

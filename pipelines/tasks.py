@@ -5,6 +5,7 @@ from typing import Any
 from kfp import dsl, kubernetes
 
 from nasflow.store.s3_settings import SECRET_VARIABLES
+from nasflow.tracking.pods import MLFLOW_VARIABLES
 
 POD_PARAMETERS = ["image", "secret", "gpus", "gpu_resource", "cpu", "memory", "node_selector", "tolerations"]
 
@@ -19,13 +20,16 @@ def uncached(task: dsl.PipelineTask) -> dsl.PipelineTask:
     return task.set_caching_options(False)
 
 
-def configured(task: dsl.PipelineTask, image: str, secret: str) -> dsl.PipelineTask:
-    """Give a task its image, the store's Secret and resource requests, and turn its cache off."""
+def configured(task: dsl.PipelineTask, image: str, secret: str, tracks: bool = False) -> dsl.PipelineTask:
+    """Give a task its image, the store's Secret and resource requests, and turn its cache off.
+
+    A task that `tracks` the search also gets MLflow's login from that Secret.
+    """
     task.set_container_image(image)
     # A node that is short of memory first evicts the pods that use more than they requested.
     task.set_cpu_request("100m").set_memory_request("1Gi")
     # Optional, because AWS itself needs no endpoint and most servers no region.
-    kubernetes.use_secret_as_env(task, secret, SECRET_VARIABLES, optional=True)
+    kubernetes.use_secret_as_env(task, secret, SECRET_VARIABLES | (MLFLOW_VARIABLES if tracks else {}), optional=True)
     return uncached(task)
 
 

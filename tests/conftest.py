@@ -11,6 +11,7 @@ from hypothesis import settings
 from tests.helpers import ROOT
 from tests.s3_server import S3Server
 
+pytest.register_assert_rewrite("tests.tracking.trackers")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
@@ -18,7 +19,18 @@ torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
 # No test downloads weights or sees the developer's, except a test that undoes this in a command's environment.
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(ROOT / ".tools/no-hub-cache")}
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+OWN_SETTINGS = (
+    "AWS_",
+    "KFP_",
+    "MLFLOW_TRACKING_",
+    "MLFLOW_EXPERIMENT_",
+    "NASFLOW_MLFLOW_",
+    "NASFLOW_AWS_",
+    "NASFLOW_S3_",
+    "NASFLOW_KUBE_",
+)
 
 
 def pytest_make_parametrize_id(val):
@@ -34,7 +46,7 @@ def is_proxy(variable):
 def isolated(monkeypatch, tmp_path):
     """No test sees the developer's cloud settings, proxy, cluster or download cache."""
     for name in list(os.environ):
-        if name.startswith(("AWS_", "KFP_", "NASFLOW_AWS_", "NASFLOW_S3_", "NASFLOW_KUBE_")) or is_proxy(name):
+        if name.startswith(OWN_SETTINGS) or is_proxy(name):
             monkeypatch.delenv(name)
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
     monkeypatch.setenv("NASFLOW_CACHE", str(tmp_path / "cache"))
@@ -50,6 +62,14 @@ def real_data():
 @pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
     with S3Server(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mlflow_server(tmp_path_factory):
+    from tests.mlflow_server import MlflowServer
+
+    with MlflowServer(tmp_path_factory.mktemp("mlflow")) as server:
         yield server
 
 

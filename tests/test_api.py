@@ -1,9 +1,11 @@
 import csv
 import io
+import json
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import requests
 import torch
 
 import nasflow
@@ -29,7 +31,7 @@ def test_a_notebook_runs_a_spec_and_loads_the_winner(tmp_path):
 
 
 def test_an_interrupted_notebook_lets_go_of_the_search(tmp_path, monkeypatch):
-    monkeypatch.setattr("nasflow.api.run_locally", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr("nasflow.client.here.run_locally", Mock(side_effect=KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
         nasflow.run("digits", store=tmp_path)
     assert nasflow.Search(tmp_path / "digits").status()["state"] == "cancelled"
@@ -62,3 +64,27 @@ def test_trials_as_csv_keep_text_as_text(tmp_path):
     first, second, grid, _ = csv.DictReader(io.StringIO(command("trials", tmp_path, "--csv")))
     assert (first["strategy"], first["error"], first["score"]) == ("'=cmd()", '\'@a, "b"', "")
     assert (second["score"], second["lr"], grid["lr"]) == ("0.25", "0.03", "0.5")
+
+
+def test_python_gives_what_the_commands_print(tmp_path):
+    table = stored(tmp_path, {"t.csv": "a,b,score\n" + "".join(f"{n // 3},{n % 3},{n}\n" for n in range(9))}) + "/t.csv"
+    flags = ["--decisions=?", "--score=score", "--strategy=random", "--budget=3", "--seeds=2"]
+    for found, arguments in [
+        (nasflow.presets(), ["presets"]),
+        (nasflow.describe("digits", genotype="1"), ["describe", "digits", "--genotype=1"]),
+        (
+            nasflow.compare_strategies(table, decisions=["?"], score="score", strategies=["random"], budget=3, seeds=2),
+            ["bench", table, *flags],
+        ),
+    ]:
+        assert found == json.loads(command(*arguments, "--json"))
+
+
+def test_a_search_shows_itself_in_a_notebook_and_is_served(tmp_path):
+    Simulation(tmp_path / "a", make_spec(name="<b>", budget={"children": 1})).finish(
+        lambda trial: Result(state="succeeded", score=0.25, test=0.5 if trial.is_final else None, params=1)
+    )
+    html = nasflow.Search(tmp_path / "a")._repr_html_()
+    assert "&lt;b&gt;" in html and "50.00%" in html
+    with nasflow.serve(tmp_path, port=0) as server:
+        assert "50.00%" in requests.get(server.url, timeout=30).text

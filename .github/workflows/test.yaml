@@ -23,6 +23,7 @@ jobs:
     env:
       NASFLOW_REQUIRE_S3: "1"
       NASFLOW_REQUIRE_BROWSER: "1"
+      NASFLOW_REQUIRE_MLFLOW: "1"
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

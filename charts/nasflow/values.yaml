@@ -82,8 +82,25 @@ jobs:
   # The time to live of a Job that has ended with no controller to delete it.
   keptSeconds: 3600
 
+ui:
+  # Run `nasflow ui` on the release's store, behind the Service RELEASE-ui. It is read-only, but it has no login.
+  enabled: false
+  # The names that browsers use for it, such as an Ingress's, besides localhost and the Service's own names.
+  allowedHosts: []
+  networkPolicy:
+    # Let only the peers below reach it. `kubectl port-forward` works either way.
+    enabled: true
+    # NetworkPolicy peers, such as your ingress controller: [{namespaceSelector: {matchLabels: {team: ingress}}}]
+    from: []
+  # The resources and placement of its pod, which keeps every search's trials in memory.
+  resources:
+    requests: {cpu: 50m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  nodeSelector: {}
+  tolerations: []
+
 serviceAccount:
-  # Annotations for the controller's and the children's service accounts, such as eks.amazonaws.com/role-arn.
+  # Annotations for the service accounts of the controller, the children and the ui, such as eks.amazonaws.com/role-arn.
   annotations: {}
 
 # Every pod's security context. With each container's fixed settings, it meets the restricted Pod Security level.

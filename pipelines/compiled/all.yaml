@@ -822,6 +822,14 @@ platforms:
               secretKey: NASFLOW_S3_IDENTITY
             - envVar: NASFLOW_S3_PATIENCE
               secretKey: NASFLOW_S3_PATIENCE
+            - envVar: NASFLOW_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: NASFLOW_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: NASFLOW_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: NASFLOW_MLFLOW_EXPERIMENT_NAME
+              secretKey: MLFLOW_EXPERIMENT_NAME
             optional: true
             secretNameParameter:
               componentInputParameter: secret
@@ -850,6 +858,14 @@ platforms:
               secretKey: NASFLOW_S3_IDENTITY
             - envVar: NASFLOW_S3_PATIENCE
               secretKey: NASFLOW_S3_PATIENCE
+            - envVar: NASFLOW_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: NASFLOW_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: NASFLOW_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: NASFLOW_MLFLOW_EXPERIMENT_NAME
+              secretKey: MLFLOW_EXPERIMENT_NAME
             optional: true
             secretNameParameter:
               componentInputParameter: secret

@@ -1,4 +1,4 @@
-"""Neural architecture search, on a laptop or on Kubernetes. docs/model.md describes these names."""
+"""Neural architecture search, on a laptop or on Kubernetes. docs/python.md describes these names."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,9 +6,41 @@ from typing import TYPE_CHECKING, Any
 from nasflow.errors import InputError, NasflowError
 
 if TYPE_CHECKING:
-    from nasflow.api import Search, predict, run, run_agent, submit
+    from nasflow.api import (
+        Search,
+        compare,
+        compare_strategies,
+        describe,
+        evaluate,
+        inspect_data,
+        list_searches,
+        predict,
+        presets,
+        run,
+        run_agent,
+        serve,
+        submit,
+        train,
+    )
 
-__all__ = ["InputError", "NasflowError", "Search", "predict", "run", "run_agent", "submit"]
+__all__ = [
+    "InputError",
+    "NasflowError",
+    "Search",
+    "compare",
+    "compare_strategies",
+    "describe",
+    "evaluate",
+    "inspect_data",
+    "list_searches",
+    "predict",
+    "presets",
+    "run",
+    "run_agent",
+    "serve",
+    "submit",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

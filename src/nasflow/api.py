@@ -1,33 +1,51 @@
-"""The Python interface. docs/model.md is its manual."""
+"""The Python interface. docs/python.md is its manual."""
 
 import json
 import os
 from collections import deque
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
+from nasflow.client.description import described
+from nasflow.client.here import estimate, for_training, run_in_caller
 from nasflow.client.observe import statuses
-from nasflow.engines.local import run_locally
-from nasflow.errors import InputError, NasflowError
-from nasflow.records.outputs import Label, ModelCard, Preview, Status, Submitted, TextScore, TrialRow
-from nasflow.report.progress import progress_display
+from nasflow.common.whole_files import write_whole
+from nasflow.errors import InputError
+from nasflow.records.cards import CommandCard, ModelCard
+from nasflow.records.outputs import (
+    BenchRow,
+    DataReport,
+    Description,
+    Estimate,
+    Evaluation,
+    Label,
+    Preset,
+    Preview,
+    Status,
+    Submitted,
+    TextScore,
+    TrialRow,
+)
+from nasflow.records.searches import Comparison, Deletion, SearchRow
 from nasflow.search.journal.journal import Journal
-from nasflow.search.journal.ledger import CANCELLED, Owner
-from nasflow.search.manifest import Manifest, read_manifest
-from nasflow.search.start import search_store, start_search
+from nasflow.search.manifest import read_manifest
 from nasflow.search.status import search_status, trial_rows
-from nasflow.spec.loading import load_spec, parse_spec
+from nasflow.spec.loading import PRESETS, load_spec, parse_spec
 from nasflow.spec.model import Spec
 from nasflow.store import open_store
-from nasflow.store.base import Store
+from nasflow.tasks.inspection import data_report
+from nasflow.ui import DEFAULT_HOST, DEFAULT_PORT
 
 if TYPE_CHECKING:
     from torch import nn
 
+    from nasflow.ui.server import Server
+
 PathLike = str | os.PathLike[str]
+GivenSpec = PathLike | Mapping[str, Any] | Spec
+Changes = Mapping[str, Any] | None
 
 
 class Search:
@@ -39,6 +57,11 @@ class Search:
 
     def __repr__(self) -> str:
         return f"Search({self._store.location!r})"
+
+    def _repr_html_(self) -> str:
+        from nasflow.report.summary import summary_html
+
+        return summary_html(read_manifest(self._store), Journal(self._store))
 
     def status(self) -> Status:
         """Return what `nasflow status --json` prints."""
@@ -63,26 +86,42 @@ class Search:
 
         cancel_search(self._store, kfp_at(host))
 
+    def delete(self) -> Deletion:
+        """Delete the search without asking, unless it is running. Other files in its folder stay."""
+        from nasflow.client.deletion import delete_search
+
+        return delete_search(self._store)
+
     def trials(self) -> list[TrialRow]:
         """Return one row for each trial, as `nasflow trials --json` prints them."""
         return trial_rows(Journal(self._store))
 
-    def load_model(self, *, trial: int | None = None) -> "nn.Module":
-        """Return the model that `export` would write, as the module that its model.py defines."""
+    def load_model(self, *, trial: int | None = None, trust_code: bool = False) -> "nn.Module":
+        """Return the model that `export` would write, as the module that its model.py defines.
+
+        A user's own network needs `trust_code`, which allows running the code that is stored with the search.
+        """
         from nasflow.export.write import write_module
         from nasflow.search.trained_model import TrainedModel
 
         with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            return write_module(TrainedModel(self._store, trial), Path(scratch))
+            return write_module(TrainedModel.read(self._store, trial, trust_code), Path(scratch))
 
-    def export(self, folder: PathLike, *, trial: int | None = None, int8: bool = False) -> ModelCard:
+    def export(
+        self, folder: PathLike, *, trial: int | None = None, int8: bool = False, trust_code: bool = False
+    ) -> ModelCard | CommandCard:
         """Export a model to `folder`, and return the contents of its model.json.
 
         The model is that of `trial`, or else the winner, or else the best so far. `int8` adds a quantised ONNX file.
+        `trust_code` allows running the code that is stored with the search. A command's model is its output folder.
         """
+        if (manifest := read_manifest(self._store)).spec.space.is_command and not int8:
+            from nasflow.export.command_output import export_output
+
+            return export_output(self._store, manifest, Path(folder), trial)
         from nasflow.export.write import export_model
 
-        return export_model(self._store, Path(folder), trial, int8)
+        return export_model(self._store, Path(folder), trial, int8, trust_code)
 
     def report(self, file: PathLike) -> None:
         """Write the search's HTML report to `file`."""
@@ -91,32 +130,65 @@ class Search:
         page, path = report_page(read_manifest(self._store), Journal(self._store)), Path(file)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(page, encoding="utf-8", errors="replace")
+            write_whole(path, page.encode(errors="replace"))
         except OSError as error:
             raise InputError(f"cannot write {path}: {error.strerror}; give another file") from error
 
 
+@overload
+def run(spec: GivenSpec, *, store: PathLike = ..., changes: Changes = ..., dry_run: Literal[False] = ...) -> Search: ...
+@overload
+def run(spec: GivenSpec, *, store: PathLike = ..., changes: Changes = ..., dry_run: Literal[True]) -> Estimate: ...
 def run(
-    spec: PathLike | Mapping[str, Any], *, store: PathLike = "runs", changes: Mapping[str, Any] | None = None
-) -> Search:
-    """Run or resume a search on this machine, and return the search when it has finished."""
+    spec: GivenSpec, *, store: PathLike = "runs", changes: Changes = None, dry_run: bool = False
+) -> Search | Estimate:
+    """Run or resume a search on this machine, and return the search when it has finished.
+
+    With `dry_run`, store nothing and return an estimate of the hours.
+    """
     loaded = _load_with_changes(spec, changes)
-    try:
-        _, journal = run_with_progress(loaded, os.fspath(store), None)
-    except BaseException:
-        with suppress(NasflowError):
-            _give_up_claim(search_store(os.fspath(store), loaded.name))
-        raise
-    if journal.ledger.ending and journal.ledger.ending.error:
-        raise NasflowError(journal.ledger.ending.error)
-    return Search(journal.store.location)
+    return estimate(loaded, None) if dry_run else Search(run_in_caller(loaded, os.fspath(store), None))
+
+
+@overload
+def train(
+    spec: GivenSpec,
+    *,
+    genotype: str | None = ...,
+    start_from: PathLike | None = ...,
+    store: PathLike = ...,
+    changes: Changes = ...,
+    dry_run: Literal[False] = ...,
+) -> Search: ...
+@overload
+def train(
+    spec: GivenSpec,
+    *,
+    genotype: str | None = ...,
+    start_from: PathLike | None = ...,
+    store: PathLike = ...,
+    changes: Changes = ...,
+    dry_run: Literal[True],
+) -> Estimate: ...
+def train(
+    spec: GivenSpec,
+    *,
+    genotype: str | None = None,
+    start_from: PathLike | None = None,
+    store: PathLike = "runs",
+    changes: Changes = None,
+    dry_run: bool = False,
+) -> Search | Estimate:
+    """Train one architecture, or go on from the search or export that `start_from` names. The rest is as for `run`."""
+    loaded = for_training(_load_with_changes(spec, changes), genotype, start_from)
+    return estimate(loaded, genotype) if dry_run else Search(run_in_caller(loaded, os.fspath(store), genotype))
 
 
 def submit(
-    spec: PathLike | Mapping[str, Any],
+    spec: GivenSpec,
     *,
     host: str | None = None,
-    changes: Mapping[str, Any] | None = None,
+    changes: Changes = None,
     store: str | None = None,
     image: str | None = None,
     gpus: int | None = None,
@@ -135,7 +207,7 @@ def submit(
 
     loaded, kfp = _load_with_changes(spec, changes), kfp_at(host)
     target = find_target(
-        loaded.name,
+        loaded,
         needs_chart=not kfp,
         store=store,
         image=image,
@@ -149,12 +221,98 @@ def submit(
     return preview(loaded, target, run) if dry_run else submit_search(loaded, target, run)
 
 
-def predict(folder: PathLike, files: PathLike | Sequence[PathLike]) -> list[Label] | list[TextScore]:
-    """Label images, or score texts, with the model that was exported to `folder`."""
+def list_searches(store: PathLike = "runs") -> list[SearchRow]:
+    """Return a row for each search in a store, as `nasflow list --json` prints them."""
+    from nasflow.client import catalogue
+
+    return catalogue.list_searches(store)
+
+
+def compare(*searches: PathLike | Search) -> Comparison:
+    """Return what `nasflow compare --json` prints for two or more searches."""
+    from nasflow.client import comparison
+
+    return comparison.compare(*(each._store.location if isinstance(each, Search) else each for each in searches))
+
+
+def serve(
+    store: PathLike = "runs",
+    *,
+    host: str = DEFAULT_HOST,
+    port: int = DEFAULT_PORT,
+    allow_hosts: Sequence[str] = (),
+    wait_for_store: bool = False,
+) -> "Server":
+    """Serve the pages of `nasflow ui` from a background thread, and return the server once it answers."""
+    from nasflow.ui import server
+
+    return server.serve(store, host=host, port=port, allow_hosts=allow_hosts, wait_for_store=wait_for_store)
+
+
+def compare_strategies(
+    table: PathLike,
+    *,
+    decisions: Sequence[str],
+    score: str,
+    strategies: Sequence[str | Mapping[str, Any]],
+    budget: int = 50,
+    seeds: int = 20,
+    first_seed: int = 0,
+    parallel: int = 1,
+    noisy: str | None = None,
+    seconds: str | None = None,
+    cost: str | None = None,
+) -> list[BenchRow]:
+    """Compare strategies on a table of results, and return what `nasflow bench --json` prints."""
+    from nasflow.bench.regret import compared, contestants
+    from nasflow.bench.table import read_table
+
+    spec, numbers = contestants([*strategies], budget, parallel, bool(seconds), first_seed, seeds)
+    return compared(read_table(Path(table), [*decisions], score, noisy, seconds, cost), spec, numbers)
+
+
+def inspect_data(spec: GivenSpec, *, changes: Changes = None) -> DataReport:
+    """Read a spec's data as a search would, and return what `nasflow data --json` prints."""
+    loaded = _load_with_changes(spec, changes)
+    return data_report(loaded.data, loaded.ignores_imbalance)
+
+
+def describe(
+    spec: GivenSpec, *, genotype: str | None = None, changes: Changes = None, latency: bool = False
+) -> Description:
+    """Count an architecture's size without training it, and return what `nasflow describe --json` prints."""
+    return described(_load_with_changes(spec, changes), genotype, latency)[0]
+
+
+def presets() -> list[Preset]:
+    """Return each preset's name, description and YAML text."""
+    texts = {name: PRESETS[name].read_text(encoding="utf-8") for name in sorted(PRESETS)}
+    return [Preset(name=name, description=text.splitlines()[0].lstrip("# "), spec=text) for name, text in texts.items()]
+
+
+def predict(folder: PathLike, files: Any, *, top: int | Literal["all"] | None = None) -> list[Label] | list[TextScore]:
+    """Label images, or score texts, with the model that was exported to `folder`.
+
+    `files` is a path, a PIL image or an array, or several of them. `top` adds that many of the likeliest classes.
+    """
     from nasflow.export import predict as predicting
 
-    listed = [files] if isinstance(files, str | os.PathLike) else files
-    return predicting.predict(Path(folder), [os.fspath(file) for file in listed])
+    files = files.tolist() if getattr(getattr(files, "dtype", None), "kind", None) in ("U", "O") else files
+    is_several = isinstance(files, Iterable) and not isinstance(files, str | bytes) and not hasattr(files, "__array__")
+    return predicting.predict(Path(folder).expanduser(), files if is_several else [files], top)
+
+
+def evaluate(
+    folder: PathLike,
+    data: GivenSpec,
+    *,
+    split: Literal["train", "validation", "test", "all"] | None = None,
+    changes: Changes = None,
+) -> Evaluation:
+    """Score the model in `folder` on labelled data, and return what `nasflow evaluate --json` prints."""
+    from nasflow.export import evaluate as evaluating
+
+    return evaluating.evaluate(Path(folder).expanduser(), _load_with_changes(data, changes).data, split)
 
 
 def run_agent(
@@ -178,33 +336,19 @@ def run_agent(
         serve_timings(open_store(os.fspath(search)))
 
 
-def run_with_progress(spec: Spec, location: str, genotype: str | None) -> tuple[Manifest, Journal]:
-    """Run a search on this machine, with its progress on standard error. Both `run` and the CLI call this."""
-    manifest, journal = start_search(search_store(location, spec.name), spec, genotype, Owner.this_process())
-    with progress_display(manifest, journal) as display:
-        run_locally(manifest, journal, display)
-    return manifest, journal
-
-
-def _load_with_changes(spec: PathLike | Mapping[str, Any], changes: Mapping[str, Any] | None) -> Spec:
+def _load_with_changes(spec: GivenSpec, changes: Changes) -> Spec:
+    if isinstance(spec, Spec):  # The command line has loaded it already.
+        return spec
     assignments = [f"{key}={_as_yaml(value)}" for key, value in (changes or {}).items()]
     if isinstance(spec, Mapping):
         return parse_spec(_as_yaml(dict(spec)).encode(), assignments)
     return load_spec(os.fspath(spec), assignments)
 
 
-def _give_up_claim(store: Store) -> None:
-    """Mark the search as cancelled if the journal still names this process as its owner.
-
-    The caller's process outlives the run. It would otherwise seem to be running the search, and `cancel` would kill it.
-    """
-    owner = (journal := Journal(store)).head.owner
-    if owner and owner.pid == os.getpid() and owner.is_alive() and not journal.ledger.ending:
-        journal.claim(Owner(engine=CANCELLED, pid=owner.pid))
-
-
 def _as_yaml(value: Any) -> str:
-    """Serialise a value as JSON, which is valid YAML. NumPy values and paths are accepted too."""
-    return json.dumps(
-        value, ensure_ascii=False, default=lambda each: each.tolist() if hasattr(each, "tolist") else str(each)
-    )
+    """Serialise a value as JSON, which is valid YAML. NumPy values, ranges and paths are accepted too."""
+
+    def plain(each: Any) -> Any:
+        return each.tolist() if hasattr(each, "tolist") else list(each) if isinstance(each, range) else str(each)
+
+    return json.dumps(value, ensure_ascii=False, default=plain)

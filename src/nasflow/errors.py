@@ -1,10 +1,22 @@
 """Errors whose message is all that the user needs: the command line prints it with no traceback."""
 
+import re
+
+CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Escape the characters that a terminal would obey or could not show, except for line ends."""
+    return CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
 
 class NasflowError(Exception):
     """The base class of errors that are reported to the user as a message and an exit code."""
 
     exit_code = 1
+
+    def __str__(self) -> str:
+        return printable(super().__str__())  # A message may quote a file's name or contents.
 
 
 class InputError(NasflowError):

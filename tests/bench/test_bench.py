@@ -57,7 +57,7 @@ def test_the_text_and_the_plot_name_every_strategy(bench, tmp_path):
     assert [line.split()[0] for line in text.splitlines()[2:]] == ["strategy", "random", "a<b"]
     drawing = ElementTree.parse(tmp_path / "regret.svg")
     assert {"random", "a<b"} < {text.text for text in drawing.findall(".//{*}text")}
-    bands = [path.get("d") for path in drawing.findall(".//{*}path") if path.get("opacity")]
+    bands = [path.get("d") for path in drawing.findall(".//{*}path") if path.get("opacity") == "0.18"]
     assert [band.count("L") + 1 for band in bands] == [6, 6]
 
 

@@ -44,6 +44,11 @@ def test_the_columns_of_results_are_never_decisions(read):
     assert table.entries == {"0": Entry(2, (1, 3), 60), "1": Entry(4, (4,), 1005.5)}
 
 
+def test_a_row_of_units_adds_no_option(tmp_path):
+    (tmp_path / "table.csv").write_text("op,width,acc\n,-,-\nconv,16,1\nconv,32,2\nskip,16,3\nskip,32,4\n")
+    assert read_table(tmp_path / "table.csv", ["op", "width"], "acc").combinations == 4
+
+
 REFUSED = {
     "is not a table": ("", {}),
     "not plain text": (gzip.compress(TIDY.encode(), mtime=0), {}),

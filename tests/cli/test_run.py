@@ -177,6 +177,7 @@ def test_cancel_stops_a_local_run_and_its_workers(spec, tmp_path):
     assert "is cancelled" in nasflow("status", tmp_path / "tiny", "--wait", code=1).stderr
 
 
-def test_a_name_beyond_the_terminals_encoding_is_escaped(tmp_path):
+@pytest.mark.parametrize("encoding", ["ascii", "ascii:surrogateescape"])  # The second is the C locale's.
+def test_a_name_beyond_the_terminals_encoding_is_escaped(tmp_path, encoding):
     Simulation(tmp_path, make_spec(name="café"))
-    assert "caf\\xe9" in nasflow("status", tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
+    assert "caf\\xe9" in nasflow("status", tmp_path, env=os.environ | {"PYTHONIOENCODING": encoding}).stdout

@@ -3,6 +3,7 @@ import re
 import subprocess
 
 import pytest
+import yaml
 
 from tests.helpers import ROOT
 
@@ -24,6 +25,7 @@ def test_helm_test(cluster):
         ("worker.gpus=0", ""),
         ("worker.gpu=1", "gpu"),
         ("worker.memory=8", "memory"),
+        ("ui.allowedHosts={https://example.com}", "allowedHosts"),
         ("store.bundled.enabled=false", "needs store.existingSecret"),
         ("store.workloadIdentity.enabled=true", "is for an existing server"),
     ],
@@ -39,6 +41,7 @@ def test_values_are_checked(kubeconfig, setting, error):
     "settings",
     [
         [],
+        ["ui.enabled=true", "ui.networkPolicy.from[0].podSelector.matchLabels.app=proxy"],
         ["store.bundled.enabled=false", "store.workloadIdentity.enabled=true", "store.workloadIdentity.region=x"],
         ["kfp.upload.enabled=true", "image.pullSecrets={registry}", "store.bundled.existingClaim=mine"],
         ["kfp.upload.enabled=true", "kfp.upload.multiUser=true", "kfp.serviceAccounts={default-editor}"],
@@ -58,6 +61,25 @@ def test_the_chart_suits_kueue_cri_o_and_openshift(kubeconfig):
     assert '"nvidia.com/gpu": "1"' in usual and '"nvidia.com/gpu":' not in template("worker.gpus=0").stdout
     openshift = template("podSecurityContext.runAsUser=null", "podSecurityContext.runAsGroup=null").stdout
     assert "runAsNonRoot" in openshift and not re.search('65532|fsGroup"', openshift)
+
+
+@pytest.mark.quick
+def test_the_ui_is_off_by_default_and_closed_to_other_pods_when_on(kubeconfig):
+    def objects(*settings):
+        rendered = filter(None, yaml.safe_load_all(template(*settings).stdout))
+        return {each["kind"]: each for each in rendered if each["metadata"]["name"] == "nasflow-ui"}
+
+    assert objects() == {} == objects("ui=null")  # An upgrade with --reuse-values has no `ui` values.
+    ui = objects("ui.enabled=true", "ui.allowedHosts={nas.example.com}")
+    pod = ui["Deployment"]["spec"]["template"]
+    (container,) = pod["spec"]["containers"]
+    assert {"s3://nasflow/runs", "--allow-host=nas.example.com", "--allow-host=nasflow-ui"} < set(container["command"])
+    assert container["securityContext"]["readOnlyRootFilesystem"] and pod["spec"]["securityContext"]["runAsNonRoot"]
+    assert ui["ServiceAccount"]["automountServiceAccountToken"] is False
+    assert ui["Service"]["spec"]["selector"].items() < pod["metadata"]["labels"].items()
+    assert ui["NetworkPolicy"]["spec"]["ingress"] == []
+    opened = objects("ui.enabled=true", "ui.networkPolicy.from[0].podSelector.matchLabels.app=proxy")
+    assert opened["NetworkPolicy"]["spec"]["ingress"][0]["from"] == [{"podSelector": {"matchLabels": {"app": "proxy"}}}]
 
 
 @pytest.mark.quick

@@ -12,6 +12,7 @@ import yaml
 
 from nasflow.store import open_store
 from tests.cluster.namespace import CHILDREN, CONTROLLERS, GPU, IMAGE, most_at_once, until
+from tests.custom.scripts import command_keys
 from tests.helpers import nasflow, serve
 from tests.proxy_server import ProxyServer
 
@@ -107,6 +108,12 @@ def test_data_on_a_volume_is_prepared_in_the_cluster(cluster):
     assert '"absent" not found' in cluster.submit("volume", data={"source": "pvc://absent/set"}, code=2).stderr
     status = json.loads(cluster.submit("volume", "--wait", "--json", data={"source": "pvc://photos/set"}).stdout)
     assert (status["state"], status["data"]["classes"]) == ("finished", ["0", "1", "2"])
+    # The Job that prepares the data must be sent the user's code too.
+    keys = command_keys(cluster.folder, "report(loss=len(os.listdir(os.environ['NASFLOW_DATA'])))", name="own")
+    keys["space"]["command"][0] = "python"
+    (spec := cluster.folder / "own.yaml").write_text(json.dumps(keys | {"data": {"source": "pvc://photos/set"}}))
+    status = json.loads(cluster.nasflow("submit", spec, "--engine=kubernetes", "--wait", "--json").stdout)
+    assert status["winner"]["validation"] == 3
     cluster.assert_nothing_is_left()
 
 

@@ -11,22 +11,17 @@ from PIL import Image
 from nasflow.data import archives, decoding, images
 from nasflow.data.settings import Data
 from nasflow.data.shapes import Shape
-from nasflow.data.sources import read_source, source_fingerprint
+from nasflow.data.sources import read_source
 from nasflow.data.split_files import read_split, write_split
 from nasflow.errors import InputError
 from nasflow.store import open_store
 from nasflow.tasks import prepare
-from tests.helpers import Simulation, make_spec, stored
+from tests.data.pictures import encoded
+from tests.helpers import stored
 
 CLASSES = ["café", "dog 2", "dog 10"]
 PIXELS = np.random.default_rng(0).integers(0, 256, (30, 6, 8, 3), np.uint8)
 LABELS = np.arange(30) % 3
-
-
-def encoded(image, format="PNG", **options):
-    buffer = io.BytesIO()
-    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(buffer, format, **options)
-    return buffer.getvalue()
 
 
 def laid_out(name):
@@ -70,7 +65,14 @@ def test_an_untidy_folder_gives_what_a_clean_one_does(tmp_path, clean):
         ][number % 5]
         files |= {f"My photos/{folder}/{name}": content, f"My photos/{folder}/.ipynb_checkpoints/{name}": content}
         files[f"My photos/{folder}/.DS_Store"] = b"x"
-    assert contents(stored(tmp_path, files)) == clean
+    classes, splits = contents(stored(tmp_path, files))
+    # A photo's split follows its file's bytes, so only the sizes of the splits must agree.
+    assert (classes, [sorted(labels) for _, labels in splits.values()]) == (
+        clean[0],
+        [sorted(labels) for _, labels in clean[1].values()],
+    )
+    found = sorted(pair for own in splits.values() for pair in zip(*own, strict=True))
+    assert found == sorted(zip(PIXELS.tolist(), LABELS.tolist(), strict=True))
 
 
 GREY = np.arange(48, dtype=np.uint8).reshape(6, 8) * 5
@@ -110,7 +112,7 @@ def test_the_size_is_the_usual_one_unless_given(tmp_path, mode, sizes, size, sha
 
 def test_any_source_can_be_resized():
     resized = read_source("digits", size=(4, 6))
-    assert (resized.train.shape, resized.fingerprint()) == ((1, 4, 6), source_fingerprint("digits", "word"))
+    assert (resized.train.shape, resized.fingerprint()) == ((1, 4, 6), read_source("digits").fingerprint())
 
 
 @pytest.mark.parametrize(
@@ -143,13 +145,15 @@ def test_the_summary_warns_of_what_a_user_would_want_to_know(tmp_path):
     info, _ = prepare(Data(source=stored(tmp_path, files)))
     assert (info.classes, info.class_counts) == (["common", "new", "rare"], [25, 0, 5])
     expected = [
-        "left out 1 images in 'test'",
-        "train/rare/e.jpg (it is not an image in a known format), train/rare/cut.png (image file is truncated",
+        "in another of the source's splits, which inflates the scores: test/rare/a.png and train/rare/0.png",
+        "left out 1 file (it is in no class's folder): test/c.png",
+        "(image file is truncated): train/rare/cut.png",
+        "(it is not an image in a known format): train/rare/e.jpg",
         "no training image is of the class 'new'",
         "the largest class is 5 times the smallest",
-        "1 images are in both the train and the test split",
     ]
-    assert all(part in warning for part, warning in zip(expected, info.warnings, strict=True)), info.warnings
+    warnings = info.warnings + info.imbalance_warnings()
+    assert all(part in warning for part, warning in zip(expected, warnings, strict=True)), warnings
 
 
 def zipped(files):
@@ -212,8 +216,7 @@ def test_folders_that_are_not_classes_yield_to_a_table(tmp_path, clean, folders)
 
 def test_a_missing_file_is_not_taken_from_another_class(tmp_path):
     files = CLEAN | {"a.csv": table(row="{label}/{number}.png,{label}") + "café/1.png,café"}
-    (warning,) = read_source(stored(tmp_path, files) + "/a.csv").warnings
-    assert warning == "skipped café/1.png (there is no such file)"
+    assert read_source(stored(tmp_path, files) + "/a.csv").left_out == {"café/1.png": "there is no such file"}
 
 
 def test_a_class_may_be_called_train(tmp_path):
@@ -225,7 +228,7 @@ def test_a_class_may_be_called_train(tmp_path):
 def test_a_sideways_image_has_its_upright_size(tmp_path, format):
     (tags := Image.Exif())[0x0112] = 6
     Image.fromarray(GREY).save(tmp_path / "file", format, exif=tags)
-    assert decoding.native_shape(tmp_path / "file")[1:] == (8, 6)
+    assert decoding.glance(tmp_path / "file").shape[1:] == (8, 6)
 
 
 def test_a_table_or_its_name_may_give_the_splits(tmp_path):
@@ -286,16 +289,16 @@ def test_arrays_in_any_usual_layout(tmp_path, arrays, classes):
     ("files", "source", "cause"),
     [
         (FLAT, "", "no two classes"),
-        (FLAT | {"train.txt": table()}, "", "no two classes"),
+        (FLAT | {"train.txt": "some words"}, "", "no two classes"),
         (FLAT | {"a.csv": table().replace(",dog 2", ',"dog 2', 1)}, "", "quote that is never closed"),
         ({"a.npz": saved(x_train=PIXELS, y_train=LABELS, x_test=PIXELS / 255, y_test=LABELS)}, "a.npz", "one scale"),
         (FLAT, "images/im 0.png", "a single image"),
         (CLEAN | {f"café/bad{n}.png": b"x" for n in range(4)}, "", r"over 10% of the 34 images.*café/bad0.png"),
         ({f"{n % 2}/{n}.png": encoded(Image.new("1", (99, 99))) for n in range(9)}, "", "limit of 5,000 pixels"),
         ({f"test/{name}": content for name, content in CLEAN.items()} | CLEAN, "", "no train folder"),
-        (FLAT | {"a.csv": table("path,kind")}, "", "no column named label"),
-        (FLAT | {"a.csv": table("file,image,label", "a,b,c")}, "", "columns file and image"),
-        (FLAT | {"a.csv": table("path,label,split", "a,b,fold1")}, "", "line 2 .* unknown split"),
+        (FLAT | {"a.csv": table("path,kind,size", "images/im {number}.png,{label},1")}, "", "no column named label"),
+        (FLAT | {"a.csv": table("file,image,label", "im {number},im {number},c")}, "", "columns file and image"),
+        (FLAT | {"a.csv": table("path,label,split", "im {number},b,fold1")}, "", "line 2 .* unknown split"),
         (FLAT | {"old/im 0.png": b"", "a.csv": table(row="im {number}.png,{label}")}, "a.csv", "which may be"),
         (FLAT | {"a.csv": table(), "b.csv": table()}, "", "several tables"),
         ({"a.zip": zipped(CLEAN | {"../x.png": b"x"})}, "a.zip", "outside its folder"),
@@ -317,17 +320,6 @@ def test_bad_data_is_refused_with_the_cause(tmp_path, monkeypatch, files, source
     monkeypatch.setattr(archives, "ALWAYS_ALLOWED_BYTES", 0)
     with pytest.raises(InputError, match=cause):
         read_source(f"{stored(tmp_path, files)}/{source}")
-
-
-def test_resuming_decodes_nothing_but_notices_a_changed_image(tmp_path, monkeypatch):
-    spec = make_spec(data={"source": stored(tmp_path / "photos", CLEAN)})
-    Simulation(tmp_path / "s", spec)
-    monkeypatch.setattr(Image, "open", None)
-    (tmp_path / "photos/café/0.png").rename(tmp_path / "photos/café/renamed.png")
-    Simulation(tmp_path / "s", spec)
-    (tmp_path / "photos/café/renamed.png").rename(tmp_path / "photos/dog 2/0.png")
-    with pytest.raises(InputError, match="not the data that it was started on"):
-        Simulation(tmp_path / "s", spec)
 
 
 def test_preparing_never_holds_the_pixels_in_memory(tmp_path, monkeypatch):

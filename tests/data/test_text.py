@@ -1,13 +1,16 @@
 import gzip
+import tracemalloc
 
 import pytest
 
 from nasflow.data import text_files
+from nasflow.data.files import decode
 from nasflow.data.settings import Data
 from nasflow.data.sources import read_source
 from nasflow.data.text import Corpus
 from nasflow.errors import InputError
-from nasflow.tasks import task_and_dimensions
+from nasflow.tasks import prepare, task_and_dimensions
+from nasflow.tasks.inspection import data_report
 from nasflow.tasks.text.task import text_splits
 from tests.helpers import stored
 
@@ -84,7 +87,8 @@ def test_by_character_nothing_is_lost():
     [
         ({"train.txt": " \n"}, "has no text"),
         ({"train.txt": b"\x89PNG\r\n\0\0"}, "not plain text"),
-        ({"train.txt": "é".encode() + b"\xff"}, "damaged at byte 2"),
+        ({"train.txt": '{"text": "a b"}\n' * 9}, "is JSON or a list of images"),
+        ({"train.txt": "gone/1.jpg 0\n" * 9}, "is JSON or a list of images"),
         ({"train.txt": "a b"}, "needs at least 20"),
         ({"train.txt": " ".join(map(str, range(99)))}, "no word .* occurs twice"),
         ({"train.txt": TEXT, "old.train.txt": TEXT}, "several train files"),
@@ -115,6 +119,28 @@ def test_the_real_ptb_has_its_known_counts(real_data, unit, counts):
 def test_windows_text_may_look_like_utf_8_here_and_there(tmp_path):
     line = "„Das ist groß“, «\N{NO-BREAK SPACE}un café\N{NO-BREAK SPACE}»"
     assert read_source(stored(tmp_path, {"train.txt": line.encode("cp1252")})).train == [line]
+
+
+def test_text_that_is_not_unicode_names_its_encoding_which_a_key_sets(tmp_path):
+    source = stored(tmp_path, {"train.txt": ("кошка и кот\n" * 20).encode("cp1251"), "valid.txt.bz2": b"BZ"})
+    assert data_report(Data(source=source))["warnings"] == [
+        "train.txt is not Unicode, so it was read as cp1252; if that is wrong, set data.encoding",
+        "left out 1 file (the data is train.txt): valid.txt.bz2",
+    ]
+    assert prepare(Data(source=source, encoding="cp1251"))[0].vocabulary[1:] == ["кошка", "и", "кот"]
+    with pytest.raises(InputError, match=r"is not utf-8 text: .* position 0"):
+        prepare(Data(source=source, encoding="utf-8"))
+
+
+def test_one_long_line_takes_a_few_times_its_size_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("nasflow.data.files.CHUNK_BYTES", 2**16)
+    decode(b"", tmp_path)  # The import is not counted.
+    source = stored(tmp_path, {"train.txt": "alpha beta gamma delta " * 50_000})
+    tracemalloc.start()
+    counts = prepare(Data(source=source))[0].counts
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert sum(counts.values()) == 200_001 and peak < 5 * 1_150_000
 
 
 def test_a_store_inside_the_datas_folder_is_not_data(tmp_path):

@@ -15,7 +15,7 @@ from nasflow.errors import InputError, NasflowError
 from nasflow.export import source as sources
 from nasflow.export import write
 from nasflow.export.write import TrainedModel
-from nasflow.records.outputs import ModelCard
+from nasflow.records.cards import ModelCard
 from nasflow.spaces.named import NAMED
 from tests.helpers import Simulation, checked, command, make_spec, stored, trained
 
@@ -90,6 +90,16 @@ def test_an_export_overwrites_only_an_export_and_only_once_it_is_checked(exporte
     assert {path: path.read_bytes() for path in (root / "model").iterdir()} == before
 
 
+@pytest.mark.parametrize("file", ["model.py", "model.onnx", "model.int8.onnx"])
+def test_an_export_keeps_a_file_that_the_user_edited_or_added(exported, tmp_path, file):
+    root, _ = exported
+    with (shutil.copytree(root / "model", tmp_path / "model") / file).open("ab") as edited:
+        edited.write(b"# mine")
+    with pytest.raises(InputError, match=f"{file} (was changed after it was exported|is not from an earlier export)"):
+        nasflow.Search(root / "search").export(tmp_path / "model")
+    assert (tmp_path / "model" / file).read_bytes().endswith(b"# mine")
+
+
 def test_a_macro_network_with_every_option_exports(tmp_path):
     training = {"epochs": 1, "whiten": True, "upsample": 1.3, "bn_epsilon": 0.1}
     spec = make_spec(
@@ -130,7 +140,7 @@ def test_the_generated_code_is_the_trained_model(tmp_path, genotype, space):
     is_text = genotype in NAMED and NAMED[genotype].kind == "cell"
     source = stored(tmp_path, {"train.txt": "the cat sat on the mat\n" * 30}) if is_text else "digits"
     search = trained(tmp_path / "s", make_spec(data={"source": source, "limit": 64}, space=space, **QUICK), genotype)
-    served, inputs = TrainedModel(search.store).serving
+    served, inputs = TrainedModel.read(search.store).serving
     shutil.rmtree(tmp_path / "s/data")  # loading the model needs no data
     outputs = nasflow.Search(tmp_path / "s").load_model()(*inputs)
     torch.testing.assert_close(outputs, served(*inputs), atol=1e-5, rtol=1e-5)

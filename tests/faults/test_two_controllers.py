@@ -83,13 +83,12 @@ def test_one_that_starts_while_another_prepares_cannot_mix_their_data(store, mon
 
 
 def test_one_that_claims_while_the_second_checks_its_data_turns_it_away(store, monkeypatch):
-    def fingerprint(*source):
+    def unchanged(*source):
         epoch = Journal(store).claim(ELSEWHERE["another machine"]).head.epoch
         stack.enter_context(sending_heartbeats(store, epoch))
-        return read_manifest(store).task.fingerprint
 
     Simulation(store.location, SPEC)
-    monkeypatch.setattr(start, "source_fingerprint", fingerprint)
+    monkeypatch.setattr(start.data_changes, "data_changes", unchanged)
     with ExitStack() as stack, pytest.raises(InputError, match="is being run by"):
         start_search(store, SPEC, None, HERE)
 

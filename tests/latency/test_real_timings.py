@@ -17,7 +17,7 @@ import nasflow
 from nasflow.errors import InputError
 from nasflow.latency.graphs import as_onnx, network_onnx, reference_onnx
 from nasflow.latency.stopwatch import time_model
-from nasflow.records.outputs import ModelCard
+from nasflow.records.cards import ModelCard
 from nasflow.search.manifest import read_manifest
 from nasflow.store import open_store
 from tests.backbones import backbone_folder, photo_folder

@@ -12,6 +12,7 @@ SPEC = TINY.replace("children: 3, parallel: 2", "children: 2, parallel: 6").repl
 SPEC = SPEC.replace("batch: 2", "batch: 1")
 
 
+@pytest.mark.slow
 def test_the_all_three_pipeline_on_s3_gives_the_trials_of_a_local_run(run_pipeline, bucket, tmp_path):
     run_pipeline("all", spec=SPEC, store=f"{bucket}/runs")
     (tmp_path / "spec.yaml").write_text(SPEC)

@@ -22,7 +22,7 @@ CUT = ["resnet", "convnext", "mobilenet", "efficientnet", "vit"]
 
 
 def fine_tuner(spec):
-    manifest, splits, files, _ = plan_search(spec, None)
+    manifest, splits, files, *_ = plan_search(spec, None)
     return FineTuner(manifest, splits.get, lambda key: files[key].read_bytes(), torch.device("cpu"))
 
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 import nasflow
 from benchmarks.photos import exported_scores
-from nasflow.records.outputs import ModelCard
+from nasflow.records.cards import ModelCard
 from nasflow.search.journal.tickets import read_trial
 from nasflow.search.planning import plan_search
 from nasflow.worker.estimate import estimate
@@ -40,6 +40,16 @@ def as_file(spec, folder):
     return path
 
 
+def test_with_training_decisions_the_children_are_fine_tuned_and_not_probed(spec, tmp_path):
+    own = spec(space={"kind": "pretrained", "decisions": {"training.lr": [1e-4, 1e-3]}}, budget={"children": 2})
+    trained(tmp_path, own, steps=4)
+    search = nasflow.Search(tmp_path)
+    rows = search.trials()
+    assert [row["stage"] for row in rows] == ["search", "search", "grid", "final"]
+    assert all(row["training"]["lr"] == row["choices"]["training.lr"] for row in rows) and len(rows[0]["curve"]) == 2
+    assert search.load_model()(torch.rand(1, 3, 48, 48)).shape[0] == 1
+
+
 def test_the_onnx_file_scores_raw_photos_as_reported_and_model_py_needs_no_nasflow(spec, backbone, tmp_path):
     photos = photo_folder(tmp_path / "photos", size=(90, 70), count=24, noise=60)
     own = spec(data={"source": photos}, space={"sizes": [32, 64]}, limits={"multiply_adds": 5_000_000}, retrain=True)
@@ -50,7 +60,8 @@ def test_the_onnx_file_scores_raw_photos_as_reported_and_model_py_needs_no_nasfl
     assert exported_scores(tmp_path / "model", Path(photos, "test"))["onnx_test"] == card["scores"]["test"] > 0.5
     digest = hashlib.sha256(Path(backbone("resnet"), "model.safetensors").read_bytes()).hexdigest()
     origin = {"backbone": backbone("resnet"), "source": backbone("resnet"), "licence": "mit", "sha256": digest}
-    assert card["provenance"]["weights"] == origin
+    build = card["provenance"]["weights"].pop("build")
+    assert card["provenance"]["weights"] == origin and (build["architecture"], build["size"]) == ("resnet18", [32, 40])
     assert subprocess.check_output([sys.executable, "-c", WITHOUT_NASFLOW], cwd=tmp_path / "model") == b"[2, 3]\n"
 
     search.report(tmp_path / "report.html")

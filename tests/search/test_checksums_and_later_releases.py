@@ -75,7 +75,7 @@ def rewrite(store, key, change):
 @pytest.mark.parametrize(
     ("part", "value", "named"),
     [
-        ("tracking", {"mlflow": "x"}, "unknown key 'tracking'"),
+        ("alerts", {"mail": "x"}, "unknown key 'alerts'"),
         ("training", {"mixup": 0.1}, "unknown key 'mixup'"),
         ("space", {"kind": "supernet"}, "unknown kind 'supernet'"),
         ("metric", "auc", "metric"),

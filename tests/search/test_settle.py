@@ -38,7 +38,7 @@ def test_text_gets_cells_and_the_lowest_perplexity_wins(tmp_path, text):
     assert status["winner"]["genotype"] == ledger.trials[scores.index(ranked[0])].genotype
     assert status["winner"]["training"]["lr"] == ledger.trials[scores.index(min(scores[8:11]))].training["lr"]
     assert (status["metric"], status["winner"]["training"]["batch_size"]) == ("perplexity", 20)
-    assert f"test        {scores[-1]:.1f} ppl" in views.status(status)
+    assert f"test        {scores[-1]:.1f} perplexity" in views.status(status)
     assert Simulation(tmp_path / "s", spec).ledger.ending  # the same spec is the same search
 
 

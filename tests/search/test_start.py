@@ -39,7 +39,7 @@ def test_rerunning_a_finished_search_writes_nothing(finished):
     [
         ({"training": {"epochs": 9}}, None, "training.epochs was 5 and is now 9"),
         ({"strategies": [{"kind": "ga", "population": 3}]}, None, "strategies.0.population was 6 and is now 3"),
-        ({"grid": {"lr": [1]}}, None, "grid.lr was unset and is now [1.0]"),
+        ({"training": {"lr": 1}}, None, "training.lr was 0.03 and is now 1.0"),
         ({"final": {"lr": 1}}, None, "final.lr was unset and is now 1.0"),
         ({"strategies": ["ga", "rl"]}, None, "strategies were [ga] and are now [ga, rl]"),
         ({"budget": {"children": 3}}, None, "may only grow"),

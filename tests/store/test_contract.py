@@ -2,10 +2,13 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
-from nasflow.store import open_store
+from nasflow.client.catalogue import searches_in
+from nasflow.store import identity, open_store
+from nasflow.store.nested import store_inside
 
 
 @pytest.fixture(params=["folder", "s3"])
@@ -68,3 +71,27 @@ def test_a_reader_never_sees_half_an_object(store):
             assert versions.count(store.get("a/key")) == 1
             assert store.keys("a") == ["a/key"]
         writing.result()
+
+
+def with_six_methods(store):
+    names = ("location", "get", "put", "get_file", "put_chunks", "keys", "delete")
+    return SimpleNamespace(**{name: getattr(store, name) for name in names})
+
+
+def test_searches_are_found_without_listing_their_objects(store, monkeypatch):
+    assert searches_in(store) == []
+    for key in ["b/search.json", "a-1/search.json", "a/search.json", "a/x/search.json", "notes/deep/search.json", "f"]:
+        store.put(key, b"")
+    assert searches_in(with_six_methods(store)) == ["a", "a-1", "b"]
+    monkeypatch.delattr(type(store), "keys")
+    assert searches_in(store) == ["a", "a-1", "b"]
+
+
+@pytest.mark.parametrize("wrap", [with_six_methods, lambda store: store])
+def test_a_store_inside_another_is_the_store_at_its_location(store, wrap):
+    store.put("ab/key", b"")
+    inside = store_inside(wrap(store), "a")
+    inside.put("deep/key", b"value")
+    assert inside.keys("") == inside.keys("deep") == ["deep/key"]
+    assert inside.get("deep/key") == open_store(inside.location).get("deep/key") == b"value"
+    assert identity(store_inside(store, "a")) == identity(open_store(inside.location))

@@ -6,6 +6,7 @@ import pytest
 
 from nasflow.common.seeding import random_stream
 from nasflow.spaces.cell.space import CellSpace
+from nasflow.spaces.custom.space import CustomSpace
 from nasflow.spaces.genetic import GeneticSpace
 from nasflow.spaces.macro.space import MacroSpace
 from nasflow.strategies import STRATEGIES
@@ -17,6 +18,10 @@ SPACES = {
     "one bit": GeneticSpace(nodes=[2]),
     "growing macro": MacroSpace(depth=1, grow_by=1, grow_every=7, max_depth=4),
     "one network": MacroSpace(depth=1, grow_by=0, filter_sizes=[3], filters=[8]),
+    "ranges": CustomSpace(
+        command=["unused"],
+        decisions={"a": ["p", "q"], "b": {"low": 0, "high": 1.0, "when": {"a": "p"}}, "c": [1, 2, 4]},
+    ),
 }
 pytestmark = [
     pytest.mark.parametrize("settings", [STRATEGIES[kind]() for kind in STRATEGIES.built_in], ids=lambda s: s.kind),

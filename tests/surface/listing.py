@@ -12,7 +12,7 @@ from typing_extensions import is_typeddict
 
 import nasflow
 from nasflow.cli import app
-from nasflow.records import outputs
+from nasflow.records import cards, outputs, searches
 from nasflow.spaces import SPACES
 from nasflow.spec.model import Spec
 from nasflow.spec.training import EveryTrainingKey
@@ -23,6 +23,7 @@ from tests.helpers import ROOT
 OUTPUTS = {
     "status": outputs.Status,
     "trials": outputs.TrialRow,
+    "data": outputs.DataReport,
     "describe": outputs.Description,
     "run --dry-run": outputs.Estimate,
     "presets": outputs.Preset,
@@ -30,8 +31,13 @@ OUTPUTS = {
     "submit --dry-run": outputs.Preview,
     "predict (images)": outputs.Label,
     "predict (text)": outputs.TextScore,
-    "model.json": outputs.ModelCard,
+    "evaluate": outputs.Evaluation,
+    "model.json": cards.ModelCard,
+    "nasflow-trial.json": cards.CommandCard,
     "bench": outputs.BenchRow,
+    "list": searches.SearchRow,
+    "compare": searches.Comparison,
+    "delete": searches.Deletion,
 }
 VARIABLE = re.compile(r'"((?:NASFLOW|AWS|KFP|SSL|OMP|CUDA)_[A-Z0-9_]+|KUBECONFIG)"')
 
@@ -54,7 +60,7 @@ def keys(kind, path):
     if is_typeddict(kind):
         fields = get_type_hints(kind)
     elif inspect.isclass(kind) and issubclass(kind, BaseModel):
-        fields = {name: field.annotation for name, field in kind.model_fields.items()}
+        fields = {field.alias or name: field.annotation for name, field in kind.model_fields.items()}
     else:
         yield from (key for inner in get_args(kind) for key in keys(inner, path))
         return

@@ -11,6 +11,12 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: store
 {{- end }}
 
+{{- define "nasflow.uiSelector" -}}
+app.kubernetes.io/name: nasflow
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: ui
+{{- end }}
+
 {{- define "nasflow.secret" -}}
 {{ .Values.store.existingSecret | default (printf "%s-s3" .Release.Name) }}
 {{- end }}

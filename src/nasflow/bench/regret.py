@@ -3,14 +3,33 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from nasflow.bench.simulation import Finished, simulate
 from nasflow.bench.table import Table
+from nasflow.errors import InputError
 from nasflow.records.outputs import BenchRow
 from nasflow.spec.budget import Budget
+from nasflow.spec.loading import validate_spec
+from nasflow.spec.model import Spec
 from nasflow.strategies.base import StrategySettings
+
+
+def contestants(
+    strategies: list[Any], children: int, parallel: int, is_async: bool, first_seed: int, seeds: int
+) -> tuple[Spec, range]:
+    """Check the settings of a comparison, and return them as a spec and the seeds of each strategy's searches."""
+    if seeds < 1 or first_seed < 0:
+        raise InputError(f"--seeds must be 1 or more and --first-seed 0 or more, not {seeds} and {first_seed}")
+    budget = {"children": children, "parallel": parallel, "mode": "async" if is_async else "rounds"}
+    spec = validate_spec({"name": "bench", "data": {"source": "table"}, "strategies": strategies, "budget": budget})
+    return spec, range(first_seed, first_seed + seeds)
+
+
+def compared(table: Table, spec: Spec, seeds: range) -> list[BenchRow]:
+    return [measure(table, settings, spec.budget, seeds) for settings in spec.strategies]
 
 
 def measure(table: Table, strategy: StrategySettings, budget: Budget, seeds: Iterable[int]) -> BenchRow:

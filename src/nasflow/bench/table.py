@@ -6,8 +6,9 @@ from math import isnan, prod
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from nasflow.bench.numbers import as_number, drop_non_data_rows, numbers
 from nasflow.data.shapes import Dimensions
-from nasflow.data.sheet import Sheet, as_number, folded
+from nasflow.data.sheet import Sheet, folded
 from nasflow.errors import InputError
 from nasflow.spaces.base import SearchSpace
 from nasflow.spaces.decisions import Decision
@@ -64,17 +65,20 @@ def read_table(
 ) -> Table:
     """Read a CSV file of results as a search space. `decisions` and `noisy` are globs of column names."""
     sheet = Sheet(path, score)
+    if len(sheet.names) < 2:
+        raise InputError(f"{path} is not a table; give a CSV file with a header and a column {score!r}")
+    sheet.column(score)
     taken = [folded(name) for name in (score, seconds, cost) if name]
     repeats = _matching_columns(sheet, "--noisy", [noisy], taken) if noisy else []
     names = _matching_columns(sheet, "--decisions", decisions, taken + repeats)
-    sheet.drop_non_data_rows(names)
-    scores = sheet.numbers(score)
+    drop_non_data_rows(sheet, names)
+    scores = numbers(sheet, score)
     if all(map(isnan, scores)):
         raise InputError(f"{path} has no row with a value for {score}; give the column of results as --score")
     values = [_option_numbers(sheet, name) for name in names]
-    samples = zip(*([sheet.numbers(name) for name in repeats] or [scores]), strict=True)
-    durations = sheet.numbers(seconds) if seconds else [1.0] * len(scores)
-    costs = sheet.numbers(cost) if cost else [0.0] * len(scores)
+    samples = zip(*([numbers(sheet, name) for name in repeats] or [scores]), strict=True)
+    durations = numbers(sheet, seconds) if seconds else [1.0] * len(scores)
+    costs = numbers(sheet, cost) if cost else [0.0] * len(scores)
 
     entries: dict[str, Entry] = {}
     lines: dict[str, int] = {}

@@ -8,12 +8,13 @@ from typing import Annotated
 import typer
 
 from nasflow.bench.plot import regret_plot
-from nasflow.bench.regret import measure
+from nasflow.bench.regret import compared, contestants
 from nasflow.bench.table import read_table
 from nasflow.cli.options import JsonOption
+from nasflow.common.whole_files import write_whole
 from nasflow.errors import InputError
 from nasflow.report import views
-from nasflow.spec.loading import parse_yaml, validate_spec
+from nasflow.spec.loading import parse_yaml
 
 app = typer.Typer()
 
@@ -38,20 +39,15 @@ def bench(
     as_json: JsonOption = False,
 ) -> None:
     """Compare strategies on a table of results, with no training."""
-    if seeds < 1 or first_seed < 0:
-        raise InputError(f"--seeds must be 1 or more and --first-seed 0 or more, not {seeds} and {first_seed}")
     if plot and (plot.suffix.lower() != ".svg" or not os.path.isdir(plot.parent)):  # noqa: PTH112
         raise InputError(f"cannot draw {str(plot)!r}; give --plot a name that ends in .svg, in a folder that exists")
     listed = [parse_yaml(os.fsencode(text), "--strategy") for text in dict.fromkeys([*strategy, *context.args])]
-    limits = {"children": budget, "parallel": parallel, "mode": "async" if seconds else "rounds"}
-    spec = validate_spec({"name": "bench", "data": {"source": "table"}, "strategies": listed, "budget": limits})
+    spec, numbers = contestants(listed, budget, parallel, bool(seconds), first_seed, seeds)
     table = read_table(path, decisions, score, noisy, seconds, cost)
     if len(table.entries) < table.combinations:  # The note helps the user spot a misspelt value in the table.
         options = " x ".join(str(decision.options) for decision in table.columns)
         typer.echo(f"note: {path} scores {len(table.entries):,} of {options} combinations; the rest fail", err=True)
-    results = [
-        measure(table, settings, spec.budget, range(first_seed, first_seed + seeds)) for settings in spec.strategies
-    ]
+    results = compared(table, spec, numbers)
     if as_json:
         print(json.dumps(results))
     else:
@@ -59,6 +55,6 @@ def bench(
         print(views.bench(results))
     if plot:
         try:
-            plot.write_text(regret_plot(results, f"{score} below the table's best"), encoding="utf-8")
+            write_whole(plot, regret_plot(results, f"{score} below the table's best").encode())
         except OSError as error:
             raise InputError(f"cannot write {str(plot)!r}: {error.strerror}; give --plot another file") from None

@@ -1,9 +1,13 @@
 """The hidden commands that the chart's pods run: preparation, the controller, the timing agent and the Helm hooks."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import typer
 
 from nasflow.report import views
 from nasflow.report.progress import progress_display
+from nasflow.search.code import with_submitted_code
 from nasflow.search.journal.journal import Journal, SupersededError
 from nasflow.search.journal.ledger import SUBMITTED, Owner
 from nasflow.search.manifest import read_manifest
@@ -18,7 +22,9 @@ app = typer.Typer()
 @app.command()
 def start(spec: str, search: str, gpus: str = "1") -> None:
     """Prepare the data and start the search, for `submit` when only the cluster can read the data."""
-    start_search(open_store(search), parse_spec(spec.encode()), None, Owner(engine=SUBMITTED), on_gpu=gpus != "0")
+    with TemporaryDirectory() as folder:
+        loaded = with_submitted_code(parse_spec(spec.encode()), store := open_store(search), Path(folder))
+        start_search(store, loaded, None, Owner(engine=SUBMITTED), on_gpu=gpus != "0")
 
 
 @app.command()
@@ -29,7 +35,7 @@ def drive(search: str, claim: str, release: str, pod_template: str) -> None:
     """
     from nasflow.cluster.release import open_release
     from nasflow.engines.kubernetes.manifests import SearchJobs
-    from nasflow.engines.kubernetes.run import claim_for_pod, delete_leftover_jobs, run_jobs
+    from nasflow.engines.kubernetes.run import claim_for_pod, delete_leftover_jobs, run_jobs, tracked_in_pod
     from nasflow.engines.kubernetes.templates import parse_pod_template
 
     store, changes = open_store(search, is_known=True), parse_pod_template(pod_template.encode())
@@ -37,9 +43,10 @@ def drive(search: str, claim: str, release: str, pod_template: str) -> None:
     jobs, manifest = SearchJobs(*place), read_manifest(store)
     try:
         journal = claim_for_pod(store, claim)
-        with progress_display(manifest, journal) as display:
-            run_jobs(manifest, journal, jobs, changes, display)
-        print(views.status(search_status(manifest, journal)))
+        with tracked_in_pod(manifest, journal, jobs):
+            with progress_display(manifest, journal) as display:
+                run_jobs(manifest, journal, jobs, changes, display)
+            print(views.status(search_status(manifest, journal)), flush=True)
     except SupersededError as error:
         print(error)
         journal = Journal(store)

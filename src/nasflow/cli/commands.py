@@ -1,17 +1,18 @@
-"""The main commands: run, train, status, trials, describe and presets."""
+"""The main commands: run, train, status, trials, data, describe and presets."""
 
 import json
 import sys
 from importlib.metadata import version
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
-from nasflow.api import run_with_progress
+from nasflow import api
 from nasflow.cli.following import show_status
 from nasflow.cli.options import (
     INTERRUPTED,
     ContextOption,
+    CsvOption,
     JsonOption,
     KubeconfigOption,
     SearchArgument,
@@ -19,17 +20,17 @@ from nasflow.cli.options import (
     SpecArgument,
     WaitOption,
 )
+from nasflow.client.description import described
+from nasflow.client.here import estimate, for_training, run_with_progress
 from nasflow.common.settings import unknown
 from nasflow.common.sigterm import sigterm_held
+from nasflow.common.wording import show
 from nasflow.errors import InputError
-from nasflow.records.outputs import Description, Preset
 from nasflow.report import views
-from nasflow.report.drawing import architecture
+from nasflow.report.data_view import data_view
 from nasflow.report.spreadsheet import write_csv
-from nasflow.search.costs import time_here
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import read_manifest
-from nasflow.search.planning import plan_description, plan_search
 from nasflow.search.status import search_status, trial_rows
 from nasflow.spec.loading import PRESETS, load_spec
 from nasflow.spec.model import Spec
@@ -76,14 +77,16 @@ def run(
 def train(
     spec: SpecArgument,
     genotype: GenotypeOption = None,
+    start_from: Annotated[
+        str | None, typer.Option("--from", metavar="SEARCH_OR_EXPORT", help="Go on from that model and its weights.")
+    ] = None,
     store: StoreOption = "runs",
     assignments: SetOption = None,
     dry_run: DryRunOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Train one architecture: the grid, if any, then the final training."""
-    loaded = load_spec(spec, assignments or [])
-    _run(loaded, store, _given_genotype(loaded, genotype), dry_run, as_json)
+    """Train one architecture, or go on from an earlier model: the grid, if any, then the final training."""
+    _run(for_training(load_spec(spec, assignments or []), genotype, start_from), store, genotype, dry_run, as_json)
 
 
 @app.command()
@@ -102,7 +105,7 @@ def status(
 def trials(
     search: SearchArgument,
     as_json: JsonOption = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
+    as_csv: CsvOption = False,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
 ) -> None:
@@ -118,6 +121,16 @@ def trials(
 
 
 @app.command()
+def data(spec: SpecArgument, assignments: SetOption = None, as_json: JsonOption = False) -> None:
+    """Show what is read from the data and what is left out, without training or storing anything."""
+    report = api.inspect_data(load_spec(spec, assignments or []))
+    if as_json:
+        print(json.dumps(report, indent=2))
+    else:
+        show(data_view(report), sys.stdout)
+
+
+@app.command()
 def describe(
     spec: SpecArgument,
     genotype: GenotypeOption = None,
@@ -126,16 +139,8 @@ def describe(
     as_json: JsonOption = False,
 ) -> None:
     """Draw an architecture and count its size, without training it."""
-    loaded = load_spec(spec, assignments or [])
-    loaded, spelled, dimensions = plan_description(loaded, _given_genotype(loaded, genotype))
-    canonical, size = loaded.space.canonical(spelled), loaded.space.size(spelled, dimensions)
-    description = cast(Description, {"genotype": spelled, "canonical": canonical, **size})
-    lines = [architecture(loaded.space.blueprint(spelled, dimensions), size, canonical)]
-    if latency or (loaded.is_timed and not loaded.latency.agent):
-        timing = time_here(loaded, dimensions, canonical)
-        description["latency_ms"], description["timed_on"] = timing.ms, timing.machine
-        lines.append(f"latency: {views.latency(timing.ms)} on {timing.machine}")
-    print(json.dumps(description, indent=2) if as_json else "\n".join(lines))
+    description, text = described(load_spec(spec, assignments or []), genotype, latency)
+    print(json.dumps(description, indent=2) if as_json else text)
 
 
 @app.command()
@@ -145,30 +150,18 @@ def presets(
     """List the presets, or print one to edit."""
     if name is not None and name not in PRESETS:
         raise InputError(unknown("preset", name, sorted(PRESETS)))
-    texts = {each: PRESETS[each].read_text(encoding="utf-8") for each in ([name] if name else sorted(PRESETS))}
-    rows = [Preset(name=each, description=text.splitlines()[0].lstrip("# "), spec=text) for each, text in texts.items()]
+    rows = [row for row in api.presets() if name in (None, row["name"])]
     if as_json:
         print(json.dumps(rows[0] if name else rows, indent=2))
     elif name:
-        print(texts[name], end="")
+        print(rows[0]["spec"], end="")
     else:
         print(views.table(["preset", "what it runs"], [[row["name"], row["description"]] for row in rows]))
 
 
-def _given_genotype(spec: Spec, option: str | None) -> str:
-    if (genotype := spec.genotype if option is None else option) is None:
-        raise InputError("give --genotype, since the spec names none")
-    return genotype
-
-
 def _run(spec: Spec, location: str, genotype: str | None, dry_run: bool, as_json: bool) -> None:
     if dry_run:
-        from nasflow.worker.estimate import estimate
-
-        contents = plan_search(spec, genotype)
-        for warning in contents.manifest.task.warnings:
-            print(f"warning: {warning}", file=sys.stderr)
-        report = estimate(contents.manifest, contents.splits, contents.files)
+        report = estimate(spec, genotype)
         print(json.dumps(report, indent=2) if as_json else views.estimate(report))
         return
     with sigterm_held(interrupt=True):

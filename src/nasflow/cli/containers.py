@@ -13,6 +13,7 @@ from nasflow.api import Search
 from nasflow.common.sigterm import sigterm_held
 from nasflow.engines.kubeflow.rounds import loop_round_count
 from nasflow.engines.kubeflow.steps import finish_search, prepare_search, run_metrics, take_step
+from nasflow.errors import NasflowError
 from nasflow.records.curve import CurvePoint
 from nasflow.records.metric import Metric
 from nasflow.records.trial import Result
@@ -22,6 +23,8 @@ from nasflow.search.journal.tickets import Bundle, Ticket, bundled
 from nasflow.search.manifest import read_manifest
 from nasflow.search.retries import LostAttempt
 from nasflow.store import open_store
+from nasflow.tracking.launch import send_missing
+from nasflow.tracking.pods import pod_tracking
 from nasflow.worker.orphan import end_when_orphaned
 from nasflow.worker.pod import train_bundle
 from nasflow.worker.pool_member import IN_POD
@@ -56,7 +59,7 @@ def prepare(
 @app.command()
 def controller(search: str, claim: str, tickets_out: Path) -> None:
     """Take one controller step."""
-    manifest, journal, tickets = take_step(search, claim)
+    manifest, journal, tickets = take_step(search, claim, tracks=True)
     for ticket in tickets:
         trial = journal.ledger.trials[ticket.id]
         print(f"issued trial {trial.id}: {trial.strategy} {trial.genotype}")
@@ -100,15 +103,29 @@ def finish(search: str, claim: str, outputs: Annotated[list[str] | None, typer.A
     OUTPUTS are the paths for the report, the metrics and the model, followed by KFP's executor input.
     """
     status = finish_search(search, claim)
-    views.print_ending(status)
-    if outputs:
-        _publish(Search(search), run_metrics(status), *outputs)
+    # The task without outputs only gives the verdict. It runs beside this one, and two senders would race.
+    if not outputs:
+        views.print_ending(status)
+        return
+    manifest = read_manifest(store := open_store(search, is_known=True))
+    try:
+        views.print_ending(status)
+        _publish(Search(search), run_metrics(status), manifest.spec.space.kind == "custom", *outputs)
+    finally:
+        send_missing(store, pod_tracking(store, manifest))
 
 
-def _publish(search: Search, values: object, report: str, metrics: str, model: str, executor_input: str) -> None:
+def _publish(
+    search: Search, values: object, is_custom: bool, report: str, metrics: str, model: str, executor_input: str
+) -> None:
     """Write the pipeline's report, model and metrics artifacts, and attach the metrics as metadata for KFP's UI."""
     search.report(report)
-    search.export(model)
+    try:
+        search.export(model)
+    except NasflowError as error:
+        if not is_custom:
+            raise
+        print(f"warning: the run has no model artifact: {error}")  # torch cannot export every network.
     _write_output(Path(metrics), json.dumps(values))
     outputs = json.loads(executor_input)["outputs"]
     artifacts = outputs["artifacts"]

@@ -9,6 +9,7 @@ import typer
 
 from nasflow.cli.options import INTERRUPTED
 from nasflow.client.observe import statuses
+from nasflow.common.wording import show
 from nasflow.errors import NasflowError
 from nasflow.records.outputs import Status
 from nasflow.report import views
@@ -31,7 +32,7 @@ def show_status(
     if as_json:
         print(json.dumps({**report, **also}, indent=2))
     elif not has_failed:
-        print(views.status(report))
+        show(views.status(report), sys.stdout)
     if has_failed:
         raise NasflowError(report["error"] or f"{store.location} is {report['state']}")
 
@@ -43,7 +44,7 @@ def _follow_to_end(reports: Iterator[Status]) -> Status:
             lines = views.progress(report) if report["state"] == "running" else []
             for line in lines:
                 if line not in shown:
-                    print(line, file=sys.stderr, flush=True)
+                    show(line, sys.stderr)
             shown = lines
     except KeyboardInterrupt:
         print("\nThe search goes on. `nasflow cancel` stops it.", file=sys.stderr)

@@ -28,6 +28,7 @@ SpecArgument = Annotated[
 SearchArgument = Annotated[str, typer.Argument(metavar="SEARCH", help="STORE/NAME, such as runs/demo.")]
 SetOption = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the spec.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")]
 WaitOption = Annotated[bool, typer.Option("--wait", help="Follow the search to its end; exit 1 unless it finishes.")]
 
 # These two options set environment variables, which all code that opens a k8s:// store reads.

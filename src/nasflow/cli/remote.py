@@ -77,7 +77,7 @@ def submit(
         raise InputError("give either --host URL, for Kubeflow Pipelines, or --engine kubernetes")
     loaded, kfp = load_spec(spec, assignments or []), kfp_at(host, token, cookie)
     target = find_target(
-        loaded.name,
+        loaded,
         needs_chart=bool(not kfp or kubeconfig or context),
         store=store,
         image=image,

@@ -1,16 +1,21 @@
-"""The commands that use a search's results: export, predict and report."""
+"""The commands that use a search's results: export, predict, evaluate and report."""
 
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 import typer
 
 from nasflow import api
-from nasflow.cli.options import ContextOption, JsonOption, KubeconfigOption, SearchArgument
-from nasflow.records.metric import Metric, MetricName
-from nasflow.report import views
+from nasflow.cli.options import ContextOption, CsvOption, JsonOption, KubeconfigOption, SearchArgument, SetOption
+from nasflow.common.wording import show
+from nasflow.errors import InputError
+from nasflow.records.cards import CommandCard
+from nasflow.report.model_views import evaluation_view, export_view, flat_predictions, predictions_view
+from nasflow.report.spreadsheet import write_rows
+from nasflow.spaces.choices.text import choices_text
+from nasflow.spec.loading import load_spec
 
 app = typer.Typer()
 
@@ -23,44 +28,67 @@ def export(
     folder: FolderArgument,
     trial: Annotated[int | None, typer.Option(metavar="ID", help="Another of the winners that `status` lists.")] = None,
     int8: Annotated[bool, typer.Option("--int8", help="Also write and measure model.int8.onnx.")] = False,
+    trust_code: Annotated[bool, typer.Option("--trust-code", help="Allow running the search's stored code.")] = False,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
 ) -> None:
     """Write the winner, or the best so far, as PyTorch code, weights and ONNX."""
     opened = api.Search(search)
-    card = opened.export(folder, trial=trial, int8=int8)
-    scores, source = card["scores"], card["provenance"]
-    metric = Metric(cast(MetricName, scores["metric"]), by_character=card["preprocessing"].get("unit") == "character")
+    exported = opened.export(folder, trial=trial, int8=int8, trust_code=trust_code)
+    if "files" in exported:
+        _print_output(cast(CommandCard, exported), folder, is_early=trial is None and not opened.status()["winner"])
+        return
+    source = exported["provenance"]
     if source["stage"] != "final" and trial is None:
         print(f"there is no final model yet, so this is trial {source['trial']}, the best so far", file=sys.stderr)
     elif trial is None and not opened.status()["winner"]:
         print(f"the search has not finished, so this is trial {source['trial']}, the best so far", file=sys.stderr)
-    shown = ", ".join(
-        f"{split} {metric.show(score)}"
-        for split, score in [("validation", scores["validation"]), ("test", scores["test"])]
-    )
-    print(f"{folder}: {card['params']:,} parameters, {shown}")
-    print("model.py and model.onnx give the trained model's outputs")
-    if "latency_ms" in card:
-        print(f"model.onnx takes {views.latency(card['latency_ms'])} on {card['timed_on']}")
-    if quantised := card.get("int8"):
-        print(
-            f"model.int8.onnx: validation {metric.show(quantised['validation'])}, "
-            f"test {metric.show(quantised['test'])}, "
-            f"{views.latency(quantised['latency_ms'])} against {views.latency(quantised['float_latency_ms'])} here"
-        )
+    show(export_view(exported, str(folder)), sys.stdout)
+
+
+def _print_output(card: CommandCard, folder: Path, is_early: bool) -> None:
+    if is_early:
+        print(f"the search has not finished, so this is trial {card['trial']}, the best so far", file=sys.stderr)
+    if not card["files"]:
+        print("warning: the command left nothing in NASFLOW_OUTPUT", file=sys.stderr)
+    trial = f"trial {card['trial']} ({choices_text(card['choices'])})"
+    print(f"{folder}: the output of {trial}, {card['metric']} {card['score']:.5g}")
 
 
 @app.command()
 def predict(
     folder: FolderArgument,
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Images, folders of them, or text files.")],
+    top: Annotated[str | None, typer.Option(metavar="K", help="Give the K likeliest classes, or `all`.")] = None,
     as_json: JsonOption = False,
+    as_csv: CsvOption = False,
 ) -> None:
     """Label images, or score text, with an exported model."""
-    rows = api.predict(folder, files)
-    cells = [[f"{value:.4f}" if isinstance(value, float) else value for value in row.values()] for row in rows]
-    print(json.dumps(rows, indent=2) if as_json else views.table(list(rows[0]), cells))
+    if as_json and as_csv:
+        raise InputError("give either --json or --csv")
+    rows = api.predict(folder, files, top=int(top) if top and top.isdecimal() else cast(Any, top))
+    if as_csv:
+        write_rows(flat_predictions(rows), sys.stdout)
+    else:
+        print(json.dumps(rows, indent=2) if as_json else predictions_view(rows))
+
+
+@app.command()
+def evaluate(
+    folder: FolderArgument,
+    data: Annotated[str, typer.Argument(metavar="DATA", help="Labelled data or a spec, as `run` takes.")],
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="train, validation, test or all. By default, what is held out.")
+    ] = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Score an exported model on labelled data."""
+    report = api.evaluate(folder, load_spec(data, assignments or []), split=cast(Any, split))
+    if as_json:
+        print(json.dumps(report, indent=2))
+    else:
+        show(evaluation_view(report), sys.stdout)
 
 
 @app.command()

@@ -30,9 +30,10 @@ def cancel_search(store: Store, kfp: Kfp | None) -> bool:
     journal, submission = Journal(store), read_submission(store)
     owner, has_ended = journal.head.owner, bool(journal.ledger.ending)
     if not has_ended:
-        if owner and owner.pid and owner.is_alive():
+        # Any other process, such as a notebook's kernel, ends only its run, once it sees the new claim.
+        if owner and owner.is_dedicated and journal.owner_is_alive():
             _stop_process(owner)
-        journal.claim(Owner(engine=CANCELLED))
+        journal.claim(Owner(engine=CANCELLED), evicts=True)
         if read_heartbeat(store):
             stop_heartbeat(store)
     was_local = owner and owner.engine == "local"

@@ -1,8 +1,11 @@
 """The record of where a search was last submitted, so that `status` and `cancel` need only its address."""
 
+from pathlib import PurePosixPath
+
 from pydantic import BaseModel
 
 from nasflow.records.storage import read_intact_record, write_record
+from nasflow.store import release_of
 from nasflow.store.base import Store
 
 KEY = "submission.json"
@@ -24,4 +27,8 @@ def write_submission(store: Store, submission: Submission) -> None:
 
 
 def read_submission(store: Store) -> Submission | None:
-    return read_intact_record(store, KEY, Submission)
+    """Return the search's latest submission. A copy of a search has none, since the pods work on the original."""
+    if not (submission := read_intact_record(store, KEY, Submission)):
+        return None
+    _, address = release_of(store.location) or (None, store.location)
+    return submission if PurePosixPath(address) == PurePosixPath(submission.address) else None

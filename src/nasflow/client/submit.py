@@ -34,7 +34,8 @@ class KfpRun(NamedTuple):
 def submit_search(spec: Spec, target: Target, run: KfpRun | None) -> Submitted:
     """Start or resume a search, as a pipeline run if `run` is given and otherwise as Jobs.
 
-    If the search has already finished, nothing starts, and both `page` and `job` are None.
+    If the search has already finished, nothing starts, and both `page` and `job` are None. With `tracking`, a run or a
+    Job starts even then, to send what the trackers lack, because they may be reachable only from the cluster.
     """
     submission = _submit_run(spec, target, run) if run else _submit_job(spec, target)
     page = run.kfp.page(submission.run) if run and submission and submission.run else None
@@ -43,12 +44,12 @@ def submit_search(spec: Spec, target: Target, run: KfpRun | None) -> Submitted:
 
 
 def _submit_job(spec: Spec, target: Target) -> Submission | None:
-    """Prepare the search and create its controller Job. Return None if the search has already finished."""
+    """Prepare the search and create its controller Job. Return None if there is nothing to do."""
     jobs = target.jobs
     _refuse_if_running(target, None)
     jobs.dry_run(target.worker_changes, target.controller_changes)
     _, journal = prepare(spec, target)
-    if journal.ledger.ending:
+    if journal.ledger.ending and not spec.tracking.names:
         return None
     submission = _submission(target, journal)
     name = jobs.controller_name(submission.claim)
@@ -74,13 +75,15 @@ def _submit_run(spec: Spec, target: Target, run: KfpRun) -> Submission | None:
     experiment = kfp.experiment(run.experiment, namespace)
     _refuse_if_running(target, kfp)
     manifest, journal = prepare(spec, target)
-    if journal.ledger.ending:
+    if journal.ledger.ending and not spec.tracking.names:
         return None
     with _cancelled_on_error(target):
         pipeline, parameters = pipeline_and_parameters(manifest, journal.ledger, journal.head.epoch, target)
         id = kfp.start(pipeline, parameters, spec.name, experiment, run.account)
     submission = _submission(target, journal).model_copy(update={"host": kfp.host, "run": id})
     write_submission(target.store, submission)
+    if journal.ledger.ending:  # The run will not claim the search, so there is no start to watch for.
+        return submission
     fault = None
     with suppress(NasflowError):  # The run exists, so an outage while watching it must not fail the submission.
         fault = _fault_at_start(target, kfp, id, submission.claim)
@@ -123,9 +126,11 @@ def _submission(target: Target, journal: Journal) -> Submission:
 def _refuse_if_running(target: Target, kfp: Kfp | None) -> None:
     earlier = read_submission(target.store)
     has_job = target.release and any(not diagnosis.outcome(job) for job in target.jobs.find("controller"))
+    # After its search has ended, a run may still be passing through empty rounds, and a Job sending to its trackers.
+    if not (has_job or (earlier and earlier.run)) or (head := Journal(target.store).head).ledger.ending:
+        return
     has_run = False
-    # A pipeline run may still be passing through empty rounds after its search has ended. It does not count then.
-    if earlier and earlier.run and not (head := Journal(target.store).head).ledger.ending:
+    if earlier and earlier.run:
         has_run = not kfp.final_state(earlier.run) if kfp and earlier.host == kfp.host else head.run == earlier.claim
     if has_job or has_run:
         raise InputError(f"{target.store.location} is already running; follow it with `status --wait`, or `cancel` it")
@@ -138,5 +143,6 @@ def _cancelled_on_error(target: Target) -> Iterator[None]:
         yield
     except NasflowError:
         with suppress(NasflowError):
-            Journal(target.store).claim(Owner(engine=CANCELLED))
+            if not (journal := Journal(target.store)).ledger.ending:
+                journal.claim(Owner(engine=CANCELLED))
         raise

@@ -11,6 +11,7 @@ from uuid import uuid4
 
 from nasflow.cluster.api import Object
 from nasflow.cluster.release import Release, find_release
+from nasflow.data.settings import NO_DATA
 from nasflow.data.sources import volume_mount
 from nasflow.engines.kubernetes import diagnosis
 from nasflow.engines.kubernetes.manifests import SearchJobs
@@ -23,14 +24,18 @@ from nasflow.engines.kubernetes.templates import (
     read_pod_template,
 )
 from nasflow.errors import InputError, NasflowError
+from nasflow.search.code import SUBMITTED_KEY, read_code
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import SUBMITTED, Owner
 from nasflow.search.manifest import Manifest, read_manifest
 from nasflow.search.start import search_store, start_search
+from nasflow.spaces.custom.space import CustomSpace
 from nasflow.spec.model import Spec
+from nasflow.spec.tracking import without_secrets
 from nasflow.store import release_of
 from nasflow.store.base import Store
 from nasflow.store.s3_settings import resolved
+from nasflow.tracking.pods import store_tracking
 
 POLL_SECONDS = 1
 # A problem that keeps a pod from starting is tolerated for this long, so that the kubelet can retry an image pull.
@@ -95,7 +100,7 @@ class Target:
 
 
 def find_target(
-    name: str,
+    spec: Spec,
     *,
     needs_chart: bool,
     store: str | None,
@@ -107,6 +112,10 @@ def find_target(
     release: str | None,
 ) -> Target:
     """Find the installed chart and the search's store. A pipeline with a store and an image needs no chart."""
+    if isinstance(spec.space, CustomSpace) and spec.space.gpus is not None:
+        if gpus not in (None, spec.space.gpus):
+            raise InputError(f"--gpus is {gpus}, but space.gpus is {spec.space.gpus}; give only one of them")
+        gpus = spec.space.gpus
     template = read_pod_template(pod_template) if pod_template else {}
     chart, _ = release_of(store or "") or (None, None)  # A k8s:// address names its release.
     if store is not None and not chart and not store.startswith("s3://"):
@@ -119,7 +128,7 @@ def find_target(
                 str(error) if needs_chart else f"{error}. With no chart, give --store and --image"
             ) from None
     return Target(
-        store=search_store(store or (chart.location if chart else ""), name),
+        store=search_store(store or (chart.location if chart else ""), spec.name),
         release=chart,
         worker_changes=changes_from_flags(template, image, gpus, chart),
         controller_changes={"spec": {"serviceAccountName": service_account}} if service_account else {},
@@ -133,6 +142,10 @@ def prepare(spec: Spec, target: Target) -> tuple[Manifest, Journal]:
     it.
     """
     manifest, journal = _prepare_here_or_in_a_job(spec, target)
+    store_tracking(target.store, manifest, spec.tracking)
+    if (uri := spec.tracking.mlflow) and without_secrets(uri) != uri:
+        advice = "put MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD in the store's Secret"
+        target.say(f"warning: pods get tracking.mlflow as {without_secrets(uri)}, with no password; {advice}")
     for warning in manifest.task.warnings:
         target.say(f"warning: {warning}")
     return manifest, journal
@@ -141,10 +154,12 @@ def prepare(spec: Spec, target: Target) -> tuple[Manifest, Journal]:
 def _prepare_here_or_in_a_job(spec: Spec, target: Target) -> tuple[Manifest, Journal]:
     source = spec.data.source
     if not (job := target.preparation_job(spec)):
-        target.say(f"preparing {source} for {target.store.location}")
+        target.say(f"preparing {'your command' if source == NO_DATA else source} for {target.store.location}")
         return start_search(target.store, spec, None, Owner(engine=SUBMITTED), target.has_gpus)
     target.say(f"preparing {source} in the cluster")
     jobs, name = target.jobs, job["metadata"]["name"]
+    if isinstance(spec.space, CustomSpace):
+        target.store.put(SUBMITTED_KEY, read_code(spec.space).archive)
     jobs.cluster.create_job(job)
     try:
         if await_job(target, name, lambda job: False, None) == "failed":
@@ -152,6 +167,7 @@ def _prepare_here_or_in_a_job(spec: Spec, target: Target) -> tuple[Manifest, Jou
             raise (InputError if failure.is_fault else NasflowError)(f"cannot prepare the data: {failure.loss.reason}")
     finally:
         jobs.cluster.delete_job(name)
+        target.store.delete(SUBMITTED_KEY)
     return read_manifest(target.store), Journal(target.store)
 
 

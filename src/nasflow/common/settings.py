@@ -21,18 +21,23 @@ Probability = Annotated[float, Field(ge=0, le=1)]
 STORED = {"stored": True}
 
 
+class Unquoted(str):
+    """A YAML scalar that was written without quotes, and so may stand for a number or a truth value."""
+
+
 class Settings(BaseModel):
     """The base class of every part of a spec. It is immutable, and refuses unknown keys except in stored records."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, serialize_by_alias=True)
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any, info: ValidationInfo) -> Any:
         if isinstance(given, dict) and info.context != STORED:
+            known = [field.alias or name for name, field in cls.model_fields.items()]
             for key in given:
-                if key not in cls.model_fields:
-                    raise ValueError(unknown("key", key, list(cls.model_fields)))
+                if key not in known:
+                    raise ValueError(unknown("key", key, known))
         return given
 
 
@@ -46,3 +51,12 @@ def unknown(what: str, given: object, known: list[str]) -> str:
 def not_a_mapping(given: object) -> str:
     """Return the error message for a value that should have been a mapping."""
     return f"expected {{key: value}} pairs, not {reprlib.repr(given)}"
+
+
+def flattened(value: Any, path: str = "") -> dict[str, Any]:
+    """Flatten nested settings into a mapping from dotted keys, such as `budget.hours`, to values."""
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        value = dict(enumerate(value))
+    if not isinstance(value, dict):
+        return {path.lstrip("."): value}
+    return {key: leaf for name, inner in value.items() for key, leaf in flattened(inner, f"{path}.{name}").items()}

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from nasflow.errors import InputError
+from nasflow.store.folder import NO_SPACE_ERRNOS
 
 NAME = re.compile(r".*\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))", re.IGNORECASE | re.DOTALL)
 # An archive may unpack to this many times its own size, or to ALWAYS_ALLOWED_BYTES if that is more.
@@ -33,6 +34,9 @@ def unpack(archive: Path, folder: Path) -> None:
     """Unpack the archive's plain files into the folder. Links and devices are left out."""
     try:
         if archive.suffix.lower() == ".zip":
+            with archive.open("rb") as file:  # Opening a zip file reads every entry, so the count is checked first.
+                end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
+            _check_limits(archive, end[zipfile._ECD_ENTRIES_TOTAL] if end else 0, 0)  # type: ignore[attr-defined]
             with zipfile.ZipFile(archive) as opened:
                 listed = (
                     ArchiveMember(_zip_name(entry), entry.file_size, partial(opened.open, entry))
@@ -55,24 +59,30 @@ def unpack(archive: Path, folder: Path) -> None:
         RuntimeError,
         ValueError,
     ) as error:
+        if getattr(error, "errno", None) in NO_SPACE_ERRNOS:
+            raise
         reason = " ".join(str(error).split())[:200]
         raise InputError(f"cannot unpack {archive}: {reason}; get a fresh copy, or unpack it yourself") from error
 
 
 def _checked(archive: Path, members: Iterator[ArchiveMember]) -> Iterator[ArchiveMember]:
     """Yield the members that are files. Raise an error at a path outside the folder or once a limit is exceeded."""
-    allowed, total = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * archive.stat().st_size), 0
+    total = 0
     for count, member in enumerate(members, start=1):
         name, total = member.name.replace("\\", "/"), total + member.size
-        if total > allowed or count > MAX_MEMBERS:
-            raise InputError(
-                f"{archive} unpacks to over the limit of {MAX_EXPANSION} times its size or {MAX_MEMBERS:,} files; "
-                "if that is right, unpack it yourself"
-            )
+        _check_limits(archive, count, total)
         if ".." in name.split("/") or re.match(r"/|[a-zA-Z]:", name):
             raise InputError(f"{archive} holds {name[:100]!r}, which lies outside its folder; pack it again")
         if not name.endswith("/"):
             yield member._replace(name=name)
+
+
+def _check_limits(archive: Path, count: int, size: int) -> None:
+    if count > MAX_MEMBERS or (size > ALWAYS_ALLOWED_BYTES and size > MAX_EXPANSION * archive.stat().st_size):
+        raise InputError(
+            f"{archive} unpacks to over the limit of {MAX_EXPANSION} times its size or {MAX_MEMBERS:,} files; "
+            "if that is right, unpack it yourself"
+        )
 
 
 def _write(member: ArchiveMember, folder: Path) -> None:

@@ -80,7 +80,8 @@ def _read_ptb(folder: Path) -> Corpus:
 
     for name, md5 in PTB_MD5.items():
         download_url(f"{PTB_URL}/{name}", folder, name, md5)
-    return Corpus(*(read_lines(folder / name) for name in PTB_MD5))
+    train, validation, test = (read_lines(folder / name) for name in PTB_MD5)
+    return Corpus(train, validation, test)
 
 
 def _read_python_docs() -> Corpus:

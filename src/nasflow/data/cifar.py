@@ -10,6 +10,7 @@ from nasflow.errors import InputError
 
 IMAGE_BYTES = 3 * 32 * 32
 TRAIN = r"data_batch_\d+\.bin|train\.bin"
+FILES = rf"{TRAIN}|test(_batch)?\.bin|batches\.meta\.txt|fine_label_names\.txt"
 
 
 def holds(folder: Path) -> bool:
@@ -55,4 +56,4 @@ def _read_records(paths: list[Path], label_bytes: int) -> Images:
 
 
 def _read_names(path: Path) -> list[str]:
-    return [line.strip() for line in decode(bytes(read_whole(path)), path).splitlines() if line.strip()]
+    return [line.strip() for line in decode(read_whole(path), path).splitlines() if line.strip()]

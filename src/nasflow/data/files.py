@@ -1,7 +1,8 @@
 """Finding and reading the files of a data set, compressed or not."""
 
-import codecs
 import gzip
+import io
+import logging
 import lzma
 import re
 import zlib
@@ -12,14 +13,10 @@ from typing import IO, Any
 from nasflow.data.images import Split
 from nasflow.errors import InputError
 
+log = logging.getLogger(__name__)
+
 MAX_FILE_BYTES = 4 * 2**30
 CHUNK_BYTES = 2**24
-BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 SPLIT_NAMES: dict[Split, str] = {
     "train": "train|training",
     "validation": "valid|val|validation|dev",
@@ -35,8 +32,8 @@ def split_named(name: str) -> Split | None:
 
 @lru_cache(maxsize=4096)
 def split_in(name: str) -> Split | None:
-    """Return the split that any word of the name stands for, as in `seg_train` or `val2017`, or None."""
-    return next(filter(None, map(split_named, re.findall("[a-z]+", name.lower()))), None)
+    """Return the split that any word of the name stands for, as in `seg_train` or `ValImages`, or None."""
+    return next(filter(None, map(split_named, re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))), None)
 
 
 def matching(folder: Path, pattern: str, only_readable: bool = False) -> list[Path]:
@@ -57,19 +54,19 @@ def matching(folder: Path, pattern: str, only_readable: bool = False) -> list[Pa
     return list(readable.values())
 
 
-def read_start(path: Path, size: int) -> bytearray:
+def read_start(path: Path, size: int) -> bytes:
     """Return at most the first `size` bytes of the file, decompressed if necessary."""
-    content = bytearray()
+    content = io.BytesIO()
     try:
         with _open(path) as file:
-            while len(content) < size and (chunk := file.read(min(CHUNK_BYTES, size - len(content)))):
-                content += chunk
+            while chunk := file.read(min(CHUNK_BYTES, size - content.tell())):
+                content.write(chunk)
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"cannot read {path}: {error}; get a fresh copy of it") from error
-    return content
+    return content.getvalue()
 
 
-def read_whole(path: Path) -> bytearray:
+def read_whole(path: Path) -> bytes:
     """Return the file's content, decompressed if necessary. Refuse a file over the size limit."""
     check_size(path, path.stat().st_size)
     content = read_start(path, MAX_FILE_BYTES + 1)
@@ -77,21 +74,23 @@ def read_whole(path: Path) -> bytearray:
     return content
 
 
-def decode(content: bytes, path: Path) -> str:
-    """Decode text as UTF-8, as UTF-16 or UTF-32 if it has a byte-order mark, or else as Windows-1252."""
-    marked_encoding = next((name for mark, name in BYTE_ORDER_MARKS.items() if content.startswith(mark)), None)
+def decode(content: bytes, path: Path, encoding: str | None = None, warnings: list[str] | None = None) -> str:
+    """Decode text in the given encoding, or else as Unicode or as Windows-1252, which gets a warning."""
+    from bs4.dammit import UnicodeDammit
+
     try:
-        text = content.decode(marked_encoding or "utf-8-sig")
-    except UnicodeDecodeError as error:
-        # Windows-1252 is seldom valid UTF-8 by chance, so text that mostly decodes is taken for damaged UTF-8.
-        lenient = content.decode(errors="replace")
-        undecodable = lenient.count("\N{REPLACEMENT CHARACTER}")
-        non_ascii = len(lenient) - len(lenient.encode("ascii", "ignore"))
-        if marked_encoding or 2 * undecodable <= non_ascii:
-            raise InputError(f"{path} is damaged at byte {error.start:,}, or not text; save it as UTF-8") from None
-        text = content.decode("cp1252", errors="replace")
+        guess = None if encoding else UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+        text = guess.unicode_markup or "" if guess else content.decode(encoding or "").removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise InputError(f"{path} is not {encoding} text: {error}; correct data.encoding") from None
     if "\0" in text:
         raise InputError(f"{path} is not plain text; unpack it, or save it as UTF-8")
+    if guess and content and not str(guess.original_encoding).startswith("utf"):
+        warning = f"{path.name} is not Unicode, so it was read as {guess.original_encoding}; if that is wrong, "
+        if warnings is None:
+            log.warning("warning: %ssave it as UTF-8", warning)
+        else:
+            warnings.append(f"{warning}set data.encoding")
     return text
 
 
@@ -100,7 +99,13 @@ def check_size(path: Path, size: int) -> None:
         raise InputError(f"{path} holds more than the limit of {MAX_FILE_BYTES / 2**30:g} GiB for one file")
 
 
+def refuse_pipe(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a pipe or a device, which cannot be read twice; save its contents as a file")
+
+
 def _open(path: Path) -> IO[Any] | gzip.GzipFile:
+    refuse_pipe(path)
     # Browsers often unpack a download and keep its .gz name, so a suffix counts only if the content agrees.
     with path.open("rb") as file:
         magic = file.read(6)

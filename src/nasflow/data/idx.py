@@ -14,6 +14,7 @@ from nasflow.errors import InputError
 # A header is this magic number, a byte for the number of dimensions, and four bytes for each dimension's length.
 UINT8_MAGIC = b"\x00\x00\x08"
 MAX_HEADER_BYTES = 20  # enough for four dimensions
+FILES = r"(.*[-_])?(train|t10k|test)[-_](images|labels)[-_.]idx\d[-_.]ubyte"
 
 
 def holds(folder: Path) -> bool:
@@ -64,4 +65,4 @@ def _read_array(path: Path) -> NDArray[np.uint8]:
     if len(content) != start + size:
         problem = "is cut short" if len(content) < start + size else "is too long"
         raise InputError(f"{path} {problem} for the shape {shape} in its header; get a fresh copy of it")
-    return np.frombuffer(content, np.uint8)[start:].reshape(shape)
+    return np.frombuffer(content, np.uint8)[start:].reshape(shape).copy()  # torch needs a writable array

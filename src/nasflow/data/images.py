@@ -1,8 +1,8 @@
 """Labelled images as arrays."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from math import prod
 from tempfile import TemporaryFile
 from typing import Any, Literal
@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from nasflow.data.labels import tidied
 from nasflow.data.pixels import PixelsOnDisk
 from nasflow.data.shapes import Shape
 from nasflow.errors import InputError
@@ -17,6 +18,8 @@ from nasflow.errors import InputError
 Split = Literal["train", "validation", "test"]
 
 TEST_SHARE = 0.2  # the fraction of the images that is held out if the source has no test split
+VALIDATION_SHARE = 0.2  # the fraction of the other images that is held out if it has no validation split
+MAX_DEFAULT_VALIDATION = 5000
 CHUNK_BYTES = 2**24
 
 
@@ -43,16 +46,16 @@ class Images:
         size = max(1, CHUNK_BYTES // prod(self.shape))
         return (np.ascontiguousarray(self.pixels[start : start + size]) for start in range(0, len(self), size))
 
-    def resized(self, size: tuple[int, int]) -> "Images":
+    def resized(self, size: tuple[int, int], channels: int | None = None) -> "Images":
         """Return the images stretched to (height, width), with their pixels in a temporary file."""
         from PIL import Image
 
         from nasflow.data.decoding import fitted
 
-        shape, file = Shape(self.shape.channels, *size), TemporaryFile()  # noqa: SIM115  # the result keeps it open
+        shape, file = Shape(channels or self.shape.channels, *size), TemporaryFile()  # noqa: SIM115  # the result keeps it open
         for chunk in self.chunks():
             for pixels in chunk:
-                file.write(fitted(Image.fromarray(pixels[..., 0] if shape.channels == 1 else pixels), shape).data)
+                file.write(fitted(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), shape).data)
         return Images(PixelsOnDisk(file, np.arange(len(self)), (*size, shape.channels)), self.labels)
 
     def shuffled(self) -> "Images":
@@ -88,6 +91,10 @@ class Dataset:
     origin: str | None = None  # the source's fingerprint, if the pixels were decoded or resized
     warnings: tuple[str, ...] = ()
     test_copies: tuple[Images, ...] = ()  # the test images at other sizes, each resized straight from the source
+    left_out: Mapping[str, str] = field(default_factory=dict)  # the reason for each file that is not used
+    intensity: tuple[float, float] | None = None  # the values of black and white in files of over 8 bits
+    has_copies_checked: bool = False  # True if the reader has already kept copies of an image in one split
+    unsplit: Images | None = None  # the training images as the source has them, before a test split was cut from them
 
     def fingerprint(self) -> str:
         """Return a hash of the source data, which resizing does not change."""
@@ -100,36 +107,45 @@ class Dataset:
             digest.update(np.ascontiguousarray(images.labels).data)
         return digest.hexdigest()
 
-    def resized(self, size: tuple[int, int]) -> "Dataset":
-        train, test, validation = self.train.resized(size), self.test.resized(size), self.validation
-        validation = validation.resized(size) if validation else None
+    def resized(self, size: tuple[int, int], channels: int | None = None) -> "Dataset":
+        if self.train.shape == (channels or self.train.shape.channels, *size):
+            return self
+        train, test = self.train.resized(size, channels), self.test.resized(size, channels)
+        validation = self.validation.resized(size, channels) if self.validation else None
         return replace(self, train=train, test=test, validation=validation, origin=self.fingerprint())
 
 
 def make_dataset(
-    train: Images, test: Images | None, names: Sequence[str] | None, flip: bool, validation: Images | None = None
+    train: Images,
+    test: Images | None,
+    names: Sequence[str] | None,
+    flip: bool,
+    validation: Images | None = None,
+    is_for_training: bool = True,
 ) -> Dataset:
     """Check the splits that a reader found, and build a data set from them.
 
     Without a test split, a share of the training images is held out. Without `names`, the classes are the labels that
     occur.
     """
-    test_held_out = test is None
+    test_held_out, unsplit = test is None, train
     if test is None:
         train, test = train.split(int(len(train) * TEST_SHARE))
-    if len(train) < 3 or not len(test):
+    if is_for_training and (len(train) < 3 or not len(test)):
         raise InputError(f"the data has {len(train)} training and {len(test)} test images, which is too few")
     for name, images in {"test": test, "validation": validation}.items():
         if images and images.shape != train.shape:
             raise InputError(f"the training images are {train.shape} but the {name} images are {images.shape}")
         if images and not np.isin(images.labels, train.labels).any():
             raise InputError(f"the {name} images have no label in common with the training images; check their labels")
-    if len(np.unique(train.labels)) < 2:
+    if is_for_training and len(np.unique(train.labels)) < 2:
         raise InputError("every training image has the same label; a classifier needs at least two")
     labels = np.unique(np.concatenate([images.labels for images in (train, test, validation) if images]))
     if not names:
         names = [str(label) for label in labels]
-        train, test = (Images(part.pixels, np.searchsorted(labels, part.labels)) for part in (train, test))
+        train, test, unsplit = (
+            Images(each.pixels, np.searchsorted(labels, each.labels)) for each in (train, test, unsplit)
+        )
     elif labels[-1] >= len(names):
         raise InputError(f"the data has the label {labels[-1]} but names only {len(names)} classes")
-    return Dataset(train, test, list(names), flip, test_held_out, validation)
+    return Dataset(train, test, [*map(tidied, names)], flip, test_held_out, validation, unsplit=unsplit)

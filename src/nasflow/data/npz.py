@@ -4,15 +4,18 @@ import re
 import zipfile
 import zlib
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nasflow.data.decoding import on_scale
 from nasflow.data.files import check_size, split_named
 from nasflow.data.images import Dataset, Images, Split, make_dataset
-from nasflow.data.photos import numbered_classes
+from nasflow.data.labels import numbered_classes
+from nasflow.data.settings import Data
 from nasflow.errors import InputError
 
 # These are the array names that are recognised as images, labels and class names, after `_normalised_key`.
@@ -24,11 +27,14 @@ CHANNELS = (1, 2, 3, 4)
 Array = NDArray[Any]
 
 
-def read(path: Path) -> Dataset:
+def read(path: Path, settings: Data) -> Dataset:
     """Read a data set from an .npz file, recognising the images, labels and splits by the arrays' names."""
     arrays = _load(path)
     pixels, labels = (_by_split(path, arrays, words) for words in (PIXELS, LABELS))
-    unlabelled = "test" not in labels and pixels.pop("test", None) is not None
+    is_unlabelled = "test" not in labels and pixels.pop("test", None) is not None
+    warnings = ["left out the test images, which have no labels"] * is_unlabelled
+    if not settings.is_for_training and len(pixels) == 1 and pixels.keys() == labels.keys():
+        pixels, labels = {"train": pixels.popitem()[1]}, {"train": labels.popitem()[1]}
     if "train" not in pixels or pixels.keys() != labels.keys():
         raise InputError(
             f"{path} has the arrays {', '.join(list(arrays)[:20])}; "
@@ -39,14 +45,19 @@ def read(path: Path) -> Dataset:
         (list(map(str, _as_text(array).flat)) for key, array in arrays.items() if _normalised_key(key) in NAMES), None
     )
     if not names or any(array.dtype.kind != "i" or array.min() < 0 for array in labels.values()):
-        names, numbers = numbered_classes(str(label) for array in labels.values() for label in array)
+        names, numbers = numbered_classes(map(str, chain(*labels.values())), settings.exact_labels, warnings)
         labels = {split: np.array([numbers[str(label)] for label in array]) for split, array in labels.items()}
-    scale = _pixel_scale(path, list(pixels.values()))
+    is_deep = all(array.dtype.kind in "iuf" and array.dtype != np.uint8 for array in pixels.values())
+    if intensity := settings.intensity if is_deep else None:
+        pixels = {split: np.stack([on_scale(image, intensity) for image in array]) for split, array in pixels.items()}
+    scale = 1 if intensity else _pixel_scale(path, list(pixels.values()))
     splits = {
         split: Images(_as_bytes(path, array, scale), labels[split].astype(np.int64)) for split, array in pixels.items()
     }
-    dataset = make_dataset(splits["train"], splits.get("test"), names, False, splits.get("validation"))
-    return replace(dataset, warnings=("left out the test images, which have no labels",) if unlabelled else ())
+    dataset = make_dataset(
+        splits["train"], splits.get("test"), names, False, splits.get("validation"), settings.is_for_training
+    )
+    return replace(dataset, warnings=tuple(warnings), intensity=intensity)
 
 
 def _load(path: Path) -> dict[str, Array]:

@@ -1,74 +1,84 @@
 """Reading images that are sorted into a folder for each class, with or without folders for the splits."""
 
-import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 from nasflow.data.files import split_in, split_named
 from nasflow.data.images import Split
-from nasflow.data.photos import Photo, Photos, class_key, tidied
+from nasflow.data.index import Index, Photo
+from nasflow.data.labels import caseless, some, tidied
 from nasflow.errors import InputError
 
-# This includes some formats that cannot be decoded, so that such files are reported rather than silently skipped.
-IMAGE = re.compile(
-    r".*\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|p[bgnp]m|jp2|avif|hei[cf])\s*", re.IGNORECASE | re.DOTALL
-)
-JUNK_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
-
 Parts = tuple[str, ...]  # a relative path, as the names of its components
+MASK = re.compile(r"[-_ ]?(masks?|segmentations?|annotations?)([-_ ]\d+)?$", re.IGNORECASE)
+EVALUATION = ("eval", "evaluation")  # Such a folder is the validation split or, if there is one, the test split.
+# Folders that all have names like these hold batches or kinds of file, and not classes.
+NOT_A_CLASS = re.compile(
+    r"(.*[-_ ])?(part|batch|fold|shard|chunk|images?)[-_ ]?\d+|images|masks|labels|annotations", re.IGNORECASE
+)
 
 
-def files_below(root: Path) -> Iterator[Parts]:
-    """Yield the relative path of every file below `root`, as a tuple of its parts.
+def read(root: Path, images: list[Path], layout: str | None) -> Index:
+    """Label the images by their folders, or raise an InputError that says why the folders cannot be the classes."""
+    paths = {path: path.parts[len(root.parts) :] for path in images}
+    parent = None if layout == "classes" else _parent_of_splits(root, list(paths.values()))
+    prefix = _wrapper_folders(list(paths.values())) if parent is None else parent
+    inner = {path: parts[len(prefix) :] if parts[: len(prefix)] == prefix else () for path, parts in paths.items()}
+    splits: dict[Path, Split | None] = dict.fromkeys(paths, "train")
+    if parent is not None:
+        splits = {path: split_in(parts[0]) if parts[1:] else None for path, parts in inner.items()}
+        spare: Split = "test" if "validation" in splits.values() else "validation"
+        splits |= {path: spare for path, parts in inner.items() if parts[1:] and parts[0].lower() in EVALUATION}
+        strays = [parts[0] for path, parts in inner.items() if parts[1:] and not splits[path]]
+        if not layout and len(strays) >= len(images) / 2 and {*splits.values()} == {"train", None}:
+            raise InputError(
+                f"in {root.joinpath(*prefix)}, train may be a class beside {some(sorted({*strays}))} or the training "
+                "split; set data.layout to classes for the first reading, or to folders for the second"
+            )
+        inner = {path: _inside_split(parts) if splits[path] else () for path, parts in inner.items()}
+    elif layout != "classes":
+        within = {path: split_named(parts[1]) if parts[2:] else None for path, parts in inner.items() if parts[1:]}
+        if all(within.values()) and "train" in within.values():  # Each class has its own train and test folders.
+            splits |= within
+            inner = {path: parts[:1] + parts[2:] for path, parts in inner.items()}
+    index = Index()
+    index.left_out = {path: "it is in no class's folder" for path, parts in inner.items() if not parts[1:]}
+    _leave_out_companions({path: parts for path, parts in inner.items() if parts[1:]}, index)
+    index.photos = [
+        Photo(path, inner[path][0], splits[path] or "train") for path in paths if path not in index.left_out
+    ]
+    names = sorted({photo.label for photo in index.photos if photo.split == "train"})
+    if len(names) < 2 or (parent is None and layout != "classes" and _are_splits(root, names, inner)):
+        advice = "give each class a folder, or add a CSV of path and label"
+        advice += f"; if {some(names)} are the classes, set data.layout to classes" * (len(names) > 1)
+        raise InputError(f"{root} has images but no two classes; {advice}")
+    if not layout and all(map(NOT_A_CLASS.fullmatch, names)):
+        advice = "add a CSV of path and label, or set data.layout to folders if they are"
+        raise InputError(f"the folders {some(names)} in {root} do not look like classes; {advice}")
+    return index
 
-    The folders in which nasflow stores searches are skipped, as are the junk files of operating systems and notebooks.
-    Symbolic links are followed unless they form a cycle.
-    """
 
-    def refuse(error: OSError) -> None:
-        raise InputError(f"cannot read {error.filename}: {error.strerror}")
-
-    for parent, folders, names in os.walk(root, onerror=refuse, followlinks=True):
-        if "search.json" in names and "snapshots" in folders:  # this folder is a search's store, not data
-            folders.clear()
-            continue
-        here = Path(parent)
-        ancestors = {folder.resolve() for folder in (here, *here.parents)} if folders else set()
-        folders[:] = sorted(name for name in folders if not _is_junk(name) and (here / name).resolve() not in ancestors)
-        parts = here.relative_to(root).parts
-        yield from ((*parts, name) for name in sorted(names) if not _is_junk(name))
-
-
-def is_image(name: str) -> bool:
-    return bool(IMAGE.fullmatch(name))
-
-
-def read(root: Path, images: list[Parts]) -> Photos | None:
-    """Label the images by their folders. Return None unless the training images lie in at least two class folders."""
-    splits_parent = _parent_of_splits(root, images)
-    prefix = _wrapper_folders(images) if splits_parent is None else splits_parent
-    top_folders = {parts[len(prefix)] for parts in images if len(parts) > len(prefix) + 1}
-    if splits_parent is None and _are_splits(root, top_folders, images, len(prefix)):
-        return None
-    files: list[Photo] = []
-    left_out: Counter[str] = Counter()
-    for parts in images:
-        split: Split | None = "train"
-        inner = parts[len(prefix) :] if parts[: len(prefix)] == prefix else ()
-        if splits_parent is not None and inner:
-            split, inner = split_in(inner[0]), _inside_split(inner)
-        if split and len(inner) > 1:
-            files.append(Photo(root.joinpath(*parts), inner[0], split))
-        else:
-            left_out[tidied("/".join(parts[:-1][: len(prefix) + 1]) or ".")] += 1
-    if len({class_key(photo.label) for photo in files if photo.split == "train"}) < 2:
-        return None
-    reason = "they are in no class's folder" + ("" if splits_parent is None else " of train, val or test")
-    return Photos(
-        root, files, [f"left out {count:,} images in {place!r}: {reason}" for place, count in left_out.items()]
-    )
+def _leave_out_companions(inner: Mapping[Path, Parts], index: Index) -> None:
+    """Leave out a nested copy of the classes and the images' masks, and warn of subfolders that every class has."""
+    subfolders = defaultdict[str, set[str]](set)
+    for label, *rest in inner.values():
+        subfolders[label].update(rest[:-1][:1])
+    stems = {
+        (parts[0], path.stem) for path, parts in inner.items() if not any(map(MASK.search, (*parts[1:-1], path.stem)))
+    }
+    for label, own in list(subfolders.items()):
+        if len(subfolders) > 2 and not split_named(label) and own >= subfolders.keys() - {label}:
+            reason = f"{tidied(label)} holds a second copy of the classes"
+            index.left_out |= {path: reason for path, parts in inner.items() if parts[0] == label}
+            del subfolders[label]
+    for path, parts in inner.items():
+        if any(map(MASK.search, (*parts[1:-1], path.stem))) and (parts[0], MASK.sub("", path.stem)) in stems:
+            index.left_out[path] = "it seems to be another image's mask"
+    shared = sorted(set.intersection(*subfolders.values())) if subfolders else []
+    if len(shared := [name for name in shared if not MASK.search(name)]) > 1:
+        index.warnings.append(f"every class has the subfolders {some(shared)}, whose images are all examples of it")
 
 
 def _parent_of_splits(root: Path, images: list[Parts]) -> Parts | None:
@@ -77,22 +87,32 @@ def _parent_of_splits(root: Path, images: list[Parts]) -> Parts | None:
     A training split is recognised by the class folders inside it, since a class may also be called `train`.
     """
     classes: dict[Parts, set[str]] = defaultdict(set)
-    for folder in {parts[:-1] for parts in images}:
-        depth = next((index for index, name in enumerate(folder) if split_in(name) == "train"), None)
+    folders = {parts[:-1] for parts in images}
+    # A folder such as train_val, which holds a val folder, wraps the splits.
+    wrappers = {
+        folder[:at]
+        for folder in folders
+        for at, name in enumerate(folder)
+        if split_named(name) in ("validation", "test")
+    }
+    for folder in folders:
+        trains = (
+            at
+            for at, name in enumerate(folder)
+            if split_in(name) == "train" and (split_named(name) or folder[: at + 1] not in wrappers)
+        )
+        depth = next(trains, None)
         if depth is not None and len(inner := _inside_split((*folder[depth:], ""))) > 1:
-            classes[folder[:depth]].add(class_key(inner[0]))
+            classes[folder[:depth]].add(caseless(inner[0]))
     parents = sorted(prefix for prefix, below in classes.items() if len(below) > 1)
-    if len(parents) > 1:
-        places = ", ".join(str(root.joinpath(*prefix)) for prefix in parents[:5])
+    if any(parent[: len(parents[0])] != parents[0] for parent in parents):  # A nested copy is merely left out.
+        places = some([str(root.joinpath(*prefix)) for prefix in parents])
         raise InputError(f"{root} holds several data sets ({places}); set data.source to a folder with only one")
     return parents[0] if parents else None
 
 
 def _inside_split(parts: Parts) -> Parts:
-    """Return the part of the path below the split's folder.
-
-    A repeated split folder, as in train/train/cat, is skipped too, since unpacking an archive often creates one.
-    """
+    """Return the path below the split's folder, which unpacking an archive often repeats, as in train/train/cat."""
     return parts[2:] if len(parts) > 3 and split_in(parts[1]) == split_in(parts[0]) else parts[1:]
 
 
@@ -104,17 +124,14 @@ def _wrapper_folders(images: list[Parts]) -> Parts:
     return prefix
 
 
-def _are_splits(root: Path, top_folders: set[str], images: list[Parts], depth: int) -> bool:
+def _are_splits(root: Path, names: list[str], inner: Mapping[Path, Parts]) -> bool:
     """Return whether the folders that look like classes are really splits, with their labels stored elsewhere."""
-    heldout = {top for top in top_folders if split_named(top) in ("validation", "test")}
-    if "train" not in map(split_in, top_folders) and any(
-        len(parts) > depth + 2 and parts[depth] in heldout for parts in images
-    ):
-        raise InputError(
-            f"{root} has the folder {min(heldout)!r} but no train folder; put the class folders in a folder named train"
-        )
-    return len(set(filter(None, map(split_in, top_folders)))) > 1
-
-
-def _is_junk(name: str) -> bool:
-    return name.startswith(".") or name.lower() in JUNK_NAMES
+    held_out = {name for name in names if split_named(name) in ("validation", "test")}
+    if "train" not in map(split_in, names) and any(parts[2:] and parts[0] in held_out for parts in inner.values()):
+        advice = "put the class folders in a folder named train"
+        raise InputError(f"{root} has the folder {min(held_out)!r} but no train folder; {advice}")
+    others = [name for name in names if not split_in(name)]
+    plain = [re.sub(r"[-_ ]?(images?|imgs?|data)$", "", name, flags=re.IGNORECASE) for name in names]
+    return len({*map(split_named, plain)} - {None}) > 1 or (
+        len({*map(split_in, names)} - {None}) > 1 and not others[1:]
+    )

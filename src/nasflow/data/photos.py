@@ -1,214 +1,218 @@
-"""Labelled image files, and decoding them all into a data set."""
+"""Labelled image files, and decoding them into a data set."""
 
 import hashlib
-import re
+import os
 import sys
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from statistics import median_low
 from tempfile import TemporaryFile
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import track
 
 from nasflow.common.cpus import usable_cores
-from nasflow.data.decoding import UnreadableError, decode, native_shape
+from nasflow.common.digests import file_digest
+from nasflow.data.decoding import THUMBNAIL, Glance, Intensity, UnreadableError, decode, glance
 from nasflow.data.images import Dataset, Images, Split, make_dataset
+from nasflow.data.index import BEYOND_LIMIT, Index, Photo, shown
+from nasflow.data.labels import caseless, numbered_classes, some
+from nasflow.data.photo_splits import Entry, copy_clusters, copy_warnings, dealt, precedence
 from nasflow.data.pixels import PixelsOnDisk
+from nasflow.data.settings import Data
 from nasflow.data.shapes import Shape
 from nasflow.errors import InputError
 
 MAX_UNREADABLE_SHARE = 0.1  # the data set is refused if more than this fraction of its images is unreadable
 MAX_DEFAULT_SIDE = 128
-MAX_FILES_IN_WARNING = 20
 CHUNK = 32  # the number of files that a thread takes at a time
+USUAL_WHITES = (1, 255, 65535)  # Values that fill most of one of these ranges are not stretched.
+FAINT_SHARE = 0.02  # An image gets a warning if its values span less than this share of the data's scale.
 
 T = TypeVar("T")
 
 
-class Photo(NamedTuple):
-    """An image file with its label and its split."""
-
-    path: Path
-    label: str
-    split: Split
-
-
-@dataclass(frozen=True)
 class Photos:
-    """The labelled image files of a data set, not yet decoded."""
+    """The labelled image files of a data set. Each step of reading them is taken when it is first needed."""
 
-    root: Path
-    files: list[Photo]
-    warnings: list[str] = field(default_factory=list)
-    unreadable: dict[Photo, UnreadableError] = field(default_factory=dict)  # filled in as the files are read
+    def __init__(self, root: Path, index: Index, settings: Data) -> None:
+        self.root, self.index, self.settings, self.warnings = root, index, settings, list(index.warnings)
+        self.classes, self.numbers = numbered_classes(
+            (photo.label for photo in index.photos), settings.exact_labels, self.warnings
+        )
+        self.unreadable: dict[Path, str] = {}
+
+    def name(self, photo: Photo) -> str:
+        return shown(photo.path, self.root)
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """Every photo, with the hash of its file. Nothing is decoded, so that resuming a search is quick."""
+        photos = self.index.photos
+        digests = for_each(photos, _digest_if_readable, "checking")
+        return [
+            Entry(photo, self.numbers[photo.label], str(digest)) for photo, digest in zip(photos, digests, strict=True)
+        ]
+
+    def contents(self) -> dict[str, str]:
+        """Describe each photo by its split, label, group and bytes, under its name."""
+        return {
+            self.name(photo): " ".join([photo.split, caseless(photo.label), *filter(None, [photo.group]), digest])
+            for photo, _, digest in self.entries
+        }
 
     def fingerprint(self) -> str:
-        """Return a hash of the files' bytes, labels and splits, ignoring the files' names and order.
+        """Return a hash of the photos that ignores their names and their order."""
+        return hashlib.sha256("\n".join(["stable splits", *sorted(self.contents().values())]).encode()).hexdigest()
 
-        Nothing is decoded, so that resuming a search is quick.
-        """
-        digests = _for_each(
-            self.files, lambda photo: f"{photo.split} {class_key(photo.label)} {_file_digest(photo.path)}", "checking"
-        )
-        return hashlib.sha256("\n".join(sorted(map(str, digests))).encode()).hexdigest()
+    @cached_property
+    def glances(self) -> dict[Entry, Glance]:
+        """A first look at each readable photo that the search may use. Too many unreadable ones are an error."""
+        entries = self.entries
+        if self.settings.limit:  # A few more than the limit are read, in case some are unreadable.
+            entries = [
+                each
+                for own in dealt(sorted(entries, key=precedence), None, self.settings, MAX_UNREADABLE_SHARE).values()
+                for each in own
+            ]
+        found = {}
+        for entry, outcome in zip(entries, for_each([each.photo for each in entries], glance, "reading"), strict=True):
+            if isinstance(outcome, UnreadableError):
+                self.unreadable[entry.photo.path] = str(outcome)
+            else:
+                found[entry] = outcome
+            if len(self.unreadable) > MAX_UNREADABLE_SHARE * len(entries):
+                first = some([f"{shown(path, self.root)} ({reason})" for path, reason in self.unreadable.items()][:3])
+                raise InputError(
+                    f"over {MAX_UNREADABLE_SHARE:.0%} of the {len(entries):,} images in {self.root} cannot be read, "
+                    f"starting with {first}; convert or remove them"
+                )
+        return found
 
     @cached_property
     def usual_shape(self) -> Shape:
         """The median height and width, with one channel if every image is grey and three otherwise."""
-        shapes = [shape for _, shape in self._readable(native_shape, "reading")]
-        channels, heights, widths = zip(*shapes, strict=True)
-        return Shape(max(channels), median_low(heights), median_low(widths))
+        channels, heights, widths = zip(*(each.shape for each in self.glances.values()), strict=True)
+        return Shape(self.settings.channels or max(channels), median_low(heights), median_low(widths))
+
+    @property
+    def default_size(self) -> tuple[int, int]:
+        _, height, width = self.usual_shape
+        scale = min(1, MAX_DEFAULT_SIDE / max(height, width))
+        return max(1, round(height * scale)), max(1, round(width * scale))
+
+    @cached_property
+    def splits(self) -> dict[Split, list[Entry]]:
+        entries = sorted(self.glances, key=precedence)
+        thumbnails = np.frombuffer(b"".join(self.glances[each].thumbnail for each in entries), np.uint8)
+        copies = copy_clusters(entries, thumbnails.reshape(len(entries), -1, THUMBNAIL.channels), self.warnings)
+        # Photos that `data.limit` spares from being read still take part, so that the limit moves only near copies.
+        unread = [each for each in self.entries if each not in self.glances and each.photo.path not in self.unreadable]
+        every = sorted([*entries, *unread], key=precedence)
+        rows = {entry: row for row, entry in enumerate(every)}
+        clustered = np.arange(len(every))
+        clustered[[rows[each] for each in entries]] = [rows[entries[row]] for row in copies]
+        splits = {
+            split: [each for each in own if each in self.glances]
+            for split, own in dealt(every, clustered, self.settings, MAX_UNREADABLE_SHARE).items()
+        }
+        splits["train"] = splits["train"][: self.settings.limit]
+        if not (splits["validation"] and splits["test"]):
+            raise InputError(f"{self.root} has too few images, or too few groups of them, for three splits")
+        self.warnings += copy_warnings(entries, copies, splits, self.name)
+        return splits
+
+    @cached_property
+    def intensity(self) -> Intensity | None:
+        """The one scale on which all the images of over 8 bits are read, if there are any."""
+        ranges = {self.name(entry.photo): each.intensity for entry, each in self.glances.items() if each.intensity}
+        if not ranges:
+            return self.settings.intensity
+        lows, highs = np.array([*ranges.values()]).T
+        low, high = float(np.quantile(lows, 0.01, method="lower")), float(np.quantile(highs, 0.99, method="higher"))
+        usual = [(0, white) for white in USUAL_WHITES if low >= -0.05 * white and white / 4 < high <= 1.05 * white]
+        black, white = self.settings.intensity or (usual[0] if usual else (low, max(high, low + 1e-30)))
+        if not (usual or self.settings.intensity):
+            self.warnings.append(
+                f"the pixels are stretched so that {low:g} is black and {high:g} is white; data.intensity sets these"
+            )
+        if faint := [
+            name for name, (a, b) in ranges.items() if min(b, white) - max(a, black) < FAINT_SHARE * (white - black)
+        ]:
+            self.warnings.append(
+                f"on the data's scale of {black:g} to {white:g}, these images are nearly blank: {some(faint)}"
+            )
+        if with_nan := [self.name(entry.photo) for entry, each in self.glances.items() if each.has_nan]:
+            self.warnings.append(f"pixels that are not numbers are read as black in {some(with_nan)}")
+        return black, white
 
     def decoded(self, size: tuple[int, int] | None, test_sizes: Sequence[tuple[int, int]] = ()) -> Dataset:
-        """Decode every image to `size`, or by default to the median size, capped at `MAX_DEFAULT_SIDE`.
+        """Decode the splits to `size` or else to the median size, and the test split also at each of `test_sizes`."""
+        used = [each for own in self.splits.values() for each in own]
+        present = sorted({each.label for each in self.entries if each.photo.path not in self.unreadable})
+        labels = {split: np.searchsorted(present, [each.label for each in own]) for split, own in self.splits.items()}
 
-        The test images are also decoded at each of `test_sizes`. Unreadable files are skipped with a warning, unless
-        there are too many.
-        """
-        shape = Shape(self.usual_shape.channels, *(size or _default_size(self.usual_shape)))
-        file, found = TemporaryFile(), []  # noqa: SIM115  # the data set keeps it open
-        for photo, pixels in self._readable(lambda path: decode(path, shape), "decoding"):
+        def images(split: Split, size: tuple[int, int]) -> Images:
+            return Images(self.pixels([each.photo for each in self.splits[split]], size, self.intensity), labels[split])
+
+        train, validation, test = (images(split, size or self.default_size) for split in self.splits)
+        left_out = dict.fromkeys(
+            {each.photo.path for each in self.entries} - {each.photo.path for each in used}, BEYOND_LIMIT
+        )
+        return replace(
+            make_dataset(train, test, [self.classes[label] for label in present], False, validation),
+            test_held_out=all(photo.split != "test" for photo in self.index.photos),
+            origin=self.fingerprint(),
+            warnings=tuple(self.warnings),
+            test_copies=tuple(images("test", each) for each in test_sizes),
+            left_out={
+                shown(path, self.root): why
+                for path, why in sorted((self.index.left_out | left_out | self.unreadable).items())
+            },
+            intensity=self.intensity,
+            has_copies_checked=True,
+        )
+
+    def pixels(self, photos: list[Photo], size: tuple[int, int], intensity: Intensity | None) -> PixelsOnDisk:
+        """Decode photos that are known to be readable into a temporary file."""
+        shape, file = Shape(self.usual_shape.channels, *size), TemporaryFile()  # noqa: SIM115  # the result keeps it open
+        decoded = for_each(photos, lambda path: decode(path, shape, intensity), f"decoding, at {size[0]}x{size[1]},")
+        for photo, pixels in zip(photos, decoded, strict=True):
+            if isinstance(pixels, UnreadableError):
+                raise InputError(f"{photo.path} changed while it was read: {pixels}")
             file.write(pixels.data)
-            found.append((photo, _pixel_digest(pixels)))
-        classes, numbers = numbered_classes(photo.label for photo, _ in found)
-        everything = Images(
-            PixelsOnDisk(file, np.arange(len(found)), (shape.height, shape.width, shape.channels)),
-            np.array([numbers[photo.label] for photo, _ in found], np.int64),
-        )
-        # The images are sorted by content, so that the splits do not depend on the files' names or formats.
-        digests = [digest for _, digest in found]
-        # With `test_sizes`, the search space chose `size`. Hash the pixels at the default size instead, so that the
-        # splits are the same whichever size a search chooses.
-        if test_sizes:
-            usual = Images(
-                _decode_to_disk([photo for photo, _ in found], Shape(shape.channels, *_default_size(self.usual_shape))),
-                everything.labels,
-            )
-            digests = [_pixel_digest(pixels) for chunk in usual.chunks() for pixels in chunk]
-        order = sorted(range(len(found)), key=lambda row: (digests[row], everything.labels[row]))
-        rows = {
-            split: [row for row in order if found[row][0].split == split] for split in ("train", "validation", "test")
-        }
-        train, validation, test = (everything[np.array(indices, np.int64)] for indices in rows.values())
-        dataset = make_dataset(train, test or None, classes, False, validation or None)
-        warnings = [*self.warnings, *([f"skipped {self._unreadable_summary()}"] if self.unreadable else [])]
-        assert isinstance(dataset.test.pixels, PixelsOnDisk)
-        test_photos = [found[row][0] for row in dataset.test.pixels.rows]
-        copies = (
-            Images(_decode_to_disk(test_photos, Shape(shape.channels, *size)), dataset.test.labels)
-            for size in test_sizes
-        )
-        return replace(dataset, origin=self.fingerprint(), warnings=tuple(warnings), test_copies=tuple(copies))
-
-    def _readable(self, read: Callable[[Path], T], progress_verb: str) -> Iterator[tuple[Photo, T]]:
-        """Yield each photo with the result of `read`, and record in `unreadable` the photos for which it fails."""
-        unreadable = self.unreadable
-        files = [photo for photo in self.files if photo not in unreadable]
-        for photo, outcome in zip(files, _for_each(files, lambda photo: read(photo.path), progress_verb), strict=True):
-            if not isinstance(outcome, UnreadableError):
-                yield photo, outcome
-                continue
-            unreadable[photo] = UnreadableError(str(outcome))  # drop the traceback, which holds the image
-            if len(unreadable) > MAX_UNREADABLE_SHARE * len(self.files):
-                raise InputError(
-                    f"over {MAX_UNREADABLE_SHARE:.0%} of the {len(self.files):,} images in {self.root} cannot be read, "
-                    f"starting with {self._unreadable_summary(3)}; convert or remove them"
-                )
-
-    def _unreadable_summary(self, most: int = MAX_FILES_IN_WARNING) -> str:
-        unreadable = self.unreadable
-        names = [f"{_relative(photo.path, self.root)} ({error})" for photo, error in list(unreadable.items())[:most]]
-        return ", ".join(names) + (f" and {len(unreadable) - most:,} more" if len(unreadable) > most else "")
+        file.flush()
+        return PixelsOnDisk(file, np.arange(len(photos)), (*size, shape.channels))
 
 
-def class_key(label: str) -> str:
-    """Return the form in which labels are compared, which ignores case, spacing and Unicode composition."""
-    return tidied(label).casefold()
-
-
-def tidied(name: str) -> str:
-    """Return the name in Unicode NFC, with whitespace collapsed and undecodable bytes escaped.
-
-    macOS stores names decomposed, and a file name may hold any bytes.
-    """
-    return " ".join(unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode()).split())
-
-
-def numbered_classes(labels: Iterable[str]) -> tuple[list[str], dict[str, int]]:
-    """Return the class names in natural order (2 before 10), and a map from each label to its class number.
-
-    A class that is spelled in several ways is named by its commonest spelling.
-    """
-    counts = Counter(labels)
-    spellings: dict[str, str] = {}
-    for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        spellings.setdefault(class_key(label), tidied(label))
-    keys = sorted(spellings, key=lambda key: (re.sub(r"\d+", lambda digits: digits[0].zfill(30), key), key))
-    numbers = {key: number for number, key in enumerate(keys)}
-    return [spellings[key] for key in keys], {label: numbers[class_key(label)] for label in counts}
-
-
-def _decode_to_disk(photos: list[Photo], shape: Shape) -> PixelsOnDisk:
-    """Decode photos that are known to be readable."""
-    file = TemporaryFile()  # noqa: SIM115  # the result keeps it open
-    progress_verb = f"decoding, at {shape.height}x{shape.width},"
-    for photo, pixels in zip(
-        photos, _for_each(photos, lambda photo: decode(photo.path, shape), progress_verb), strict=True
-    ):
-        if isinstance(pixels, UnreadableError):
-            raise InputError(f"{photo.path} changed while it was read: {pixels}")
-        file.write(pixels.data)
-    return PixelsOnDisk(file, np.arange(len(photos)), (shape.height, shape.width, shape.channels))
-
-
-def _pixel_digest(pixels: NDArray[np.uint8]) -> bytes:
-    return hashlib.sha256(pixels.data).digest()[:8]
-
-
-def _default_size(usual: Shape) -> tuple[int, int]:
-    _, height, width = usual
-    scale = min(1, MAX_DEFAULT_SIDE / max(height, width))
-    return max(1, round(height * scale)), max(1, round(width * scale))
-
-
-def _for_each(files: Sequence[Photo], work: Callable[[Photo], T], progress_verb: str) -> Iterator[T | UnreadableError]:
+def for_each(photos: Sequence[Photo], work: Callable[[Path], T], progress_verb: str) -> Iterator[T | UnreadableError]:
     """Run `work` on the files in threads, showing progress, and yield each result or UnreadableError in order."""
 
     def attempt(photo: Photo) -> T | UnreadableError:
         try:
-            return work(photo)
+            return work(photo.path)
         except UnreadableError as error:
-            return error
+            return UnreadableError(str(error))  # The traceback is dropped, since it holds the image.
 
-    threads, title = usable_cores(), f"{progress_verb} {len(files):,} images"
-    starts = range(0, len(files), threads * CHUNK)
+    threads, title = usable_cores(), f"{progress_verb} {len(photos):,} images"
+    starts = range(0, len(photos), threads * CHUNK)
     if not (live := sys.stderr.isatty()):
         print(title, file=sys.stderr, flush=True)
     with ThreadPoolExecutor(threads) as pool:
         for start in track(starts, title, console=Console(stderr=True), transient=True, disable=not live):
-            chunks = [files[at : at + CHUNK] for at in range(start, start + threads * CHUNK, CHUNK)]
+            chunks = [photos[at : at + CHUNK] for at in range(start, start + threads * CHUNK, CHUNK)]
             for outcomes in pool.map(lambda chunk: list(map(attempt, chunk)), chunks):
                 yield from outcomes
 
 
-def _file_digest(path: Path) -> str:
-    try:
-        if not path.is_file():
-            return ""
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return ""
-
-
-def _relative(path: Path, root: Path) -> str:
-    return tidied(str(path.relative_to(root) if path.is_relative_to(root) else path))[:200]
+def _digest_if_readable(path: Path) -> str:
+    with suppress(OSError):
+        if os.path.isfile(path):  # noqa: PTH113  # pathlib can raise an error
+            return file_digest(path)
+    return ""

@@ -1,16 +1,19 @@
 """The `data` part of a spec."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
 from nasflow.common.settings import Settings
 
 Side = Annotated[int, Field(ge=1, le=1024)]
+NO_DATA = "(none)"  # This is the source of a search whose command reads its own data.
 
 
 class Data(Settings):
     """Where the data is, and how it is prepared."""
+
+    is_for_training: ClassVar[bool] = True  # Data that is only scored needs no second class and no training split.
 
     source: str = Field(min_length=1)
     limit: int | None = Field(None, ge=2)
@@ -18,8 +21,38 @@ class Data(Settings):
     unit: Literal["word", "character"] = "word"
     vocabulary: int = Field(10_000, ge=3, le=1_000_000)
     size: tuple[Side, Side] | None = None
+    channels: int | None = Field(None, ge=1, le=4)
+    layout: Literal["table", "folders", "classes"] | None = None
+    path_column: str | None = None
+    label_column: str | None = None
+    group_column: str | None = None
+    exact_labels: bool = False
+    intensity: tuple[float, float] | None = None
+    encoding: str | None = None
+
+    @field_validator("intensity")
+    @classmethod
+    def _check_order(cls, ends: tuple[float, float] | None) -> tuple[float, float] | None:
+        if ends and ends[0] >= ends[1]:
+            raise ValueError("give the value of black and then the higher value of white")
+        return ends
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError("give one of Python's encodings, such as utf-8, cp1251 or shift_jis") from None
+        return encoding
 
     @field_validator("size", mode="before")
     @classmethod
     def _expand_single_side(cls, size: Any) -> Any:
         return [size, size] if isinstance(size, str | int) else size
+
+
+class ScoredData(Data):
+    """Data that a model is scored on, and not trained on."""
+
+    is_for_training = False

@@ -1,117 +1,100 @@
-"""Reading a CSV file's header, rows and numbers, allowing for the quirks of spreadsheets and hand-written files."""
+"""Reading a table's header and rows from CSV, JSON or a list of paths, allowing for the quirks of spreadsheets."""
 
 import csv
 import io
+import json
 import re
-import reprlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from difflib import get_close_matches
 from itertools import islice
-from math import isfinite, nan
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nasflow.common.settings import unknown
-from nasflow.data.files import decode
+from nasflow.data.files import decode, read_start
+from nasflow.data.walk import IMAGE_SUFFIX
 from nasflow.errors import InputError
 
 MAX_BYTES = 100_000_000
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 20  # the header is looked for in this many first rows
-MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}  # cells that stand for a missing number
-SUMMARIES = {"total", "totals", "grand total"}  # first cells that mark a row of totals
-# The comma in a number such as 1,234 is ambiguous: it may separate thousands or be a decimal comma.
-THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-GROUPED = re.compile(r"[+-]?\d{1,3}(,\d{3})+\.\d+")  # in 1,234.5 the commas can only separate thousands
+JSON_START = re.compile(r"""\s*(\[\s*)?\{\s*"[^"\n]*"\s*:""")
+# A line of a list is a path and perhaps a label. The path may hold spaces if it has an image's suffix.
+LISTED = re.compile(rf"\s*(?P<path>[^,;\t]*?{IMAGE_SUFFIX}|[^\s,;]+)(\s+(?P<label>.*?))?\s*", re.IGNORECASE)
+LAST_ROW = "\N{OBJECT REPLACEMENT CHARACTER}"  # This row is appended, so that a quote that swallows it is noticed.
+
+csv.field_size_limit(max(MAX_BYTES, csv.field_size_limit()))  # A cell may hold a whole mask.
 
 
 class Row(NamedTuple):
-    """The cells of a CSV row, with its line number for error messages."""
+    """The cells of a row, with its line number for error messages."""
 
     line: int
     cells: list[str]
 
 
 class Sheet:
-    """A CSV file's column names and rows, with the header and the delimiter detected automatically."""
+    """A table's column names and rows, with its form, header and delimiter detected automatically."""
 
-    def __init__(self, path: Path, *known: str) -> None:
-        """Read the file.
-
-        Each delimiter is tried on the first rows. The delimiter and the header row that give the most `known` column
-        names are chosen.
-        """
+    def __init__(self, path: Path, *known: str, encoding: str | None = None, warnings: list[str] | None = None) -> None:
+        """Read the file. The delimiter and the header row that give the most `known` column names are chosen."""
         self.path = path
-        text = _read_text(path)
-        delimiter, start = self._find_header(text, [folded(name) for name in known])
-        header, *rows = islice(self._rows(text, delimiter), start, None)
-        self.names = [folded(cell) for cell in header.cells]
-        self.rows = [row for row in rows if row.cells != header.cells]  # concatenated files repeat the header
-        for line, cells in self.rows:
-            if any(cells[len(self.names) :]):
-                raise InputError(
-                    f"line {line} of {path} has {len(cells)} cells but the header has {len(self.names)}; "
-                    f"put quotes around a value that holds {delimiter!r}"
-                )
-            cells += [""] * (len(self.names) - len(cells))
+        if len(content := read_start(path, MAX_BYTES + 1)) > MAX_BYTES:
+            raise InputError(
+                f"{path} is over the limit of {MAX_BYTES // 10**6} MB; drop the columns that are not needed"
+            )
+        text = decode(content, path, encoding, warnings)
+        lines = [*filter(str.strip, text.splitlines())] if path.suffix.lower() == ".txt" else []
+        has_header = bool(lines) and any(
+            folded(cell) in map(folded, known) for cell in re.split(f"[{DELIMITERS}]", lines[0])
+        )
+        listed = (
+            [] if has_header or JSON_START.match(text) else [LISTED.fullmatch(line) for line in lines if line[0] != "#"]
+        )
+        self.is_list = bool(listed) and all(listed)
+        if self.is_list:
+            self.header = ["path", "label"]
+            self.rows = [Row(at, [each["path"], each["label"] or ""]) for at, each in enumerate(listed, 1) if each]
+        else:
+            self.header, self.rows = (
+                self._json(text) if JSON_START.match(text) else self._csv(text, {*map(folded, known)})
+            )
+        self.names = [*map(folded, self.header)]
+
+    def give_header(self, names: list[str]) -> None:
+        """Name the columns of a table that has no header, whose first row was taken for one."""
+        self.rows.insert(0, Row(1, self.header))
+        self.header = self.names = names
 
     def column(self, name: str) -> list[str]:
         if (name := folded(name)) not in self.names:
-            raise InputError(f"{self.path}: {unknown('column', name, self.names[:30])}")
+            raise InputError(f"{self.path}: {unknown('column', name, [each[:40] for each in self.names[:30]])}")
         if self.names.count(name) > 1:
             raise InputError(f"{self.path} has more than one column {name!r}; rename the others")
         position = self.names.index(name)
         return [row.cells[position] for row in self.rows]
 
-    def drop_non_data_rows(self, labels: Sequence[str]) -> None:
-        """Drop the rows that hold units, totals or footnotes rather than data.
-
-        Such a row has only its first cell filled, starts with a title like "Total", or is empty in all the `labels`
-        columns.
-        """
-        self.rows = [
-            row
-            for row, *cells in zip(self.rows, *map(self.column, labels), strict=True)
-            if any(cells) and any(row.cells[1:]) and row.cells[0].lower() not in SUMMARIES
-        ]
-
-    def numbers(self, name: str) -> list[float]:
-        """Parse a column as numbers, with NaN for missing values. Decimal commas and percent signs are accepted."""
-        cells = [cell.removesuffix("%").replace("\N{MINUS SIGN}", "-") for cell in self.column(name)]
-        cells = [cell.replace(",", "") if GROUPED.fullmatch(cell) else cell for cell in cells]
-        with_commas = [cell for cell in cells if "," in cell]
-        decimal_comma = not any("." in cell for cell in cells) and not all(map(THOUSANDS.fullmatch, with_commas))
-        numbers = []
-        for row, cell in zip(self.rows, cells, strict=True):
-            number = nan if cell.lower() in MISSING else as_number(cell.replace(",", ".") if decimal_comma else cell)
-            if number is None:
-                raise InputError(
-                    f"line {row.line} of {self.path} has {reprlib.repr(cell)} for {name}; "
-                    "write a number such as 1234.5, or leave the cell empty"
-                )
-            numbers.append(number)
-        return numbers
-
-    def _find_header(self, text: str, known: list[str]) -> tuple[str, int]:
-        widest: list[str] = []
-        candidates: list[tuple[int, str, int]] = []  # the number of known names, the delimiter and the row
+    def _csv(self, text: str, known: set[str]) -> tuple[list[str], list[Row]]:
+        candidates = []
         for delimiter in DELIMITERS:
             with suppress(InputError):  # quotes may make no sense under the wrong delimiter
-                for position, row in enumerate(islice(self._rows(text, delimiter), HEADER_WITHIN)):
-                    names = [folded(cell) for cell in row.cells if cell]
-                    if len(names) > 1 and (matches := len(set(known) & set(names))):
-                        candidates.append((matches, delimiter, position))
-                    widest = max(widest, names, key=len)
-        if candidates:
-            return max(candidates, key=lambda candidate: candidate[0])[1:]
-        if len(widest) < 2:
-            raise InputError(f"{self.path} is not a table; give a CSV file with a header and a column {known[0]!r}")
-        nearest = get_close_matches(known[0], widest, n=1)
-        advice = (
-            f"did you mean {nearest[0]!r}?" if nearest else f"its header seems to be {', '.join(_shortened(widest))}"
-        )
-        raise InputError(f"{self.path} has no column {known[0]!r}; {advice}")
+                for position, (_, cells) in enumerate(islice(self._rows(text, delimiter), HEADER_WITHIN)):
+                    names = {folded(cell) for cell in cells if cell}
+                    candidates.append((len(names & known) * (len(names) > 1), len(names), delimiter, position))
+        _, _, delimiter, start = max(candidates, key=lambda each: (each[0], each[0] or each[1]), default=(0, 0, ",", 0))
+        *rows, last = islice(self._rows(f"{text}\n{LAST_ROW}", delimiter), start, None)
+        if last.cells != [LAST_ROW]:
+            raise InputError(f"{self.path} has a quote that is never closed, after line {rows[-1].line if rows else 0}")
+        header = rows[0].cells if rows else []
+        rows = [row for row in rows if row.cells != header]  # concatenated files repeat the header
+        for line, cells in rows:
+            if any(cells[len(header) :]):
+                raise InputError(
+                    f"line {line} of {self.path} has {len(cells)} cells but the header has {len(header)}; "
+                    f"put quotes around a value that holds {delimiter!r}"
+                )
+            cells += [""] * (len(header) - len(cells))
+        return header, rows
 
     def _rows(self, text: str, delimiter: str) -> Iterator[Row]:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
@@ -122,30 +105,31 @@ class Sheet:
         except csv.Error as error:
             raise InputError(f"line {reader.line_num} of {self.path} is not CSV: {error}; check its quotes") from None
 
+    def _json(self, text: str) -> tuple[list[str], list[Row]]:
+        """Read a JSON array of objects, or an object on each line. A key at any depth is a column."""
+        try:
+            lines = (line for line in text.split("\n") if line.strip())
+            records = [*map(_leaves, json.loads(text) if text.lstrip().startswith("[") else map(json.loads, lines))]
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"{self.path} is not a table: neither a JSON array of rows nor JSON Lines ({error})"
+            ) from None
+        header = list(dict.fromkeys(key for record in records for key in record))[:1000]
+        return header, [Row(at, ["|".join(each.get(key, ())) for key in header]) for at, each in enumerate(records, 1)]
+
 
 def folded(name: str) -> str:
     """Normalise a column name to lower case, with underscores for spaces."""
     return "_".join(name.casefold().split())
 
 
-def as_number(cell: str) -> float | None:
-    """Parse a cell as a finite number, or return None."""
-    try:
-        return number if isfinite(number := float(cell)) else None
-    except ValueError:
-        return None
-
-
-def _shortened(names: Sequence[str]) -> list[str]:
-    return [name[:40] for name in names[:30]]
-
-
-def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot read the table {str(path)!r}: {error.strerror}; give a CSV file") from None
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB; drop the columns that are not needed")
-    return decode(content, path)
+def _leaves(value: Any, key: str = "") -> dict[str, dict[str, None]]:
+    """Return the distinct values under each key of a JSON value. Label Studio's guesses and drafts are left out."""
+    if not isinstance(value, dict | list):
+        return {} if value is None else {key: {str(value).strip(): None}}
+    leaves: dict[str, dict[str, None]] = {}
+    for name, inner in value.items() if isinstance(value, dict) else ((key, each) for each in value):
+        for leaf, texts in _leaves(None if name in ("predictions", "drafts") else inner, name).items():
+            if leaf == name or isinstance(value, list) or leaf not in value:  # An outer key hides an inner one.
+                leaves.setdefault(leaf, {}).update(texts)
+    return leaves

@@ -1,12 +1,13 @@
 """Reading the data set that `data.source` names: built in, local, on a volume or in object storage."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import NamedTuple
 
 from nasflow.data import photo_table
@@ -14,11 +15,14 @@ from nasflow.data.builtin import NAMES, read_builtin
 from nasflow.data.detect import Source, read_path, shown_as
 from nasflow.data.images import Dataset
 from nasflow.data.photos import Photos
+from nasflow.data.settings import Data
 from nasflow.data.shapes import Shape
 from nasflow.data.text import Corpus, Unit
-from nasflow.errors import InputError
+from nasflow.data.text_files import is_table
+from nasflow.errors import InputError, NasflowError
 from nasflow.store import open_store
 from nasflow.store.base import in_parallel
+from nasflow.store.folder import NO_SPACE_ERRNOS
 
 VOLUMES = Path("/mnt/nasflow")  # the folder under which a pod mounts the volume claims that hold data
 
@@ -43,44 +47,39 @@ def volume_mount(source: str) -> VolumeMount | None:
 
 def read_source(source: str, unit: Unit = "word", size: tuple[int, int] | None = None) -> Dataset | Corpus:
     """Read the data that `source` names. Images are resized to `size` if it is given."""
-    with opened_source(source, unit) as found:
-        return decoded(found, size)
+    with opened_source(settings := Data(source=source, unit=unit, size=size)) as found:
+        return decoded(found, settings)
 
 
-def decoded(
-    source: Source, size: tuple[int, int] | None, test_sizes: Sequence[tuple[int, int]] = ()
-) -> Dataset | Corpus:
-    """Decode or resize an opened source's images to `size`, and copy the test images at each of `test_sizes`."""
+def decoded(source: Source, settings: Data, test_sizes: Sequence[tuple[int, int]] = ()) -> Dataset | Corpus:
+    """Decode or resize a source's images as `settings` say, and copy the test images at each of `test_sizes`."""
     if isinstance(source, Photos):
-        return source.decoded(size, test_sizes)
+        return source.decoded(settings.size, test_sizes)
     if isinstance(source, Corpus):
         return source
-    source = replace(source, test_copies=tuple(map(source.test.resized, test_sizes)))
-    return source.resized(size) if size else source
+    source = replace(source, test_copies=tuple(source.test.resized(each, settings.channels) for each in test_sizes))
+    return source.resized(settings.size or source.train.shape[1:], settings.channels)
 
 
-def usual_shape(source: Source) -> Shape:
+def usual_shape(source: Source, settings: Data) -> Shape:
     """Return the shape of a typical image of an opened source, before any resizing."""
     assert not isinstance(source, Corpus)
-    return source.usual_shape if isinstance(source, Photos) else source.train.shape
-
-
-def source_fingerprint(source: str, unit: Unit) -> str:
-    """Return a hash of the source's content, without decoding any image files."""
-    with opened_source(source, unit) as found:
-        return found.fingerprint()
+    shape = source.usual_shape if isinstance(source, Photos) else source.train.shape
+    return shape._replace(channels=settings.channels or shape.channels)
 
 
 @contextmanager
-def opened_source(source: str, unit: Unit) -> Iterator[Source]:
-    """Open the data that `source` names. Any downloaded or unpacked files are deleted when the block ends."""
-    if source in NAMES:
+def opened_source(settings: Data) -> Iterator[Source]:
+    """Open the data that `data.source` names. Any downloaded or unpacked files are deleted when the block ends."""
+    if (source := settings.source) in NAMES:
         yield read_builtin(source)
         return
     with ExitStack() as scratch:
         try:
-            yield read_path(_local_path(source, scratch), unit, scratch)
+            yield read_path(_local_path(source, scratch), settings, scratch)
         except (OSError, RuntimeError) as error:
+            if getattr(error, "errno", None) in NO_SPACE_ERRNOS:
+                raise NasflowError(f"the temporary folder {gettempdir()} is full; make room, or set TMPDIR") from error
             raise InputError(f"cannot read data.source {source[:200]!r}: {error}") from error
 
 
@@ -96,7 +95,7 @@ def _local_path(source: str, scratch: ExitStack) -> Path:
         scratch.enter_context(shown_as(path, source.rstrip("/")))
         return path
     if (path := Path(source).expanduser()).exists():
-        return path
+        return Path(os.path.abspath(path))  # noqa: PTH100
     nearest = get_close_matches(source.lower(), NAMES, n=1)
     advice = f"did you mean {nearest[0]!r}?" if nearest else f"give a path, an s3:// address or {', '.join(NAMES)}"
     raise InputError(f"data.source {source!r} does not exist; {advice}")
@@ -108,7 +107,9 @@ def _download(source: str, folder: Path) -> Path:
     keys, path = store.keys(""), folder
     if not keys and name.strip(".") and parent.count("/") > 1 and open_store(parent).get_file(name, folder / name):
         store, path = open_store(parent), folder / name
-        keys = store.keys("") if path.suffix.lower() in photo_table.SUFFIXES else []  # a table's images lie beside it
+        keys = (
+            store.keys("") if path.suffix.lower() in photo_table.SUFFIXES or is_table(path) else []
+        )  # a table's images lie beside it
     keys = [key for key in keys if not {"/", ".."} & set(PurePosixPath(key.replace("\\", "/")).parts)]
     in_parallel(lambda key: store.get_file(key, folder / key), keys)
     return path

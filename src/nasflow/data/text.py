@@ -1,9 +1,10 @@
 """Text in memory, as tokens."""
 
 import hashlib
+import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -23,6 +24,7 @@ MIN_TOKENS = 20
 # For scoring, a text is cut into this many parts, or streams, which are read as one batch. Each stream starts with no
 # context, so the number affects the perplexity.
 SCORED_STREAMS = 20
+PIECE = re.compile(r".{1,65536}\S*", re.DOTALL)  # A long line is split into words a piece at a time, to save memory.
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,14 @@ class Corpus:
     train: list[str]
     validation: list[str] | None = None
     test: list[str] | None = None
+    warnings: tuple[str, ...] = field(default=(), compare=False)
+    left_out: Mapping[str, str] = field(default_factory=dict, compare=False)  # the reason for each unused file
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for lines in (self.train, self.validation, self.test):
-            digest.update("\n".join(lines or []).encode() + b"\xff")
+            digest.update("\n".join(lines or []).encode())
+            digest.update(b"\xff")
         return digest.hexdigest()
 
 
@@ -72,7 +77,8 @@ def tokenise(corpus: Corpus, unit: Unit, max_vocabulary: int, validation: int | 
     else:
         held_out = _numbered(corpus.validation, unit, seen)[:validation]
     names = list(seen)
-    train_counts = Counter(dict(zip(names, np.bincount(train).tolist(), strict=False)))
+    np.add.at(counts := np.zeros(len(names), np.int64), train, 1)
+    train_counts = +Counter(dict(zip(names, counts.tolist(), strict=True)))
     vocabulary = _vocabulary(train_counts, unit, max_vocabulary)
     if len(vocabulary) < len(names) and UNKNOWN not in vocabulary:
         vocabulary = [*vocabulary[: max_vocabulary - 1], UNKNOWN]
@@ -83,8 +89,15 @@ def tokenise(corpus: Corpus, unit: Unit, max_vocabulary: int, validation: int | 
 
 def tokens_of(lines: list[str], unit: Unit) -> Iterator[str]:
     """Yield the words or characters of each line, followed by the end-of-line token."""
-    pieces = filter(None, map(str.split, lines)) if unit == "word" else lines  # word models skip blank lines
-    return (token for line in pieces for token in (*line, END))
+    for line in lines:
+        if unit == "character":
+            yield from line
+        elif not line or line.isspace():  # word models skip blank lines
+            continue
+        else:
+            for piece in PIECE.finditer(line):
+                yield from piece[0].split()
+        yield END
 
 
 def _numbered(lines: list[str], unit: Unit, seen: dict[str, int]) -> Tokens:

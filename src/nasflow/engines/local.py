@@ -10,6 +10,9 @@ from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.tickets import Ticket
 from nasflow.search.manifest import Manifest, Plan
 from nasflow.search.retries import LostAttempt
+from nasflow.spec.tracking import Tracking
+from nasflow.store.folder import FolderStore
+from nasflow.tracking.launch import send_missing, tracked
 from nasflow.worker.pool import Pool, pool_size
 
 
@@ -36,19 +39,24 @@ class LocalWorkers:
             self.observer.epoch(self.trials[ticket.id], event)
 
     def _check_claim(self) -> None:
-        if self.superseded.is_set():
+        # Listing a folder is free, so only a run on S3 waits for its next heartbeat to notice a `cancel`.
+        if self.superseded.is_set() or isinstance(self.journal.store, FolderStore):
             self.journal.check_claim(self.journal.head.epoch)
 
 
-def run_locally(manifest: Manifest, journal: Journal, observer: Observer) -> None:
-    """Run a claimed search to its end in a pool of local processes."""
+def run_locally(manifest: Manifest, journal: Journal, observer: Observer, tracking: Tracking | None = None) -> None:
+    """Run a claimed search to its end in a pool of local processes.
+
+    `tracking` comes from the user's own spec, because the manifest's has no password and may name any address.
+    """
+    store, hang_seconds, tracking = journal.store, manifest.spec.budget.hang_seconds, tracking or Tracking()
     if journal.ledger.ending:
+        send_missing(store, tracking)
         return
-    store, hang_seconds = journal.store, manifest.spec.budget.hang_seconds
     with sending_heartbeats(store, journal.head.epoch) as ended:
         # A search's first timings need an idle machine. Other searches start the pool first, so that loading overlaps.
         controller = Controller(manifest, journal) if manifest.spec.is_timed else None
-        with Pool(store.location, pool_size(manifest), hang_seconds) as pool:
+        with tracked(store, tracking), Pool(store.location, pool_size(manifest), hang_seconds) as pool:
             drive(
                 controller or Controller(manifest, journal),
                 LocalWorkers(pool, manifest, journal, observer, ended),

@@ -46,7 +46,7 @@ def drive(controller: Controller, workers: Workers, observer: Observer, adopted:
         for ticket in controller.step(running, ended):
             workers.start(ticket)
             running.add(ticket.id)
-        for id in ended.keys() & ledger.attempts.keys():
+        for id in ended.keys() & ledger.attempts.keys() - {ledger.checking}:
             observer.lost(ledger.trials[id], (controller.retries.latest(id) or ended[id]).reason)
         observer.stepped()
         if ledger.ending:

@@ -1,54 +1,27 @@
 """The model card, model.json: the model's inputs and outputs, its scores and its provenance."""
 
-from importlib.metadata import version
-
-from nasflow.records.outputs import ModelCard, ModelInterface
+from nasflow.records.cards import EXPORT_FORMAT, ModelCard, ModelInterface
 from nasflow.records.trial import Result, Trial
+from nasflow.search.certainty import interval_of
 from nasflow.search.manifest import Manifest
-from nasflow.spaces.pretrained.space import PretrainedSpace
-from nasflow.spec.training import with_every_key
-
-EXPORT_FORMAT = 1
+from nasflow.search.provenance import provenance
 
 
 def model_card(manifest: Manifest, trial: Trial, result: Result, interface: ModelInterface) -> ModelCard:
-    spec, task = manifest.spec, manifest.task
-    size, counts = spec.space.size(trial.canonical, task.dimensions), task.counts
-    # The exported weights are those of the last epoch, so report that epoch's score rather than the best score.
-    validation = result.curve[-1].validation if result.curve else result.score
-    card: ModelCard = {
-        "format": EXPORT_FORMAT,
+    size = manifest.size(trial.canonical)
+    return {
+        "format": EXPORT_FORMAT if "intensity" in interface["preprocessing"] else 1,
         **interface,  # type: ignore[typeddict-item]  # mypy wants the optional keys too.
-        "genotype": trial.canonical,
+        "genotype": trial.genotype,
+        "canonical": trial.canonical,
+        "choices": trial.choices,
         "params": size["params"],
         "multiply_adds": size["multiply_adds"],
-        "scores": {"metric": manifest.metric.name, "validation": validation, "test": result.test},
-        "provenance": {
-            "search": spec.name,
-            "trial": trial.id,
-            "stage": trial.stage,
-            "seed": trial.seed,
-            "space": spec.space.model_dump(mode="json", exclude={"pinned"}),
-            "training": with_every_key(trial.training),
-            "data": {
-                "source": spec.data.source,
-                "fingerprint": task.fingerprint,
-                "train": counts["train"],
-                "validation": counts["validation"],
-                "test": counts["test"],
-            },
-            "exported_by": {name: version(name) for name in ("nasflow", "torch")},
+        "scores": {
+            "metric": manifest.metric.name,
+            "validation": result.score_of_weights,
+            "test": result.test,
+            "test_interval": interval_of(manifest, result),
         },
+        "provenance": provenance(manifest, trial),
     }
-    if trial.teacher:
-        card["provenance"]["teacher"] = trial.teacher.name
-    if isinstance(spec.space, PretrainedSpace):
-        backbone = spec.space.backbone_of(trial.canonical)
-        card["provenance"]["weights"] = {
-            "backbone": backbone.name,
-            "source": backbone.source,
-            "licence": backbone.licence,
-            "sha256": backbone.sha256,
-        }
-        card["provenance"]["exported_by"]["timm"] = version("timm")
-    return card

@@ -5,25 +5,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from io import StringIO
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 
 from nasflow.common.cpus import thread_count
-from nasflow.data.images import Images, Split
-from nasflow.data.split_files import read_split, test_split_at
+from nasflow.data.images import Split
+from nasflow.data.split_files import test_split_at
 from nasflow.latency.stopwatch import onnx_session, time_model
-from nasflow.records.outputs import Quantised
+from nasflow.records.cards import Quantised
+from nasflow.search.rescoring import image_batches, onnx_runner, predictions
 from nasflow.search.trained_model import TrainedModel
-from nasflow.tasks.images.scores import classification_score
+from nasflow.tasks.images.scores import Confusion
 from nasflow.tasks.images.task import ImageTask
 
 log = logging.getLogger(__name__)
 INT8_FILE = "model.int8.onnx"
 CALIBRATION_IMAGES = 128
-BATCH = 16
 MIN_SPEED_UP = 1.05  # A smaller gain is within the error of a timing.
 MAX_QUIET_LOSS = 0.01  # A larger fall in the validation score gets a warning.
 
@@ -43,25 +43,30 @@ def write_int8(trained: TrainedModel, folder: Path) -> Quantised:
     The best has the highest validation score among those that are faster than the float model, if any is.
     """
     source, threads = (folder / "model.onnx").read_bytes(), trained.manifest.spec.latency.threads
-    candidates = []
+    task = cast(ImageTask, trained.manifest.task)
+    metric, candidates = trained.manifest.metric.name, []
+
+    def validation_score(model: bytes) -> float:
+        return _confusion(trained, model, "validation").score(metric, task.costs)
+
     for recipe, model in _quantised(trained, folder):
         timing = time_model(model, source, threads)
-        candidates.append(
-            Candidate(recipe, model, _score(trained, model, "validation"), timing.reference_ms / timing.ms)
-        )
+        candidates.append(Candidate(recipe, model, validation_score(model), timing.reference_ms / timing.ms))
     best = max(candidates, key=lambda each: (each.speed_up >= MIN_SPEED_UP, each.validation, each.speed_up))
     (folder / INT8_FILE).write_bytes(best.model)
     timing = time_model(best.model, source, threads)
     if timing.reference_ms < MIN_SPEED_UP * timing.ms:
         log.warning("warning: %s is no faster than model.onnx on this machine; time both on your device", INT8_FILE)
-    if (loss := _score(trained, source, "validation") - best.validation) > MAX_QUIET_LOSS:
+    if (loss := validation_score(source) - best.validation) > MAX_QUIET_LOSS:
         log.warning("warning: %s scores %.1f points below model.onnx on the validation split", INT8_FILE, 100 * loss)
     height, width = trained.serving[1][0].shape[2:]
     test = test_split_at((height, width)) if trained.manifest.spec.space.test_sizes else "test"
+    tested = _confusion(trained, best.model, test)
     return {
         "recipe": best.recipe,
         "validation": best.validation,
-        "test": _score(trained, best.model, test),
+        "test": tested.score(metric, task.costs),
+        "test_interval": [*tested.interval(metric, task.costs)],
         "latency_ms": timing.ms,
         "float_latency_ms": round(timing.reference_ms, 4),
         "timed_on": timing.machine,
@@ -121,19 +126,12 @@ def _root_logger_silenced() -> Iterator[None]:
         root.removeHandler(handler)
 
 
-def _score(trained: TrainedModel, model: bytes, split: Split) -> float:
-    session = onnx_session(model, thread_count())
-    pairs = [(labels, session.run(None, {"image": images})[0].argmax(1)) for images, labels in _batches(trained, split)]
-    labels, predicted = map(np.concatenate, zip(*pairs, strict=True))
-    return classification_score(trained.manifest.metric.name, labels, predicted)
+def _confusion(trained: TrainedModel, model: bytes, split: Split) -> Confusion:
+    task = cast(ImageTask, trained.manifest.task)
+    return task.confusion(*predictions(onnx_runner(onnx_session(model, thread_count())), _batches(trained, split)))
 
 
 def _batches(
     trained: TrainedModel, split: Split, limit: int | None = None
 ) -> Iterator[tuple[NDArray[np.float32], NDArray[np.int64]]]:
-    """Yield a split's images as the exported model takes them, with their labels."""
-    examples, task, network = read_split(trained.store, split), trained.manifest.task, trained.serving[0]
-    assert isinstance(examples, Images) and isinstance(task, ImageTask)
-    for start in range(0, min(len(examples), limit or len(examples)), BATCH):
-        batch = examples[np.arange(start, min(start + BATCH, len(examples)))]
-        yield task.serving(network, trained.training, batch)[1][0].numpy(), batch.labels  # type: ignore[arg-type]
+    return image_batches(trained.store, trained.manifest, trained.trial, split, trained.serving[1][0].shape[1:], limit)

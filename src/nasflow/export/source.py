@@ -34,15 +34,8 @@ def readable_source(
     """Return the source of model.py for a blueprint, and the weights under the names that the source loads."""
     if isinstance(blueprint, LanguageBlueprint):
         return language_model_source(blueprint, genotype), weights
-    names = list(map(layer_name, blueprint.layers[1:]))
-    keys = {key: key.split(".", 2) for key in weights}  # a key looks like "layers.3.0.weight"
-    renamed = {f"{names[int(index)]}.{rest}": weights[key] for key, (_, index, rest) in keys.items()}
+    renamed = {blueprint.exported_name(key): tensor for key, tensor in weights.items()}
     return classifier_source(blueprint, genotype, task, training), renamed
-
-
-def layer_name(layer: Layer) -> str:
-    """Return the layer's name as a Python identifier."""
-    return ("layer" if layer.name[0].isdigit() else "") + layer.name.replace(".", "_")
 
 
 def classifier_source(blueprint: Blueprint, genotype: str, data: ImageTask, training: ImageTraining) -> str:
@@ -78,7 +71,7 @@ def language_model_source(blueprint: LanguageBlueprint, genotype: str) -> str:
 
 
 def _layer_code(layer: Layer, blueprint: Blueprint) -> LayerCode:
-    name, input_code = layer_name(layer), _merge_code(layer, [blueprint.layers[index] for index in layer.inputs])
+    name, input_code = layer.identifier, _merge_code(layer, [blueprint.layers[index] for index in layer.inputs])
     inputs, outputs, size = layer.in_shape.channels, layer.out_shape.channels, layer.kernel[0]
     if layer.op == "contrast":
         return LayerCode(name, None, f"contrast_norm({input_code})")
@@ -102,10 +95,10 @@ def _layer_code(layer: Layer, blueprint: Blueprint) -> LayerCode:
 def _merge_code(layer: Layer, sources: list[Layer]) -> str:
     """Return the expression that sums a layer's inputs, or pads them to one size and concatenates them."""
     if layer.merge == "sum" or len(sources) == 1:
-        return " + ".join(map(layer_name, sources))
+        return " + ".join(source.identifier for source in sources)
     terms = []
     for source in sources:
         rows, columns = layer.in_shape.height - source.out_shape.height, layer.in_shape.width - source.out_shape.width
         padding = (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2)
-        terms.append(f"functional.pad({layer_name(source)}, {padding})" if any(padding) else layer_name(source))
+        terms.append(f"functional.pad({source.identifier}, {padding})" if any(padding) else source.identifier)
     return f"torch.cat([{', '.join(terms)}], 1)"

@@ -12,19 +12,28 @@ from safetensors import torch as safetensors
 from torch import Tensor, nn
 
 from nasflow.common.cpus import thread_count
-from nasflow.errors import InputError, NasflowError
+from nasflow.common.zips import unzip
+from nasflow.errors import DamagedError, InputError, NasflowError
 from nasflow.export.card import model_card
+from nasflow.export.folder import install, refuse_to_replace
 from nasflow.export.pretrained import pretrained_source
 from nasflow.export.quantise import INT8_FILE, write_int8
 from nasflow.export.source import readable_source
 from nasflow.export.traced import dynamic_batch_shapes, traced_source
 from nasflow.latency.stopwatch import onnx_session, time_model
-from nasflow.records.outputs import ModelCard
+from nasflow.records.cards import ModelCard
+from nasflow.records.trial import Result, Trial
+from nasflow.search.damage import with_cure
+from nasflow.search.journal.journal import Journal
+from nasflow.search.manifest import Manifest, read_manifest
+from nasflow.search.ranking import trial_to_export
+from nasflow.search.rescoring import check_score, onnx_runner
 from nasflow.search.trained_model import EXAMPLES, TrainedModel
 from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.store.base import Store
 
-FILES = (INT8_FILE, "model.py", "model.safetensors", "model.onnx", "model.json")
+FILES = (INT8_FILE, "model.py", "model.safetensors", "model.onnx")
+CARD = "model.json"
 # An exported model's outputs may differ from the trained model's by this fraction of the largest output, or by this
 # absolute amount if the largest output is below 1.
 TOLERANCE = 1e-3
@@ -42,55 +51,113 @@ def write_module(trained: TrainedModel, folder: Path) -> nn.Module:
     (folder / "model.py").write_text(source, encoding="utf-8")
     (folder / "model.safetensors").write_bytes(safetensors.save(weights))
     model: nn.Module = runpy.run_path(str(folder / "model.py"))["load"]()
+    model.classes = task.labels  # type: ignore[assignment]
     return model
 
 
-def export_model(store: Store, folder: Path, trial: int | None = None, int8: bool = False) -> ModelCard:
+def write_checked(trained: TrainedModel, folder: Path, rescores: bool = False) -> ModelCard:
+    """Write model.py, its weights and model.onnx, check them against the trained model, and return their card.
+
+    With `rescores`, model.onnx must also give the trial's recorded score, and the card gets its temperature.
+    """
+    manifest, (served, inputs) = trained.manifest, trained.serving
+    card = model_card(manifest, trained.trial, trained.result, manifest.task.interface(inputs))
+    try:
+        model = write_module(trained, folder)
+        _write_onnx(model, tuple(each[:2] for each in inputs), card, folder / "model.onnx")
+    except Exception as error:
+        if manifest.spec.space.kind != "custom" or isinstance(error, OSError):
+            raise
+        reason = " ".join(str(error).split())[:300]
+        advice = "`nasflow status` gives the path of its trained weights"
+        raise NasflowError(f"torch cannot export your network ({type(error).__name__}: {reason}); {advice}") from error
+    if rescores:
+        _rescore(trained.store, manifest, trained.trial, trained.result, folder, card)
+    _check(model, folder / "model.onnx", dict(zip(card["inputs"], inputs, strict=True)), served)
+    return card
+
+
+def export_model(
+    store: Store, folder: Path, trial: int | None = None, int8: bool = False, trust_code: bool = False
+) -> ModelCard:
     """Export a trial's model, by default the winner's, to `folder`, and return the contents of model.json.
 
     No file in the folder changes unless every check passes.
     """
     try:
-        _refuse_to_overwrite(folder)
-        trained = TrainedModel(store, trial)
-        manifest, (served, inputs) = trained.manifest, trained.serving
-        if int8 and not manifest.dimensions.image:
-            raise InputError("only an image classifier can be exported as int8")
-        card = model_card(manifest, trained.trial, trained.result, manifest.task.interface(inputs))
+        refuse_to_replace(folder, CARD, FILES)
+        manifest, ledger = read_manifest(store), Journal(store).ledger
+        chosen = trial_to_export(ledger, manifest.metric, trial, store.location)
+        if int8 and (manifest.spec.space.is_command or not manifest.dimensions.image):
+            raise InputError("only an image classifier that nasflow trained can be exported as int8")
+        result = ledger.results[chosen.id]
+        is_stored = result.export and not int8 and not trust_code
+        if manifest.spec.space.kind == "custom" and chosen.is_final and not (result.export or trust_code):
+            advice = "--trust-code runs its stored code to try again, and shows why"
+            raise NasflowError(f"the final training could not export this network; {advice}")
+        trained = None if is_stored else TrainedModel.of_trial(store, manifest, chosen, result, trust_code)
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".partial-", dir=folder) as name:
             scratch = Path(name)
-            model = write_module(trained, scratch)
-            _write_onnx(model, tuple(each[:2] for each in inputs), card, scratch / "model.onnx")
-            _check(model, scratch / "model.onnx", dict(zip(card["inputs"], inputs, strict=True)), served)
+            if trained:
+                card = write_checked(trained, scratch, rescores=True)
+            else:
+                card = _unpack_stored(store, manifest, chosen, result, scratch)
             if manifest.dimensions.image:
-                card["latency_ms"], card["timed_on"] = _latency(trained, scratch / "model.onnx")
-            if int8:
+                card["latency_ms"], card["timed_on"] = _latency(manifest, chosen, scratch / "model.onnx")
+            if trained and int8:
                 card["int8"] = write_int8(trained, scratch)
-            (scratch / "model.json").write_text(json.dumps(card, indent=1), encoding="utf-8")
-            (folder / INT8_FILE).unlink(missing_ok=True)  # an earlier export's file must not pass for this model's
-            for file in reversed(FILES):  # model.json is moved first, since it marks the folder as an export
-                if (scratch / file).exists():
-                    (scratch / file).replace(folder / file)
+            install(scratch, folder, CARD, card, FILES)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}; give a folder that you can write to") from error
     return card
 
 
-def _latency(trained: TrainedModel, onnx: Path) -> tuple[float, str]:
+def _unpack_stored(store: Store, manifest: Manifest, trial: Trial, result: Result, folder: Path) -> ModelCard:
+    """Unpack the files that a worker exported and checked, score the ONNX file, and return their card.
+
+    None of the user's code is run.
+    """
+    try:
+        unzip(store.get(result.export or ""), folder, f"{store.location}/{result.export}")
+    except DamagedError as error:
+        advice = "--trust-code exports the network again, by running its stored code"
+        raise DamagedError(f"{with_cure(error, trial)}; or {advice}") from error
+    card: ModelCard = json.loads((folder / CARD).read_bytes())
+    _rescore(store, manifest, trial, result, folder, card, result.export)
+    return card
+
+
+def _rescore(
+    store: Store,
+    manifest: Manifest,
+    trial: Trial,
+    result: Result,
+    folder: Path,
+    card: ModelCard,
+    key: str | None = None,
+) -> None:
+    """Run model.onnx on the validation split, and give a classifier's card its temperature.
+
+    Raise DamagedError unless the file, which came from `key` or else the weights, gives the recorded score.
+    """
+    session = onnx_session((folder / "model.onnx").read_bytes(), thread_count())
+    try:
+        shape = session.get_inputs()[-1].shape[1:]
+        temperature = check_score(onnx_runner(session), store, manifest, trial, result, shape)
+    except DamagedError as error:
+        damage = f"{error}, so {store.location}/{key or result.model} is damaged and nothing was exported; delete it"
+        raise with_cure(DamagedError(damage), trial) from error
+    if temperature:
+        card["temperature"] = temperature
+
+
+def _latency(manifest: Manifest, trial: Trial, onnx: Path) -> tuple[float, str]:
     """Return the latency and the machine that the search recorded, or else time the file on this machine's CPU."""
-    if trained.trial.latency_ms and trained.trial.timed_on:
-        return trained.trial.latency_ms, trained.trial.timed_on
-    timing = time_model(onnx.read_bytes(), threads=trained.manifest.spec.latency.threads)
+    if trial.latency_ms and trial.timed_on:
+        return trial.latency_ms, trial.timed_on
+    timing = time_model(onnx.read_bytes(), threads=manifest.spec.latency.threads)
     return timing.ms, timing.machine
-
-
-def _refuse_to_overwrite(folder: Path) -> None:
-    card = folder / "model.json"
-    if not (card.is_file() and b'"exported_by"' in card.read_bytes()):
-        for file in FILES:
-            if (folder / file).exists():
-                raise InputError(f"{folder / file} is not from an earlier export; give another folder")
 
 
 def _write_onnx(model: nn.Module, inputs: tuple[Tensor, ...], card: ModelCard, path: Path) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator
 
-POINT = struct.Struct("<Idd")  # A point is an epoch, a loss and a validation score, which is NaN if there is none.
+POINT = struct.Struct("<Idd")  # A point is an epoch, a loss and a validation score. NaN stands for none.
 
 
 @dataclass(slots=True)
@@ -17,11 +17,11 @@ class CurvePoint:
     """The training loss of one epoch, and its validation score if the epoch was scored."""
 
     epoch: int
-    loss: float
+    loss: float | None  # A command need not report its loss.
     validation: float | None = None
 
     def __str__(self) -> str:
-        return f"epoch {self.epoch}: loss {self.loss:.4f}"
+        return f"epoch {self.epoch}" + ("" if self.loss is None else f": loss {self.loss:.4f}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,15 +34,15 @@ class Curve:
         return len(self.packed) // POINT.size
 
     def __getitem__(self, index: int) -> CurvePoint:
-        epoch, loss, validation = POINT.unpack_from(self.packed, range(len(self))[index] * POINT.size)
-        return CurvePoint(epoch, loss, None if math.isnan(validation) else validation)
+        epoch, *values = POINT.unpack_from(self.packed, range(len(self))[index] * POINT.size)
+        return CurvePoint(epoch, *(None if math.isnan(value) else value for value in values))
 
     def __iter__(self) -> Iterator[CurvePoint]:
         return map(self.__getitem__, range(len(self)))
 
     def extended(self, *points: CurvePoint) -> "Curve":
         packed = (
-            POINT.pack(point.epoch, point.loss, math.nan if point.validation is None else point.validation)
+            POINT.pack(point.epoch, *(math.nan if value is None else value for value in (point.loss, point.validation)))
             for point in points
         )
         return Curve(self.packed + b"".join(packed))

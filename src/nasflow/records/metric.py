@@ -1,29 +1,39 @@
 """What a score means: which way is better, and how it is shown."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import log2
 from typing import Literal
 
-MetricName = Literal["accuracy", "balanced_accuracy", "macro_f1", "perplexity"]
+MetricName = Literal["accuracy", "balanced_accuracy", "macro_f1", "weighted_accuracy", "perplexity"]
+Goal = Literal["minimize", "maximize"]
 
 
 @dataclass(frozen=True)
 class Metric:
     """The measure that trials are scored by, with the rules for comparing and showing scores."""
 
-    name: MetricName = "accuracy"
+    name: str = "accuracy"
     worst: float = 0.0  # A diverged training counts as this score in a mean.
     reward_scale: float = 1.0  # For perplexity, the fitness is reward_scale / perplexity**2.
     by_character: bool = False  # If this is set, a perplexity is shown as bits per character.
+    goal: Goal | None = None  # This is set only for a metric that a command reports, which may have any name and scale.
+
+    @property
+    def is_perplexity(self) -> bool:
+        return self.name == "perplexity" and not self.goal
 
     @property
     def title(self) -> str:
+        if self.goal:
+            return self.name
         return "bits per character" if self.by_character else self.name.replace("_", " ").replace("f1", "F1")
 
     def fitness(self, score: float) -> float:
         """Convert a score to the fitness that a strategy is told. A higher fitness is always better."""
-        return self.reward_scale / score**2 if self.name == "perplexity" else score
+        if self.goal == "minimize":
+            return -score
+        return self.reward_scale / score**2 if self.is_perplexity else score
 
     def beats(self, score: float, other: float | None) -> bool:
         return other is None or self.fitness(score) > self.fitness(other)
@@ -34,10 +44,22 @@ class Metric:
     def show(self, score: float | None) -> str:
         if score is None:
             return "-"
-        if self.name != "perplexity":
+        if self.goal:
+            return f"{score:.5g}"
+        if not self.is_perplexity:
             return f"{score:.2%}"
         return f"{log2(score):.3f} bpc" if self.by_character else f"{score:.1f} ppl"
 
+    def show_interval(self, interval: Sequence[float] | None) -> str:
+        return f"{self.show(interval[0])} to {self.show(interval[1])}" if interval else "-"
+
+    def show_tested(self, score: float | None, interval: Sequence[float] | None) -> str:
+        """Format a test score with the metric's name and its interval, if it has one."""
+        if score is None:
+            return "-"
+        shown = self.show(score) if self.by_character else f"{self.show(score).removesuffix(' ppl')} {self.title}"
+        return f"{shown} (95% interval {self.show_interval(interval)})" if interval else shown
+
     def show_spread(self, spread: float | None) -> str:
         """Format a spread of scores, such as a standard deviation."""
-        return f"{spread:.3g} ppl" if spread is not None and self.name == "perplexity" else self.show(spread)
+        return f"{spread:.3g} ppl" if spread is not None and self.is_perplexity else self.show(spread)

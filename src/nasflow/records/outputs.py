@@ -1,6 +1,6 @@
 """The JSON that the commands print and the Python interface returns. Keys may be added, but never changed or removed.
 
-docs/commands.md and docs/model.md explain each key.
+docs/commands.md and docs/model.md explain each key. An export's own files are in cards.py.
 """
 
 from typing import Any, NotRequired
@@ -61,12 +61,29 @@ class DataSummary(TypedDict):
     test: int
 
 
+class LeftOut(TypedDict):
+    """A file of the source that is not used, or a whole hidden folder."""
+
+    file: str
+    reason: str
+
+
+class DataReport(DataSummary):
+    """The output of `data`."""
+
+    description: str
+    class_counts: list[int]
+    left_out: list[LeftOut]
+    warnings: list[str]
+
+
 class FinalScores(TypedDict):
     """The outcome of a final training."""
 
     genotype: str
     validation: float | None
     test: float | None
+    test_interval: list[float] | None
     params: int | None
     train_seconds: float
     latency_ms: float | None
@@ -81,12 +98,25 @@ class Winner(FinalScores):
     model: str
     cost: float | None
     teacher: str | None
+    choices: dict[str, Any]
+    metrics: dict[str, float]
 
 
 class Baseline(FinalScores):
     """The standard network that the winner is compared with."""
 
     error: str | None
+
+
+class Lead(TypedDict):
+    """How far the winner is ahead of the runner-up or of the baseline, beside the noise in that difference."""
+
+    over: str
+    genotype: str
+    split: str
+    lead: float
+    noise: float
+    within_noise: bool
 
 
 class Status(TypedDict):
@@ -98,6 +128,7 @@ class Status(TypedDict):
     stage: str | None
     trials: TrialCounts
     metric: str
+    goal: NotRequired[str]
     strategies: list[Standing]
     data: DataSummary
     train_seconds: float
@@ -107,6 +138,9 @@ class Status(TypedDict):
     objective: str | None
     timed_on: str | None
     baseline: Baseline | None
+    leads: list[Lead]
+    started_from: str | None
+    notes: list[str]
     error: str | None
 
 
@@ -114,7 +148,7 @@ class Epoch(TypedDict):
     """One point of a learning curve."""
 
     epoch: int
-    loss: float
+    loss: float | None
     validation: float | None
 
 
@@ -137,6 +171,7 @@ class TrialRow(TypedDict):
     state: str
     score: float | None
     test: float | None
+    test_interval: list[float] | None
     error: str | None
     log: str | None
     train_seconds: float | None
@@ -147,6 +182,8 @@ class TrialRow(TypedDict):
     cost: float | None
     latency_ms: float | None
     timed_on: str | None
+    choices: dict[str, Any]
+    metrics: dict[str, float]
 
 
 class Description(TypedDict):
@@ -219,12 +256,20 @@ class Preview(TypedDict):
     jobs: list[dict[str, Any]]
 
 
+class Guess(TypedDict):
+    """A class, with the probability that an image is of that class."""
+
+    label: str
+    probability: float
+
+
 class Label(TypedDict):
     """One row of `predict` for an image."""
 
     file: str
     label: str
     probability: float
+    top: NotRequired[list[Guess]]
 
 
 class TextScore(TypedDict):
@@ -237,97 +282,41 @@ class TextScore(TypedDict):
     unknown: int
 
 
-class Preprocessing(TypedDict, total=False):
-    """The steps that turn an image or a text into an exported model's input."""
+class ClassScores(TypedDict):
+    """How well a classifier does on one class."""
 
-    channels: int
-    height: int
-    width: int
-    resize: str
-    background: str
-    scale: float
-    unit: str
-    line_end: str
-    unknown: str
-    scored_streams: int
+    name: str
+    examples: int
+    precision: float | None
+    recall: float | None
 
 
-class ModelInterface(TypedDict):
-    """The inputs and outputs of an exported model."""
+class Wrong(TypedDict):
+    """An image that a classifier got wrong. The probability is that of the predicted class."""
 
-    task: str
-    classes: list[str]
-    vocabulary: NotRequired[list[str]]
-    inputs: dict[str, list[str | int]]
-    outputs: dict[str, list[str | int]]
-    preprocessing: Preprocessing
+    file: str
+    label: str
+    predicted: str
+    probability: float
 
 
-class ModelScores(TypedDict):
-    """The scores of an exported model."""
+class Evaluation(TypedDict):
+    """The output of `evaluate`. The keys from `accuracy` on are for a classifier."""
 
+    split: str
+    examples: int
     metric: str
-    validation: float | None
-    test: float | None
-
-
-class DataOrigin(TypedDict):
-    """The data that an exported model was trained on."""
-
-    source: str
-    fingerprint: str
-    train: int
-    validation: int
-    test: int
-
-
-class WeightsOrigin(TypedDict):
-    """The pretrained weights that an exported model started from."""
-
-    backbone: str
-    source: str
-    licence: str | None
-    sha256: str
-
-
-class Provenance(TypedDict):
-    """The search and the trial that an exported model came from."""
-
-    search: str
-    trial: int
-    stage: str
-    seed: int
-    space: dict[str, Any]
-    training: dict[str, Any]
-    data: DataOrigin
-    weights: NotRequired[WeightsOrigin]
-    teacher: NotRequired[str]
-    exported_by: dict[str, str]
-
-
-class Quantised(TypedDict):
-    """The measurements of model.int8.onnx. The float model is timed beside it, on the same machine."""
-
-    recipe: str
-    validation: float
-    test: float
-    latency_ms: float
-    float_latency_ms: float
-    timed_on: str
-
-
-class ModelCard(ModelInterface):
-    """The contents of model.json."""
-
-    format: int
-    genotype: str
-    params: int
-    multiply_adds: int
-    latency_ms: NotRequired[float]
-    timed_on: NotRequired[str]
-    int8: NotRequired[Quantised]
-    scores: ModelScores
-    provenance: Provenance
+    score: float
+    score_interval: list[float] | None
+    left_out: list[LeftOut]
+    warnings: list[str]
+    accuracy: NotRequired[float]
+    interval: NotRequired[list[float]]
+    classes: NotRequired[list[str]]
+    confusion: NotRequired[list[list[int]]]
+    by_class: NotRequired[list[ClassScores]]
+    calibration_error: NotRequired[float]
+    wrong: NotRequired[list[Wrong]]
 
 
 class BenchRow(TypedDict):

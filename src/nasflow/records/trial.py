@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from nasflow.records.curve import Curve, CurveField
+from nasflow.records.intervals import Interval
 
 StageName = Literal["search", "shortlist", "grid", "final"]
 
@@ -39,6 +40,7 @@ class Trial(BaseModel):
     repeat: int  # Trainings of one network with different `repeat` numbers get different seeds.
     seed: int
     training: dict[str, Any]  # This holds every one of the task's training settings.
+    choices: dict[str, Any] = {}  # These are the genotype's values for the decisions that the user wrote.
     reuses: int | None = None  # If this is set, the trial is not run, and copies the result of the trial with this id.
     notes: dict[str, float] = {}
     cutoffs: dict[int, float | None] = {}  # This maps an epoch to the score that the training must reach to go on.
@@ -75,11 +77,21 @@ class Trial(BaseModel):
 
 @dataclass(slots=True)
 class ClassErrors:
-    """The number of examples of one class, and how a model misclassified them."""
+    """How a model misclassified one class. Formats 1 to 3 stored these in place of a confusion matrix."""
 
     count: int
     wrong: int
     mistaken_for: int | None  # This is the index of the wrong class that was predicted most often.
+
+
+class Mistake(BaseModel):
+    """A test image that a classifier got wrong."""
+
+    row: int  # This is the image's place in the test split.
+    label: int
+    predicted: int
+    probability: float  # This is the calibrated probability of the predicted class.
+    thumbnail: str = Field(pattern="^[A-Za-z0-9+/=]*$")  # This is a JPEG file in base64.
 
 
 class Result(BaseModel):
@@ -88,19 +100,26 @@ class Result(BaseModel):
     state: Literal["succeeded", "stopped", "failed"]
     score: float | None = Field(None, allow_inf_nan=False)
     test: float | None = Field(None, allow_inf_nan=False)
+    test_interval: Interval | None = None
     metrics: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}  # These are any other measurements.
+    cost: float | None = None  # A command reports the cost that `objectives` name, which then becomes the trial's.
     started: float | None = None  # `started` and `ended` are the Unix times of the attempt that gave the result.
     ended: float | None = None
     error: str | None = None
     log: str | None = None  # A failed trial keeps the last lines of its log here.
-    diverged: bool = False  # Divergence is the only failure that is surely the trial's fault and not the machine's.
+    diverged: bool = False  # Divergence counts as the trial's fault, and not the machine's.
+    is_over_limit: bool = False  # A command reported a cost that `limits` forbid, which is the trial's fault too.
     train_seconds: float = 0.0
     params: int | None = None
     device: str | None = None
     threads: int | None = None
     curve: CurveField = Curve()
-    model: str | None = None  # This is the store key of the trained weights.
-    classes: list[ClassErrors] | None = None  # These are the errors for each class on the test split.
+    model: str | None = None  # This is the store key of the trained weights, or of a command's output.
+    export: str | None = None  # This is the store key of a user's network as exported files, which need no user code.
+    classes: list[ClassErrors] | None = None
+    # This lists the cells of the test split's confusion matrix that are not 0, as a label, a prediction and a count.
+    confusion: list[tuple[int, int, int]] | None = None
+    mistakes: list[Mistake] | None = None  # These are the test split's most confident mistakes, the worst first.
 
     @property
     def budget_seconds(self) -> float:
@@ -109,6 +128,16 @@ class Result(BaseModel):
         A failed or reused result costs at least a second, so that a search with only such results still ends.
         """
         return max(self.train_seconds, 0 if self.curve and self.score is not None else 1)
+
+    @property
+    def score_of_weights(self) -> float | None:
+        """The validation score of the stored weights, which are those of the last epoch and not of the best."""
+        return self.curve[-1].validation if self.curve else self.score
+
+    @property
+    def may_be_machines_fault(self) -> bool:
+        """Whether the trial failed, and not by diverging or by reporting a cost that is over its limit."""
+        return self.state == "failed" and not self.diverged and not self.is_over_limit
 
     @model_validator(mode="after")
     def _check_score(self) -> Self:

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from nasflow.report.chart import LETTER, svg, text
 from nasflow.spaces.cell.equations import FORMULAS, PREVIOUS_CELL, Cell, LanguageBlueprint
 from nasflow.spaces.convolutional.blueprint import Blueprint
 
 # These sizes are in pixels. GAP separates rows, and ARC scales how far an edge that skips rows curves outwards.
-BOX_HEIGHT, GAP, PADDING, ARC = 22, 14, 8, 14
+BOX_HEIGHT, GAP, PADDING, ARC, LETTER = 22, 14, 8, 14, 7
 # These are the fill colours by `Box.kind`. A recurrent cell borrows "conv" for its leaves and "image" for its output.
 FILLS = {"conv": "#dbeafe", "pool": "#fef3c7", "image": "#e5e7eb", "memory": "#fde2d4"}
 OTHER_FILL = "#dcfce7"
@@ -62,9 +61,12 @@ def diagram(blueprint: Blueprint | LanguageBlueprint) -> Markup:
             f'x="{xs[number] - widths[number] / 2:g}" y="{ys[number]}" width="{widths[number]}" height="{BOX_HEIGHT}"'
         )
         marks.append(Markup(f'<rect {place} rx="5" fill="{FILLS.get(box.kind, OTHER_FILL)}" stroke="#9aa5b1"/>'))
-        marks.append(text(xs[number], ys[number] + 15, box.label))
-    centred = Markup(f'<g transform="translate({half_width + PADDING:g})">{{}}</g>').format(Markup().join(marks))
-    return svg("The architecture", 2 * (half_width + PADDING), max(ys) + BOX_HEIGHT + PADDING, [centred])
+        marks.append(Markup('<text x="{:g}" y="{}">{}</text>').format(xs[number], ys[number] + 15, box.label))
+    width, height = 2 * (half_width + PADDING), max(ys) + BOX_HEIGHT + PADDING
+    return Markup(
+        '<svg role="img" aria-label="The architecture" viewBox="{:g} 0 {:g} {}" width="{:g}" font-size="12" '
+        'text-anchor="middle" fill="#3e4c59">{}</svg>'
+    ).format(-width / 2, width, height, width, Markup().join(marks))
 
 
 def _layer_boxes(blueprint: Blueprint) -> list[Box]:

@@ -1,34 +1,63 @@
 """The report's charts."""
 
 from bisect import insort
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
-from math import log2
+from math import isfinite
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
-from markupsafe import Markup
-
+from nasflow.records.curve import Curve
+from nasflow.records.metric import Metric
 from nasflow.records.outputs import Status
 from nasflow.records.trial import Trial
-from nasflow.report.chart import COLOURS, Axis, Series, chart
+from nasflow.report.plots import COLOURS, FAINT_COLOUR, HIGHLIGHT_COLOUR, Axis, Figure, Series, Style
 from nasflow.search.front import front_of
 from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Manifest
 from nasflow.search.ranking import Ranked, ranked_architectures
 from nasflow.search.standings import TOPS
+from nasflow.spec.model import COSTS
 
-HIGHLIGHT_COLOUR, FAINT_COLOUR = "#1f2933", "#9aa5b1"
 CURVES_SHOWN = 30  # At most this many children's learning curves are drawn, besides the best child's.
-MAX_ENTROPY_POINTS = 400
+MAX_ENTROPY_POINTS = MAX_CURVE_POINTS = 400
+ABBREVIATED = "format({}, '.4~s')"
+EPOCHS, CHILDREN = Axis("epoch", whole=True), Axis("children", whole=True)
 
 
-class Figure(NamedTuple):
-    """A chart with its title and caption."""
+def score_axis(metric: Metric) -> Axis:
+    if metric.goal:
+        return Axis(metric.name)
+    if not metric.is_perplexity:
+        return Axis(f"validation {metric.title}", "format({}, '.2~%')")
+    if metric.by_character:
+        return Axis("validation bits per character", "format(log({}) / LN2, '.3f')", log=True)
+    return Axis("validation perplexity", "format({}, ',.4~r')", log=True)
 
-    title: str
-    caption: str
-    svg: Markup
+
+def curve_figures(title: str, curves: Sequence[tuple[str, Curve, str]], metric: Metric) -> list[Figure]:
+    """Return the plots of score and of loss for curves that each have a label and a colour, if they have points."""
+    figures = [
+        Figure(f"{title}: {name}", "", [_curve(curve, key, label, c) for label, curve, c in curves], EPOCHS, axis)
+        for name, key, axis in [("score", "validation", score_axis(metric)), ("loss", "loss", Axis("training loss"))]
+    ]
+    return [*filter(None, figures)]
+
+
+def top_so_far(ledger: Ledger, metric: Metric, children: list[Trial], count: int) -> tuple[list[int], list[float]]:
+    """Return the points of a step plot: the children so far, against the mean of their `count` best scores."""
+    seen, top, xs, ys = set[str](), list[float](), list[int](), list[float]()
+    for number, trial in enumerate(children, 1):
+        if (score := ledger.score(trial)) is None or trial.canonical in seen:
+            continue
+        seen.add(trial.canonical)
+        if len(top) < count or metric.beats(score, top[-1]):
+            insort(top, score, key=lambda each: -metric.fitness(each))
+            del top[count:]
+            if len(top) == count:
+                xs.append(number)
+                ys.append(fmean(top))
+    return ([*xs, len(children)], [*ys, ys[-1]]) if xs and xs[-1] < len(children) else (xs, ys)
 
 
 class Figures:
@@ -38,20 +67,13 @@ class Figures:
         self.manifest, self.ledger, self.metric, self.status = manifest, ledger, manifest.metric, status
         self.colours = dict(zip((each.label for each in manifest.strategies), cycle(COLOURS), strict=False))
         self.children = {name: [t for t in ledger.trials if t.is_child and t.strategy == name] for name in self.colours}
-        if self.metric.name != "perplexity":
-            self.score_axis = Axis(f"validation {self.metric.title}", lambda value: f"{100 * value:.4g}%")
-        elif self.metric.by_character:
-            self.score_axis = Axis(
-                "validation bits per character", lambda value: f"{log2(value):.2f}" if value > 0 else "", log=True
-            )
-        else:
-            self.score_axis = Axis("validation perplexity", log=True)
+        self.score_axis, self.ranked = score_axis(self.metric), ranked_architectures(ledger, self.metric)
 
     def of_search(self) -> list[Figure]:
         """Return the charts of the search stage, leaving out any that have no data."""
         figures = [self._top(count) for count in TOPS]
         figures += [self._sizes(), *self._generations(), self._entropy(), self._children_curves()]
-        return [figure for figure in figures if figure.svg]
+        return [*filter(None, figures)]
 
     def of_front(self) -> list[Figure]:
         """Return the chart of score against latency or against the objective's cost, if the search has either."""
@@ -61,18 +83,15 @@ class Figures:
         name = spec.objective or "latency_ms"
 
         def cost(trial: Trial) -> float:
-            if name == "latency_ms":
+            if name == "latency_ms" and spec.is_timed:
                 return trial.latency_ms or 0
             return trial.cost or (ledger.results[trial.id].params if name == "params" else 0) or 0
 
-        def series(label: str, ranked: list[Ranked], colour: str, style: Any) -> Series:
-            shown = [each for each in ranked if cost(each.trial)]
-            return Series(label, [cost(each.trial) for each in shown], [each.score for each in shown], colour, style)
+        def series(label: str, ranked: list[Ranked], colour: str, style: Style) -> Series:
+            shown = [each for each in ranked if cost(each.trial) or name not in COSTS]
+            return _networks(label, shown, cost, colour, style)
 
-        children = [
-            Ranked(trial.model_copy(update={"cost": cost(trial)}), score)
-            for trial, score in ranked_architectures(ledger, self.metric)
-        ]
+        children = [Ranked(trial.model_copy(update={"cost": cost(trial)}), score) for trial, score in self.ranked]
         finals = [Ranked(t, score) for t in ledger.trials if t.is_final and (score := ledger.score(t)) is not None]
         stock = sorted((c for c in children if spec.space.is_stock(c.trial.canonical)), key=lambda c: cost(c.trial))
         lines = [
@@ -87,89 +106,54 @@ class Figures:
                 "marks",
             ),
         ]
-        title = {"latency_ms": "latency", "params": "parameters"}.get(name, "multiply-adds")
-        axis = Axis("milliseconds", log=True) if name == "latency_ms" else Axis(title, _abbreviated_count, log=True)
+        title = {"latency_ms": "latency", "params": "parameters", "multiply_adds": "multiply-adds"}.get(name, name)
+        axis = Axis("milliseconds", log=True) if name == "latency_ms" else Axis(title, ABBREVIATED, log=True)
+        if name not in COSTS:  # A command's own cost may be 0 or negative.
+            axis = Axis(title)
         scored_by = "Children and stock networks are scored by a probe. " if spec.space.shortlisted else ""
         names = ", ".join(each.trial.canonical.rpartition(":")[0] for each in stock)
         named = f"From the left, the stock networks are {names}. " if stock else ""
         timed_on = f"Timed on {self.status['timed_on']}." if self.status["timed_on"] else ""
-        figure = _figure(f"Score against {title}", scored_by + named + timed_on, lines, axis, self.score_axis)
-        return [figure] if figure.svg else []
+        figure = Figure(f"Score against {title}", scored_by + named + timed_on, lines, axis, self.score_axis)
+        return [figure] if figure else []
 
     def of_training(self) -> list[Figure]:
         """Return the score and loss curves of the final trainings of the winner and the baseline."""
         finals = [t for t in self.ledger.trials if t.is_final and t.id in self.ledger.results]
         latest = {"baseline" if trial.is_baseline else "winner": trial for trial in finals}
         latest |= {"winner": self.ledger.winner} if self.ledger.winner else {}
-        figures = [
-            _figure(
-                title,
-                "",
-                [self._curve(t, key, name, c) for (name, t), c in zip(latest.items(), COLOURS, strict=False)],
-                Axis("epoch", whole=True),
-                axis,
-            )
-            for title, key, axis in [
-                ("Final training: score", "validation", self.score_axis),
-                ("Final training: loss", "loss", Axis("training loss")),
-            ]
-        ]
-        return [figure for figure in figures if figure.svg]
+        curves = [(name, self.ledger.results[t.id].curve, c) for (name, t), c in zip(latest.items(), cycle(COLOURS))]
+        return curve_figures("Final training", curves, self.metric)
 
     def _top(self, count: int) -> Figure:
         series = [
-            Series(name, *self._top_so_far(children, count), self.colours[name], "steps")
+            Series(name, *top_so_far(self.ledger, self.metric, children, count), self.colours[name], "steps")
             for name, children in self.children.items()
         ]
         title = "Best so far" if count == 1 else f"Mean of the top {count} so far"
-        return _figure(
-            title, "Of distinct networks, by their first score.", series, Axis("children", whole=True), self.score_axis
-        )
-
-    def _top_so_far(self, trials: list[Trial], count: int) -> tuple[list[int], list[float]]:
-        """Return the points of a step chart: the children so far, against the mean of their `count` best scores."""
-        seen, top, xs, ys = set[str](), list[float](), list[int](), list[float]()
-        for trial in trials:
-            if (score := self.ledger.score(trial)) is None or trial.canonical in seen:
-                continue
-            seen.add(trial.canonical)
-            insort(top, score, key=lambda each: -self.metric.fitness(each))
-            del top[count:]
-            if len(top) == count and fmean(top) not in ys[-1:]:
-                xs.append(trial.child + 1)
-                ys.append(fmean(top))
-        return ([*xs, len(trials)], [*ys, ys[-1]]) if xs else ([], [])
+        return Figure(title, "Of distinct networks, by their first score.", series, CHILDREN, self.score_axis)
 
     def _sizes(self) -> Figure:
         """Chart each network's score against its size, or against its child number if all sizes are equal."""
-        ranked = ranked_architectures(self.ledger, self.metric)
-        points = [(self.ledger.results[trial.id].params or 0, score, trial.strategy) for trial, score in ranked]
-        front: list[tuple[int, float]] = []
-        for params, score, _ in points:
-            if not front or params < front[0][0]:
-                front.insert(0, (params, score))
-        if len({params for params, _, _ in points}) == 1:
-            children = [(trial.child + 1, score, trial.strategy) for trial, score in ranked]
-            return _figure(
-                "Every network",
-                "They all have the same size.",
-                self._dots(children),
-                Axis("child", whole=True),
-                self.score_axis,
-            )
-        series = [
-            *self._dots(points),
-            Series("Pareto front", [x for x, _ in front], [y for _, y in front], HIGHLIGHT_COLOUR, "steps"),
-        ]
-        caption = "No network is both smaller and better than one on the front."
-        return _figure(
-            "Score against size", caption, series, Axis("parameters", _abbreviated_count, log=True), self.score_axis
-        )
+        results, front = self.ledger.results, list[Ranked]()
 
-    def _dots(self, points: list[tuple[int, float, str]]) -> list[Series]:
-        by_strategy = {name: [point for point in points if point[2] == name] for name in self.colours}
+        def size(trial: Trial) -> int:
+            return results[trial.id].params or 0
+
+        if len({size(each.trial) for each in self.ranked}) == 1:
+            caption = "" if self.metric.goal else "They all have the same size."
+            dots = self._dots(lambda trial: trial.child + 1)
+            return Figure("Every network", caption, dots, Axis("child", whole=True), self.score_axis)
+        for each in self.ranked:
+            if not front or size(each.trial) < size(front[0].trial):
+                front.insert(0, each)
+        series = [*self._dots(size), _networks("Pareto front", front, size, HIGHLIGHT_COLOUR, "steps")]
+        caption = "No network is both smaller and better than one on the front."
+        return Figure("Score against size", caption, series, Axis("parameters", ABBREVIATED, log=True), self.score_axis)
+
+    def _dots(self, x: Callable[[Trial], float]) -> list[Series]:
         return [
-            Series(name, [p[0] for p in by_strategy[name]], [p[1] for p in by_strategy[name]], colour, "dots")
+            _networks(name, [each for each in self.ranked if each.trial.strategy == name], x, colour, "dots")
             for name, colour in self.colours.items()
         ]
 
@@ -182,10 +166,10 @@ class Figures:
                 {key: [row[key] for row in rows] for key in ("max", "min", "mean")},
             )
             series = [
-                Series("", xs + xs[::-1], column["max"] + column["min"][::-1], colour, "band"),
+                Series("", xs, column["max"], colour, "band", lows=column["min"]),
                 Series("", xs, column["mean"], colour),
             ]
-            yield _figure(
+            yield Figure(
                 f"Generations of {strategy['name']}",
                 "The mean score, and its range.",
                 series,
@@ -208,7 +192,7 @@ class Figures:
                 )
             )
         caption = "It falls as the policy settles, and rises when the space grows."
-        return _figure("The controller's entropy", caption, series, Axis("children", whole=True), Axis("nats a child"))
+        return Figure("The controller's entropy", caption, series, CHILDREN, Axis("nats a child"))
 
     def _children_curves(self) -> Figure:
         results = self.ledger.results
@@ -218,36 +202,30 @@ class Figures:
             for t in children
             if t.id in results and len(results[t.id].curve) > 1
         ]
+        key = "validation" if self.metric.goal else "loss"
         series = [
-            self._curve(trial, "loss", "", self.colours[trial.strategy], faint=True)
+            _curve(results[trial.id].curve, key, "", self.colours[trial.strategy], "faint", trial.id)
             for trial in trained[:: len(trained) // CURVES_SHOWN + 1]
         ]
-        if best := max(
-            trained, key=lambda t: self.metric.fitness(self.ledger.score(t) or self.metric.worst), default=None
-        ):
-            series.append(self._curve(best, "loss", "the best score", HIGHLIGHT_COLOUR))
-        return _figure(
+        finished = [trial for trial in trained if self.ledger.score(trial) is not None]
+        if best := max(finished, key=lambda t: self.metric.fitness(self.ledger.score(t) or 0), default=None):
+            series.append(_curve(results[best.id].curve, key, "the best score", HIGHLIGHT_COLOUR, id=best.id))
+        return Figure(
             "Children's learning curves",
             f"Up to {CURVES_SHOWN}, spread over the search.",
             series,
-            Axis("epoch", whole=True),
-            Axis("training loss", log=True),
-        )
-
-    def _curve(self, trial: Trial, key: str, label: str, colour: str, faint: bool = False) -> Series:
-        points = [point for point in self.ledger.results[trial.id].curve if getattr(point, key) is not None]
-        return Series(
-            label,
-            [at.epoch for at in points],
-            [getattr(at, key) for at in points],
-            colour,
-            "faint" if faint else "line",
+            EPOCHS,
+            self.score_axis if self.metric.goal else Axis("training loss", log=True),
         )
 
 
-def _figure(title: str, caption: str, series: list[Series], x: Axis, y: Axis) -> Figure:
-    return Figure(title, caption, chart(title, series, x, y))
+def _networks(label: str, ranked: list[Ranked], x: Callable[[Trial], float], colour: str, style: Style) -> Series:
+    trials = [each.trial for each in ranked]
+    return Series(label, [*map(x, trials)], [each.score for each in ranked], colour, style, [t.id for t in trials])
 
 
-def _abbreviated_count(count: float) -> str:
-    return f"{count / 1e6:g}M" if count >= 1e6 else f"{count / 1e3:g}k" if count >= 1e3 else f"{count:g}"
+def _curve(curve: Curve, key: str, label: str, colour: str, style: Style = "line", id: int | None = None) -> Series:
+    points = [point for point in curve if (value := getattr(point, key)) is not None and isfinite(value)]
+    points = points[:: -(len(points) // MAX_CURVE_POINTS + 1)][::-1]  # Thinning keeps the last point.
+    trials = [] if id is None else [id] * len(points)
+    return Series(label, [at.epoch for at in points], [getattr(at, key) for at in points], colour, style, trials)

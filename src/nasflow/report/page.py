@@ -2,63 +2,100 @@
 
 from collections import defaultdict
 from datetime import UTC, datetime
+from math import inf
 from statistics import median
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
-from nasflow.records.outputs import TrialRow
-from nasflow.records.trial import BASELINE, cause_of
+from nasflow.records.outputs import Status
+from nasflow.records.trial import BASELINE, Result, cause_of
+from nasflow.report.decisions import decision_figures, what_mattered
 from nasflow.report.diagram import diagram
 from nasflow.report.figures import Figures
-from nasflow.report.views import latency
+from nasflow.report.scripts import hash_source, policy, report_script
+from nasflow.report.templating import TEMPLATES
+from nasflow.report.training import in_training
+from nasflow.report.trust import trust_section
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Manifest
-from nasflow.search.status import search_status, trial_rows
+from nasflow.search.status import search_status
+from nasflow.spec.training import with_every_key
 
-TEMPLATES = Environment(
-    loader=PackageLoader("nasflow.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-)
-MAX_TABLE_ROWS = 30  # This limit applies to every table except the table of trials.
-COLUMNS = ("id", "stage", "strategy", "state", "score", "params", "train_seconds", "genotype", "error")
+DEVICES = {"cuda": "GPU", None: "-"}  # nasflow does not know which device a command used.
 
 
 def report_page(manifest: Manifest, journal: Journal) -> str:
     """Return one self-contained HTML page about a search."""
-    ledger, metric, status = journal.ledger, manifest.metric, search_status(manifest, journal)
-    figures, rows, leader = Figures(manifest, ledger, status), trial_rows(journal), status["winner"] or status["best"]
-    genotype = leader["genotype"] if leader else manifest.genotype
-    space, dimensions = manifest.spec.space, manifest.task.dimensions
-    blueprint = space.blueprint(genotype, dimensions) if genotype else None
-    scores = [score for trial in ledger.trials if trial.is_search and (score := ledger.score(trial)) is not None]
-    grid = [row for row in rows if row["strategy"] == "grid"] if manifest.spec.grid else []
-    if manifest.most_winners > 1:
-        grid = [row for row in grid if row["genotype"] == genotype]
-    grid.sort(key=lambda row: -metric.fitness(row["score"]) if row["score"] is not None else 1)
+    status, script = search_status(manifest, journal), report_script()
     return TEMPLATES.get_template("page.html.jinja").render(
-        status=status,
-        spec=manifest.spec,
-        task=manifest.task,
-        metric=metric,
+        page_values(manifest, journal, status),
+        layout="layout.html.jinja",
+        results=results_html(manifest, journal, status),
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        genotype=genotype,
-        size=genotype and space.size(genotype, dimensions),
+        script=script,
+        policy=policy(hash_source(script)),
+        link="",
+        version="",
+    )
+
+
+def page_values(manifest: Manifest, journal: Journal, status: Status) -> dict[str, Any]:
+    """Return what the top of the page shows, which can change while the journal stays the same."""
+    training = in_training(manifest, journal) if status["state"] == "running" else None
+    return _shared_values(manifest, journal.ledger, status) | {"training": training}
+
+
+def results_html(manifest: Manifest, journal: Journal, status: Status, link: str = "") -> Markup:
+    """Return the rest of the page, which changes only with the journal and the search's state.
+
+    `link` is the address of a trial's page without the trial's id, if there are such pages.
+    """
+    ledger, values = journal.ledger, _shared_values(manifest, journal.ledger, status)
+    figures, genotype = Figures(manifest, ledger, status), values["genotype"]
+    blueprint = manifest.spec.space.blueprint(genotype, manifest.task.dimensions) if genotype else None
+    scores = [score for trial in ledger.trials if trial.is_child and (score := ledger.score(trial)) is not None]
+    unfinished = "running" if status["state"] == "running" else "pending"
+    html = TEMPLATES.get_template("results.html.jinja").render(
+        values,
+        link=link,
         diagram=blueprint and diagram(blueprint),
         median_score=median(scores) if scores else None,
         spending=_spending(ledger),
-        duration=_duration,
         front_figures=figures.of_front(),
-        latency=latency,
         search_figures=figures.of_search(),
+        mattered=what_mattered(manifest, figures.ranked),
+        decision_figures=decision_figures(manifest, figures.ranked, figures.score_axis),
         training_figures=figures.of_training(),
-        grid=grid,
+        grid=_grid_rows(manifest, ledger, genotype, unfinished),
         shortlist=_shortlist_rows(ledger),
-        classes=_class_rows(manifest, ledger),
-        failures=_failures(rows),
-        most=MAX_TABLE_ROWS,
-        trials=[[*map(row.get, COLUMNS), metric.show(row["score"])] for row in rows],
+        trust=trust_section(manifest, journal),
+        failures=_failures(ledger),
+        trials=_trial_rows(manifest, ledger, unfinished),
     )
+    return Markup(html)
+
+
+def _shared_values(manifest: Manifest, ledger: Ledger, status: Status) -> dict[str, Any]:
+    leader = status["winner"] or status["best"]
+    genotype = leader["genotype"] if leader else manifest.genotype
+    return {
+        "status": status,
+        "spec": manifest.spec,
+        "task": manifest.task,
+        "metric": manifest.metric,
+        "genotype": genotype,
+        "size": genotype and _size(manifest, ledger, genotype),
+    }
+
+
+def _size(manifest: Manifest, ledger: Ledger, genotype: str) -> dict[str, int]:
+    """Return a network's size. The user's code is never run for a report, so their network's size is as recorded."""
+    if manifest.spec.space.kind != "custom":
+        return manifest.size(genotype)
+    counts = (result.params for id, result in ledger.results.items() if ledger.trials[id].genotype == genotype)
+    return {"params": count} if (count := next(filter(None, counts), None)) else {}
 
 
 def _spending(ledger: Ledger) -> list[dict[str, Any]]:
@@ -72,7 +109,7 @@ def _spending(ledger: Ledger) -> list[dict[str, Any]]:
             "part": part,
             "trainings": len(results),
             "seconds": sum(result.train_seconds for result in results),
-            "devices": " and ".join(sorted({"GPU" if result.device == "cuda" else "CPU" for result in results})),
+            "devices": " and ".join(sorted({DEVICES.get(result.device, "CPU") for result in results})),
         }
         for part, results in parts.items()
     ]
@@ -88,34 +125,37 @@ def _shortlist_rows(ledger: Ledger) -> list[dict[str, Any]]:
     return [{"genotype": name, "probe": probes[name], "trained": trained} for name, trained in scores.items()]
 
 
-def _class_rows(manifest: Manifest, ledger: Ledger) -> list[dict[str, Any]]:
-    """Return the winner's test errors for each class, highest error rate first."""
-    if not ledger.winner:
-        return []
-    names = manifest.task.labels
+def _grid_rows(manifest: Manifest, ledger: Ledger, genotype: str | None, unfinished: str) -> list[dict[str, Any]]:
+    """Return the trials of the grid, best first. Of several winners' grids, only the one for `genotype` is shown."""
     rows: list[dict[str, Any]] = [
-        {
-            "name": name,
-            "count": errors.count,
-            "wrong": errors.wrong,
-            "share": errors.wrong / errors.count,
-            "mistaken_for": "" if errors.mistaken_for is None else names[errors.mistaken_for],
-        }
-        for name, errors in zip(names, ledger.results[ledger.winner.id].classes or [], strict=False)
-        if errors.count
+        {"training": with_every_key(trial.training), "state": unfinished, "score": None}
+        | ({"state": result.state, "score": result.score} if (result := ledger.results.get(trial.id)) else {})
+        for trial in (ledger.trials if manifest.spec.grid else [])
+        if trial.strategy == "grid" and (manifest.most_winners == 1 or trial.genotype == genotype)
     ]
-    return sorted(rows, key=lambda row: -row["share"])
+    return sorted(rows, key=lambda row: -manifest.metric.fitness(row["score"]) if row["score"] is not None else inf)
 
 
-def _failures(rows: list[TrialRow]) -> list[list[TrialRow]]:
-    """Group the failed trials by cause, most common cause first."""
+def _failures(ledger: Ledger) -> list[list[tuple[int, Result]]]:
+    """Group the failed trials' ids and results by cause, most common cause first."""
     causes = defaultdict(list)
-    for row in rows:
-        if row["error"]:
-            causes[cause_of(row["error"])].append(row)
+    for id, result in sorted(ledger.results.items()):
+        if result.error:
+            causes[cause_of(result.error)].append((id, result))
     return sorted(causes.values(), key=len, reverse=True)
 
 
-def _duration(seconds: float) -> str:
-    hours = seconds / 3600
-    return f"{hours:,.1f} h" if hours >= 1 else f"{seconds / 60:.1f} min" if seconds >= 60 else f"{seconds:.1f} s"
+def _trial_rows(manifest: Manifest, ledger: Ledger, unfinished: str) -> list[list[Any]]:
+    """Return the rows that trials.js reads. `trial_rows` would take seconds to unpack a long search's curves."""
+    rows, show = [], manifest.metric.show
+    for trial in ledger.trials:
+        result = ledger.results.get(trial.id)
+        state, score, params, seconds, error = (
+            (result.state, result.score, result.params, round(result.train_seconds, 2), result.error)
+            if result
+            else (unfinished, None, None, None, None)
+        )
+        rows.append(
+            [trial.id, trial.stage, trial.strategy, state, score, params, seconds, trial.genotype, error, show(score)]
+        )
+    return rows

@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from nasflow.common.wording import show, wrapped
 from nasflow.records.curve import CurvePoint
 from nasflow.records.trial import Result, Trial
 from nasflow.report import views
 from nasflow.search.journal.journal import Journal
-from nasflow.search.journal.ledger import Accepted
+from nasflow.search.journal.ledger import Accepted, Issued, Reopened
 from nasflow.search.manifest import Manifest
 from nasflow.search.status import planned_trials
 
@@ -25,7 +26,7 @@ class TimeLeft:
 
     def __init__(self, manifest: Manifest) -> None:
         self.spec = manifest.spec
-        self.train_size = manifest.task.counts["train"]
+        self.train_size = 0 if self.spec.space.is_command else manifest.task.counts["train"]  # 0 gives no estimate.
         self.started: float | None = None
         self.examples_processed = 0
         self.final_examples_processed = 0
@@ -69,7 +70,8 @@ class Display:
         self.stage = ""
         self.done = len(self.ledger.results)
         self.metric = manifest.metric
-        self.best = self.metric.best(map(self.ledger.score, self.ledger.trials))
+        # Only the children share one kind of training, so only their scores can be compared.
+        self.best = self.metric.best(self.ledger.score(trial) for trial in self.ledger.trials if trial.is_child)
         self.say(views.heading(manifest, journal))
         if manifest.spec.is_timed and not self.ledger.trials:
             self.say("timing a few networks, to predict the latency of the others")
@@ -83,6 +85,12 @@ class Display:
         for event in self.journal.last_committed:
             if isinstance(event, Accepted):
                 self._finished(self.ledger.trials[event.id], event.result)
+            elif isinstance(event, Reopened):
+                self.done -= len(event.ids)
+                cause = "as they failed with the machine or lost their weights"
+                self.say(f"these trials are tried again, {cause}: {', '.join(map(str, event.ids))}")
+            elif isinstance(event, Issued) and event.trial.id == self.ledger.checking:
+                self.say(f"trial {event.trial.id} is run again, to see whether the machine is why the last ones failed")
 
     def epoch(self, trial: Trial, point: CurvePoint) -> None:
         self.time_left.epoch(trial)
@@ -92,7 +100,7 @@ class Display:
 
     def _finished(self, trial: Trial, result: Result) -> None:
         self.done += 1
-        self.best = self.metric.best([self.best, self.ledger.score(trial)])
+        self.best = self.metric.best([self.best, self.ledger.score(trial) if trial.is_child else None])
         outcome = views.outcome(result, self.metric) if trial.reuses is None else f"as trial {trial.reuses}"
         latency = f" ({views.latency(trial.latency_ms)})" if trial.latency_ms else ""
         self.say(f"trial {trial.id} {trial.strategy} {trial.genotype}{latency}: {outcome}", self._refresh())
@@ -103,15 +111,16 @@ class Display:
     def say(self, line: str, summary: str = "") -> None:
         """Print a line above the bar. If there is no bar, append `summary` to the line."""
         if self.bar.disable:
-            print(f"{line} [{summary}]" if summary else line, file=sys.stderr, flush=True)
+            show(f"{line} [{summary}]" if summary else line, sys.stderr)
         else:
-            self.bar.console.out(line, highlight=False)
+            self.bar.console.out(wrapped(line, self.bar.console.file), highlight=False)
 
     def _refresh(self) -> str:
         """Update the progress bar, and return its summary text."""
         seconds = self.time_left.seconds(max(0, self.planned - self.done))
         left = "" if seconds is None else f", {views.clock(seconds)} left"
-        summary = f"{self.done}/{self.planned} done, best {self.metric.show(self.best)}{left}"
+        best = "" if self.best is None else f", best child {self.metric.show(self.best)}"
+        summary = f"{self.done}/{self.planned} done{best}{left}"
         self.bar.update(self.task, description=summary, completed=self.done, total=self.planned)
         return summary
 

@@ -1,32 +1,38 @@
 """Plain-text views for the terminal. No markup is interpreted, so names and errors are printed unchanged."""
 
 import json
+import sys
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Literal, cast
 
+from nasflow.common.wording import counted, show
 from nasflow.errors import NasflowError
 from nasflow.records.curve import CurvePoint
-from nasflow.records.metric import Metric, MetricName
-from nasflow.records.outputs import BenchRow, Estimate, Standing, Status, TrialRow
+from nasflow.records.metric import Goal, Metric
+from nasflow.records.outputs import BenchRow, Estimate, Lead, Standing, Status, TrialRow
 from nasflow.records.trial import Result
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Manifest
+from nasflow.search.origin.notes import carried_over
+from nasflow.spaces.choices.text import choices_text
 
 
 def heading(manifest: Manifest, journal: Journal) -> str:
     """Return the opening lines of a run: the search's location, its data, and any notes and warnings."""
     task, done = manifest.task, len(journal.ledger.results)
-    counts = ", ".join(f"{count:,} {split}" for split, count in task.counts.items())
-    counts += " (held out, as the source has no test split)" if task.test_held_out else ""
-    resumed = f"; {done:,} trials already done" if done else ""
-    lines = [f"{journal.store.location}: {task.description}, {counts}{resumed}", *task.notes()]
+    resumed = f"; {counted(done, 'trial')} already done" if done else ""
+    lines = [f"{journal.store.location}: {task.overview()}{resumed}", *task.notes(), *carried_over(manifest)]
     return "\n".join(lines + [f"warning: {warning}" for warning in task.warnings])
 
 
 def epoch(point: CurvePoint, metric: Metric) -> str:
     """Describe one epoch, with its validation score if it has one."""
-    validation = "" if point.validation is None else f", validation {metric.show(point.validation)}"
+    validation = (
+        ""
+        if point.validation is None
+        else f", {metric.name if metric.goal else 'validation'} {metric.show(point.validation)}"
+    )
     return f"{point}{validation}"
 
 
@@ -48,7 +54,8 @@ def status(report: Status) -> str:
     stage = f" in the {report['stage']} stage" if report["state"] != "finished" and report["stage"] else ""
     lines = [
         f"{report['name']}: {report['state']}{stage}, {counts['done']:,} of "
-        f"{counts['planned']:,} trials done, {counts['failed']:,} failed, {clock(report['train_seconds'])} of training"
+        f"{counted(counts['planned'], 'trial')} done, {counts['failed']:,} failed, "
+        f"{clock(report['train_seconds'])} of training"
     ]
     lines += _waiting(report)
     if report["strategies"]:
@@ -64,7 +71,16 @@ def status(report: Status) -> str:
         lines += ["", table(["strategy", "children", "best", "top 5", "top 15", "genotype"], rows)]
     for strategy in report["strategies"]:
         lines += ["", _generations(strategy, metric)] if strategy["generations"] else []
-    if winner := report["winner"]:
+    if (winner := report["winner"]) and metric.goal:
+        others = ", ".join(f"{name} {value:.5g}" for name, value in winner["metrics"].items() if name != metric.name)
+        lines += [
+            "",
+            f"winner      {choices_text(winner['choices'])} (trial {winner['trial']})",
+            f"score       {metric.name} {metric.show(winner['validation'])}",
+            *([f"metrics     {others}"] if others else []),
+            f"output      {winner['model']}",
+        ]
+    elif winner:
         settings = ", ".join(f"{key} {winner['training'][key]:g}" for key in ("epochs", "lr", "weight_decay"))
         lines += [
             "",
@@ -72,14 +88,17 @@ def status(report: Status) -> str:
             f"training    {settings}",
             *([f"teacher     {winner['teacher']}"] if winner["teacher"] else []),
             f"validation  {metric.show(winner['validation'])}",
-            f"test        {metric.show(winner['test'])}",
+            f"test        {metric.show_tested(winner['test'], winner['test_interval'])}",
             *([f"latency     {latency(winner['latency_ms'])} on {report['timed_on']}"] if report["timed_on"] else []),
             f"weights     {winner['model']}",
         ]
     if baseline := report["baseline"]:
-        lines += [f"baseline    {baseline['genotype']}: {baseline['error'] or 'test ' + metric.show(baseline['test'])}"]
+        tested = f"test {metric.show_tested(baseline['test'], baseline['test_interval'])}"
+        lines += [f"baseline    {baseline['genotype']}: {baseline['error'] or tested}"]
+    lines += [f"note: {lead_sentence(each, metric)}" for each in report["leads"] if each["within_noise"]]
     if len(report["winners"]) > 1:
         lines += ["", _winners(report), "Export any of them with `nasflow export SEARCH DIR --trial ID`."]
+    lines += [f"note: {note}" for note in report["notes"]]
     if report["error"]:
         lines += ["", report["error"]]
     if report["state"] in ("interrupted", "cancelled"):
@@ -87,11 +106,24 @@ def status(report: Status) -> str:
     return "\n".join(lines)
 
 
+def lead_sentence(lead: Lead, metric: Metric) -> str:
+    """Say how far the winner is ahead of a rival, or behind it, and whether that could be chance."""
+    gap, noise = (
+        f"{abs(each):.3g} in perplexity" if metric.is_perplexity else f"{100 * abs(each):.1f} points"
+        for each in (lead["lead"], lead["noise"])
+    )
+    stand = f"{gap} {'ahead of' if lead['lead'] > 0 else 'behind'}" if lead["lead"] else "level with"
+    verdict = "within" if lead["within_noise"] else "beyond"
+    rival = f"the {lead['over']} on the {lead['split']} split"
+    return f"the winner is {stand} {rival}, which is {verdict} the noise of {noise}"
+
+
 def progress(report: Status) -> list[str]:
     """Return the lines that `--wait` prints while a search runs."""
-    counts, best = report["trials"], report["best"]["validation"] if report["best"] else None
-    done = f"{counts['done']:,} of {counts['planned']:,} trials done"
-    return [f"{done}, {counts['failed']:,} failed, best {_metric(report).show(best)}", *_waiting(report)]
+    counts = report["trials"]
+    best = f", best child {_metric(report).show(report['best']['validation'])}" if report["best"] else ""
+    done = f"{counts['done']:,} of {counted(counts['planned'], 'trial')} done"
+    return [f"{done}, {counts['failed']:,} failed{best}", *_waiting(report)]
 
 
 def estimate(report: Estimate) -> str:
@@ -114,7 +146,7 @@ def print_ending(report: Status, as_json: bool = False) -> None:
     if report["error"]:
         raise NasflowError(report["error"])
     if not as_json:
-        print(f"\n{status(report)}")
+        show(f"\n{status(report)}", sys.stdout)
 
 
 def trials(rows: list[TrialRow], grid_keys: list[str], metric: Metric) -> str:
@@ -124,7 +156,7 @@ def trials(rows: list[TrialRow], grid_keys: list[str], metric: Metric) -> str:
         notes = [] if row["stage"] == "search" else [f"{key}={row['training'][key]}" for key in grid_keys]
         notes += [latency(row["latency_ms"])] if row["latency_ms"] else []
         notes += [f"reuses {row['reuses']}"] if row["reuses"] is not None else []
-        notes += [f"test {metric.show(row['test'])}"] if row["test"] is not None else []
+        notes += [f"test {metric.show_tested(row['test'], row['test_interval'])}"] if row["test"] is not None else []
         notes += [row["error"]] if row["error"] else []
         seconds = "-" if row["train_seconds"] is None else f"{row['train_seconds']:.1f}"
         cells.append(
@@ -176,11 +208,19 @@ def _hours(hours: float) -> str:
 
 
 def _metric(report: Status) -> Metric:
-    return Metric(cast(MetricName, report["metric"]), by_character=report["data"].get("unit") == "character")
+    if goal := report.get("goal"):
+        return Metric(report["metric"], goal=cast(Goal, goal))
+    return Metric(report["metric"], by_character=report["data"].get("unit") == "character")
 
 
 def _winners(report: Status) -> str:
     metric = _metric(report)
+    if metric.goal:
+        cells = [
+            [each["trial"], metric.show(each["cost"]), metric.show(each["validation"]), each["genotype"]]
+            for each in report["winners"]
+        ]
+        return table(["trial", report["objective"] or "", metric.name, "winner"], cells)
     rows = [
         {
             "trial": each["trial"],
@@ -188,7 +228,8 @@ def _winners(report: Status) -> str:
             **({"multiply-adds": f"{each['cost']:,.0f}"} if report["objective"] == "multiply_adds" else {}),
             "parameters": f"{each['params']:,}",
             "validation": metric.show(each["validation"]),
-            "test": metric.show(each["test"]),
+            f"test {metric.title}": metric.show(each["test"]),
+            "95% interval": metric.show_interval(each["test_interval"]),
             "winner": each["genotype"] + " (distilled)" * bool(each["teacher"]),
         }
         for each in report["winners"]

@@ -1,36 +1,30 @@
 """The controller step: read new results, update the strategies, write the next trials."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
 
 from nasflow.common.seeding import derive_seed
 from nasflow.errors import InputError
-from nasflow.records.curve import Curve
 from nasflow.records.trial import Result, Trial
+from nasflow.search.code import import_model
 from nasflow.search.costs import limited_space, reward
+from nasflow.search.damage import damaged_winners
 from nasflow.search.halving import SuccessiveHalving
 from nasflow.search.journal.journal import Journal
-from nasflow.search.journal.ledger import Accepted, Ended, Issued, Told
+from nasflow.search.journal.ledger import Accepted, Checked, Ended, Issued, Reopened, Told
 from nasflow.search.journal.strategy_state import StrategyState, pack_strategies, restore_strategies
 from nasflow.search.journal.tickets import Ticket, read_result
+from nasflow.search.machine_check import FAILURES_AT_THE_END, check_due, failed_alike, machine_failed
 from nasflow.search.manifest import Plan
 from nasflow.search.retries import LostAttempt, RetryPolicy
+from nasflow.search.reuse import NOT_COPIED, Reuse
 from nasflow.search.stages.base import Order
 from nasflow.search.stages.sequence import every_child_failed, next_orders
 from nasflow.search.timer import Timer
 from nasflow.search.weights import BestWeights, checkpoint_keys
+from nasflow.spec.model import FRONT
 
 SWEEP_EVERY = 50  # Leftover weights and checkpoints are deleted once in this many steps.
-# These fields are reset when a result is copied into a trial that reuses it.
-NOT_COPIED: dict[str, Any] = {
-    "train_seconds": 0.0,
-    "curve": Curve(),
-    "model": None,
-    "log": None,
-    "started": None,
-    "ended": None,
-}
 
 
 class Controller:
@@ -43,7 +37,8 @@ class Controller:
         """Restore the controller's state from the journal.
 
         With `saves_state` off, the strategies' state is not stored. A step is then much quicker, but no other
-        controller can take the next step. The search stops early if its first `failures_to_stop` trials all fail.
+        controller can take the next step. The search stops early if its first `failures_to_stop` trials all fail. If
+        that many fail in a row later, the machine is checked.
         """
         self.plan, self.saves_state, self.failures_to_stop = plan, saves_state, failures_to_stop
         self.spec = spec = plan.spec
@@ -54,6 +49,8 @@ class Controller:
         self.refusal: str | None = None  # This says why the search cannot start, such as an impossible latency limit.
         self.timer: Timer | None = None
         self.space = limited_space(plan)
+        if self.space.limits or spec.objective or spec.is_timed:  # Costs are measured on the user's own network.
+            import_model(plan, journal.store)
         if spec.is_timed:
             self._start_timing()
         space = self.space if self.space.limits or spec.objective else spec.space
@@ -65,16 +62,14 @@ class Controller:
             restore_strategies(list(self.strategies.values()), journal.store, key, journal.head.part_keys)
         self.child_counts = Counter(trial.strategy for trial in self.ledger.trials if trial.is_child)
         self.retries = RetryPolicy(journal)
-        self.has_scores = False
-        self.trial_by_reuse_key = {
-            self._reuse_key(trial): trial.id
-            for trial in self.ledger.trials
-            if trial.reuses is None and not trial.is_final
-        }
-        self.best_weights = BestWeights(self.ledger, self.metric)
-        self.halving = spec.early_stopping and SuccessiveHalving(
-            spec.early_stopping, spec.child_training.epochs, self.metric
-        )
+        self.reuse = Reuse(plan, self.ledger)
+        self._track_results([])
+
+    def _track_results(self, to_delete: list[str]) -> None:
+        """Compute afresh all that follows from the ledger's results."""
+        spec, self.has_scores = self.spec, False
+        self.best_weights = BestWeights(self.ledger, self.metric, to_delete)
+        self.halving = spec.early_stopping and SuccessiveHalving(spec.early_stopping, spec.most_epochs, self.metric)
         self.seconds_spent = 0.0  # This is the children's training time, which counts against `budget.hours`.
         for id, result in self.ledger.results.items():
             self._track_result(self.ledger.trials[id], result)
@@ -91,20 +86,23 @@ class Controller:
             self.give_up(self.refusal)
             return []
         self._accept_results(running, losses)
-        lost = [id for id in self.ledger.attempts if id not in running]
-        for id in lost[: max(0, self.spec.budget.parallel - len(running))]:
-            self.journal.record(Issued(trial=self.ledger.trials[id]))
+        # Trials that failed with the machine wait for a sign that it works, or until no other child is left to try.
+        if self.ledger.to_retry and self.has_scores and not self.ledger.ending:
+            self._reopen(self.ledger.to_retry)
+        self._issue_again(running)
         # In rounds mode the strategies get whole rounds of results, so timing and retries cannot change the search.
         while (self.asynchronous or not self.ledger.attempts) and not self.ledger.ending:
             told_before = self.ledger.told_in_a_row
             self._tell_results()
             if self._is_hopeless(told_before):
-                self.journal.record(every_child_failed(self.ledger, has_budget=True))
+                self._end(every_child_failed(self.ledger))
+                break
+            if self._waits_for_check(self.failures_to_stop):
                 break
             before = len(self.ledger.trials)
             self._issue_children()
             if self._has_free_slot() and not any(self.ledger.trials[id].is_child for id in self.ledger.untold):
-                self._issue_stage_trials()
+                self._issue_stage_trials(running)
             if len(self.ledger.trials) == before:
                 break
         attempt = self.journal.next_attempt
@@ -113,7 +111,7 @@ class Controller:
         self._commit()
         self.best_weights.delete_queued(self.journal.store)
         awaited = {} if self.ledger.ending else self.ledger.attempts
-        return [Ticket(id, attempt) for id, attempts in awaited.items() if attempts[-1] == attempt]
+        return [Ticket(id, attempt) for id, attempts in awaited.items() if attempts[-1:] == [attempt]]
 
     def give_up(self, error: str) -> None:
         """End the run with an error that no trial caused. Unfinished trials wait for the next run."""
@@ -137,16 +135,61 @@ class Controller:
 
     def _accept_results(self, running: Collection[int], losses: Mapping[int, LostAttempt]) -> None:
         """Record the result of each trial whose attempt has ended, or a failure if the trial is out of retries."""
+        ending = None
         for id in [id for id in self.ledger.attempts if id not in running]:
-            results = (read_result(self.journal.store, Ticket(id, attempt)) for attempt in self.ledger.attempts[id])
-            result = next(filter(None, results), None)
+            result = self._stored_result(id)
             if not result and (result := self.retries.failure(id, losses.get(id))):
                 self.best_weights.to_delete += checkpoint_keys(self.journal.store, id)
-            if result:
+            if result and id in self.ledger.results:
+                self.journal.record(Checked(id=id, passed=not result.may_be_machines_fault))
+                self.best_weights.to_delete += filter(None, [result.model, result.export])
+                ending = machine_failed(self.ledger, id, result.error) if result.may_be_machines_fault else None
+            elif result:
                 self.journal.record(Accepted(id=id, result=result))
                 self._track_result(self.ledger.trials[id], result)
                 if not self.ledger.trials[id].is_final:
-                    self.best_weights.offer(result)
+                    self.best_weights.offer(self.ledger.trials[id])
+        if ending:
+            self._end(ending)
+
+    def _stored_result(self, id: int) -> Result | None:
+        """Return a trial's result. A failure from an earlier run is ignored, since the machine may have been mended."""
+        for ticket in (Ticket(id, attempt) for attempt in self.ledger.attempts[id]):
+            result = read_result(self.journal.store, ticket)
+            if result and not (result.may_be_machines_fault and ticket.epoch != self.journal.head.epoch):
+                return result
+        return None
+
+    def _issue_again(self, running: Collection[int]) -> None:
+        """Fill the free slots with new attempts at the trials that await a result and are not running."""
+        awaited, this_step = {} if self.ledger.ending else self.ledger.attempts, self.journal.next_attempt
+        lost = [id for id, attempts in awaited.items() if id not in running and this_step not in attempts]
+        for id in lost[: max(0, self.spec.budget.parallel - (len(awaited) - len(lost)))]:
+            self.journal.record(Issued(trial=self.ledger.trials[id]))
+
+    def _reopen(self, ids: list[int]) -> None:
+        self.journal.record(Reopened(ids=ids))
+        self._track_results(self.best_weights.to_delete)
+
+    def _waits_for_check(self, failures: int) -> bool:
+        """Check whether new trials must wait for a check of the machine, and issue that check if it is due."""
+        if self.ledger.checking is not None:
+            return True
+        if (trial := check_due(self.ledger, failures)) and self._has_free_slot():
+            self.journal.record(Issued(trial=trial))
+        return trial is not None
+
+    def _end(self, ending: Ended, running: Collection[int] = ()) -> None:
+        """Record the end of the run, unless a winner's weights must be trained again or the machine checked first."""
+        if ending.error:
+            self.journal.record(ending.model_copy(update={"to_retry": failed_alike(self.ledger)}))
+        elif damaged := damaged_winners(self.plan, self.journal, ending.winners, trust_this_run=True):
+            # A teacher is trained before its students, so it has the lowest id and is trained again first.
+            self._reopen([min(damaged)] if self.spec.teacher == FRONT else damaged)
+            self._issue_again(running)
+        # A final training that succeeded has shown that the machine works.
+        elif not (self.plan.ends_at_best_trial and self._waits_for_check(FAILURES_AT_THE_END)):
+            self.journal.record(ending)
 
     def _tell_results(self) -> None:
         """Tell the strategies their children's new results, and copy results into the trials that reuse them."""
@@ -157,8 +200,10 @@ class Controller:
                     continue
                 copied = self.ledger.results[trial.reuses].model_copy(update=NOT_COPIED)
                 self.journal.record(Accepted(id=id, result=copied))
-                self._track_result(trial, copied)
-            if trial.is_child:
+                self._track_result(trial := self.ledger.trials[id], copied)
+            if trial.is_child and id not in self.ledger.reopened:  # A strategy is told about each child only once.
+                if trial.cost is not None and self.space.costs_are_reported:
+                    self.strategies[trial.strategy].tell_cost(trial.child, trial.cost)
                 self.strategies[trial.strategy].tell(trial.child, self._reward(trial))
             self.journal.record(Told(id=id))
 
@@ -183,11 +228,15 @@ class Controller:
         stuck = {label for label in waiting if not self.strategies[label].may_run_out}
         assert self.ledger.untold or not stuck, f"{stuck} wait for results, but none is due"
 
-    def _issue_stage_trials(self) -> None:
+    def _issue_stage_trials(self, running: Collection[int]) -> None:
         """Fill the free slots with trials of the later stages, such as the grid, or record the search's end."""
+        if self.ledger.to_retry:
+            self._reopen(self.ledger.to_retry)
+            self._issue_again(running)
+            return
         for order in next_orders(self.plan, self.journal):
             if isinstance(order, Ended):
-                self.journal.record(order)
+                self._end(order, running)
             elif self._has_free_slot():
                 self._issue(order)
             else:
@@ -226,7 +275,11 @@ class Controller:
         fitness = self._fitness(trial)
         if fitness is None or trial.cost is None or self.strategies[trial.strategy].knows_costs:
             return fitness
-        return reward(fitness, trial.cost, self.space)
+        if self.space.costs_are_reported:
+            return reward(
+                fitness, trial.cost, sorted(each.cost for each in self.ledger.trials if each.cost is not None)
+            )
+        return reward(fitness, trial.cost, self.space.typical_costs)
 
     def _fitness(self, trial: Trial) -> float | None:
         result = self.ledger.results[trial.id if trial.reuses is None else trial.reuses]
@@ -234,29 +287,16 @@ class Controller:
             return self.halving.expected_fitness(result)
         return None if result.score is None else self.metric.fitness(result.score)
 
-    def _reuse_key(self, trial: Trial) -> Hashable:
-        """Return a key that is equal for two trials if they would give the same result."""
-        training, evaluator = self.plan.resolved(self.plan.training(trial)), self.spec.space.evaluator(trial.stage)
-        # A probe (a linear classifier on frozen features) is deterministic, so all its repeats share one key.
-        is_probe = trial.is_search and self.spec.space.shortlisted
-        return trial.canonical, "probe" if is_probe else trial.repeat, training, trial.start_weights, evaluator
-
-    def _can_reuse(self, earlier: int, trial: Trial) -> bool:
-        """Check whether `trial` may reuse the result of the trial `earlier`.
-
-        A failure other than divergence may be the machine's fault, so it is not reused. The stages after the search
-        need complete trainings, so they do not reuse a stopped one.
-        """
-        if not (result := self.ledger.results.get(earlier)):
-            return True
-        return {"succeeded": True, "failed": result.diverged, "stopped": trial.is_search}[result.state]
-
     def _issue(self, order: Order) -> None:
         """Record a new trial for the order. The trial reuses an earlier trial's result if the two are equivalent."""
         proposal = order.proposal
         canonical = order.canonical or self.spec.space.canonical(proposal.genotype)
         is_in_space = order.canonical is None
-        cost = self.space.measured(canonical)[self.spec.objective] if self.spec.objective and is_in_space else None
+        cost = self.space.measured(canonical)[self.space.objective] if self.space.objective and is_in_space else None
+        training = order.training.changed(proposal.training)
+        cutoffs = {}
+        if self.halving and order.stage == "search" and order.strategy in self.strategies:
+            cutoffs = self.halving.cutoffs(cost, None if self.spec.space.is_command else training.epochs)
         trial = Trial(
             id=len(self.ledger.trials),
             stage=order.stage,
@@ -266,11 +306,10 @@ class Controller:
             canonical=canonical,
             repeat=proposal.repeat,
             seed=derive_seed(self.spec.seed, canonical, proposal.repeat),
-            training=order.training.changed(proposal.training).model_dump(mode="json"),
+            training=training.model_dump(mode="json"),
+            choices=self.spec.choices_of(canonical, order.stage, training),
             notes=proposal.notes,
-            cutoffs=self.halving.cutoffs(cost)
-            if self.halving and order.stage == "search" and order.strategy in self.strategies
-            else {},
+            cutoffs=cutoffs,
             keeps_weights=order.keeps_weights,
             start_weights=order.start_weights,
             teacher=order.teacher,
@@ -279,11 +318,7 @@ class Controller:
             timed_on=self.timer.machine if self.timer else None,
         )
         if not trial.is_final:
-            trial.to_beat, key = self.best_weights.score, self._reuse_key(trial)
-            if key in self.trial_by_reuse_key and self._can_reuse(self.trial_by_reuse_key[key], trial):
-                trial.reuses = self.trial_by_reuse_key[key]
-            else:
-                self.trial_by_reuse_key[key] = trial.id
+            trial.to_beat, trial.reuses = self.best_weights.score, self.reuse.register(trial)
         if trial.is_child:
             self.child_counts[order.strategy] += 1
         self.journal.record(Issued(trial=trial))

@@ -1,6 +1,7 @@
 """Applying a spec's `limits` and `objectives` to its space."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 
 from nasflow.data.shapes import Dimensions
 from nasflow.errors import InputError
@@ -17,6 +18,8 @@ COST_WEIGHT = 0.1
 def limited_space(plan: Plan, timer: Timer | None = None) -> LimitedSpace:
     """Return the space with the spec's limits and objective. Without a timer, it leaves latency out."""
     spec = plan.spec
+    if spec.space.is_command:  # A command's costs are known only when it has run.
+        return LimitedSpace(spec.space, plan.size, {}, costs_are_reported=bool(spec.objective))
     limits = spec.limits.model_dump(exclude_none=True, exclude=None if timer else {"latency_ms"})
     if not timer:
         return LimitedSpace(spec.space, plan.size, limits, spec.objective)
@@ -29,9 +32,9 @@ def limited_space(plan: Plan, timer: Timer | None = None) -> LimitedSpace:
     )
 
 
-def reward(fitness: float, cost: float, space: LimitedSpace) -> float:
-    """Lower a fitness in proportion to the share of the space's networks that are cheaper than `cost`."""
-    share = bisect_left(space.typical_costs, cost) / len(space.typical_costs)
+def reward(fitness: float, cost: float, typical_costs: Sequence[float]) -> float:
+    """Lower a fitness in proportion to the share of the sorted `typical_costs` that are below `cost`."""
+    share = bisect_left(typical_costs, cost) / len(typical_costs)
     return fitness - COST_WEIGHT * share * abs(fitness)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nasflow.records.metric import Metric
+from nasflow.search.divergence import abandoned
 from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Plan
 from nasflow.search.ranking import Ranked, contenders
@@ -12,9 +13,10 @@ from nasflow.search.ranking import Ranked, contenders
 
 def leaders(plan: Plan, ledger: Ledger) -> list[str]:
     """Return the genotypes that would be the winners if the search ended now, starting with the best score."""
+    given_up = abandoned(ledger)
     if plan.genotype:
-        return [plan.genotype]
-    ranked = contenders(ledger, plan.metric)
+        return [] if given_up else [plan.genotype]
+    ranked = [each for each in contenders(ledger, plan.metric) if each.trial.canonical not in given_up]
     chosen = (
         spread_over(front_of(ranked, plan.metric), plan.metric, plan.most_winners)
         if plan.spec.objective

@@ -12,7 +12,9 @@ from nasflow.errors import InputError, UpgradeError
 from nasflow.records.metric import Metric
 from nasflow.records.migrations import FORMAT
 from nasflow.records.storage import parse_record
+from nasflow.records.tombstone import TOMBSTONE, half_deleted
 from nasflow.records.trial import Teacher, Trial
+from nasflow.spec.metric import ReportedMetric
 from nasflow.spec.model import FRONT, Spec
 from nasflow.store.base import Store
 from nasflow.strategies.base import StrategySettings
@@ -21,6 +23,17 @@ from nasflow.tasks.base import Task
 from nasflow.training.settings import Training
 
 MANIFEST = "search.json"
+START_WEIGHTS = "start/weights.safetensors"
+
+
+class Origin(BaseModel):
+    """The model that a search starts from, recorded so that the search can resume when that model is gone."""
+
+    name: str  # This is the spec's `start_from`.
+    keys: dict[str, Any]  # These are the spec keys that the model supplies.
+    is_rate_chosen: bool = False  # This is set if the user's own spec gave a learning rate.
+    notes: list[str] = []  # These tell the user what was carried over, apart from the recipe, which may change.
+    leaks: list[str] = []  # These warn that the model, or one before it, saw examples that are now held out.
 
 
 class Plan(BaseModel):
@@ -32,6 +45,13 @@ class Plan(BaseModel):
     spec: Spec  # A stored spec has every default filled in.
     genotype: str | None  # If a genotype is given, it is trained and the search stage is skipped.
     teacher: Teacher | None = None  # This is set if `final.teacher` is another search or an export.
+    code: dict[str, str] = {}  # This maps each file of the user's code to its SHA-256.
+    origin: Origin | None = None
+
+    @property
+    def start_weights(self) -> str | None:
+        """The store key of the weights that the grid and the final training start from, if there are any."""
+        return START_WEIGHTS if self.origin else None
 
     @property
     def strategies(self) -> list[StrategySettings]:
@@ -40,7 +60,15 @@ class Plan(BaseModel):
 
     @property
     def metric(self) -> Metric:
-        return Metric(self.spec.metric or "accuracy")
+        if isinstance(metric := self.spec.metric, ReportedMetric):
+            return Metric(metric.name, goal=metric.goal)
+        return Metric(metric or "accuracy")
+
+    @property
+    def ends_at_best_trial(self) -> bool:
+        """Whether the best children are the winners as they stand, which is so for a command with no later stage."""
+        spec = self.spec
+        return spec.space.is_command and bool(self.strategies) and not (spec.grid or spec.final or spec.retrain)
 
     @property
     def dimensions(self) -> Dimensions:
@@ -55,6 +83,22 @@ class Plan(BaseModel):
         """Check whether the search never runs another trial beside this one, which may then use every core."""
         is_teacher = self.spec.teacher == FRONT and not trial.teacher
         return trial.is_final and (self.most_winners == 1 or trial.is_baseline or is_teacher)
+
+    def rate_share(self, training: Training) -> float:
+        """Return the factor on the learning rate of a final training that goes on from an earlier model.
+
+        A training with fewer epochs than the recipe starts at a rate that is lower in proportion, since the full rate
+        disturbs the weights too much for a short training. A rate, a grid or a stepped schedule of the user's is kept.
+        """
+        is_stepped = training.decay_epoch is not None or training.decay_every
+        if not self.origin or self.origin.is_rate_chosen or "lr" in self.spec.final or self.spec.grid or is_stepped:
+            return 1
+        return min(1.0, training.epochs / int(self.origin.keys["training"]["epochs"]))
+
+    def final_training(self, tuned: Training) -> Training:
+        """Return the settings of a winner's final training, given the best settings so far."""
+        training = self.spec.final_training(tuned)
+        return training.changed({"lr": training.lr * self.rate_share(training)})
 
     def size(self, genotype: str) -> dict[str, int]:
         return self.spec.space.size(genotype, self.dimensions)
@@ -81,6 +125,8 @@ class Manifest(Plan):
 
     @property
     def metric(self) -> Metric:
+        if isinstance(self.spec.metric, ReportedMetric):
+            return super().metric
         return self.spec.space.tuned(self.task.metric(self.spec.metric))
 
     @property
@@ -105,6 +151,8 @@ class Manifest(Plan):
 def find_manifest(store: Store) -> Manifest | None:
     if (content := store.get(MANIFEST)) is None:
         return None
+    if content == TOMBSTONE:
+        raise InputError(half_deleted(store.location))
     with suppress(ValueError, LookupError, TypeError):  # If the file is damaged, `parse_record` says so below.
         if (version := json.loads(content)["format"]) > FORMAT:
             raise UpgradeError(f"{store.location} has format {version}, but this nasflow reads {FORMAT}; upgrade it")

@@ -1,28 +1,42 @@
 """Planning a new search: reading its data, choosing its space, and gathering what the store must hold."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nasflow.data.detect import Source
 from nasflow.data.images import Split
-from nasflow.data.shapes import Dimensions, Shape
+from nasflow.data.settings import NO_DATA
+from nasflow.data.shapes import Dimensions
 from nasflow.data.sources import opened_source, usual_shape
 from nasflow.data.split_files import Examples, missing_splits
+from nasflow.errors import InputError
+from nasflow.records.checksums import is_damaged
 from nasflow.records.migrations import FORMAT
+from nasflow.search import user_checks
+from nasflow.search.backbones import needed_backbones, with_baseline_weights, with_pinned_space
+from nasflow.search.code import Code, import_model, import_own_model, read_code
 from nasflow.search.costs import check_latency_here, limited_space
-from nasflow.search.manifest import Manifest
-from nasflow.search.settle import settled
+from nasflow.search.data_changes import FileList, file_list
+from nasflow.search.manifest import START_WEIGHTS, Manifest
+from nasflow.search.origin.carried_keys import continued, origin_of, without_dropped_classes
+from nasflow.search.settle import names_a_search, settled
 from nasflow.search.teacher import with_teacher
 from nasflow.spaces.base import SearchSpace
+from nasflow.spaces.custom.space import CustomSpace
 from nasflow.spaces.limited import TooLargeError
 from nasflow.spaces.pretrained import pinned
 from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.spec.model import FRONT, Spec
 from nasflow.store.base import Store
 from nasflow.tasks import prepare_source, task_and_dimensions, task_of
+from nasflow.tasks.images.mistake_costs import MistakeCosts
 from nasflow.tasks.images.task import ImageTask
+from nasflow.tasks.no_data import NoData
+
+if TYPE_CHECKING:
+    from nasflow.search.origin.earlier import EarlierModel
 
 log = logging.getLogger(__name__)
 # By default, images with a side shorter than this many pixels get a network that is trained from scratch.
@@ -39,6 +53,9 @@ class Contents(NamedTuple):
     splits: Mapping[Split, Examples]
     files: Mapping[str, Path] = {}  # This maps each store key to the local file to upload.
     teacher: bytes | None = None  # This is the teacher's ONNX file.
+    code: bytes | None = None  # This is the archive of the user's code.
+    file_list: FileList | None = None
+    start: bytes | None = None  # These are the weights that the trials start from.
 
 
 def plan_search(spec: Spec, genotype: str | None, on_gpu: bool | None = None) -> Contents:
@@ -46,8 +63,20 @@ def plan_search(spec: Spec, genotype: str | None, on_gpu: bool | None = None) ->
 
     `on_gpu` says whether the workers have GPUs. It is None if the search will run on this machine.
     """
+    earlier = None
+    if spec.start_from:
+        from nasflow.search.origin.earlier import read_earlier
+
+        earlier = read_earlier(spec.start_from)
+        earlier = earlier._replace(origin=(origin := origin_of(earlier, spec)))
+        spec = continued(spec, genotype, origin)
     early_spec, spelled = settled(spec, genotype, None)  # This reports a typo before any download starts.
-    with opened_source(spec.data.source, spec.data.unit) as source:
+    if names_a_search(given := genotype or spec.genotype or ""):
+        log.warning("warning: only the genotype is taken from %s; --from keeps its size, recipe and weights too", given)
+    user_checks.warn_of_doubtful_ranges(early_spec)
+    if isinstance(early_spec.space, CustomSpace):
+        return _plan_custom(spec, genotype, on_gpu, earlier)
+    with opened_source(spec.data) as source:
         warnings = []
         if "space" not in early_spec.model_fields_set and spelled is None and _suits_pretrained(spec, source):
             try:
@@ -55,19 +84,24 @@ def plan_search(spec: Spec, genotype: str | None, on_gpu: bool | None = None) ->
             except (pinned.NoWeightsError, TooLargeError) as error:
                 cause = str(error).partition(";")[0]
                 warnings.append(f"using the genetic space, whose models are far weaker than pretrained ones: {cause}")
-        contents = _build_contents(*settled(spec, genotype, task_of(source)), source, on_gpu)
+        contents = _build_contents(*settled(spec, genotype, task_of(source)), source, on_gpu, earlier)
     contents.manifest.task.warnings += warnings
     return contents
 
 
 def plan_description(spec: Spec, genotype: str) -> tuple[Spec, str, Dimensions]:
     """Return the spec with its space ready to build the genotype, the genotype in full, and the data's dimensions."""
+    if spec.space.is_command:
+        raise InputError("there is no network to describe, since the spec's command builds its own")
     task, dimensions = task_and_dimensions(spec.data)
     spec, spelled = settled(spec, genotype, task)
     assert spelled
     if isinstance(spec.space, PretrainedSpace):
         assert dimensions.image
-        spec, _, _ = _with_pinned_space(spec, spelled, dimensions.image, False)
+        spec, _, _ = with_pinned_space(spec, spelled, dimensions.image, False)
+    if isinstance(spec.space, CustomSpace):
+        import_own_model(spec.space, read_code(spec.space))
+        user_checks.check_model(spec.space, spelled, dimensions)
     return spec, spelled, dimensions
 
 
@@ -78,19 +112,29 @@ def missing_contents(store: Store, manifest: Manifest, spec: Spec) -> Contents:
     if isinstance(space, PretrainedSpace):
         from nasflow.spaces.pretrained.pinning import fetch_again
 
-        resumed, baseline_files = _with_baseline(manifest.spec)
-        files = fetch_again(space, store.keys(pinned.FOLDER)) | baseline_files
+        resumed, baseline_files = with_baseline_weights(manifest.spec)
+        files = fetch_again(needed_backbones(manifest.spec), store.keys(pinned.FOLDER)) | baseline_files
         manifest = manifest.model_copy(update={"spec": resumed})
-    if missing := missing_splits(store, space.test_sizes):
+    if missing := [] if spec.data.source == NO_DATA else missing_splits(store, space.test_sizes):
         image = manifest.task.dimensions.image
         size = image[1:] if image and space.test_sizes else spec.data.size
-        settings = spec.data.model_copy(update={"validation": manifest.task.counts["validation"], "size": size})
-        with opened_source(settings.source, settings.unit) as source:
-            _, splits = prepare_source(source, settings, space.test_sizes)
+        as_released = isinstance(manifest.task, ImageTask) and not manifest.task.has_stable_splits
+        held_out = {"validation": manifest.task.counts["validation"]} if as_released or not image else {}
+        with opened_source(settings := spec.data.model_copy(update={"size": size, **held_out})) as source:
+            task, splits = prepare_source(source, settings, space.test_sizes, as_released)
+        if task.counts != manifest.task.counts:
+            raise InputError(f"{store.location} lacks its {missing[0]} split, which {settings.source} no longer gives")
     teacher, stored = None, manifest.teacher
     if not stored or stored.name != manifest.spec.teacher or not store.keys(stored.key.partition("/")[0]):
         manifest, teacher = with_teacher(manifest)
-    return Contents(manifest, {split: splits[split] for split in missing}, files, teacher)
+    start = None
+    if manifest.origin and not ((stored_start := store.get(START_WEIGHTS)) and not is_damaged(stored_start)):
+        from nasflow.search.origin.earlier import read_earlier
+        from nasflow.search.origin.start_weights import start_weights
+
+        import_model(manifest, store)
+        start = start_weights(read_earlier(manifest.origin.name), manifest)
+    return Contents(manifest, {split: splits[split] for split in missing}, files, teacher, start=start)
 
 
 def given_keys(spec: Spec) -> dict[str, Any]:
@@ -107,67 +151,84 @@ def with_default_budget(spec: Spec, space: SearchSpace) -> Spec:
     return spec.model_copy(update={"budget": spec.budget.model_copy(update={"children": CPU_PROBES})})
 
 
+def with_code(spec: Spec, runs_here: bool, earlier: Collection[str] | None = None) -> tuple[Spec, Code]:
+    """Read the user's code, and return it with a spec that names the code's folder in full."""
+    assert isinstance(spec.space, CustomSpace)
+    code = read_code(spec.space, earlier)
+    if spec.space.command:
+        user_checks.check_command_files(spec.space, code, runs_here)
+    return spec.model_copy(update={"space": spec.space.model_copy(update={"folder": str(code.folder)})}), code
+
+
+def _plan_custom(spec: Spec, genotype: str | None, on_gpu: bool | None, earlier: "EarlierModel | None") -> Contents:
+    spec, genotype = settled(spec, genotype, None if spec.space.is_command else ImageTask)
+    if spec.space.is_command:
+        user_checks.check_command_keys(spec)
+    spec, code = with_code(spec, runs_here=on_gpu is None)
+    assert isinstance(spec.space, CustomSpace)
+    if spec.space.model:
+        import_own_model(spec.space, code)
+    if spec.data.source == NO_DATA:
+        _warn_of_ineffective_keys(spec, genotype)
+        manifest = Manifest(
+            format=FORMAT, spec=spec.with_defaults(), given=given_keys(spec), genotype=genotype, task=NoData()
+        )
+        contents = Contents(manifest, {})
+    else:
+        with opened_source(spec.data) as source:
+            if spec.space.model and task_of(source) is not ImageTask:
+                raise InputError(f"{spec.data.source} holds text, but space.model classifies images; use space.command")
+            contents = _build_contents(spec, genotype, source, on_gpu, earlier)
+    return contents._replace(manifest=contents.manifest.model_copy(update={"code": code.digests}), code=code.archive)
+
+
 def _suits_pretrained(spec: Spec, source: Source) -> bool:
     """Check whether the data and the training settings allow the pretrained space to be the default."""
     if task_of(source) is not ImageTask or _training_keys(spec) & PretrainedSpace.unused_keys:
         return False
-    image = usual_shape(source)
+    image = usual_shape(source, spec.data)
     return image.channels in (1, 3) and min(spec.data.size or image[1:]) >= MIN_PHOTO_SIDE
 
 
-def _build_contents(spec: Spec, genotype: str | None, source: Source, on_gpu: bool | None) -> Contents:
+def _build_contents(
+    spec: Spec, genotype: str | None, source: Source, on_gpu: bool | None, earlier: "EarlierModel | None" = None
+) -> Contents:
     given, settings, files, warnings = given_keys(spec), spec.data, dict[str, Path](), list[str]()
     if isinstance(spec.space, PretrainedSpace):
-        image = usual_shape(source)
-        spec, files, warnings = _with_pinned_space(spec, genotype, image, on_gpu)
-        spec, baseline_files = _with_baseline(with_default_budget(spec, spec.space))
-        files |= baseline_files
+        from nasflow.spaces.pretrained.pinning import fetch_again
+
+        image = usual_shape(source, settings)
+        spec, files, warnings = with_pinned_space(spec, genotype, image, on_gpu, earlier)
+        spec, baseline_files = with_baseline_weights(with_default_budget(spec, spec.space))
+        files |= baseline_files | fetch_again(needed_backbones(spec), [*files, *baseline_files])
         # Images are never stored above their original size, since training can enlarge them on the device.
         largest = max(spec.space.test_sizes, default=settings.size)
         if largest and not settings.size:
             settings = settings.model_copy(update={"size": min(largest, image[1:], key=lambda size: size[0] * size[1])})
     task, splits = prepare_source(source, settings, spec.space.test_sizes)
-    task.warnings += warnings
+    task.warnings += warnings + task.imbalance_warnings() * spec.ignores_imbalance
+    spec = without_dropped_classes(spec, earlier.card.classes, task.labels) if earlier else spec
+    if spec.weighs_mistakes and isinstance(task, ImageTask):
+        task.costs = MistakeCosts.named(spec.class_weights, spec.confusion_costs, task.classes)
+    if isinstance(spec.space, CustomSpace) and spec.space.model:
+        user_checks.check_model(spec.space, genotype, task.dimensions)
     spec.space.check(genotype or spec.space.decode([0] * len(spec.space.decisions(0))), task.dimensions)
     manifest = Manifest(format=FORMAT, spec=spec.with_defaults(), given=given, genotype=genotype, task=task)
     limited_space(manifest).check(genotype)
     if spec.is_timed and on_gpu is None and not spec.latency.agent:
         check_latency_here(manifest)
     _warn_of_ineffective_keys(spec, genotype)
-    manifest, teacher = with_teacher(manifest)
-    return Contents(manifest, splits, files, teacher)
+    (manifest, teacher), listed, start = with_teacher(manifest), file_list(source), None
+    if earlier:
+        from nasflow.search.origin.start_weights import start_weights
+        from nasflow.search.origin.takeover import taken_over
 
-
-def _with_pinned_space(
-    spec: Spec, genotype: str | None, image: Shape, on_gpu: bool | None
-) -> tuple[Spec, dict[str, Path], list[str]]:
-    """Fix the pretrained space's weights and sizes, and return the new spec, the weight files and any warnings."""
-    import torch
-
-    from nasflow.spaces.pretrained.pinning import pinned_space
-
-    assert isinstance(spec.space, PretrainedSpace)
-    on_gpu = torch.cuda.is_available() if on_gpu is None else on_gpu
-    space, files, warnings = pinned_space(spec.space, genotype, image, spec.data.size, on_gpu)
-    return spec.model_copy(update={"space": space}), files, warnings
-
-
-def _with_baseline(spec: Spec) -> tuple[Spec, dict[str, Path]]:
-    """Add the baseline's weights to a pretrained space, or turn the baseline off if they are unavailable."""
-    if not (spec.baseline and isinstance(spec.space, PretrainedSpace)):
-        return spec, {}
-    from nasflow.spaces.pretrained.pinning import with_baseline
-
-    try:
-        space, files = with_baseline(spec.space)
-    except pinned.NoWeightsError as error:
-        log.warning("warning: going on without the baseline: %s", error)
-        return spec.model_copy(update={"baseline": False}), {}
-    return spec.model_copy(update={"space": space}), files
+        start, manifest = start_weights(earlier, manifest), taken_over(manifest, earlier, listed)
+    return Contents(manifest, splits, files, teacher, file_list=listed, start=start)
 
 
 def _training_keys(spec: Spec) -> set[str]:
-    return {*spec.training, *spec.grid, *spec.final}
+    return set().union(*spec.training_keys.values())
 
 
 def _warn_of_ineffective_keys(spec: Spec, genotype: str | None) -> None:

@@ -1,10 +1,11 @@
 """Ranking a search's architectures, and finding its best weights."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from statistics import fmean
 from typing import NamedTuple
 
+from nasflow.errors import InputError
 from nasflow.records.metric import Metric
 from nasflow.records.trial import RETRAIN, Trial
 from nasflow.search.journal.ledger import Ledger
@@ -74,7 +75,35 @@ def best_model(ledger: Ledger, metric: Metric) -> Trial | None:
 
 def best_kept_child(ledger: Ledger, metric: Metric) -> Trial | None:
     """Return the best trial that stored its weights, leaving out the final trainings."""
-    kept = [
-        ledger.trials[id] for id, result in ledger.results.items() if result.model and not ledger.trials[id].is_final
-    ]
-    return max(kept, key=lambda trial: metric.fitness(ledger.score(trial) or metric.worst), default=None)
+    return next(reversed(kept_children(ledger, metric)), None)
+
+
+def kept_children(ledger: Ledger, metric: Metric, among: Iterable[int] | None = None) -> list[Trial]:
+    """Return the trials, other than final trainings, whose weights or output are kept. The best comes last.
+
+    That is only the best trial, unless commands report costs. Then it is every trial on the front.
+    """
+    results = ledger.results
+    scores = {
+        id: score
+        for id in (results if among is None else among)
+        if results[id].model and (score := results[id].score) is not None
+    }
+    kept: list[Trial] = []
+    for id in sorted(scores, key=lambda id: (results[id].cost or 0, -metric.fitness(scores[id]))):
+        if not ledger.trials[id].is_final and (not kept or metric.beats(scores[id], scores[kept[-1].id])):
+            kept.append(ledger.trials[id])
+    return kept
+
+
+def trial_to_export(ledger: Ledger, metric: Metric, id: int | None, location: str) -> Trial:
+    """Return the trial with this id, or by default the best model. Raise an InputError if its weights are not kept."""
+    if id is None:
+        if trial := best_model(ledger, metric):
+            return trial
+        raise InputError(f"{location} has no trained model yet; wait for a child to finish")
+    kept = [at for at, result in ledger.results.items() if result.model and ledger.trials[at].is_final]
+    if id not in (kept := kept + [child.id for child in kept_children(ledger, metric)]):
+        others = f"give one of {', '.join(map(str, sorted(kept)))}" if kept else "no trial has any yet"
+        raise InputError(f"the search has no weights for trial {id!r}; {others}")
+    return ledger.trials[id]

@@ -65,7 +65,7 @@ class RetryPolicy:
             return None
         latest_checkpoint = max(checkpoint_keys(store, id), default="") if loss.attempts > 1 else ""
         since_checkpoint = sum(
-            earlier.attempts == loss.attempts and checkpoint_key(*ticket) > latest_checkpoint
+            earlier.attempts == loss.attempts and checkpoint_key(*ticket, file_type="") > latest_checkpoint
             for ticket, earlier in losses.items()
         )
         if since_checkpoint < loss.attempts:

@@ -10,6 +10,7 @@ from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import MANIFEST, read_manifest
 from nasflow.search.ranking import best_architecture
 from nasflow.spaces import SPACES
+from nasflow.spaces.choices.text import ASSIGNMENT, SEPARATOR
 from nasflow.spaces.named import NAMED
 from nasflow.spec.loading import validate_spec
 from nasflow.spec.model import Spec
@@ -33,6 +34,10 @@ def settled(
     genotype = spec.genotype if genotype is None else genotype
     if genotype is not None and (found := _resolve_name_or_path(genotype)):
         genotype, space = found
+        if space["kind"] == "custom" != spec.space.kind:  # Only the user's own spec may name code to run.
+            raise InputError("that search has a custom space; copy its `space` into your spec to train its winner")
+        if space.get("decisions") and "space" in given and not spec.space.user_decisions:
+            given["space"] |= {"decisions": space["decisions"]}  # The winner's genotype has values for them.
         if "space" not in given or space["kind"] != spec.space.kind:
             given["space"] = space
     if "space" not in given and task is None:
@@ -44,9 +49,13 @@ def settled(
         # A spec that names no space and no optimiser means its `lr` for SGD, even if it gets the pretrained space.
         given["training"] = {"optimiser": "sgd"} | spec.training
     spec = validate_spec(given)
-    if task:
+    if task and not spec.space.is_command:
         _check_spec_suits_task(spec, task)
     return spec, None if genotype is None else spec.space.spelled(genotype)
+
+
+def names_a_search(text: str) -> bool:
+    return bool(re.match(r"(s3|k8s)://", text)) or os.path.isfile(f"{text}/{MANIFEST}")  # noqa: PTH113
 
 
 def _resolve_name_or_path(text: str) -> tuple[str, dict[str, Any]] | None:
@@ -54,13 +63,20 @@ def _resolve_name_or_path(text: str) -> tuple[str, dict[str, Any]] | None:
 
     Return None if the text should be parsed as a genotype.
     """
+    if not names_a_search(text):
+        network, separator, choices = text.partition(SEPARATOR)
+        if ASSIGNMENT.match(text):
+            return None
+        if ASSIGNMENT.match(choices):
+            found = _resolve_name_or_path(network)
+            return found and (found[0] + separator + choices, found[1])
     name = text.strip().lower()
     if named := NAMED.get(name):
         return named.genotype, {"kind": named.kind}
     if PRETRAINED_FORM.match(text.strip()):
         return text, {"kind": "pretrained"}
     # A slash does not always mean a path: genotypes of cells and genotypes with strides contain slashes too.
-    if os.path.isfile(f"{text}/{MANIFEST}") or ("/" in text and not re.match(r"(add|mul|max)\W|\d+x\d", name)):  # noqa: PTH113
+    if names_a_search(text) or ("/" in text and not re.match(r"(add|mul|max)\W|\d+x\d", name)):
         return _winner(text)
     if re.fullmatch(r"[a-z][\w-]{0,40}", name):
         nearest = get_close_matches(name, NAMED, n=1)
@@ -83,7 +99,7 @@ def _winner(location: str) -> tuple[str, dict[str, Any]]:
 
 def _check_spec_suits_task(spec: Spec, task: type[Task]) -> None:
     if spec.space.task is not task:
-        kinds = " or ".join(kind for kind in SPACES.built_in if SPACES[kind].task is task)
+        kinds = " or ".join(kind for kind in SPACES.built_in if SPACES[kind].task is task and kind != "custom")
         raise InputError(
             f"{spec.data.source} holds {task.name}, which a {spec.space.kind} network cannot read; use {kinds}"
         )
@@ -91,14 +107,16 @@ def _check_spec_suits_task(spec: Spec, task: type[Task]) -> None:
         raise InputError(f"bad spec: the metric {spec.metric} does not apply to {task.name}; remove it")
     if spec.is_timed and task is not ImageTask:
         raise InputError(f"bad spec: latency is measured for images, not for {task.name}; use params or multiply_adds")
+    if spec.weighs_mistakes and task is not ImageTask:
+        raise InputError(f"bad spec: class_weights and confusion_costs do not apply to {task.name}; remove them")
     if spec.teacher and task is not ImageTask:
         raise InputError(f"bad spec: final.teacher does not apply to {task.name}; remove it")
     other_tasks_keys = {
         "data": spec.data.model_fields_set & {key for other in TASKS for key in other.data_keys} - task.data_keys
     }
-    for part, keys in {"training": spec.training, "grid": spec.grid, "final": spec.final_keys}.items():
-        other_tasks_keys[part] = keys.keys() - task.training_class.model_fields
-        if unused := keys.keys() & spec.space.unused_keys:
+    for part, keys in spec.training_keys.items():
+        other_tasks_keys[part] = keys - task.training_class.model_fields.keys()
+        if unused := keys & spec.space.unused_keys:
             raise InputError(f"bad spec: {part}.{min(unused)} does not apply to the {spec.space.kind} space; remove it")
     for part, wrong in other_tasks_keys.items():
         if wrong:

@@ -3,31 +3,35 @@
 import logging
 from typing import Any
 
-from nasflow.data.settings import Data
-from nasflow.data.sources import source_fingerprint
-from nasflow.data.split_files import write_split
+from nasflow.common.settings import flattened
+from nasflow.data.settings import NO_DATA
+from nasflow.data.split_files import missing_splits, write_split
 from nasflow.errors import DamagedError, InputError
 from nasflow.latency.requests import has_timings
 from nasflow.records.migrations import FORMAT
 from nasflow.records.storage import write_record
+from nasflow.search import code, data_changes
+from nasflow.search.damage import is_finished
 from nasflow.search.journal.heartbeat import refuse_if_held_elsewhere, sending_heartbeats
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ledger, Owner
-from nasflow.search.manifest import MANIFEST, Manifest, find_manifest, read_manifest
-from nasflow.search.planning import Contents, given_keys, missing_contents, plan_search, with_default_budget
+from nasflow.search.manifest import MANIFEST, START_WEIGHTS, Manifest, find_manifest, read_manifest
+from nasflow.search.origin.carried_keys import continued
+from nasflow.search.planning import Contents, given_keys, missing_contents, plan_search, with_code, with_default_budget
 from nasflow.search.settle import settled
+from nasflow.search.user_checks import check_command_keys
+from nasflow.spaces.custom.space import CustomSpace
 from nasflow.spec.budget import MAX_CHILDREN
 from nasflow.spec.loading import validate_spec
 from nasflow.spec.model import Spec
 from nasflow.store import open_store
 from nasflow.store.base import Store
-from nasflow.tasks import prepare
-from nasflow.tasks.base import Task
 
 log = logging.getLogger(__name__)
 
-# A resumed search may change these keys. `data.source` is free because data is compared by its fingerprint.
-FREE_TO_CHANGE = ("data.source", "budget.", "baseline")
+# A resumed search may change these keys. Data and code are compared by their contents, and not by their paths.
+FREE_TO_CHANGE = ("data.source", "space.folder", "space.files", "space.gpus", "budget.", "baseline", "tracking.")
+FREE_TO_GROW = ("grid.", "final.epochs")
 
 
 def search_store(location: str, name: str) -> Store:
@@ -49,6 +53,8 @@ def start_search(
         if not (stored := _stored_manifest(store)):  # Another run may have begun the search meanwhile.
             _write_search(journal.claim(owner), contents)
             return contents.manifest, journal
+    if stored.origin and spec.start_from:
+        spec = continued(spec, genotype, stored.origin)
     # A resumed search keeps the kind of space that it started with, even if the default would now differ.
     default_space = "pretrained" if stored.spec.space.kind == "pretrained" else None
     if default_space and "optimiser" not in stored.given.get("training", {}) | spec.training:
@@ -58,7 +64,8 @@ def start_search(
             if "space" in spec.model_fields_set
             else validate_spec(given_keys(spec) | {"space": {"kind": default_space}})
         )
-    return _resume(store, stored, *settled(spec, genotype, type(stored.task), default_space), owner)
+    task = stored.spec.space.task if stored.spec.space.is_command else type(stored.task)
+    return _resume(store, stored, *settled(spec, genotype, task, default_space), owner, runs_here=on_gpu is None)
 
 
 def _stored_manifest(store: Store) -> Manifest | None:
@@ -72,7 +79,7 @@ def _stored_manifest(store: Store) -> Manifest | None:
 
 
 def _write_search(journal: Journal, contents: Contents) -> None:
-    """Write the data splits, any pretrained weights, and the manifest.
+    """Write the data splits, any pretrained weights or user code, and the manifest.
 
     The claim is checked before each write, so that two runs that start together cannot mix their data.
     """
@@ -84,6 +91,12 @@ def _write_search(journal: Journal, contents: Contents) -> None:
             journal.store.put(key, path.read_bytes())
         if contents.teacher and contents.manifest.teacher:
             journal.store.put(contents.manifest.teacher.key, contents.teacher)
+        if contents.start:
+            journal.store.put(START_WEIGHTS, contents.start)
+        if contents.file_list:
+            write_record(journal.store, data_changes.KEY, contents.file_list)
+        if contents.code:
+            journal.store.put(code.KEY, contents.code)
         journal.check_claim(journal.head.epoch)
         write_record(journal.store, MANIFEST, contents.manifest)
 
@@ -91,8 +104,7 @@ def _write_search(journal: Journal, contents: Contents) -> None:
 def resume_stored_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]:
     """Resume a search as it is stored, without reading its data source. Claim it unless it has finished."""
     manifest, journal = read_manifest(store), Journal(store)
-    ending = journal.ledger.ending
-    if ending and not ending.error:
+    if is_finished(manifest, journal):
         return manifest, journal
     if not owner.run:
         refuse_if_held_elsewhere(journal)
@@ -103,32 +115,54 @@ def resume_stored_search(store: Store, owner: Owner) -> tuple[Manifest, Journal]
     return manifest, journal
 
 
-def _resume(store: Store, stored: Manifest, spec: Spec, genotype: str | None, owner: Owner) -> tuple[Manifest, Journal]:
+def _resume(
+    store: Store, stored: Manifest, spec: Spec, genotype: str | None, owner: Owner, runs_here: bool
+) -> tuple[Manifest, Journal]:
     spec, journal = with_default_budget(spec, stored.spec.space), Journal(store)
-    ending = journal.ledger.ending
     # `final` may change after a failure. Otherwise a search whose final training diverges could never finish.
-    free: tuple[str, ...] = (*FREE_TO_CHANGE, "final.") if _has_failed(journal.ledger) else FREE_TO_CHANGE
+    free: tuple[str, ...] = (*FREE_TO_CHANGE, *FREE_TO_GROW, *["final."] * _has_failed(journal.ledger))
     if not journal.ledger.trials:
         # A limit that proved impossible may change too, since no trial depends on it.
         free += ("limits.latency_ms",)
         if not has_timings(store):  # Timings that were taken with different settings cannot be compared.
             free += ("latency.",)
-    if changes := _forbidden_changes(stored, spec, genotype, free) + _shrunken_budget(stored, spec, journal.ledger):
+    changes = _forbidden_changes(stored, spec, genotype, free) + _shrunken_budget(stored, spec, journal.ledger)
+    if changes := changes + _shrunken_stages(stored, spec, journal.ledger):
         raise _different_search(store, changes)
-    if source_fingerprint(spec.data.source, spec.data.unit) != stored.task.fingerprint:
-        difference = _data_changes(stored.task, spec.data)
+    if (spec.data.source == NO_DATA) != (stored.spec.data.source == NO_DATA):
+        raise _different_search(store, [f"data.source was {stored.spec.data.source} and is now {spec.data.source}"])
+    if spec.data.source != NO_DATA and (difference := data_changes.data_changes(store, stored, spec.data)):
         raise _different_search(store, [f"{spec.data.source} is not the data that it was started on ({difference})"])
-    resumed = stored.spec.model_copy(
-        update={key: getattr(spec, key) for key in ("budget", "final", "baseline", "limits", "latency")}
-    )
+    taken, archive = ["data", "budget", "grid", "final", "baseline", "limits", "latency", "tracking"], None
+    if isinstance(spec.space, CustomSpace):
+        if spec.space.command:
+            check_command_keys(spec)
+        spec, (_, digests, archive) = with_code(spec, runs_here, stored.code)
+        if changes := code.code_changes(stored.code, digests):
+            raise _different_search(store, changes)
+    # The code that runs is named by the user's own spec, whatever the store says.
+    taken += ["space"] * ("custom" in (spec.space.kind, stored.spec.space.kind))
+    resumed = stored.spec.model_copy(update={key: getattr(spec, key) for key in taken})
     manifest = stored.model_copy(update={"format": FORMAT, "spec": resumed, "given": given_keys(spec)})
-    if ending and not ending.error and _extendable_settings(resumed) == _extendable_settings(stored.spec):
+    has_splits = spec.data.source == NO_DATA or not missing_splits(store, stored.spec.space.test_sizes)
+    if (
+        has_splits
+        and _extendable_settings(resumed) == _extendable_settings(stored.spec)
+        and is_finished(stored, journal)
+    ):
         return stored, journal
-    contents = missing_contents(store, manifest, spec)
+    contents = missing_contents(store, manifest, spec)._replace(code=archive)
     refuse_if_held_elsewhere(journal)
     journal.claim(owner)
     _warn_of_corrected_schedule(stored)
-    if contents.splits or contents.files or contents.teacher or contents.manifest != stored:
+    if (
+        contents.splits
+        or contents.files
+        or contents.teacher
+        or contents.code
+        or contents.start
+        or contents.manifest != stored
+    ):
         _write_search(journal, contents)
     return contents.manifest, journal
 
@@ -146,26 +180,9 @@ def _has_failed(ledger: Ledger) -> bool:
     return bool((ledger.ending and ledger.ending.error) or (result and result.state == "failed"))
 
 
-def _data_changes(before: Task, settings: Data) -> str:
-    """Describe, for an error message, how the data differs from the data that the search started on."""
-    try:
-        after, _ = prepare(settings)
-    except InputError as error:
-        return str(error)
-    changes = [
-        f"the {split} split had {count:,} examples and now has {after.counts[split]:,}"
-        for split, count in before.counts.items()
-        if count != after.counts[split]
-    ]
-    were, are = (set(each.labels) for each in (before, after))
-    for word, names in {"new": are - were, "gone": were - are}.items():
-        changes += [f"{word}: {', '.join(map(repr, sorted(names)[:5]))}"] if names else []
-    return ", ".join(changes) or "it has the same size and labels, but other contents"
-
-
 def _extendable_settings(spec: Spec) -> tuple[object, ...]:
     """Return the settings that, when changed, may give a finished search more to do."""
-    return spec.budget.children, spec.budget.hours, spec.baseline
+    return spec.budget.children, spec.budget.hours, spec.baseline, spec.grid, spec.final.get("epochs")
 
 
 def _forbidden_changes(stored: Manifest, spec: Spec, genotype: str | None, free: tuple[str, ...]) -> list[str]:
@@ -178,15 +195,21 @@ def _forbidden_changes(stored: Manifest, spec: Spec, genotype: str | None, free:
     were, are = (", ".join(strategy.label for strategy in each.strategies) for each in (earlier, spec))
     if were != are:
         return [f"strategies were [{were}] and are now [{are}]"]
-    before = _flattened(earlier.with_defaults().model_dump()) | {
+    before = flattened(earlier.with_defaults().model_dump()) | {
         "--genotype": stored.genotype and earlier.space.spelled(stored.genotype)
     }
-    after = _flattened(spec.with_defaults().model_dump()) | {"--genotype": genotype}
-    return [
+    after = flattened(spec.with_defaults().model_dump()) | {"--genotype": genotype}
+    changes = [
         f"{key} was {_shown(before.get(key))} and is now {_shown(after.get(key))}"
         for key in before | after
         if before.get(key) != after.get(key) and not key.startswith(free)
     ]
+    # A strategy's state depends on the order of the decisions, and on whether a range ends at 1 or at 1.0.
+    then, now = (
+        [(name, choice.model_dump_json()) for name, choice in each.space.user_decisions.items()]
+        for each in (stored.spec, spec)
+    )
+    return changes or ["space.decisions have another order, or other types of number"] * (then != now)
 
 
 def _shrunken_budget(stored: Manifest, spec: Spec, ledger: Ledger) -> list[str]:
@@ -199,20 +222,38 @@ def _shrunken_budget(stored: Manifest, spec: Spec, ledger: Ledger) -> list[str]:
     return [f"a strategy has had {most} children, so budget.children cannot be {after}"] if after < most else []
 
 
+def _shrunken_stages(stored: Manifest, spec: Spec, ledger: Ledger) -> list[str]:
+    """Describe each value that `grid` has lost, and a final training that would be shorter.
+
+    Without this check, a command that forgot a --set would replace the winner with a weaker one.
+    """
+    changes = [
+        f"grid.{key} was {values} and may only gain values"
+        for key, values in stored.spec.grid.items()
+        if any(value not in spec.grid.get(key, []) for value in values)
+    ]
+    if stored.genotype and ledger.winner and not stored.spec.grid:  # No trial has scored the winner's own settings yet.
+        used = stored.resolved(stored.spec.training_of(stored.genotype)).model_dump()
+        changes += [
+            f"grid.{key} must list the winner's own {used[key]} too"
+            for key, own in spec.grid.items()
+            if used[key] not in own
+        ]
+    before, after = (each.final.get("epochs") for each in (stored.spec, spec))
+    if before != after and not _has_failed(ledger):
+        trained = [
+            each for each in ledger.trials if (each.is_final or stored.ends_at_best_trial) and not each.is_baseline
+        ]
+        least = before or max((each.training["epochs"] for each in trained), default=0)
+        changes += [f"final.epochs was {least} and may only grow"] * ((after or 0) < least)
+    return changes
+
+
 def _different_search(store: Store, changes: list[str]) -> InputError:
     return InputError(
         f"{store.location} holds a different search: {'; '.join(changes[:5])}. "
         "Undo the change to resume it, or start another with --set name=NEW"
     )
-
-
-def _flattened(value: Any, path: str = "") -> dict[str, Any]:
-    """Flatten nested settings into a mapping from dotted keys, such as `budget.hours`, to values."""
-    if isinstance(value, list) and value and isinstance(value[0], dict):
-        value = dict(enumerate(value))
-    if not isinstance(value, dict):
-        return {path.lstrip("."): value}
-    return {key: leaf for name, inner in value.items() for key, leaf in _flattened(inner, f"{path}.{name}").items()}
 
 
 def _shown(value: Any) -> str:

@@ -5,13 +5,15 @@ from math import ceil, log2
 from typing import cast
 
 from nasflow.latency.requests import unanswered
-from nasflow.records.metric import Metric
 from nasflow.records.outputs import Baseline, Epoch, FinalScores, Status, TrialRow, Winner
 from nasflow.records.trial import Result, Trial
+from nasflow.search.certainty import interval_of, latest_baseline, leads
+from nasflow.search.divergence import divergence_notes
 from nasflow.search.journal.heartbeat import STALE_SECONDS, owner_heartbeat
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import CANCELLED, SUBMITTED, Ledger
 from nasflow.search.manifest import Manifest
+from nasflow.search.origin.notes import carried_over
 from nasflow.search.ranking import best_architecture
 from nasflow.search.stages.retraining import Retraining
 from nasflow.search.stages.sequence import planned_by_stage
@@ -43,15 +45,19 @@ def search_status(manifest: Manifest, journal: Journal) -> Status:
             "unfinished": len(ledger.trials) - len(ledger.results),
         },
         "metric": metric.name,
+        **({"goal": metric.goal} if metric.goal else {}),  # type: ignore[typeddict-item]
         "strategies": [strategy_standing(ledger, metric, each.label, done[each.label]) for each in manifest.strategies],
         "data": manifest.task.summary(),
         "train_seconds": sum(result.train_seconds for result in ledger.results.values()),
         "best": leader(best_architecture(ledger, metric)),
-        "winner": _winner(journal, ledger.winner, metric) if ledger.winner else None,
-        "winners": [_winner(journal, trial, metric) for trial in winners],
+        "winner": _winner(manifest, journal, ledger.winner) if ledger.winner else None,
+        "winners": [_winner(manifest, journal, trial) for trial in winners],
         "objective": manifest.spec.objective,
         "timed_on": ledger.trials[0].timed_on if ledger.trials else None,
-        "baseline": _baseline(ledger),
+        "baseline": _baseline(manifest, ledger),
+        "leads": [*leads(manifest, ledger)],
+        "started_from": manifest.origin.name if manifest.origin else None,
+        "notes": [*carried_over(manifest), *divergence_notes(ledger)],
         "error": ledger.ending.error if ledger.ending else None,
     }
 
@@ -91,7 +97,7 @@ def _state(journal: Journal) -> tuple[str, list[str]]:
     if ending := journal.ledger.ending:
         return "finished" if ending.winners else "failed", []
     owner = journal.head.owner
-    if owner is None or owner.is_alive() is False:
+    if owner is None or journal.owner_is_alive() is False:
         return "interrupted", []
     if owner.engine == CANCELLED:
         return "cancelled", []
@@ -103,43 +109,47 @@ def _state(journal: Journal) -> tuple[str, list[str]]:
     return "running", ["the controller has not started yet"] if owner.engine == SUBMITTED else []
 
 
-def _winner(journal: Journal, trial: Trial, metric: Metric) -> Winner:
+def _winner(manifest: Manifest, journal: Journal, trial: Trial) -> Winner:
     result = journal.ledger.results[trial.id]
     winner: Winner = {
-        **_final_scores(trial, result),  # type: ignore[typeddict-item]  # mypy wants the optional key too.
+        **_final_scores(manifest, trial, result),  # type: ignore[typeddict-item]  # mypy wants the optional key too.
         "training": with_every_key(trial.training),
         "trial": trial.id,
         "model": f"{journal.store.location}/{result.model}",
         "cost": trial.cost,
         "teacher": trial.teacher.name if trial.teacher else None,
+        "choices": trial.choices,
+        "metrics": result.metrics,
     }
-    if metric.by_character:
+    if manifest.metric.by_character:
         scores = {"validation": result.score, "test": result.test}
         winner["bits_per_character"] = {split: score and log2(score) for split, score in scores.items()}
     return winner
 
 
-def _baseline(ledger: Ledger) -> Baseline | None:
-    trial = next((trial for trial in reversed(ledger.trials) if trial.is_final), None)
-    if not trial or not trial.is_baseline or not (result := ledger.results.get(trial.id)):
+def _baseline(manifest: Manifest, ledger: Ledger) -> Baseline | None:
+    if not (trial := latest_baseline(ledger)):
         return None
-    return {**_final_scores(trial, result), "error": result.error}
+    return {**_final_scores(manifest, trial, ledger.results[trial.id]), "error": ledger.results[trial.id].error}
 
 
-def _final_scores(trial: Trial, result: Result) -> FinalScores:
+def _final_scores(manifest: Manifest, trial: Trial, result: Result) -> FinalScores:
     return {
         "genotype": trial.genotype,
         "validation": result.score,
         "test": result.test,
+        "test_interval": interval_of(manifest, result),
         "params": result.params,
         "train_seconds": result.train_seconds,
-        "latency_ms": trial.latency_ms,
+        "latency_ms": trial.latency_ms or result.metrics.get("latency_ms"),
     }
 
 
 def _row(trial: Trial, result: Result | None, unfinished: str) -> TrialRow:
     """Build a row of `trials` from only the keys of `TrialRow`, since other fields may change between versions."""
-    values = {"state": unfinished, **vars(trial), **vars(result or trial), "training": with_every_key(trial.training)}
+    values = {"state": unfinished, "metrics": {}, **vars(result or trial), **vars(trial)}
+    values["training"] = with_every_key(trial.training)
     if result:
+        values["test_interval"] = result.test_interval and [*result.test_interval]
         values["curve"] = [Epoch(epoch=at.epoch, loss=at.loss, validation=at.validation) for at in result.curve]
     return cast(TrialRow, {key: values.get(key) for key in TrialRow.__annotations__})

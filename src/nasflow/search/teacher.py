@@ -3,28 +3,15 @@
 import os
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
-
 from nasflow.errors import InputError
-from nasflow.records.outputs import DataOrigin
 from nasflow.records.trial import Teacher
-from nasflow.search.manifest import MANIFEST, Manifest
+from nasflow.search.manifest import MANIFEST, Manifest, read_manifest
+from nasflow.search.read_card import FullCard, is_export, read_card
 from nasflow.spec.model import FRONT
 from nasflow.store import open_store
 from nasflow.tasks.base import Task
 
 KEY = "teacher/model.onnx"
-
-
-class _Provenance(BaseModel):
-    data: DataOrigin
-
-
-class _Card(BaseModel):
-    """The part of model.json that a student needs."""
-
-    classes: list[str]
-    provenance: _Provenance
 
 
 def with_teacher(manifest: Manifest) -> tuple[Manifest, bytes | None]:
@@ -33,8 +20,7 @@ def with_teacher(manifest: Manifest) -> tuple[Manifest, bytes | None]:
     if name in (None, FRONT):
         return manifest.model_copy(update={"teacher": None}), None
     assert name
-    is_export = os.path.isfile(os.path.expanduser(f"{name}/model.json"))  # noqa: PTH111, PTH113  # pathlib can raise
-    model, classes, data = _from_export(Path(name).expanduser()) if is_export else _from_search(name)
+    model, classes, data = _from_export(Path(name).expanduser()) if is_export(name) else _from_search(name)
     if lacking := [each for each in task.labels if each not in classes]:
         raise InputError(f"the teacher {name} has no class {lacking[0]!r}; it needs every class of this data")
     _check_interface(model, name, len(classes), task)
@@ -49,10 +35,10 @@ def with_teacher(manifest: Manifest) -> tuple[Manifest, bytes | None]:
 
 def _from_export(folder: Path) -> tuple[bytes, list[str], tuple[object, ...]]:
     try:
-        card = _Card.model_validate_json((folder / "model.json").read_text(encoding="utf-8-sig"))
-        model, data = (folder / "model.onnx").read_bytes(), card.provenance.data
-    except (OSError, UnicodeError, ValidationError):
+        card, model = read_card(folder, FullCard), (folder / "model.onnx").read_bytes()
+    except (OSError, InputError):
         raise InputError(f"the teacher {folder} is not a complete export; make it with `nasflow export`") from None
+    data = card.provenance["data"]
     return model, card.classes, (data["fingerprint"], data["validation"], data["test"])
 
 
@@ -63,7 +49,9 @@ def _from_search(location: str) -> tuple[bytes, list[str], tuple[object, ...]]:
     is_file = os.path.isfile(os.path.expanduser(location))  # noqa: PTH111, PTH113  # pathlib can raise
     if is_file or (store := open_store(location)).get(MANIFEST) is None:
         raise InputError(f"the teacher {location} is neither a search nor an export; give one's folder, or {FRONT}")
-    if not (trained := TrainedModel(store)).trial.is_final:
+    if read_manifest(store).spec.space.kind == "custom":
+        raise InputError(f"the teacher {location} is a custom search; export it, and give the export's folder")
+    if not (trained := TrainedModel.read(store)).trial.is_final:
         raise InputError(f"the teacher {location} has no final model yet; let that search finish first")
     if not (task := trained.manifest.task).dimensions.image:
         raise InputError(f"the teacher {location} does not read images")

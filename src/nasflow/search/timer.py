@@ -16,6 +16,7 @@ from nasflow.spec.budget import MAX_CHILDREN
 
 log = logging.getLogger(__name__)
 RANDOM_SAMPLES = 8  # This many random networks are timed at first, if the space does not list its own samples.
+UNBUILDABLE_MS = 1e9  # Choices for which the user's function fails count as this slow.
 POLL_SECONDS = 0.2
 PATIENCE_SECONDS = 5  # After waiting this long for an agent, the controller says what it is waiting for.
 
@@ -33,7 +34,7 @@ class Timer:
         self.plan, self.journal, self.store = plan, journal, journal.store
         self.timing = cache(self._stored_or_new)
         samples, space = _samples(plan), plan.spec.space
-        timings = [self.timing(genotype) for genotype in samples]
+        timings = [self.timing(space.without_training(genotype)) for genotype in samples]
         self.machine = timings[0].machine
         # The lower quartile is the idle machine's speed even if other work disturbed most of the samples.
         self.reference_ms = sorted(timing.reference_ms for timing in timings)[len(timings) // 4]
@@ -43,7 +44,10 @@ class Timer:
 
     def measured(self, canonical: str) -> float:
         """Return a network's latency in milliseconds, to four significant figures."""
-        timing = self.timing(canonical)
+        space = self.plan.spec.space
+        if not space.can_build(canonical, self.plan.dimensions):
+            return UNBUILDABLE_MS
+        timing = self.timing(space.without_training(canonical))
         return float(f"{timing.ms * self.reference_ms / timing.reference_ms:.4g}")
 
     def _stored_or_new(self, canonical: str) -> Timing:
@@ -88,7 +92,8 @@ def _samples(plan: Plan) -> list[str]:
     children = [0] * (RANDOM_SAMPLES - 2) + [MAX_CHILDREN] * 2  # Two samples show the space when it has fully grown.
     drawn = (space.decode(draw(space.decisions(child), rng)) for child in children)
     # Random networks are all of middling size, so the lightest one is needed to tell a call's cost from a layer's.
-    return list(dict.fromkeys(map(space.canonical, space.latency_samples() or [lightest_network(plan), *drawn])))
+    samples = map(space.canonical, space.latency_samples() or [lightest_network(plan), *drawn])
+    return [each for each in dict.fromkeys(samples) if space.can_build(each, plan.dimensions)]
 
 
 def lightest_network(plan: Plan) -> str:

@@ -1,38 +1,68 @@
 """Loading a trained model from a search's store."""
 
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from nasflow.data.split_files import read_split
-from nasflow.errors import InputError
+from nasflow.errors import DamagedError, InputError
 from nasflow.records.trial import Result, Trial
+from nasflow.search.code import import_model
+from nasflow.search.damage import with_cure
 from nasflow.search.journal.journal import Journal
-from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Manifest, read_manifest
-from nasflow.search.ranking import best_kept_child, best_model
+from nasflow.search.ranking import trial_to_export
 from nasflow.store.base import Store
 from nasflow.tasks.base import Task
+from nasflow.training.settings import Training
 from nasflow.training.weights import read_weights
 
 EXAMPLES = 7  # the number of validation examples that come with a model, on which its export is checked
 
 
+@dataclass
 class TrainedModel:
-    """The model of a given trial or else the search's winner, or else its best model so far."""
+    """A trial's trained weights, with all that is needed to build its network."""
 
-    def __init__(self, store: Store, id: int | None = None) -> None:
-        self.store, self.manifest, ledger = store, read_manifest(store), Journal(store).ledger
-        if not (
-            trial := best_model(ledger, self.manifest.metric) if id is None else _exportable(ledger, id, self.manifest)
-        ):
-            raise InputError(f"{store.location} has no trained model yet; wait for a child to finish")
-        self.trial: Trial = trial
-        self.result: Result = ledger.results[trial.id]
-        self.weights = read_weights(store, self.result.model or "")
-        self.training = self.manifest.training(trial)
+    store: Store
+    manifest: Manifest
+    trial: Trial
+    result: Result
+    weights: dict[str, Tensor]
+
+    @classmethod
+    def read(cls, store: Store, id: int | None = None, trust_code: bool = False) -> Self:
+        """Read the model of a given trial or else the search's winner, or else its best model so far.
+
+        A user's own network can be built only by the code in the store, which is imported only with `trust_code`.
+        """
+        manifest, ledger = read_manifest(store), Journal(store).ledger
+        if manifest.spec.space.is_command:
+            raise InputError(f"{store.location} ran a command, so only that command's code can load its output")
+        trial = trial_to_export(ledger, manifest.metric, id, store.location)
+        return cls.of_trial(store, manifest, trial, ledger.results[trial.id], trust_code)
+
+    @classmethod
+    def of_trial(cls, store: Store, manifest: Manifest, trial: Trial, result: Result, trust_code: bool) -> Self:
+        """Read the weights of a trial that the caller has already chosen."""
+        if manifest.spec.space.kind == "custom" and not trust_code:
+            raise InputError(
+                f"building this network runs the code that is stored in {store.location}; if you trust that code, "
+                "export it with --trust-code (in Python, trust_code=True)"
+            )
+        import_model(manifest, store)
+        try:
+            return cls(store, manifest, trial, result, read_weights(store, result.model or ""))
+        except DamagedError as error:
+            raise with_cure(error, trial) from error
+
+    @property
+    def training(self) -> Training:
+        return self.manifest.training(self.trial)
 
     @cached_property
     def serving(self) -> tuple[nn.Module, tuple[Tensor, ...]]:
@@ -40,20 +70,12 @@ class TrainedModel:
         task: Task = self.manifest.task
         examples = read_split(self.store, "validation")
         with torch.random.fork_rng([]), torch.no_grad():  # leave the caller's random state unchanged
+            # A user's network may draw random tensors that are no part of its weights, as it did when it was trained.
+            torch.default_generator.manual_seed(self.trial.seed)
             network = self.manifest.spec.space.module(self.trial.canonical, task.dimensions, self.training).eval()
-            network.load_state_dict(self.weights)
+            try:
+                network.load_state_dict(self.weights)
+            except RuntimeError as error:  # A name or a shape has changed, in weights that have no checksum.
+                damage = DamagedError(f"{self.store.location}/{self.result.model} does not fit its network")
+                raise with_cure(damage, self.trial) from error
             return task.serving(network, self.training, examples[np.arange(EXAMPLES) % len(examples)])
-
-
-def _exportable(ledger: Ledger, id: int, manifest: Manifest) -> Trial:
-    """Return the trial with this id, or raise an InputError that lists the trials whose weights are kept."""
-    kept = [
-        each.id
-        for each in ledger.trials
-        if each.is_final and each.id in ledger.results and ledger.results[each.id].model
-    ]
-    kept += [child.id] if (child := best_kept_child(ledger, manifest.metric)) else []
-    if id not in kept:
-        others = f"give one of {', '.join(map(str, sorted(kept)))}" if kept else "no trial has any yet"
-        raise InputError(f"the search has no weights for trial {id!r}; {others}")
-    return ledger.trials[id]

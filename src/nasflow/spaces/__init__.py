@@ -8,4 +8,5 @@ SPACES = Registry(
     genetic="nasflow.spaces.genetic:GeneticSpace",
     macro="nasflow.spaces.macro.space:MacroSpace",
     cell="nasflow.spaces.cell.space:CellSpace",
+    custom="nasflow.spaces.custom.space:CustomSpace",
 )

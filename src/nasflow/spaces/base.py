@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from nasflow.common.settings import Settings
 from nasflow.data.shapes import Dimensions
 from nasflow.errors import InputError
 from nasflow.records.metric import Metric
 from nasflow.records.trial import StageName
+from nasflow.spaces.choices.choice import Choice
 from nasflow.spaces.decisions import Decision
 from nasflow.tasks.base import Task
 from nasflow.tasks.images.task import ImageTask
@@ -41,6 +42,16 @@ class SearchSpace(Settings, ABC):
         """The input sizes that the space's networks choose among, if any. The test split is prepared at each size."""
         return []
 
+    @property
+    def is_command(self) -> bool:
+        """Whether the user's own command does the training, so that nasflow has no network to build or measure."""
+        return False
+
+    @property
+    def user_decisions(self) -> Mapping[str, Choice]:
+        """The decisions that the spec's `space.decisions` gives."""
+        return {}
+
     @abstractmethod
     def decisions(self, child: int) -> Sequence[Decision]:
         """List the decisions that make up an architecture.
@@ -59,6 +70,22 @@ class SearchSpace(Settings, ABC):
     def canonical(self, genotype: str) -> str:
         """Return the canonical genotype, which all genotypes of the same network share."""
         return genotype
+
+    def choices_of(self, genotype: str) -> dict[str, Any]:
+        """Return the genotype's value for each of the user's decisions that applies to it."""
+        return {}
+
+    def without_training(self, genotype: str) -> str:
+        """Return the genotype without its choices of training settings, which change neither size nor latency."""
+        return genotype
+
+    def own_decisions(self, name: str, choice: Choice) -> dict[str, Choice]:
+        """Return the decisions that an entry of `space.decisions` stands for, if it sets a key of this space."""
+        raise ValueError(f"the {self.kind} space cannot search {name[:60]!r}; add training keys, such as training.lr")
+
+    def with_choices(self, choices: Mapping[str, Any]) -> Self:
+        """Return the space with the keys that `own_decisions` allows set to the chosen values."""
+        return self
 
     def known_networks(self) -> Sequence[Sequence[int]]:
         """List the decision values of networks that are known to be good, from which a strategy may start."""
@@ -79,6 +106,10 @@ class SearchSpace(Settings, ABC):
     def check(self, genotype: str, data: Dimensions) -> None:
         """Raise an InputError if the genotype's network cannot be built for the data."""
         self.blueprint(genotype, data)
+
+    def can_build(self, genotype: str, data: Dimensions) -> bool:
+        """Check whether the genotype has a network. Only a user's own function may fail for some choices."""
+        return True
 
     def baseline(self) -> str:
         """Return the genotype of the standard network that the winner is compared with."""

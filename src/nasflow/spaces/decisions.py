@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 MAX_SWEPT = 20_000  # A space with at most this many genotypes is small enough to enumerate.
+NUDGE_SHARE = 0.15  # A mutation of an ordered decision has this standard deviation, as a share of its options.
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,10 @@ class Decision:
     options: int
     group: int  # the stage or layer that the decision belongs to; crossover swaps whole groups
     source: int | None = None  # for a skip connection: the earlier group that feeds this one when the value is 1
+    is_ordered: bool = False  # whether neighbouring options are alike, as in a range of numbers
+    affects_cost: bool = True  # False for a training setting, which leaves the network's size and latency as they are
+    # The decision applies only if each of these earlier decisions, given by its position, has one of these options.
+    when: tuple[tuple[int, tuple[int, ...]], ...] = ()
 
 
 class Space(Protocol):
@@ -41,3 +46,11 @@ class Space(Protocol):
 def draw(decisions: Sequence[Decision], rng: np.random.Generator) -> list[int]:
     """Draw a uniformly random value for each decision."""
     return [int(rng.integers(decision.options)) for decision in decisions]
+
+
+def nudged(value: int, options: int, rng: np.random.Generator) -> int:
+    """Return another option of an ordered decision, most likely one near to `value`."""
+    while True:
+        moved = value + round(rng.normal(0, max(1, NUDGE_SHARE * options)))
+        if moved != value and 0 <= moved < options:
+            return moved

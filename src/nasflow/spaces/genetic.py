@@ -1,13 +1,14 @@
 """The Genetic CNN encoding (Xie and Yuille, 2017): a bit for each pair of nodes in each stage."""
 
 import reprlib
-from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from nasflow.data.shapes import Dimensions
 from nasflow.errors import InputError
+from nasflow.spaces.choices.choice import Choice
 from nasflow.spaces.convolutional.blueprint import Blueprint, odd_kernel
 from nasflow.spaces.convolutional.graphs import canonical_order, renumbered
 from nasflow.spaces.convolutional.space import ConvolutionalSpace
@@ -15,8 +16,10 @@ from nasflow.spaces.decisions import Decision
 
 MAX_NODES = 16
 MAX_STAGES = 8
+MAX_WIDTH = 4096
+DEFAULT_WIDTHS = [8 * 2**stage for stage in range(MAX_STAGES)]
 
-Width = Annotated[int, Field(ge=1, le=4096)]
+Width = Annotated[int, Field(ge=1, le=MAX_WIDTH)]
 Stage = list[tuple[int, ...]]  # each node's predecessors
 
 
@@ -57,6 +60,26 @@ class GeneticSpace(ConvolutionalSpace):
         ]
         return _genotype(stages)
 
+    def own_decisions(self, name: str, choice: Choice) -> dict[str, Choice]:
+        """Allow `widths.N` for one stage, and `widths` for each stage separately or, given lists, for all together."""
+        stages = [f"widths.{stage}" for stage in range(len(self.nodes))]
+        if name not in ("widths", *stages):
+            allowed = f"widths, widths.0 to {stages[-1]}, or training keys such as training.lr"
+            raise ValueError(f"the genetic space cannot search {name[:60]!r}; add {allowed}")
+        are_lists = name == "widths" and all(isinstance(each, list) for each in choice.options)
+        for option in choice.options:
+            if are_lists and len(option) != len(stages):
+                raise ValueError(f"widths has {len(option)} values for {len(stages)} stages; give one for each stage")
+            if any(
+                type(width) is not int or not 1 <= width <= MAX_WIDTH for width in (option if are_lists else [option])
+            ):
+                raise ValueError(f"{name} must be whole numbers from 1 to {MAX_WIDTH}, not {reprlib.repr(option)}")
+        return dict.fromkeys(stages, choice) if name == "widths" and not are_lists else {name: choice}
+
+    def with_choices(self, choices: Mapping[str, Any]) -> Self:
+        widths = choices.get("widths") or self.widths or DEFAULT_WIDTHS
+        return self.model_copy(update={"widths": [choices.get(f"widths.{at}", each) for at, each in enumerate(widths)]})
+
     def spelled(self, genotype: str) -> str:
         return _genotype(_parse(genotype))
 
@@ -65,7 +88,7 @@ class GeneticSpace(ConvolutionalSpace):
 
     def blueprint(self, genotype: str, data: Dimensions) -> Blueprint:
         stages = _parse(genotype)
-        widths = self.widths or [8 * 2**index for index in range(len(stages))]
+        widths = self.widths or DEFAULT_WIDTHS
         if len(widths) < len(stages):
             raise InputError(f"the genotype has {len(stages)} stages but space.widths has {len(widths)}; add widths")
         network = Blueprint(data)

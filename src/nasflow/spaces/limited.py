@@ -7,6 +7,8 @@ from functools import cached_property, lru_cache
 from itertools import product
 from math import prod
 
+import numpy as np
+
 from nasflow.common.seeding import random_stream
 from nasflow.errors import InputError
 from nasflow.spaces.base import SearchSpace
@@ -15,6 +17,7 @@ from nasflow.spaces.decisions import MAX_SWEPT, Decision, draw
 # A function of this type returns a genotype's costs by name, such as `params` and `latency_ms`.
 Costs = Callable[[str], Mapping[str, float]]
 TYPICAL_NETWORKS = 1000  # This many random networks show how the objective's cost is distributed.
+SAMPLED_OPTIONS = 9  # The search for the smallest network tries this many options of an ordered decision.
 
 
 class TooLargeError(InputError):
@@ -35,15 +38,18 @@ class LimitedSpace:
         limits: Mapping[str, float],
         objective: str | None = None,
         measured: Costs | None = None,
+        costs_are_reported: bool = False,
     ) -> None:
         """Wrap the space. `objective` names the cost that is traded against the score, if there is one.
 
         `estimated` must be quick, since it is called for every candidate. If it is not exact, `measured` must be given.
-        That function is called only for the networks that are about to be proposed.
+        That function is called only for the networks that are about to be proposed. With `costs_are_reported`,
+        the search trades a cost that no function can tell, because each trial reports its own.
         """
         self.space, self.limits, self.objective = space, limits, objective
         self.estimated = lru_cache(maxsize=30_000)(estimated)
         self.measured = measured or self.estimated
+        self.costs_are_reported = costs_are_reported
         self.smallest: dict[int, list[int]] = {}  # the smallest network's values for each number of decisions
 
     def decisions(self, child: int) -> Sequence[Decision]:
@@ -64,7 +70,7 @@ class LimitedSpace:
         while self.limits:
             values = self.fitted(values, allowance)
             excess = self._ratio(self.measured(self.space.decode(values)))
-            if excess <= 1 or list(values) == self._smallest(len(values)):
+            if excess <= 1 or list(values) == self._smallest_like(values):
                 break
             allowance = self.limit_ratio(values) / excess  # The estimate was too low by this factor, so aim lower.
         return self.space.decode(values)
@@ -78,7 +84,7 @@ class LimitedSpace:
         for variant in (values, *self.space.cheaper_variants(values)):
             if self.limit_ratio(variant) <= allowance:
                 return variant
-        smallest, order = self._smallest(len(values)), random_stream(*map(int, values)).permutation(len(values))
+        smallest, order = self._smallest_like(values), random_stream(*map(int, values)).permutation(len(values))
 
         def shrunk(count: int) -> list[int]:
             """Return the values with `count` of them replaced by those of the smallest network."""
@@ -125,6 +131,11 @@ class LimitedSpace:
     def _ratio(self, costs: Mapping[str, float]) -> float:
         return max(costs[name] / limit for name, limit in self.limits.items())
 
+    def _smallest_like(self, values: Sequence[int]) -> list[int]:
+        """Return the values of the smallest network, with the training settings that `values` chooses."""
+        pairs = zip(self.space.decisions(sys.maxsize), values, self._smallest(len(values)), strict=False)
+        return [least if decision.affects_cost else value for decision, value, least in pairs]
+
     def _smallest(self, count: int) -> list[int]:
         """Find the values of the smallest network with `count` decisions.
 
@@ -136,7 +147,9 @@ class LimitedSpace:
             while values != before:
                 before = list(values)
                 for at, decision in enumerate(decisions):
-                    options = range(decision.options)
+                    options: Iterable[int] = range(decision.options)
+                    if decision.is_ordered:
+                        options = np.linspace(0, decision.options - 1, SAMPLED_OPTIONS, dtype=int).tolist()
                     values[at] = min(
                         options, key=lambda option: self.limit_ratio([*values[:at], option, *values[at + 1 :]])
                     )

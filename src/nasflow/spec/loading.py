@@ -8,6 +8,8 @@ from contextlib import suppress
 from copy import copy
 from difflib import get_close_matches
 from importlib.resources import files
+from itertools import chain
+from math import inf
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,16 +17,19 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from nasflow.common.settings import not_a_mapping
+from nasflow.common.settings import Unquoted, not_a_mapping
 from nasflow.data.builtin import NAMES
 from nasflow.data.files import decode
 from nasflow.errors import InputError
+from nasflow.spaces.choices.choice import Choice
+from nasflow.spaces.custom.sources import entry_files
+from nasflow.spaces.custom.space import CustomSpace
 from nasflow.spec.model import Spec, expand_bare_kinds
 
 MAX_SPEC_BYTES = 100_000
 # A file is a spec if `source:` follows `data:`, with at most the section's other lines between them.
 DATA_SOURCE_KEY = re.compile(rb"\bdata\W?:(.*\n(([ \t#].*|\r)?\n){0,30}?)??.{0,200}?\bsource\W?:")
-DATA_SUFFIX = re.compile(r"(\.(txt|text|md|csv|tsv|npz|zip|tar|tgz|tbz2?|txz|gz|bz2|xz))+$", re.IGNORECASE)
+DATA_SUFFIX = re.compile(r"(\.(txt|text|md|csv|tsv|jsonl|ndjson|npz|zip|tar|tgz|tbz2?|txz|gz|bz2|xz))+$", re.IGNORECASE)
 PRESETS = {
     entry.name.removesuffix(".yaml"): entry
     for entry in files("nasflow.spec").joinpath("presets").iterdir()
@@ -43,6 +48,10 @@ class _Loader(yaml.SafeLoader):
         for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    def construct_scalar(self, node: Any) -> Any:
+        text = super().construct_scalar(node)
+        return text if node.style else Unquoted(text)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else []:
@@ -60,7 +69,7 @@ def load_spec(name_or_path: str, assignments: Sequence[str] = ()) -> Spec:
         return parse_spec(PRESETS[name_or_path].read_bytes(), assignments)
     if _is_data(name_or_path):
         folder = Path(name_or_path.rstrip("/")) if "://" in name_or_path else Path(os.path.abspath(name_or_path))  # noqa: PTH100
-        name = DATA_SUFFIX.sub("", folder.name)[:50].strip(". ") or "search"
+        name = DATA_SUFFIX.sub("", folder.name.removesuffix(".json"))[:50].strip(". ") or "search"
         return _spec_with_assignments({"name": name, "data": {"source": name_or_path}}, assignments)
     try:
         with path.open("rb") as file:
@@ -72,7 +81,7 @@ def load_spec(name_or_path: str, assignments: Sequence[str] = ()) -> Spec:
             advice = f"did you mean the preset {nearest[0]!r}?"
         raise InputError(f"cannot read the spec {name_or_path!r}: {error.strerror}; {advice}") from None
     text = decode(text, path).encode() if len(text) <= MAX_SPEC_BYTES else text
-    return _with_source_beside(parse_spec(text, assignments), path.parent)
+    return _with_code_beside(_with_source_beside(parse_spec(text, assignments), path.parent), path.parent)
 
 
 def parse_spec(text: bytes, assignments: Sequence[str] = ()) -> Spec:
@@ -88,11 +97,15 @@ def parse_spec(text: bytes, assignments: Sequence[str] = ()) -> Spec:
 def _is_data(argument: str) -> bool:
     if "://" in argument or os.path.isdir(argument) or (argument in NAMES and not os.path.exists(argument)):  # noqa: PTH110, PTH112
         return True
-    if not DATA_SUFFIX.search(argument):
+    if not DATA_SUFFIX.search(argument) and not argument.lower().endswith(".json"):
         return False
     # A .txt file may be a spec rather than training text, since Notepad adds that suffix when it saves.
+    if not os.path.isfile(argument):  # noqa: PTH113  # Opening a pipe would block.
+        return not argument.lower().endswith(".json")
     with suppress(OSError), Path(argument).open("rb") as file:
         start = file.read(MAX_SPEC_BYTES).replace(b"\0", b"")  # so that the pattern also matches UTF-16
+        if argument.lower().endswith(".json"):  # A spec is an object, and a table is an array.
+            return start.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"[")
         return not (argument.lower().endswith(".txt") and DATA_SOURCE_KEY.search(start))
     return True
 
@@ -115,7 +128,14 @@ def validate_spec(document: dict[str, Any]) -> Spec:
 def parse_yaml(text: bytes, what: str, loader: type[yaml.SafeLoader] = _Loader) -> Any:
     """Parse YAML text. `what` names the text in error messages."""
     try:
-        return yaml.load(text, loader)
+        reader = loader(text)
+        if not (root := reader.get_single_node()):
+            return None
+        if (size := _expanded_size(root, {})) == inf:
+            raise InputError(f"the YAML aliases in {what} contain themselves, which JSON cannot hold; write them out")
+        if size > 2 * len(text) + MAX_SPEC_BYTES:
+            raise InputError(f"the YAML aliases in {what} repeat more than the limit of {MAX_SPEC_BYTES:,} characters")
+        return reader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{what} is not valid YAML: {error.problem}{line}") from None
@@ -125,11 +145,27 @@ def parse_yaml(text: bytes, what: str, loader: type[yaml.SafeLoader] = _Loader) 
         raise InputError(f"{what} is not plain YAML: it is nested too deeply, or has a wrong !!tag") from None
 
 
+def _expanded_size(node: yaml.Node, sizes: dict[yaml.Node, float]) -> float:
+    """Return about how many characters a node would have if its aliases were written out, without writing them out."""
+    if node not in sizes:
+        sizes[node] = inf  # A node that is met again before its size is known contains itself.
+        if isinstance(node, yaml.ScalarNode):
+            sizes[node] = 1 + len(node.value)
+        else:
+            children = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+            sizes[node] = 1.0 + sum(_expanded_size(child, sizes) for child in children)
+    return sizes[node]
+
+
 def _assign(document: dict[str, Any], assignment: str) -> None:
     path, equals, text = assignment.partition("=")
     keys = path.strip().split(".")
     if not equals or not all(keys):
         raise InputError(f"--set {assignment!r} should look like --set budget.children=8")
+    if keys[:2] == ["space", "decisions"] and keys[2:]:
+        # A decision's name may have dots, as `training.lr` does.
+        name_end = -1 if keys[3:] and keys[-1] in Choice.model_fields else len(keys)
+        keys[2:name_end] = [".".join(keys[2:name_end])]
     if keys[0] == "strategies" and len(keys) > 1:
         # A strategy given by name, such as `ga`, is expanded to `{kind: ga}`, so that --set can add keys to it.
         default = [strategy.kind for strategy in Spec.model_fields["strategies"].default]
@@ -165,6 +201,17 @@ def _explain(error: ErrorDetails) -> str:
         case _:
             problem = f"{error['msg'][0].lower()}{error['msg'][1:]} (got {reprlib.repr(error['input'])})"
     return f"{'.'.join(map(str, path))}: {problem}" if path else problem
+
+
+def _with_code_beside(spec: Spec, folder: Path) -> Spec:
+    """Make the spec's folder that of the user's code, if the code or the given `space.folder` is found from there."""
+    if not isinstance(space := spec.space, CustomSpace):
+        return spec
+    beside = Path(os.path.abspath(folder / os.path.expanduser(space.folder or "")))  # noqa: PTH100, PTH111
+    has_code = os.path.isdir(beside) and (  # noqa: PTH112
+        space.folder or any(path.is_relative_to(beside) for path in entry_files(space, beside))
+    )
+    return spec.model_copy(update={"space": space.model_copy(update={"folder": str(beside)})}) if has_code else spec
 
 
 def _with_source_beside(spec: Spec, folder: Path) -> Spec:

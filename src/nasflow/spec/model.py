@@ -1,27 +1,43 @@
 """The model of a spec. docs/spec.md explains every key."""
 
+from collections.abc import Callable
 from math import prod
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 from unicodedata import category
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializeAsAny,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from nasflow.common.settings import Settings
-from nasflow.data.settings import Data
+from nasflow.common.settings import Settings, unknown
+from nasflow.data.settings import NO_DATA, Data
 from nasflow.records.metric import MetricName
+from nasflow.records.trial import StageName
 from nasflow.spaces import SPACES
 from nasflow.spaces.base import SearchSpace
+from nasflow.spaces.choices.table import TRAINING, training_choices
 from nasflow.spaces.genetic import GeneticSpace
+from nasflow.spaces.joint import parse_space
 from nasflow.spec.budget import Budget, EarlyStopping, Latency, Limits, Retrain
+from nasflow.spec.metric import METRIC_NAME, ReportedMetric, parse_metric
+from nasflow.spec.tracking import Tracking
 from nasflow.spec.training import EveryTrainingKey, training_value
 from nasflow.strategies import STRATEGIES
 from nasflow.strategies.base import StrategySettings
 from nasflow.strategies.surrogate.settings import SurrogateSettings
 from nasflow.tasks import TASKS
+from nasflow.tasks.images.mistake_costs import ClassWeights, ConfusionCosts
 from nasflow.training.settings import Training
 
 MAX_GRID_POINTS = 10_000
 MAX_NAME_BYTES = 200
+COSTS = ["latency_ms", "params", "multiply_adds"]  # nasflow measures these itself. A command may report any other.
 FRONT = "front"  # This value of `final.teacher` stands for the most accurate winner of the same search.
 FINAL_EPOCHS_FACTOR = 4  # By default the final training runs this many times as many epochs as the best grid trial.
 
@@ -37,16 +53,19 @@ class Spec(Settings):
     """The user's description of a search: its data, search space, strategies, budget and training settings."""
 
     name: str
-    data: Data
-    space: Annotated[SerializeAsAny[SearchSpace], BeforeValidator(SPACES.parse)] = GeneticSpace()
+    data: Data = Data(source=NO_DATA)
+    space: Annotated[SerializeAsAny[SearchSpace], BeforeValidator(parse_space)] = GeneticSpace()
     genotype: str | None = Field(None, min_length=1)
+    start_from: str | None = Field(None, min_length=1)
     strategies: list[Annotated[SerializeAsAny[StrategySettings], BeforeValidator(STRATEGIES.parse)]] = Field(
         [SurrogateSettings()], min_length=1
     )
-    metric: MetricName | None = None
+    metric: MetricName | ReportedMetric | None = None
+    class_weights: ClassWeights = Field({})
+    confusion_costs: ConfusionCosts = Field({})
     budget: Budget = Budget()
     limits: Limits = Limits()
-    objectives: list[Literal["score", "latency_ms", "params", "multiply_adds"]] = Field(["score"])
+    objectives: list[Annotated[str, Field(pattern=METRIC_NAME)]] = Field(["score"])
     winners: int = Field(4, ge=1, le=32)
     latency: Latency = Latency()
     early_stopping: EarlyStopping | None = None
@@ -55,6 +74,7 @@ class Spec(Settings):
     grid: dict[str, list[Any]] = Field({})
     final: dict[str, Any] = Field({})
     baseline: bool = False
+    tracking: Tracking = Tracking()
     seed: int = Field(0, ge=0)
 
     @property
@@ -67,9 +87,26 @@ class Spec(Settings):
         return next((name for name in self.objectives if name != "score"), None)
 
     @property
+    def weighs_mistakes(self) -> bool:
+        return bool(self.class_weights or self.confusion_costs)
+
+    @property
+    def ignores_imbalance(self) -> bool:
+        """Whether a large class counts for more than a small one, in both the training and the score."""
+        return self.metric in (None, "accuracy", "weighted_accuracy") and not self.class_weights
+
+    @property
     def is_timed(self) -> bool:
         """Whether the search measures the latency of its networks."""
-        return bool(self.limits.latency_ms) or self.objective == "latency_ms" or self.latency.agent
+        is_asked = bool(self.limits.latency_ms) or self.objective == "latency_ms" or self.latency.agent
+        return is_asked and not self.space.is_command
+
+    @property
+    def training_keys(self) -> dict[str, set[str]]:
+        """The training keys that each part of the spec sets."""
+        parts = {"training": self.training, "grid": self.grid, "final": self.final_keys}
+        parts["space.decisions.training"] = training_choices(self.space.user_decisions)
+        return {part: set(keys) for part, keys in parts.items()}
 
     @property
     def final_keys(self) -> dict[str, Any]:
@@ -86,20 +123,41 @@ class Spec(Settings):
         """The `training` keys, with the defaults of the space's task."""
         return self.space.task.training(self.space.training_defaults(self.training) | self.training)
 
+    @property
+    def most_epochs(self) -> int | None:
+        """The most epochs that a child trains for, or None if only the user's command knows."""
+        searched = training_choices(self.space.user_decisions).get("epochs")
+        options = [training_value("epochs", each) for each in searched.options] if searched else []
+        return None if self.space.is_command else max([self.child_training.epochs, *options])
+
     def with_defaults(self) -> Self:
         """Fill in the training keys, so that a stored search keeps the defaults that it started with."""
         return self.model_copy(update={"training": self.child_training.model_dump()})
 
     def training_of(self, genotype: str) -> Training:
         """Return the children's training settings, with any changes that the genotype makes to them."""
-        return self.child_training.changed(self.space.training_of(genotype))
+        # An earlier model's recipe already holds its genotype's choices, and the user may have changed them.
+        return self.child_training.changed({} if self.start_from else self.space.training_of(genotype))
+
+    def choices_of(self, genotype: str, stage: StageName, training: Training) -> dict[str, Any]:
+        """Return the values that a trial has for the user's decisions, of which `grid` and `final` may override some.
+
+        They override a decision for a training key and, for a command, a decision that only has that key's name.
+        """
+        keys = {"grid": [*self.grid], "final": [*self.grid, *self.final_keys]}.get(stage, [])
+        keys = [*type(training).model_fields] if self.start_from else keys
+        prefixes = (TRAINING, "") if self.space.is_command else (TRAINING,)
+        overrides = {prefix + key: training.model_dump(mode="json")[key] for key in keys for prefix in prefixes}
+        return {name: overrides.get(name, value) for name, value in self.space.choices_of(genotype).items()}
 
     def final_training(self, best: Training) -> Training:
         """Return the settings of the final training.
 
         They are the grid's best settings, on all the data and for more epochs, overridden by the keys of `final`.
         """
-        epochs = self.final.get("epochs", FINAL_EPOCHS_FACTOR * best.epochs)
+        if self.space.is_command:
+            return best.changed(self.final_keys)
+        epochs = self.final.get("epochs", best.epochs * (1 if self.start_from else FINAL_EPOCHS_FACTOR))
         return best.stretched(epochs).changed({"limit": None} | self.final_keys)
 
     @field_validator("name")
@@ -117,12 +175,34 @@ class Spec(Settings):
         """Fill in a missing `kind` with the default kind of space that accepts the most of the given keys."""
         if not isinstance(space, dict) or "kind" in space:
             return space
+        if space.keys() & {"model", "command"}:
+            return {"kind": "custom"} | space
+        if "decisions" in space:
+            raise ValueError(f"a space with `decisions` needs a `kind`: one of {', '.join(SPACES.built_in)}")
         kinds = [*(task.default_space for task in TASKS), "pretrained"]
         return {"kind": max(kinds, key=lambda kind: len(SPACES[kind].model_fields.keys() & space))} | space
 
+    @field_validator("metric", mode="before")
+    @classmethod
+    def _check_metric(cls, metric: Any, info: ValidationInfo) -> Any:
+        return parse_metric(metric, "space" in info.data and info.data["space"].is_command, info.context)
+
+    @field_validator("class_weights", mode="wrap")
+    @classmethod
+    def _explain_class_weights(cls, weights: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(weights)
+        except ValidationError:  # pydantic's own error for a union names its internal types.
+            raise ValueError("give `balanced`, or weights from 0.001 to 1000 by class, as in {glass: 3}") from None
+
     @field_validator("objectives")
     @classmethod
-    def _check_objectives(cls, objectives: list[str]) -> list[str]:
+    def _check_objectives(cls, objectives: list[str], info: ValidationInfo) -> list[str]:
+        if isinstance(metric := info.data.get("metric"), ReportedMetric):
+            objectives = ["score" if name == metric.name else name for name in objectives]
+        is_command = "space" in info.data and info.data["space"].is_command
+        if not is_command and (wrong := [name for name in objectives if name not in ("score", *COSTS)]):
+            raise ValueError(unknown("objective", wrong[0], ["score", *COSTS]))
         if objectives.count("score") != 1 or len(objectives) > 2:
             raise ValueError("list score and one cost, such as [score, latency_ms]; bound other costs with `limits`")
         return sorted(objectives, key=lambda name: name != "score")
@@ -166,6 +246,27 @@ class Spec(Settings):
         return {key: teacher if key == "teacher" else training_value(key, value) for key, value in final.items()}
 
     @model_validator(mode="after")
+    def _check_required_keys(self) -> Self:
+        if self.space.is_command and not self.metric:
+            raise ValueError("metric: a command needs this key, as in {name: val_loss, goal: minimize}")
+        if not self.space.is_command and self.data.source == NO_DATA:
+            raise ValueError("data: this key is required")
+        if self.space.is_command and (self.weighs_mistakes or self.start_from):
+            raise ValueError("class_weights, confusion_costs and start_from do not apply to a command; remove them")
+        return self
+
+    @model_validator(mode="after")
+    def _check_training_decisions(self) -> Self:
+        for key, choice in training_choices(self.space.user_decisions).items():
+            # A range is valid if its ends are, and if its steps are whole numbers where they must be.
+            for value in choice.values or [*choice.options[:3], choice.options[-1]]:
+                try:
+                    training_value(key, value)
+                except ValueError as error:
+                    raise ValueError(f"space.decisions: training.{key}: {error}") from None
+        return self
+
+    @model_validator(mode="after")
     def _check_teacher(self) -> Self:
         if self.teacher == FRONT and not self.objective:
             raise ValueError(f"final.teacher is {FRONT}, but only a search with a cost in `objectives` has a front")
@@ -182,7 +283,7 @@ class Spec(Settings):
 
     @model_validator(mode="after")
     def _check_optimisers(self) -> Self:
-        for part, keys in {"grid": self.grid, "final": self.final}.items():
-            if "optimiser" in keys and "lr" not in keys:
+        for part, keys in self.training_keys.items():
+            if part != "training" and "optimiser" in keys and "lr" not in keys and not self.space.is_command:
                 raise ValueError(f"{part} sets optimiser, so it must set lr too: each optimiser needs its own rate")
         return self

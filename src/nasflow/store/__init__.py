@@ -1,5 +1,7 @@
 """The storage that holds searches: a folder, or a prefix of an S3 bucket."""
 
+import hashlib
+import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +21,12 @@ def release_of(location: str) -> "tuple[Release, str] | None":
     from nasflow.cluster.release import release_at
 
     return release_at(location)
+
+
+def identity(store: Store) -> str:
+    """Return a name that a store has however its location is spelled, and that a copy of the store lacks."""
+    place = os.path.realpath(store.root) if isinstance(store, FolderStore) else getattr(store, "place", store.location)
+    return hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
 
 
 def open_store(location: str, is_known: bool = False) -> Store:

@@ -65,6 +65,13 @@ class FolderStore:
         with self._explained("delete", key):
             (self.root / key).unlink(missing_ok=True)
 
+    def folders(self) -> list[str]:
+        with self._explained("list", ""):
+            return next((names for _, names, _ in os.walk(self.root, onerror=_raise_unless_absent)), [])
+
+    def inside(self, name: str) -> "FolderStore":
+        return FolderStore(self.root / name)
+
     @contextmanager
     def _explained(self, action: str, key: str) -> Iterator[None]:
         """Turn an OSError in the block into a nasflow error that names the action and the file."""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from io import BufferedReader, BytesIO, RawIOBase
 from pathlib import Path
 from typing import Any, TypeVar
@@ -56,19 +57,20 @@ class S3Store:
         settings = resolved(settings)
         self.endpoint_variable = endpoint_variable(settings)
         self.endpoint, self.client = connect(settings, adapt, lambda: self.backoff.has_answered)
+        self.place = f"{self.endpoint}/{self.bucket}/{self.prefix}"  # Another server may have the same location.
         self.secrets = [secret for name in reversed(KEYS) if len(secret := settings.get(name, "")) >= SHORTEST_SECRET]
 
     def get(self, key: str) -> bytes | None:
         return self._read(key, lambda response: response.read())
 
     def get_file(self, key: str, path: Path) -> bool:
-        def copy(response: urllib3.BaseHTTPResponse) -> bool:
+        def save(response: urllib3.BaseHTTPResponse) -> bool:
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("wb") as file:
                 file.writelines(response.stream(2**20))
             return True
 
-        return bool(self._read(key, copy))
+        return bool(self._read(key, save))
 
     def put(self, key: str, data: bytes) -> None:
         self.put_chunks(key, lambda: [data], len(data))
@@ -95,6 +97,20 @@ class S3Store:
                 self.client.remove_object(**self._object_arguments(key))
 
         self._request("delete", key, remove)
+
+    def folders(self) -> list[str]:
+        def names() -> list[str]:
+            objects = self.client.list_objects(bucket_name=self.bucket, prefix=self.prefix)
+            found = (str(item.object_name).removeprefix(self.prefix).rstrip("/") for item in objects if item.is_dir)
+            return [name for name in found if name]
+
+        return self._request("list", "", names)
+
+    def inside(self, name: str) -> "S3Store":
+        store = copy(self)
+        store.location = f"{self.location}/{name}"
+        store.prefix, store.place = f"{self.prefix}{name}/", f"{self.place}{name}/"
+        return store
 
     def _object_arguments(self, key: str) -> dict[str, Any]:
         return {"bucket_name": self.bucket, "object_name": self.prefix + key}

@@ -53,6 +53,9 @@ class Strategy(ABC):
     def tell(self, child: int, score: float | None) -> None:  # noqa: B027
         """Record a child's score as a fitness: higher is better, and None is a failure. Each child is told once."""
 
+    def tell_cost(self, child: int, cost: float) -> None:  # noqa: B027
+        """Record the cost that a child's command reported. It was not known when the child was proposed."""
+
     def state(self) -> State:
         """Return a snapshot that `load_state` can restore."""
         return State()

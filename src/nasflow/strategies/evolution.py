@@ -1,13 +1,13 @@
 """Regularised evolution (Real, Aggarwal, Huang and Le, 2019): tournaments among the latest children."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from nasflow.common.seeding import random_stream
-from nasflow.spaces.decisions import Space
+from nasflow.spaces.decisions import Decision, Space
 from nasflow.strategies.base import Proposal, State, Strategy, StrategySettings
 from nasflow.strategies.history import History, Values, completed, mutated
 
@@ -43,7 +43,7 @@ class RegularisedEvolution(Strategy):
     def ask(self, child: int) -> Proposal | None:
         decisions, rng = self.space.decisions(child), random_stream(self.seed, child)
         can_mutate = self.population and child >= self.settings.warmup
-        wanted = self._mutants([decision.options for decision in decisions], rng) if can_mutate else ()
+        wanted = self._mutants(decisions, rng) if can_mutate else ()
         return self.history.propose(decisions, wanted, rng)
 
     def tell(self, child: int, score: float | None) -> None:
@@ -60,15 +60,12 @@ class RegularisedEvolution(Strategy):
         self.history.load_state(state)
         self.population = state.values["population"]
 
-    def _mutants(self, counts: list[int], rng: np.random.Generator) -> Iterator[Values]:
-        """Yield mutants of a tournament's winner, with the fewest mutations first.
-
-        `counts` gives each decision's number of options.
-        """
-        options = np.array(counts)
+    def _mutants(self, decisions: Sequence[Decision], rng: np.random.Generator) -> Iterator[Values]:
+        """Yield mutants of a tournament's winner, with the fewest mutations first."""
+        options = np.array([decision.options for decision in decisions])
         rivals = rng.permutation(self.population)[: self.settings.tournament]
         parent = self.history.rows([rivals[self.history.scores[rivals].argmax()]], len(options))
         mutants = completed(parent.repeat(MUTANTS, 0), options, rng)
         for _ in range(MAX_MUTATIONS):
-            mutants = mutated(mutants, options, rng)
+            mutants = mutated(mutants, decisions, rng)
             yield from mutants

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from nasflow.common.seeding import random_stream
 from nasflow.common.settings import Probability
-from nasflow.spaces.decisions import Decision, Space, draw
+from nasflow.spaces.decisions import Decision, Space, draw, nudged
 from nasflow.strategies.base import Proposal, State, Strategy, StrategySettings
 
 
@@ -165,4 +165,7 @@ def mutate(values: list[int], decisions: Sequence[Decision], chance: float, rng:
     for index, value in enumerate(values):
         options = decisions[index].options
         if options > 1 and rng.random() < chance:
-            values[index] = (value + int(rng.integers(1, options))) % options
+            is_ordered = decisions[index].is_ordered
+            values[index] = (
+                nudged(value, options, rng) if is_ordered else (value + int(rng.integers(1, options))) % options
+            )

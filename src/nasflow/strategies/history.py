@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nasflow.spaces.decisions import MAX_SWEPT, Decision, Space
+from nasflow.spaces.decisions import MAX_SWEPT, Decision, Space, nudged
 from nasflow.strategies.base import Proposal, State
 
 Values = NDArray[np.int16]  # An array of this type holds the option that was chosen for each decision.
@@ -114,13 +114,16 @@ def completed(rows: Values, options: NDArray[Any], rng: np.random.Generator) -> 
     return np.where(rows == ABSENT, rng.integers(options, size=rows.shape, dtype=np.int16), rows)
 
 
-def mutated(rows: Values, options: NDArray[Any], rng: np.random.Generator) -> Values:
+def mutated(rows: Values, decisions: Sequence[Decision], rng: np.random.Generator) -> Values:
     """Return a copy of the rows, each with one random decision changed to another option."""
-    rows, open_decisions = rows.copy(), np.flatnonzero(options > 1)
-    if len(open_decisions):
+    mutants, options = rows.copy(), np.array([decision.options for decision in decisions])
+    if len(open_decisions := np.flatnonzero(options > 1)):
         all_rows, changed = np.arange(len(rows)), rng.choice(open_decisions, len(rows))
-        rows[all_rows, changed] = (rows[all_rows, changed] + rng.integers(1, options[changed])) % options[changed]
-    return rows
+        mutants[all_rows, changed] = (rows[all_rows, changed] + rng.integers(1, options[changed])) % options[changed]
+        for row, at in enumerate(changed):
+            if decisions[at].is_ordered:
+                mutants[row, at] = nudged(int(rows[row, at]), decisions[at].options, rng)
+    return mutants
 
 
 def _save_column(state: State, name: str, column: NDArray[Any], final_count: int) -> None:

@@ -5,9 +5,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from nasflow.data import released
 from nasflow.data.builtin import BUILTIN, PTB_VOCABULARY
 from nasflow.data.detect import Source
-from nasflow.data.images import Split
+from nasflow.data.images import Dataset, Split
+from nasflow.data.photos import Photos
 from nasflow.data.settings import Data
 from nasflow.data.shapes import Dimensions, Shape
 from nasflow.data.sources import decoded, opened_source
@@ -16,26 +18,40 @@ from nasflow.data.text import Corpus
 from nasflow.tasks.base import Task
 from nasflow.tasks.images.splits import image_splits
 from nasflow.tasks.images.task import ImageTask
+from nasflow.tasks.no_data import NoData
 from nasflow.tasks.text.task import TextTask, text_splits
 
 TASKS: list[type[Task]] = [ImageTask, TextTask]
-StoredTask = Annotated[ImageTask | TextTask, Field(discriminator="kind")]
+StoredTask = Annotated[ImageTask | TextTask | NoData, Field(discriminator="kind")]
 
 
 def prepare(settings: Data) -> tuple[StoredTask, Mapping[Split, Examples]]:
     """Read the data, and return its task and its three splits."""
-    with opened_source(settings.source, settings.unit) as source:
+    with opened_source(settings) as source:
         return prepare_source(source, settings)
 
 
 def prepare_source(
-    source: Source, settings: Data, test_sizes: Sequence[tuple[int, int]] = ()
+    source: Source, settings: Data, test_sizes: Sequence[tuple[int, int]] = (), as_released: bool = False
 ) -> tuple[StoredTask, Mapping[Split, Examples]]:
-    """Decode and split an opened source. The splits include a copy of the test images at each of `test_sizes`."""
-    data = decoded(source, settings.size, test_sizes)
+    """Decode and split an opened source. The splits include a copy of the test images at each of `test_sizes`.
+
+    `as_released` gives the splits of a search that was stored before photos kept their splits.
+    """
+    if as_released and isinstance(source, Photos):
+        data: Dataset | Corpus = released.decoded(source, settings.size, test_sizes)
+    else:
+        data = decoded(source, settings, test_sizes)
+    return split_data(data, settings, test_sizes, as_released)
+
+
+def split_data(
+    data: Dataset | Corpus, settings: Data, test_sizes: Sequence[tuple[int, int]] = (), as_released: bool = False
+) -> tuple[StoredTask, Mapping[Split, Examples]]:
+    """Return the task and the splits of decoded data."""
     if isinstance(data, Corpus):
         return text_splits(data, settings)
-    task, splits = image_splits(data, settings.validation, settings.limit)
+    task, splits = image_splits(data, settings.validation, settings.limit, as_released)
     return task, splits | dict(zip(map(test_split_at, test_sizes), data.test_copies, strict=True))
 
 
@@ -46,7 +62,9 @@ def task_of(source: Source) -> type[Task]:
 def task_and_dimensions(settings: Data) -> tuple[type[Task], Dimensions]:
     """Return the task's class and the data's dimensions for `describe`, without downloading a built-in data set."""
     if known := BUILTIN.get(settings.source):
-        return ImageTask, Dimensions(known.classes, Shape(known.shape.channels, *(settings.size or known.shape[1:])))
+        return ImageTask, Dimensions(
+            known.classes, Shape(settings.channels or known.shape.channels, *(settings.size or known.shape[1:]))
+        )
     if settings.source == "ptb":
         return TextTask, Dimensions(min(settings.vocabulary, PTB_VOCABULARY[settings.unit]))
     task, _ = prepare(settings)

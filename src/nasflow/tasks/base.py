@@ -9,8 +9,9 @@ from pydantic import BaseModel
 from nasflow.data.images import Split
 from nasflow.data.shapes import Dimensions
 from nasflow.data.split_files import Examples
+from nasflow.records.cards import ModelInterface
 from nasflow.records.metric import Metric, MetricName
-from nasflow.records.outputs import DataSummary, ModelInterface
+from nasflow.records.outputs import DataSummary
 from nasflow.training.settings import Training
 
 if TYPE_CHECKING:
@@ -59,8 +60,17 @@ class Task(BaseModel, ABC):
     def description(self) -> str:
         """A short description of the data, such as `8x8x1 images in 10 classes`."""
 
+    def overview(self) -> str:
+        """Describe the data and the size of each split."""
+        counts = ", ".join(f"{count:,} {split}" for split, count in self.counts.items())
+        return f"{self.description}, {counts}" + " (held out, as the source has no test split)" * self.test_held_out
+
     def notes(self) -> list[str]:
         """Return more lines about the data, to print when a search starts."""
+        return []
+
+    def imbalance_warnings(self) -> list[str]:
+        """Return a warning if the classes differ so much in size that plain accuracy would mislead."""
         return []
 
     def summary(self) -> DataSummary:

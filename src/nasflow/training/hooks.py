@@ -17,5 +17,9 @@ class CheckpointHooks:
         """Return whether a checkpoint should be saved after the current step."""
         return False
 
+    def is_ending(self) -> bool:
+        """Return whether the worker has been told to stop, in which case `keep` does not return."""
+        return False
+
     def keep(self, checkpoint: bytes) -> None:
         """Store a checkpoint."""

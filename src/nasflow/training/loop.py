@@ -59,7 +59,7 @@ def train(trainable: Trainable, checkpoints: Checkpoints) -> Iterator[Epoch]:
 def stepper(trainable: Trainable) -> tuple[Step, Callable[[], None]]:
     """Return the training step and the function that runs it, which on a GPU replays a CUDA graph."""
     step = Step(trainable, mixed_precision(trainable.device))
-    if trainable.device.type != "cuda":
+    if trainable.device.type != "cuda" or not getattr(trainable.model, "is_capturable", True):
         return step, step
     return step, GraphedStep(step, step.reset_after_failed_capture, trainable.device)
 

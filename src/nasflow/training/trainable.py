@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from nasflow.data.images import Split
-from nasflow.records.trial import ClassErrors
+from nasflow.records.trial import Result
 from nasflow.training.settings import Training
 
 
@@ -49,5 +49,5 @@ class Trainable(Protocol):
     def score(self, split: Split) -> float:
         """Score the network on a split without dropout or mixed precision, as the saved weights will be used."""
 
-    def test(self) -> tuple[float, list[ClassErrors] | None]:
-        """Return the score on the test split, and a classifier's errors in each class."""
+    def test(self, result: Result) -> None:
+        """Score the network on the test split, and record the score, its interval and any mistakes in the result."""

@@ -1,5 +1,6 @@
 """Serialising tensors for the store, as safetensors with a checksum."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 from safetensors import SafetensorError
@@ -13,7 +14,13 @@ from nasflow.store.base import Store
 
 def pack_tensors(tensors: Mapping[str, Tensor]) -> bytes:
     """Serialise the tensors as safetensors with a checksum."""
-    return with_checksum(safetensors.save({name: each.cpu().contiguous() for name, each in tensors.items()}, BLANK))
+    uses = Counter(each.untyped_storage().data_ptr() for each in tensors.values())
+    # safetensors refuses tensors that share memory, as tied weights do, so those are copied.
+    separate = {
+        name: each.to("cpu", copy=uses[each.untyped_storage().data_ptr()] > 1).contiguous()
+        for name, each in tensors.items()
+    }
+    return with_checksum(safetensors.save(separate, BLANK))
 
 
 def unpack_tensors(content: bytes) -> dict[str, Tensor] | None:
@@ -26,5 +33,5 @@ def unpack_tensors(content: bytes) -> dict[str, Tensor] | None:
 
 def read_weights(store: Store, key: str) -> dict[str, Tensor]:
     if (weights := unpack_tensors(store.get(key) or b"")) is None:
-        raise DamagedError(f"{store.location}/{key} is missing or damaged; if a better child replaced it, try again")
+        raise DamagedError(f"{store.location}/{key} is missing or damaged")
     return weights

@@ -55,7 +55,7 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples], files: Mappin
     trainer, samples = _trainer(manifest, splits, files, device), _samples(manifest)
     # Time a small, a medium and a large network, and scale their mean time to the mean cost of all the samples.
     timed = samples[len(samples) // (2 * TIMED_NETWORKS) :: ceil(len(samples) / TIMED_NETWORKS)]
-    example_seconds = fmean(_seconds_per_example(trainer, sample, training) for sample in timed)
+    example_seconds = fmean(_seconds_per_example(trainer, sample, training, bool(manifest.origin)) for sample in timed)
     example_seconds *= fmean(each.multiply_adds for each in samples) / fmean(each.multiply_adds for each in timed)
 
     def hours(settings: Training, scorings: int) -> float:
@@ -68,7 +68,7 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples], files: Mappin
     grid = [training.changed(point) for point in grid_points(spec.grid) if spec.grid]
     final = spec.final_training(training)
     child_hours = hours(training, training.best_of_last)
-    if isinstance(spec.space, PretrainedSpace):
+    if isinstance(spec.space, PretrainedSpace) and spec.space.shortlisted:
         probed = spec.space.probed_images(manifest.task.counts, manifest.task.dimensions, training.limit)
         child_hours = example_seconds * SCORING_COST * sum(probed) / 3600
     rung_sizes = Shortlist().batches(manifest)
@@ -124,16 +124,15 @@ def _samples(manifest: Manifest) -> list[Sample]:
     )
 
 
-def _seconds_per_example(trainer: Trainer, sample: Sample, settings: Training) -> float:
+def _seconds_per_example(trainer: Trainer, sample: Sample, settings: Training, has_start: bool) -> float:
     on_gpu = trainer.device.type == "cuda"
     rows = (
         settings.batch_size if on_gpu else MAX_MULTIPLY_ADDS_ON_CPU / (sample.multiply_adds * settings.examples_per_row)
     )
     try:
         with reusing_memory():
-            trainable = trainer.trainable(
-                sample.genotype, settings.changed({"batch_size": max(2, min(settings.batch_size, int(rows)))})
-            )
+            timed = settings.changed({"batch_size": max(2, min(settings.batch_size, int(rows)))})
+            trainable = trainer.trainable(sample.genotype, timed, has_start=has_start)
             step, advance = stepper(trainable)
             step.begin_epoch([0.0] * trainable.per_epoch)  # a learning rate of 0, so that no network diverges
             times: list[float] = []

@@ -8,13 +8,17 @@ from nasflow.common.registry import Registry
 from nasflow.records.curve import CurvePoint
 from nasflow.records.trial import Result, Trial
 from nasflow.search.manifest import Manifest
+from nasflow.search.weights import TENSORS
 from nasflow.store.base import Store
 from nasflow.training.hooks import CheckpointHooks
+from nasflow.worker.publisher import LogReader
 
 EVALUATORS = Registry(
     "nasflow.evaluators",
     training="nasflow.worker.training_evaluator:TrainingEvaluator",
     pretrained="nasflow.worker.training_evaluator:PretrainedEvaluator",
+    custom="nasflow.export.in_worker:UserModelEvaluator",
+    command="nasflow.worker.command.evaluator:CommandEvaluator",
 )
 
 # A Pulse is a callback that tells the pool that the worker is alive. Passing True restarts the pool's hang timer.
@@ -37,6 +41,9 @@ class Attempt(NamedTuple):
     threads: int = 1
     on_epoch: Callable[[CurvePoint], None] = lambda point: None
     hooks: CheckpointHooks = CheckpointHooks()
+    name: str = ""  # the attempt's name, as in its ticket
+    # An evaluator may call this with a function that returns the end of its log. Another thread calls that function.
+    follow_log: Callable[[LogReader], None] = lambda read_log: None
 
 
 class Evaluator(ABC):
@@ -45,12 +52,14 @@ class Evaluator(ABC):
     A worker creates each evaluator once, so an evaluator may keep data loaded from one trial to the next.
     """
 
+    file_type = TENSORS  # This is the file type of the evaluator's checkpoints and weights.
+
     def __init__(self, context: WorkerContext) -> None:
         self.context = context
 
     @abstractmethod
     def evaluate(self, trial: Trial, attempt: Attempt) -> tuple[Result, bytes | None]:
-        """Return the trial's result, and its weights as safetensors if they are to be kept.
+        """Return the trial's result, and its weights if they are to be kept.
 
         Report a fault of the trial itself as a failed result. Raising `NasflowError` stops the whole search.
         """

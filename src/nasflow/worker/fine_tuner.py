@@ -24,7 +24,7 @@ from nasflow.spaces.pretrained.network import Model, backbone_network
 from nasflow.spaces.pretrained.ridge import fit_head
 from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.tasks.images.distillation import Distillation
-from nasflow.tasks.images.scores import classification_score
+from nasflow.tasks.images.task import ImageTask
 from nasflow.training.hooks import CheckpointHooks
 from nasflow.training.trainable import DivergedError, Trainable
 from nasflow.training.weights import pack_tensors
@@ -39,6 +39,7 @@ class FineTuner(Trainer):
     """A trainer that scores children by a linear probe, and starts every training from that probe's classifier."""
 
     space: PretrainedSpace
+    task: ImageTask
 
     def __init__(
         self,
@@ -53,12 +54,18 @@ class FineTuner(Trainer):
 
     def load_inputs(self, trial: Trial) -> None:
         genotype = Genotype.parse(trial.canonical)
-        self.backbone(genotype.backbone)
+        if not trial.start_weights:
+            self.backbone(genotype.backbone)
         if trial.is_final:
             self.on_device(self._test_split(genotype))
 
-    def trainable(self, genotype: str, settings: Any, hooks: CheckpointHooks = NO_HOOKS) -> Trainable:
-        network, _, _ = self.probed(genotype, settings, hooks)
+    def trainable(
+        self, genotype: str, settings: Any, hooks: CheckpointHooks = NO_HOOKS, has_start: bool = False
+    ) -> Trainable:
+        if has_start:
+            network = self.space.module(genotype, self.task.dimensions, settings)
+        else:
+            network, _, _ = self.probed(genotype, settings, hooks)
         network.freeze(settings.freeze)
         test = self._test_split(Genotype.parse(genotype))
 
@@ -118,11 +125,11 @@ class FineTuner(Trainer):
         start: dict[str, Tensor] | None,
         distillation: Distillation | None,
     ) -> bytes | None:
-        if not trial.is_search:
+        if not (trial.is_search and self.space.shortlisted):
             return super()._evaluate(trial, result, on_epoch, hooks, start, distillation)
         started = time.perf_counter()
         network, labels, logits = self.probed(trial.canonical, self.task.training(trial.training), hooks)
-        score = classification_score(self.metric.name, labels.cpu().numpy(), logits.argmax(1).cpu().numpy())
+        score = self.task.confusion(logits.cpu().numpy(), labels.cpu().numpy()).score(self.metric.name, self.task.costs)
         result.params = sum(weights.numel() for weights in network.parameters())
         result.state, result.score, result.train_seconds = "succeeded", score, time.perf_counter() - started
         return pack_tensors(network.state_dict()) if self.metric.beats(score, trial.to_beat) else None

@@ -9,6 +9,7 @@ from queue import Empty, SimpleQueue
 from typing import Self
 
 from nasflow.common.cpus import usable_cores
+from nasflow.common.gpus import visible_gpus
 from nasflow.common.sigterm import Terminated
 from nasflow.errors import NasflowError
 from nasflow.records.curve import CurvePoint
@@ -16,6 +17,7 @@ from nasflow.search.journal.tickets import Ticket
 from nasflow.search.manifest import Plan
 from nasflow.search.retries import LostAttempt
 from nasflow.search.stages.sequence import planned_by_stage
+from nasflow.spaces.custom.space import CustomSpace
 from nasflow.worker.pool_member import MAX_KILLS, Job, Message, WorkerProcess
 
 TICK_SECONDS = 0.5  # the longest that the pool waits for a message before it checks for hung workers
@@ -121,4 +123,7 @@ class Pool:
 
 def pool_size(plan: Plan) -> int:
     """Return the number of local workers, limited by `budget.parallel`, the cores and the largest stage."""
-    return min(plan.spec.budget.parallel, usable_cores(), max(planned_by_stage(plan).values()))
+    size = min(plan.spec.budget.parallel, usable_cores(), max(planned_by_stage(plan).values()))
+    if isinstance(space := plan.spec.space, CustomSpace) and space.gpus:  # Such a command has its GPUs to itself.
+        return max(1, min(size, len(visible_gpus()) // space.gpus))
+    return size

@@ -98,8 +98,13 @@ class Trainer:
         if trial.is_final:
             self.on_device("test")
 
-    def trainable(self, genotype: str, settings: Training, hooks: CheckpointHooks = NO_HOOKS) -> Trainable:
-        """Build a genotype's network, and pair it with the task's data for training."""
+    def trainable(
+        self, genotype: str, settings: Training, hooks: CheckpointHooks = NO_HOOKS, has_start: bool = False
+    ) -> Trainable:
+        """Build a genotype's network, and pair it with the task's data for training.
+
+        `has_start` says that the caller will replace the network's weights.
+        """
         network = self.task.baseline_network(genotype) or self.space.module(genotype, self.task.dimensions, settings)
         return self.task.trainable(network, self.on_device, settings, self.metric)
 
@@ -115,7 +120,7 @@ class Trainer:
         settings, is_final = self.task.training(trial.training), trial.is_final
         torch.manual_seed(trial.seed)
         hooks.pulse()
-        trainable = self.trainable(trial.canonical, settings, hooks)
+        trainable = self.trainable(trial.canonical, settings, hooks, bool(start))
         if start:
             trainable.model.load_state_dict(start)
         if isinstance(trainable, Classification):
@@ -139,7 +144,7 @@ class Trainer:
         )
         assert score is not None
         if is_final:
-            result.test, result.classes = trainable.test()
+            trainable.test(result)
         is_kept = trial.keeps_weights and self.metric.beats(score, trial.to_beat)
         weights = pack_tensors(trainable.model.state_dict()) if is_kept else None
         result.state, result.score = "succeeded", score

@@ -13,10 +13,11 @@ from nasflow.records.curve import CurvePoint
 from nasflow.records.trial import Result
 from nasflow.search.journal.tickets import Ticket, read_result, read_trial, write_result
 from nasflow.search.manifest import read_manifest
-from nasflow.search.weights import checkpoint_key, checkpoint_keys
+from nasflow.search.weights import TENSORS, checkpoint_key, checkpoint_keys
 from nasflow.store.base import Store
 from nasflow.training.hooks import CheckpointHooks
 from nasflow.worker.evaluator import EVALUATORS, Attempt, Evaluator, Pulse, WorkerContext
+from nasflow.worker.publisher import Publisher
 
 log = logging.getLogger(__name__)
 
@@ -29,9 +30,11 @@ MAX_INTERVAL_FACTOR = 10
 class StoreCheckpoints(CheckpointHooks):
     """Checkpoint hooks that keep one attempt's checkpoints in the store and report liveness to the pool."""
 
-    def __init__(self, store: Store, ticket: Ticket, seconds: float, terminated: Event, on_pulse: Pulse) -> None:
+    def __init__(
+        self, store: Store, ticket: Ticket, seconds: float, terminated: Event, on_pulse: Pulse, file_type: str = TENSORS
+    ) -> None:
         self.store, self.seconds, self.terminated, self.on_pulse = store, seconds, terminated, on_pulse
-        self.key, self.stored = checkpoint_key(*ticket), checkpoint_keys(store, ticket.id)
+        self.key, self.stored = checkpoint_key(*ticket, file_type), checkpoint_keys(store, ticket.id)
         self.due = time.monotonic() + seconds
 
     def earlier(self) -> Iterator[bytes]:
@@ -44,6 +47,9 @@ class StoreCheckpoints(CheckpointHooks):
 
     def is_due(self) -> bool:
         return self.terminated.is_set() or time.monotonic() >= self.due
+
+    def is_ending(self) -> bool:
+        return self.terminated.is_set()
 
     def keep(self, checkpoint: bytes) -> None:
         """Store a checkpoint, delete older ones and schedule the next. Raise `Terminated` if SIGTERM has arrived."""
@@ -83,11 +89,23 @@ class Worker:
             return result
         spec, trial, started = self.manifest.spec, read_trial(self.store, ticket), time.time()
         evaluator = self.evaluator(spec.space.evaluator(trial.stage))
+        publisher = Publisher(self.store, ticket)
+
+        def report_epoch(point: CurvePoint) -> None:
+            publisher.add(point)
+            on_epoch(point)
+
         with sigterm_held(interrupt=False) as terminated:
-            hooks = StoreCheckpoints(self.store, ticket, spec.budget.checkpoint_seconds, terminated, self.on_pulse)
-            result, weights = evaluator.evaluate(trial, Attempt(threads, on_epoch, hooks))
-            result.started, result.ended = started, time.time()
-            self.on_pulse(False)
-            write_result(self.store, ticket, result, weights)
+            hooks = StoreCheckpoints(
+                self.store, ticket, spec.budget.checkpoint_seconds, terminated, self.on_pulse, evaluator.file_type
+            )
+            with publisher:
+                attempt = Attempt(threads, report_epoch, hooks, ticket.attempt, publisher.follow_log)
+                result, weights = evaluator.evaluate(trial, attempt)
+                result.started, result.ended = started, time.time()
+                self.on_pulse(False)
+            if not result.log:
+                publisher.keep_log()
+            write_result(self.store, ticket, result, weights, evaluator.file_type)
             hooks.clear(hooks.stored)
         return result

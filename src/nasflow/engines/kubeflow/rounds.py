@@ -13,7 +13,8 @@ from nasflow.search.stages.sequence import STAGES, planned_by_stage
 from nasflow.spec.loading import validate_spec
 from nasflow.spec.model import Spec
 
-# Spare rounds retry lost attempts. A run gets SPARE_SHARE of the rounds that it needs, or MIN_SPARE_ROUNDS if more.
+# Spare rounds retry lost attempts and diverged final trainings. A run gets SPARE_SHARE of the rounds that it needs, or
+# MIN_SPARE_ROUNDS if more.
 MIN_SPARE_ROUNDS = 2
 SPARE_SHARE = 0.1
 # Argo fails a workflow whose compressed status record passes 1 MiB. docs/kubeflow.md says how the sizes below were
@@ -32,7 +33,7 @@ def with_strategies(spec: Spec, kinds: list[str]) -> Spec:
 
 
 def rounds_needed(plan: Plan, ledger: Ledger) -> int:
-    """Return an upper bound on the rounds that are left, provided that no attempt is lost."""
+    """Return an upper bound on the rounds that are left, provided that no attempt is lost and no winner diverges."""
     if ledger.ending:
         return 0
     budget = plan.spec.budget
@@ -47,13 +48,15 @@ def rounds_needed(plan: Plan, ledger: Ledger) -> int:
         is_under_way = 0 < left < budget.children
         short_rounds = max(short_rounds, batches + int(is_under_way))
     search_rounds = short_rounds + ceil((children - short_rounds) / budget.parallel)
-    other_trial_counts = [len(ledger.attempts), *(count for stage in STAGES for count in stage.batches(plan))]
+    stages = [] if plan.ends_at_best_trial else STAGES
+    other_trial_counts = [len(ledger.attempts), len(ledger.to_retry)]
+    other_trial_counts += [count for stage in stages for count in stage.batches(plan)]
     return search_rounds + sum(ceil(count / budget.parallel) for count in other_trial_counts)
 
 
 def rounds_with_spares(plan: Plan, ledger: Ledger) -> int:
     needed = rounds_needed(plan, ledger)
-    return needed + max(MIN_SPARE_ROUNDS, ceil(SPARE_SHARE * needed)) if needed else 0
+    return 0 if ledger.ending else needed + max(MIN_SPARE_ROUNDS, ceil(SPARE_SHARE * needed))
 
 
 def loop_round_count(plan: Plan, ledger: Ledger) -> int:

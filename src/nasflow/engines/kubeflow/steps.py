@@ -14,8 +14,11 @@ from nasflow.search.start import resume_stored_search, search_store, start_searc
 from nasflow.search.status import search_status
 from nasflow.spec.loading import PRESETS, load_spec, parse_spec
 from nasflow.spec.model import Spec
+from nasflow.spec.tracking import Tracking
 from nasflow.store import open_store
 from nasflow.store.base import Store
+from nasflow.tracking.launch import require_extras, tracked
+from nasflow.tracking.pods import pod_tracking, store_tracking
 
 
 def prepare_search(spec: str, store: str, strategies: list[str] | None, on_gpu: bool) -> tuple[Manifest, Journal]:
@@ -30,21 +33,30 @@ def prepare_search(spec: str, store: str, strategies: list[str] | None, on_gpu: 
             _refuse_if_too_large(read_manifest(search), search)
         return resume_stored_search(search, Owner(engine="kfp", run=stored[2]))
     loaded = load_spec(spec.strip()) if spec.strip() in PRESETS else _pasted_spec(spec)
+    require_extras(loaded.tracking)
     search = search_store(store, loaded.name)
     if strategies:
         loaded = with_strategies(loaded, strategies)
         _refuse_if_too_large(Plan(spec=loaded, genotype=loaded.genotype), search)
-    return start_search(search, loaded, None, Owner(engine="kfp"), on_gpu)
+    manifest, journal = start_search(search, loaded, None, Owner(engine="kfp"), on_gpu)
+    store_tracking(search, manifest, loaded.tracking)
+    return manifest, journal
 
 
-def take_step(search: str, claim: str) -> tuple[Manifest, Journal, list[Ticket]]:
-    """Take one controller step, and return the manifest, the journal and the tickets that the step issued."""
+def take_step(search: str, claim: str, tracks: bool = False) -> tuple[Manifest, Journal, list[Ticket]]:
+    """Take one controller step, and return the manifest, the journal and the tickets that the step issued.
+
+    With `tracks`, the results so far are also sent to the search's trackers.
+    """
     store = open_store(search, is_known=True)
     manifest, journal = read_manifest(store), Journal(store)
     if journal.ledger.ending:  # The search ended in an earlier round, so skip building the strategies.
         return manifest, journal, []
     journal.check_run(claim)
-    return manifest, journal, Controller(manifest, journal).step()
+    # The first step has no results to send, and its timings need an idle machine.
+    tracking = pod_tracking(store, manifest) if tracks and journal.ledger.trials else Tracking()
+    with tracked(store, tracking):
+        return manifest, journal, Controller(manifest, journal).step()
 
 
 def finish_search(search: str, claim: str) -> Status:
@@ -58,17 +70,18 @@ def finish_search(search: str, claim: str) -> Status:
     return search_status(manifest, journal)
 
 
-def run_metrics(status: Status) -> dict[str, float | None]:
+def run_metrics(status: Status) -> dict[str, float]:
     """Return the contents of a finished run's `metrics` artifact."""
     winner, name = status["winner"], status["metric"]
     assert winner
-    return {
+    values = {
         f"validation_{name}": winner["validation"],
         f"test_{name}": winner["test"],
         "params": winner["params"],
         "trials": status["trials"]["done"],
         "device_hours": status["train_seconds"] / 3600,
     }
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def _pasted_spec(text: str) -> Spec:

@@ -1,5 +1,8 @@
 """The work of a controller pod: claiming the search, running its Jobs and cleaning up."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from nasflow.cluster.api import Object
 from nasflow.engines.kubernetes.faults import ChildrenCannotRunError
 from nasflow.engines.kubernetes.manifests import SearchJobs
@@ -11,6 +14,9 @@ from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import CANCELLED, Owner
 from nasflow.search.manifest import Manifest
 from nasflow.store.base import Store
+from nasflow.tracking.launch import tracked
+from nasflow.tracking.patience import THOROUGH
+from nasflow.tracking.pods import pod_tracking
 
 ENGINE = "kubernetes"
 
@@ -45,6 +51,17 @@ def run_jobs(manifest: Manifest, journal: Journal, jobs: SearchJobs, changes: Ob
         drive(controller, workers, observer, workers.adopted)
     except ChildrenCannotRunError as error:
         controller.give_up(f"no child can run: {error}. Fix that and submit again; no trial is lost")
+
+
+@contextmanager
+def tracked_in_pod(manifest: Manifest, journal: Journal, jobs: SearchJobs) -> Iterator[None]:
+    """Send the search to its trackers during the block and, unless a pipeline's last task will do so, after it."""
+    tracking = pod_tracking(journal.store, manifest)
+    is_job = tracking.names and jobs.find("controller")
+    with tracked(journal.store, tracking, THOROUGH if is_job else None):
+        yield
+    if is_job:
+        journal.refresh()  # The search may have been extended meanwhile, and its new Jobs are no leftovers.
 
 
 def delete_leftover_jobs(jobs: SearchJobs, journal: Journal, claim: str) -> None:

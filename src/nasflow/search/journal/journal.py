@@ -14,8 +14,10 @@ from pydantic import BaseModel
 
 from nasflow.errors import DamagedError, InputError, NasflowError, StoreError
 from nasflow.records.storage import parse_record, read_record, write_record
+from nasflow.search.journal.gaps import CURE, hidden_steps, key_beyond, latest_step, steps_named
 from nasflow.search.journal.ledger import Event, Ledger, Owner
 from nasflow.search.journal.strategy_state import StrategyState
+from nasflow.store import identity
 from nasflow.store.base import Store, in_parallel
 
 SNAPSHOT_EVERY = 50  # A snapshot is written after this many steps, or after more in a long search.
@@ -72,6 +74,24 @@ class Journal:
         self.uncommitted: list[Event] = []
         self.last_committed: list[Event] = []
         self.catch_up()
+        self._refuse_hidden_steps()
+
+    def _refuse_hidden_steps(self) -> None:
+        """Raise DamagedError if the store shows steps that the journal does not reach."""
+        store = self.store
+        for _ in range(READ_TRIES):
+            reached, state = _name(self.head), self.head.strategies
+            # The next commit would have deleted this state, so its presence spares the listings.
+            if state and store.get(state) is not None:
+                return
+            evidence = key_beyond(store, reached, self.next_attempt)
+            self.refresh()
+            if _name(self.head) == reached:
+                break
+        else:
+            return  # A run is adding steps, so its journal is whole.
+        if evidence:
+            raise hidden_steps(store, evidence, self.head.epoch, self._entry_key(self.head.step + 1))
 
     def catch_up(self) -> None:
         """Read and apply the steps that this epoch's owner has committed since the last read."""
@@ -108,19 +128,32 @@ class Journal:
                 return None
             raise
 
+    def owner_is_alive(self) -> bool | None:
+        """Check whether the owner's process is running this store, and not the store that this one was copied from.
+
+        Return None if this machine cannot tell.
+        """
+        if not (owner := self.head.owner):
+            return False
+        return owner.is_alive() and owner.store in (None, identity(self.store))
+
     def refuse_if_held_here(self, owner: Owner) -> None:
         """Raise InputError if another live process on this machine is running the search."""
         holder = self.head.owner
-        if holder and holder.pid != owner.pid and not self.ledger.ending and holder.is_alive():
+        if holder and holder.pid != owner.pid and not self.ledger.ending and self.owner_is_alive():
             raise InputError(f"{self.store.location} is being run by process {holder.pid}; wait for it or stop it")
 
-    def claim(self, owner: Owner) -> Self:
-        """Take the search over under a new epoch, and reopen the search if it had ended."""
+    def claim(self, owner: Owner, evicts: bool = False) -> Self:
+        """Take the search over under a new epoch, and reopen the search if it had ended.
+
+        A live process on this machine keeps the search, unless `evicts` is set.
+        """
         store = self.store
         state: dict[str, bytes | None] = {}
         for _ in range(READ_TRIES):
             self.refresh()
-            self.refuse_if_held_here(owner)
+            if not evicts:
+                self.refuse_if_held_here(owner)
             if owner.run:
                 self.check_run(owner.run)
             state |= in_parallel(store.get, [key for key in self.head.state_keys if not state.get(key)])
@@ -128,13 +161,14 @@ class Journal:
             if all(state.values()):
                 break
         else:
-            raise StoreError(f"{store.location}/{next(key for key in state if not state[key])} is missing")
+            raise DamagedError(f"{store.location}/{next(key for key in state if not state[key])} is missing; {CURE}")
         head = self.head
         # The random part gives different epochs to two runs that claim at the same instant.
         head.epoch = f"{int(head.epoch[:6] or 0) + 1:06d}-{uuid4().hex[:8]}"
-        head.owner, head.ledger.ending = owner.model_copy(update={"claimed": owner.pid and time.time()}), None
+        head.owner = owner.model_copy(update={"claimed": owner.pid and time.time(), "store": identity(store)})
+        head.ledger.ending = None
         # The strategies' state is copied to the new epoch, since the earlier owner may still delete the original.
-        head.strategies = head.strategies and _state_key(f"{head.epoch}-{head.step:08d}")
+        head.strategies = head.strategies and _state_key(_name(head))
         copies = dict(zip(head.state_keys, state.values(), strict=True))
         in_parallel(lambda key: store.put(key, copies[key] or b""), copies)
         self._write_snapshot()
@@ -183,7 +217,7 @@ class Journal:
             raise _superseded(self.store)
 
     def _write_snapshot(self) -> None:
-        key = f"snapshots/{self.head.epoch}-{self.head.step:08d}.json"
+        key = f"snapshots/{_name(self.head)}.json"
         write_record(self.store, key, self.head)
         self.snapshot_step = self.head.step
         for older in _snapshot_keys(self.store):
@@ -202,7 +236,11 @@ def read_entry(store: Store, attempt: str) -> Entry | None:
 
 def current_epoch(store: Store) -> str:
     keys = _snapshot_keys(store)
-    return keys[-1].removeprefix("snapshots/").rpartition("-")[0] if keys else ""
+    return (keys[-1].removeprefix("snapshots/") if keys else latest_step(store)).rpartition("-")[0]
+
+
+def _name(snapshot: Snapshot) -> str:
+    return f"{snapshot.epoch}-{snapshot.step:08d}"
 
 
 def _superseded(store: Store) -> SupersededError:
@@ -228,7 +266,7 @@ def _snapshot_keys(store: Store) -> list[str]:
 def _latest_snapshot(store: Store) -> Snapshot:
     for _ in range(READ_TRIES):
         if not (keys := _snapshot_keys(store)):
-            return Snapshot()
+            return _rebuilt_snapshot(store, name) if (name := latest_step(store)) else Snapshot()
         try:
             if snapshot := read_record(store, keys[-1], Snapshot):
                 return snapshot
@@ -238,17 +276,17 @@ def _latest_snapshot(store: Store) -> Snapshot:
 
 
 def _rebuilt_snapshot(store: Store, name: str) -> Snapshot:
-    """Rebuild a damaged snapshot from the entries that led to it. The snapshot's owner cannot be recovered."""
+    """Rebuild a missing or damaged snapshot from the entries that led to it. Its owner cannot be recovered."""
     epoch, _, step = name.rpartition("-")
     # Entry names are collected newest first. If two epochs wrote the same step, the later epoch's entry is used.
     attempts: list[str] = []
-    names = (key.removeprefix("journal/").removesuffix(".json") for key in reversed(store.keys("journal")))
-    for attempt in names:
+    for attempt in reversed(steps_named(store, "journal")):
         if attempt <= name and attempt.endswith(f"-{int(step) - len(attempts):08d}"):
             attempts.append(attempt)
     if len(attempts) < int(step):
         raise DamagedError(
-            f"{store.location}/snapshots/{name}.json is damaged, and journal entries that would rebuild it are missing"
+            f"{store.location}/snapshots/{name}.json is missing or damaged, and it cannot be rebuilt because "
+            f"journal/ has no entry for step {int(step) - len(attempts)}; {CURE}"
         )
     snapshot = Snapshot(epoch=epoch, step=int(step), strategies=_state_key(name) if attempts else None)
     for attempt in reversed(attempts):

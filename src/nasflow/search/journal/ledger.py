@@ -2,6 +2,7 @@
 
 import os
 import socket
+from bisect import insort
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -28,11 +29,15 @@ class Owner(BaseModel):
     started: float | None = None  # The start time, in seconds after boot, tells apart processes with the same pid.
     pid_space: int | None = None  # The PID namespace tells apart containers that share a host name.
     claimed: float | None = None  # This is the Unix time at which the process claimed the search.
+    store: str | None = None  # This identifies the store that was claimed, and so tells it from its copies.
+    is_dedicated: bool = False  # This is set if the process only runs the search, unlike a notebook's kernel.
 
     @classmethod
-    def this_process(cls) -> "Owner":
+    def this_process(cls, is_dedicated: bool = False) -> "Owner":
         host, pid, started = socket.gethostname(), os.getpid(), _start_seconds_after_boot(psutil.Process())
-        return cls(engine="local", host=host, pid=pid, started=started, pid_space=_pid_namespace())
+        return cls(
+            engine="local", host=host, pid=pid, started=started, pid_space=_pid_namespace(), is_dedicated=is_dedicated
+        )
 
     def is_alive(self) -> bool | None:
         """Check whether the owner's process is running. Return None if this machine cannot tell."""
@@ -86,9 +91,25 @@ class Ended(BaseModel):
     event: Literal["ended"] = "ended"
     winners: list[int] = []  # These are the ids of the winners' final trainings. Reports show the first.
     error: str | None = None
+    to_retry: list[int] = []  # The machine may have made these trials fail, so the next run tries them again.
 
 
-Event = Annotated[Issued | Accepted | Told | Ended, Field(discriminator="event")]
+class Checked(BaseModel):
+    """The event that a trial which had succeeded was run again, to check whether the machine still works."""
+
+    event: Literal["checked"] = "checked"
+    id: int
+    passed: bool
+
+
+class Reopened(BaseModel):
+    """The event that trials lost their results and are to be run again."""
+
+    event: Literal["reopened"] = "reopened"
+    ids: list[int]
+
+
+Event = Annotated[Issued | Accepted | Told | Ended | Checked | Reopened, Field(discriminator="event")]
 
 
 class Ledger(BaseModel):
@@ -99,6 +120,15 @@ class Ledger(BaseModel):
     attempts: dict[int, list[str]] = {}  # This maps the id of each trial that awaits a result to its attempts' names.
     untold: list[int] = []  # These are the ids of the trials that have no `Told` event yet.
     ending: Ended | None = None
+    suspects: list[int] = []  # These trials have failed since the last success, perhaps through the machine's fault.
+    checks_passed: int = 0
+    to_retry: list[int] = []  # These failed trials wait to be reopened.
+    reopened: list[int] = []  # These untold trials had a `Told` event before they were reopened.
+    first_since_error: int = 0  # This is the id of the first trial after the latest run that ended with an error.
+
+    def model_post_init(self, _: object) -> None:
+        if self.ending and self.ending.error:  # Earlier releases did not store this field.
+            self.first_since_error = len(self.trials)
 
     def apply(self, event: Event, attempt: str) -> None:
         """Update the ledger with an event. `attempt` is the name of the journal entry that holds the event."""
@@ -112,10 +142,52 @@ class Ledger(BaseModel):
             case Accepted():
                 self.results[event.id] = event.result
                 self.attempts.pop(event.id, None)
+                if event.result.cost is not None:
+                    self.trials[event.id] = self.trials[event.id].model_copy(update={"cost": event.result.cost})
             case Told():
-                self.untold.remove(event.id)
+                self._mark_told(event.id)
             case Ended():
-                self.ending = event
+                self.ending, self.suspects = event, []
+                self.to_retry = sorted({*self.to_retry, *event.to_retry})
+                if event.error:
+                    self.first_since_error = len(self.trials)
+            case Checked():
+                del self.attempts[event.id]
+                if event.passed:
+                    self.suspects, self.checks_passed = [], self.checks_passed + 1
+            case Reopened():
+                for id in event.ids:
+                    self._reopen(self.trials[id])
+                self.to_retry = sorted(set(self.to_retry) - set(event.ids))
+
+    def _mark_told(self, id: int) -> None:
+        self.untold.remove(id)
+        if id in self.reopened:
+            self.reopened.remove(id)
+        if self.trials[id].reuses is None:  # A copied result says nothing about the machine.
+            if self.results[id].score is not None:
+                self.suspects.clear()
+            elif self.results[id].may_be_machines_fault:
+                self.suspects.append(id)
+
+    def _reopen(self, trial: Trial) -> None:
+        if self.results.pop(trial.id).model:  # The weights are wanted again, whatever the new score is.
+            trial = trial.model_copy(update={"to_beat": None, "cutoffs": {}})
+        if (teacher := trial.teacher) and teacher.training:  # The teacher may have been trained again too.
+            for id, result in self.results.items():
+                if result.model and self.trials[id].is_final and self.trials[id].canonical == teacher.name:
+                    trial = trial.model_copy(update={"teacher": teacher.model_copy(update={"key": result.model})})
+        self.trials[trial.id] = trial
+        if trial.id not in self.untold:
+            insort(self.untold, trial.id)
+            self.reopened.append(trial.id)
+        if trial.reuses is None:
+            self.attempts[trial.id] = []
+
+    @property
+    def checking(self) -> int | None:
+        """The id of the trial that is being run again as a check of the machine, if there is one."""
+        return next((id for id in self.attempts if id in self.results), None)
 
     @property
     def winner(self) -> Trial | None:

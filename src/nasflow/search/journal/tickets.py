@@ -12,7 +12,7 @@ from nasflow.records.storage import read_intact_record, write_record
 from nasflow.records.trial import Result, Trial
 from nasflow.search.journal.journal import read_entry
 from nasflow.search.journal.ledger import Issued, Ledger
-from nasflow.search.weights import new_model_key
+from nasflow.search.weights import TENSORS, new_model_key
 from nasflow.store.base import Store
 
 
@@ -73,9 +73,11 @@ def read_trial(store: Store, ticket: Ticket) -> Trial:
     raise StoreError(f"{store.location} never issued {ticket}")
 
 
-def write_result(store: Store, ticket: Ticket, result: Result, weights: bytes | None = None) -> None:
+def write_result(
+    store: Store, ticket: Ticket, result: Result, weights: bytes | None = None, file_type: str = TENSORS
+) -> None:
     if weights is not None:
-        key = new_model_key(*ticket)
+        key = new_model_key(*ticket, file_type)
         store.put(key, weights)
         result = result.model_copy(update={"model": key})
     write_record(store, f"{ticket.folder}/result.json", result)

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from nasflow.records.trial import BASELINE, Trial
+from nasflow.search.front import leaders
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Plan
 from nasflow.search.stages.base import Order, Stage
 from nasflow.search.stages.final import final_trials
-from nasflow.search.stages.grid import best_training, grid_points
+from nasflow.search.stages.grid import best_trial, points_left
 from nasflow.strategies.base import Proposal
 from nasflow.training.settings import Training
 
@@ -24,11 +25,12 @@ class BaselineGrid(Stage):
 
     def planned(self, plan: Plan) -> int:
         spec = plan.spec
-        return spec.grid_points if spec.baseline and spec.grid and spec.space.shortlisted else 0
+        return spec.grid_points if spec.baseline and spec.grid and spec.space.kind == "pretrained" else 0
 
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:
-        for child in range(len(_grid_trials(journal.ledger)), self.planned(plan)):
-            proposal = Proposal(plan.spec.space.baseline(), training=grid_points(plan.spec.grid)[child])
+        issued = _grid_trials(journal.ledger)
+        for child, point in enumerate(points_left(plan, issued) if self.planned(plan) else [], len(issued)):
+            proposal = Proposal(plan.spec.space.baseline(), training=point)
             yield Order(self.name, BASELINE, child, proposal, _pretrained_recipe(plan), keeps_weights=False)
 
 
@@ -46,13 +48,17 @@ class BaselineTraining(Stage):
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:
         ledger, winner = journal.ledger, final_trials(plan, journal.ledger, genotype)[-1]
         earlier = [trial for trial in ledger.trials if trial.is_baseline]
-        if not plan.spec.baseline or (earlier and earlier[-1].id > winner.id):
+        tuned = best_trial(plan, ledger, _grid_trials(ledger))
+        if not plan.spec.baseline or (earlier and earlier[-1].id > max(winner.id, tuned.id if tuned else 0)):
             return
-        standard, training = plan.spec.space.baseline(), plan.training(winner)
-        if plan.spec.space.shortlisted:
-            training = plan.spec.final_training(
-                best_training(plan, ledger, _grid_trials(ledger)) or _pretrained_recipe(plan)
-            )
+        standard, training = (
+            plan.spec.space.baseline(),
+            plan.training(final_trials(plan, ledger, leaders(plan, ledger)[0])[-1]),
+        )
+        if plan.rate_share(training) < 1:  # The winner's rate was lowered for weights that the baseline lacks.
+            training = plan.spec.final_training(plan.spec.training_of(genotype))
+        if plan.spec.space.kind == "pretrained":
+            training = plan.spec.final_training(plan.training(tuned) if tuned else _pretrained_recipe(plan))
         yield Order(self.name, BASELINE, len(earlier), Proposal(standard), training, standard, keeps_weights=False)
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from nasflow.records.trial import Teacher, Trial
+from nasflow.search.divergence import RATES, diverged_finals
 from nasflow.search.front import leaders
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ended, Ledger, Told
 from nasflow.search.manifest import Plan
 from nasflow.search.stages.base import Order, Stage
-from nasflow.search.stages.grid import Grid, best_training
+from nasflow.search.stages.grid import Grid, best_trial
 from nasflow.spec.model import FRONT
 from nasflow.strategies.base import Proposal
 
@@ -16,7 +17,9 @@ from nasflow.strategies.base import Proposal
 class FinalTraining(Stage):
     """The stage that trains the best architecture on all the data, with the grid's best settings.
 
-    If the training fails, each later run retries it. If the front's most accurate winner teaches, it trains first.
+    A training that diverges is retried at once at a lower rate, and one that fails otherwise is retried by the next
+    run. If the front's most accurate winner teaches, it trains first. A winner is trained afresh if `final.epochs` has
+    grown, or if a larger grid has found better settings.
     """
 
     name = "final"
@@ -29,9 +32,15 @@ class FinalTraining(Stage):
 
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order | Ended]:
         ledger, finals = journal.ledger, final_trials(plan, journal.ledger, genotype)
-        if finals and (finals[-1].id in ledger.untold or ledger.score(finals[-1]) is not None):
+        tuned = best_trial(plan, ledger, Grid().trials(plan, ledger, genotype))
+        training = plan.final_training(plan.training(tuned) if tuned else plan.spec.training_of(genotype))
+        if finals and finals[-1].id in ledger.untold:
             return
-        if finals and Told(id=finals[-1].id) in journal.uncommitted:  # The training failed in this run.
+        if finals and ledger.score(finals[-1]) is not None:
+            last, is_retuned = plan.training(finals[-1]), tuned and tuned.id > finals[-1].id
+            if training.epochs <= last.epochs and not (is_retuned and training != last):
+                return
+        elif finals and Told(id=finals[-1].id) in journal.uncommitted and not ledger.results[finals[-1].id].diverged:
             advice = "run the same command to try it again, if need be with other `final` settings"
             yield Ended(error=f"the final training failed: {ledger.results[finals[-1].id].error}; {advice}")
             return
@@ -41,9 +50,10 @@ class FinalTraining(Stage):
             if not ((result := ledger.results.get(trial.id)) and result.model):
                 return
             teacher = Teacher(name=trial.canonical, key=result.model, training=trial.training)
-        tuned = best_training(plan, ledger, Grid().trials(plan, ledger, genotype)) or plan.spec.training_of(genotype)
+        if diverged := diverged_finals(ledger).get(plan.spec.space.canonical(genotype)):
+            training = training.changed({"lr": training.lr * RATES[len(diverged)]})
         proposal = Proposal(genotype, repeat=len(finals))
-        yield Order(self.name, self.name, len(finals), proposal, plan.spec.final_training(tuned), teacher=teacher)
+        yield Order(self.name, self.name, len(finals), proposal, training, None, plan.start_weights, teacher=teacher)
 
 
 def final_trials(plan: Plan, ledger: Ledger, genotype: str) -> list[Trial]:

@@ -10,7 +10,6 @@ from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Plan
 from nasflow.search.stages.base import Order, Stage
 from nasflow.strategies.base import Proposal
-from nasflow.training.settings import Training
 
 
 class Grid(Stage):
@@ -23,10 +22,10 @@ class Grid(Stage):
         return plan.spec.grid_points * plan.most_winners if plan.spec.grid or plan.strategies else 0
 
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:
-        points = grid_points(plan.spec.grid)
-        for child in range(len(self.trials(plan, journal.ledger, genotype)), self.planned(plan) // plan.most_winners):
-            proposal = Proposal(genotype, training=points[child])
-            yield Order(self.name, self.name, child, proposal, plan.spec.training_of(genotype))
+        issued, training = self.trials(plan, journal.ledger, genotype), plan.spec.training_of(genotype)
+        for child, point in enumerate(points_left(plan, issued) if self.planned(plan) else [], len(issued)):
+            proposal = Proposal(genotype, training=point)
+            yield Order(self.name, self.name, child, proposal, training, start_weights=plan.start_weights)
 
     def trials(self, plan: Plan, ledger: Ledger, genotype: str) -> list[Trial]:
         """Return the grid trials that have been issued for a genotype."""
@@ -38,11 +37,17 @@ class Grid(Stage):
         ]
 
 
-def best_training(plan: Plan, ledger: Ledger, trials: list[Trial]) -> Training | None:
-    """Return the settings of the best of these trials, or None if none has a score."""
+def points_left(plan: Plan, issued: list[Trial]) -> list[dict[str, Any]]:
+    """Return the points of the grid that no issued trial has. The grid may have grown since those were issued."""
+    done = {tuple(getattr(training, key) for key in plan.spec.grid) for training in map(plan.training, issued)}
+    return [point for point in grid_points(plan.spec.grid) if tuple(point.values()) not in done]
+
+
+def best_trial(plan: Plan, ledger: Ledger, trials: list[Trial]) -> Trial | None:
+    """Return the best of these trials, or None if none has a score."""
     fitness = {trial.id: plan.metric.fitness(score) for trial in trials if (score := ledger.score(trial)) is not None}
     best = max(fitness, key=fitness.__getitem__, default=None)
-    return None if best is None else plan.training(ledger.trials[best])
+    return None if best is None else ledger.trials[best]
 
 
 def grid_points(axes: dict[str, list[Any]]) -> list[dict[str, Any]]:

@@ -1,13 +1,15 @@
 """The order of the stages that follow the strategies' children."""
 
-from collections import Counter
 from collections.abc import Iterator
 
-from nasflow.records.trial import StageName, cause_of
-from nasflow.search.front import leaders
+from nasflow.records.trial import StageName
+from nasflow.search.divergence import RUNNERS_UP, abandoned, every_final_diverged
+from nasflow.search.front import leaders, spread_over
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ended, Ledger
+from nasflow.search.machine_check import commonest_cause
 from nasflow.search.manifest import Plan
+from nasflow.search.ranking import Ranked, kept_children
 from nasflow.search.stages.base import Order, Stage
 from nasflow.search.stages.baseline import BaselineGrid, BaselineTraining
 from nasflow.search.stages.final import FinalTraining, final_trials
@@ -25,9 +27,20 @@ def next_orders(plan: Plan, journal: Journal) -> Iterator[Order | Ended]:
     found, that architecture passes through the stages too.
     """
     ledger = journal.ledger
+    if plan.ends_at_best_trial:
+        kept = [Ranked(trial, ledger.score(trial) or 0) for trial in kept_children(ledger, plan.metric)]
+        best = sorted(
+            spread_over(kept, plan.metric, plan.most_winners), key=lambda each: -plan.metric.fitness(each.score)
+        )
+        yield Ended(winners=[each.trial.id for each in best]) if best else every_child_failed(ledger)
+        return
     for stage in STAGES:
-        if not (genotypes := leaders(plan, ledger)):
-            yield every_child_failed(ledger, has_budget=False)
+        genotypes, given_up = leaders(plan, ledger), abandoned(ledger)
+        if given_up and (not genotypes or len(given_up) >= plan.most_winners + RUNNERS_UP):
+            yield every_final_diverged(ledger)
+            return
+        if not genotypes:
+            yield every_child_failed(ledger)
             return
         for genotype in genotypes:
             yield from stage.orders(plan, journal, genotype)
@@ -44,15 +57,15 @@ def planned_by_stage(plan: Plan) -> dict[StageName, int]:
     """Count the trials that the spec calls for, the strategies' children included."""
     counts: dict[StageName, int] = {"search": plan.spec.budget.children * len(plan.strategies)}
     for stage in STAGES:
-        counts[stage.name] = counts.get(stage.name, 0) + stage.planned(plan)
+        counts[stage.name] = counts.get(stage.name, 0) + (0 if plan.ends_at_best_trial else stage.planned(plan))
     return counts
 
 
-def every_child_failed(ledger: Ledger, has_budget: bool) -> Ended:
+def every_child_failed(ledger: Ledger) -> Ended:
     """Return the ending of a search in which every child failed. Its error quotes the most common cause."""
-    causes = [result.error or "" for result in ledger.results.values()]
-    ((commonest, _),) = Counter(map(cause_of, causes)).most_common(1)
-    cause = next(each for each in causes if cause_of(each) == commonest)
-    again = "run the same command to go on" if has_budget else "raise budget.children"
-    advice = f"fix the spec and run it under a new name, or fix the machine and {again}"
-    return Ended(error=f"every child failed, most often with: {cause}; {advice}")
+    advice = "fix the spec and run it under a new name, or fix the machine and run the same command"
+    if any(
+        result.log and not result.device for result in ledger.results.values()
+    ):  # A command's failure has no device.
+        advice = f"`nasflow trials --json` has the logs; {advice.replace('the spec', 'the spec or your code')}"
+    return Ended(error=f"every child failed, most often with: {commonest_cause(ledger, ledger.results)}; {advice}")

@@ -32,6 +32,11 @@ class Layer:
     batch_norm: bool = False
 
     @property
+    def identifier(self) -> str:
+        """The layer's name in an exported model.py."""
+        return ("layer" if self.name[0].isdigit() else "") + self.name.replace(".", "_")
+
+    @property
     def weights(self) -> int:
         """The number of weights, not counting biases and batch norm."""
         if self.op == "conv":
@@ -54,6 +59,11 @@ class Blueprint:
     def __init__(self, data: Dimensions) -> None:
         assert data.image
         self.layers = [Layer("image", "image", (), data.image, data.image)]
+
+    def exported_name(self, key: str) -> str:
+        """Return the name that an export gives to a tensor of the torch module, such as "layers.3.0.weight"."""
+        _, index, rest = key.split(".", 2)
+        return f"{self.layers[int(index) + 1].identifier}.{rest}"
 
     def conv(
         self,

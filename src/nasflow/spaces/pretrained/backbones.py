@@ -1,6 +1,5 @@
 """Finding a backbone's weights, on the Hugging Face Hub or in a folder, and measuring its blocks."""
 
-import hashlib
 import logging
 import os
 from copy import deepcopy
@@ -14,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from safetensors import safe_open
 from timm import models
 
+from nasflow.common.digests import file_digest
 from nasflow.errors import InputError
 from nasflow.spaces.module_size import measured
 from nasflow.spaces.pretrained.network import backbone_network, pooled, stages_of
@@ -45,18 +45,17 @@ def fetch_backbone(name: str) -> tuple[Backbone, Path]:
     defaults = models.get_pretrained_cfg(config.architecture)
     settings = (defaults.to_dict() if defaults else models.PretrainedCfg().to_dict()) | config.pretrained_cfg
     try:
-        with path.open("rb") as file:
-            backbone = Backbone(
-                name=name,
-                architecture=config.architecture,
-                arguments=config.model_args,
-                source=source,
-                licence=config.pretrained_cfg.get("license"),
-                sha256=hashlib.file_digest(file, "sha256").hexdigest(),
-                mean=settings["mean"],
-                std=settings["std"],
-                fixed_size=settings["input_size"][1:] if settings["fixed_input_size"] else None,
-            )
+        backbone = Backbone(
+            name=name,
+            architecture=config.architecture,
+            arguments=config.model_args,
+            source=source,
+            licence=config.pretrained_cfg.get("license"),
+            sha256=file_digest(path),
+            mean=settings["mean"],
+            std=settings["std"],
+            fixed_size=settings["input_size"][1:] if settings["fixed_input_size"] else None,
+        )
         network = _meta_network(backbone)
         _check_weights(network, path)
     except Exception as error:  # timm raises many types of exception for a wrong argument

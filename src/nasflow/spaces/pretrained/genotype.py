@@ -5,6 +5,7 @@ import reprlib
 from typing import NamedTuple
 
 from nasflow.errors import InputError
+from nasflow.spaces.choices.text import SEPARATOR
 
 MIN_SIZE, MAX_SIZE = 32, 1024
 FORM = re.compile(r"([\w.+-]{1,200})@([0-9]{1,4}):(1[01]{0,99}(?:-1[01]{0,99}){0,7})")
@@ -26,7 +27,7 @@ class Genotype(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Genotype":
-        if not (match := FORM.fullmatch("".join(text.split()))):
+        if not (match := FORM.fullmatch("".join(text.partition(SEPARATOR)[0].split()))):
             raise InputError(
                 f"bad pretrained genotype {reprlib.repr(text)}: give the backbone, the size and a bit for each block, "
                 "as in 'resnet18.a1_in1k@96:11-10-11'; a stage's first block is always kept"

@@ -6,7 +6,7 @@ from nasflow.data.shapes import Shape
 from nasflow.errors import InputError
 from nasflow.spaces.pretrained.backbones import fetch_backbone, measure_blocks
 from nasflow.spaces.pretrained.genotype import MAX_SIZE, MIN_SIZE, Genotype
-from nasflow.spaces.pretrained.pinned import NoWeightsError, Pinned, label_of
+from nasflow.spaces.pretrained.pinned import Backbone, NoWeightsError, Pinned, label_of
 from nasflow.spaces.pretrained.space import BASELINE, PretrainedSpace
 
 # docs/pretrained.md gives the reasons for these defaults, and the licences.
@@ -66,10 +66,10 @@ def with_baseline(space: PretrainedSpace) -> tuple[PretrainedSpace, Files]:
     return space.model_copy(update={"pinned": pins}), _add_backbone(pins, BASELINE)
 
 
-def fetch_again(space: PretrainedSpace, stored_keys: list[str]) -> Files:
+def fetch_again(backbones: list[Backbone], stored_keys: list[str]) -> Files:
     """Fetch the weights that the store has lost, and check that they are the pinned weights."""
     files = {}
-    for pinned in space.pins.backbones.values():
+    for pinned in backbones:
         if pinned.key not in stored_keys:
             fetched, files[pinned.key] = fetch_backbone(pinned.name)
             if fetched.sha256 != pinned.sha256:

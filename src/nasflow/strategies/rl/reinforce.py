@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -27,6 +28,8 @@ ADAM: dict[str, Any] = {
 }
 # A score is ranked among this many recent scores, so that ranks stay informative as the policy improves.
 RANK_WINDOW = 50
+# The policy divides a range into at most this many parts and chooses one. The value within that part is random.
+RANGE_PARTS = 8
 
 
 class ReinforceState(BaseModel):
@@ -52,7 +55,7 @@ class Reinforce(Strategy):
         self.space = space
         self.seed = seed
         self.window = window
-        self.policy = Policy(space.decisions(sys.maxsize), random_stream(seed, "weights"))
+        self.policy = Policy(_coarse(space.decisions(sys.maxsize)), random_stream(seed, "weights"))
         # This copy is loaded with a batch's weights to compute the batch's gradient.
         self.sampler = deepcopy(self.policy)
         self.adam: dict[str, dict[str, Tensor]] = {}  # This holds Adam's state for each parameter name.
@@ -69,7 +72,14 @@ class Reinforce(Strategy):
             first = child
             self._sample_batch(first)
         batch = self.batches[first]
-        genotype = self.space.decode(batch["values"][child - first].tolist())
+        rng, parts = random_stream(self.seed, "within", child), batch["values"][child - first].tolist()
+        values = [
+            int(rng.integers(part * each.options // RANGE_PARTS, (part + 1) * each.options // RANGE_PARTS))
+            if _is_divided(each)
+            else part
+            for each, part in zip(self.space.decisions(first), parts, strict=True)
+        ]
+        genotype = self.space.decode(values)
         return Proposal(genotype, notes={"entropy": round(float(batch["entropies"][child - first]), 4)})
 
     def tell(self, child: int, score: float | None) -> None:
@@ -80,7 +90,7 @@ class Reinforce(Strategy):
         if len(scores) == len(self.batches[first]["values"]):
             del self.memory.scores[first]
             ordered_scores = [scores[position] for position in sorted(scores)]
-            self._learn(self.space.decisions(first), self.batches.pop(first), ordered_scores)
+            self._learn(_coarse(self.space.decisions(first)), self.batches.pop(first), ordered_scores)
 
     def state(self) -> State:
         arrays = _arrays("policy", self.policy.state_dict())
@@ -106,7 +116,7 @@ class Reinforce(Strategy):
         return first if first is not None and child < first + len(self.batches[first]["values"]) else None
 
     def _sample_batch(self, first: int) -> None:
-        decisions = self.space.decisions(first)
+        decisions = _coarse(self.space.decisions(first))
         size = self.settings.batch
         # A batch's children must share their decisions, so the batch is cut short where the space adds a decision.
         while len(self.space.decisions(first + size - 1)) > len(decisions):
@@ -180,6 +190,14 @@ def policy_gradient(
     objective = torch.tensor(advantages, dtype=paths.entropy.dtype) * paths.log_probability
     objective = objective + entropy_bonus * paths.entropy
     return torch.autograd.grad(objective.mean(), list(policy.parameters()), materialize_grads=True)
+
+
+def _is_divided(decision: Decision) -> bool:
+    return decision.is_ordered and decision.options > RANGE_PARTS
+
+
+def _coarse(decisions: Sequence[Decision]) -> list[Decision]:
+    return [replace(each, options=RANGE_PARTS) if _is_divided(each) else each for each in decisions]
 
 
 def _arrays(group: str, tensors: Mapping[str, Tensor]) -> Arrays:

@@ -1,6 +1,6 @@
 """Bayesian optimisation: a Gaussian process on the ranks of the scores, and its upper confidence bound."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from math import prod
 from typing import Any
@@ -11,11 +11,12 @@ from scipy.special import ndtri
 from threadpoolctl import ThreadpoolController
 
 from nasflow.common.seeding import random_stream
-from nasflow.spaces.decisions import MAX_SWEPT, Space, draw
+from nasflow.spaces.decisions import MAX_SWEPT, Decision, Space, draw
 from nasflow.spaces.limited import LimitedSpace
 from nasflow.strategies.base import Proposal, State, Strategy
 from nasflow.strategies.history import FAILED, Floats, History, Values, completed, mutated
 from nasflow.strategies.surrogate.gaussian_process import FRONT_PRIORS, PRIORS, Kernel, Posterior
+from nasflow.strategies.surrogate.matern import MaternKernel
 
 # These limits bound the time that a proposal takes, however long the search is.
 MAX_MODELLED = 256  # The posterior is conditioned on at most this many results.
@@ -68,8 +69,7 @@ class BayesianSearch(Strategy):
         drawn = (limited.fitted(draw(decisions, rng)) for _ in range(MAX_OFFERED)) if limited else ()
         random = (np.array(values, np.int16) for values in drawn)
         known = (np.array(values, np.int16) for values in self.space.known_networks())
-        counts = [decision.options for decision in decisions]
-        wanted = chain(self._most_promising(child, counts, rng), random) if can_model else chain(known, random)
+        wanted = chain(self._most_promising(child, decisions, rng), random) if can_model else chain(known, random)
         # The matrices are small, and the other cores are busy training: more threads would only wait for each other.
         with THREADS.limit(limits=1, user_api="blas"):
             return self.history.propose(decisions, wanted, rng)
@@ -87,9 +87,12 @@ class BayesianSearch(Strategy):
         self.history.load_state(state)
         self.fitted_at, self.hyperparameters = state.values["fitted_at"], state.arrays["hyperparameters"]
 
-    def _most_promising(self, child: int, counts: list[int], rng: np.random.Generator) -> Iterator[Values]:
+    def _most_promising(self, child: int, decisions: Sequence[Decision], rng: np.random.Generator) -> Iterator[Values]:
         """Yield affordable candidates in order of their upper confidence bound, the highest first."""
-        posterior, is_affordable = self._posterior(counts), self._cost_filter(child)
+        counts = [decision.options for decision in decisions]
+        kernel = Kernel(counts, FRONT_PRIORS if self.is_front else PRIORS)
+        posterior = self._posterior(kernel, len(counts), self.history.scores, ranked)
+        is_affordable = self._cost_filter(child)
         exploration = self.exploration
         if self.is_front:
             exploration *= max(LEAST_FRONT_EXPLORATION, FRONT_HALVING / (FRONT_HALVING + child))
@@ -103,7 +106,7 @@ class BayesianSearch(Strategy):
             rows = np.indices(counts, np.int16).reshape(len(counts), -1).T
             yield from filter(is_affordable, rows[np.argsort(-bounds_of(rows), kind="stable")])
         else:
-            yield from self._climbed(np.array(counts), posterior.rows, bounds_of, is_affordable, rng)
+            yield from self._climbed(decisions, posterior.rows, bounds_of, is_affordable, rng)
 
     def _cost_filter(self, child: int) -> Callable[[Values], bool]:
         """Return the test of whether a candidate is within the spec's limits and this child's limit on the front."""
@@ -116,14 +119,14 @@ class BayesianSearch(Strategy):
 
     def _climbed(
         self,
-        options: NDArray[Any],
+        decisions: Sequence[Decision],
         modelled: Values,
         bounds_of: Callable[[Values], Floats],
         is_affordable: Callable[[Values], bool],
         rng: np.random.Generator,
     ) -> Values:
         """Return the best candidates of a hill climb that starts from the best children and from random networks."""
-        history = self.history
+        history, options = self.history, np.array([decision.options for decision in decisions])
         best = np.argsort(-history.scores, kind="stable")[: MAX_MODELLED if self.limited else PARENTS]
         parents = history.rows(best[history.scores[best] > FAILED], len(options))
         if self.limited:
@@ -133,7 +136,7 @@ class BayesianSearch(Strategy):
         candidates = np.zeros((0, len(options)), np.int16)
         bounds = np.zeros(0)
         for climb in range(CLIMBS):
-            rows = mutated(completed(parents[np.arange(CANDIDATES) % len(parents)], options, rng), options, rng)
+            rows = mutated(completed(parents[np.arange(CANDIDATES) % len(parents)], options, rng), decisions, rng)
             if climb == 0:
                 rows = np.concatenate(
                     [rows, rng.integers(options, size=(CANDIDATES // 4, len(options)), dtype=np.int16)]
@@ -147,17 +150,24 @@ class BayesianSearch(Strategy):
             parents = candidates[np.argsort(-bounds, kind="stable")[:PARENTS]]
         return candidates[np.argsort(-bounds, kind="stable")[:MAX_OFFERED]]
 
-    def _posterior(self, options: list[int]) -> Posterior:
-        history, kernel = self.history, Kernel(options, FRONT_PRIORS if self.is_front else PRIORS)
-        waiting = np.isnan(history.scores)
+    def _posterior(
+        self,
+        kernel: Kernel | MaternKernel,
+        decision_count: int,
+        scores: Floats,
+        targets_of: Callable[[Floats], Floats],
+        refits: bool = False,
+    ) -> Posterior:
+        """Model the scores. The kernel is fitted again if `refits` is set, or once enough results are new."""
+        history, waiting = self.history, np.isnan(scores)
         told = np.flatnonzero(~waiting)
-        if len(told) >= REFIT_GROWTH * self.fitted_at or len(self.hyperparameters) != len(kernel.medians):
-            fitted = best_and_latest(told, history.scores, MAX_FITTED)
-            self.hyperparameters = kernel.fit(history.rows(fitted, len(options)), ranked(history.scores[fitted]))
+        if refits or len(told) >= REFIT_GROWTH * self.fitted_at or len(self.hyperparameters) != len(kernel.medians):
+            fitted = best_and_latest(told, scores, MAX_FITTED)
+            self.hyperparameters = kernel.fit(history.rows(fitted, decision_count), targets_of(scores[fitted]))
             self.fitted_at = len(told)
-        modelled = best_and_latest(told, history.scores, MAX_MODELLED)
-        rows = history.rows([*modelled, *np.flatnonzero(waiting)[-MAX_IN_FLIGHT:]], len(options))
-        return Posterior(kernel, self.hyperparameters, rows, ranked(history.scores[modelled]))
+        modelled = best_and_latest(told, scores, MAX_MODELLED)
+        rows = history.rows([*modelled, *np.flatnonzero(waiting)[-MAX_IN_FLIGHT:]], decision_count)
+        return Posterior(kernel, self.hyperparameters, rows, targets_of(scores[modelled]))
 
 
 def best_and_latest(children: NDArray[Any], scores: Floats, count: int) -> NDArray[Any]:

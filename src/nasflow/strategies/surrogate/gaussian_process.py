@@ -1,6 +1,7 @@
 """A Gaussian process over architectures. Each architecture is a row with one value for each decision."""
 
 from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
@@ -27,6 +28,14 @@ MIN_NOISE = 1e-4  # This is added to the noise variance to keep the covariance m
 FIT_STEPS = 15  # L-BFGS-B runs for at most this many iterations.
 FIT_BOUNDS = (-4, 4)  # A hyperparameter stays within this many standard deviations of its prior's median.
 BLOCK = 8  # Only this many rows are compared at once, so that hundreds of decisions still fit the CPU cache.
+
+
+class Covariance(Protocol):
+    """The part of a kernel that a posterior needs."""
+
+    def covariance(self, z_scores: Floats, first: Values, second: Values) -> Floats: ...
+
+    def noise(self, z_scores: Floats) -> float: ...
 
 
 class Kernel:
@@ -69,13 +78,9 @@ class Kernel:
             weights, order_weight, counts_weight, signal, noise = self._unpacked(z_scores)
             distance = (differing @ weights.astype(np.float32)).reshape(order.shape)
             signal_covariance = signal * np.exp(-distance - order_weight * order - counts_weight * counts)
-            factor = cholesky(
-                signal_covariance + MEAN_VARIANCE + (noise + MIN_NOISE) * identity, lower=True, check_finite=False
+            misfit, covariance_gradient = negative_log_likelihood(
+                signal_covariance + MEAN_VARIANCE + (noise + MIN_NOISE) * identity, targets
             )
-            inverse_factor = lapack.dtrtri(factor, lower=True)[0]
-            inverse = inverse_factor.T @ inverse_factor
-            solved = inverse @ targets
-            covariance_gradient = (inverse - np.outer(solved, solved)) / 2
             log_signal_gradient = covariance_gradient * signal_covariance
             decision_gradients = -weights * (log_signal_gradient.ravel().astype(np.float32) @ differing)
             term_gradients = [
@@ -86,8 +91,7 @@ class Kernel:
             gradient = np.concatenate(
                 [term_gradients, [log_signal_gradient.sum(), noise * covariance_gradient.trace()], decision_gradients]
             )
-            value = (targets @ solved + z_scores @ z_scores) / 2 + np.log(factor.diagonal()).sum()
-            return float(value), gradient * self.spreads + z_scores
+            return misfit + float(z_scores @ z_scores) / 2, gradient * self.spreads + z_scores
 
         start = np.zeros(len(self.medians))
         limits = {"maxiter": FIT_STEPS, "ftol": 1e-4}
@@ -114,10 +118,10 @@ class Kernel:
         return differing * self.differing_scale * values[len(PRIORS) :], order, counts, signal, noise
 
     def _order(self, first: Values, second: Values) -> Floats:
-        return _squared_distances(first * self.order_scale, second * self.order_scale)
+        return squared_distances(first * self.order_scale, second * self.order_scale)
 
     def _counts(self, first: Values, second: Values) -> Floats:
-        return self.counts_scale * _squared_distances(self._histograms(first), self._histograms(second))
+        return self.counts_scale * squared_distances(self._histograms(first), self._histograms(second))
 
     def _histograms(self, rows: Values) -> Floats:
         slots = rows[:, self.shares_option_count] + self.slots + self.slot_count * np.arange(len(rows))[:, None]
@@ -127,7 +131,7 @@ class Kernel:
 class Posterior:
     """The Gaussian process conditioned on the children's results."""
 
-    def __init__(self, kernel: Kernel, z_scores: Floats, rows: Values, targets: Floats) -> None:
+    def __init__(self, kernel: Covariance, z_scores: Floats, rows: Values, targets: Floats) -> None:
         """Condition the process on the rows and their targets.
 
         Rows beyond the last target are children in flight. They reduce the uncertainty but do not change the mean.
@@ -146,5 +150,14 @@ class Posterior:
         return mean, np.sqrt((self.prior_variance - explained).clip(min=0))
 
 
-def _squared_distances(first: Floats, second: Floats) -> Floats:
+def negative_log_likelihood(covariance: Floats, targets: Floats) -> tuple[float, Floats]:
+    """Return the targets' negative log likelihood, up to a constant, and its gradient by the covariance matrix."""
+    factor = cholesky(covariance, lower=True, check_finite=False)
+    inverse_factor = lapack.dtrtri(factor, lower=True)[0]
+    inverse = inverse_factor.T @ inverse_factor
+    solved = inverse @ targets
+    return float(targets @ solved / 2 + np.log(factor.diagonal()).sum()), (inverse - np.outer(solved, solved)) / 2
+
+
+def squared_distances(first: Floats, second: Floats) -> Floats:
     return np.asarray((first**2).sum(1)[:, None] + (second**2).sum(1) - 2 * first @ second.T)

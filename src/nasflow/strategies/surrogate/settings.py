@@ -18,5 +18,7 @@ class SurrogateSettings(StrategySettings):
 
     def build(self, space: Space, seed: int, parallel: int, asynchronous: bool = False) -> Strategy:
         from nasflow.strategies.surrogate.bayesian import BayesianSearch
+        from nasflow.strategies.surrogate.ranges import RangeSearch, suits_range_search
 
-        return BayesianSearch(space, seed, self.warmup, self.exploration)
+        search = RangeSearch if suits_range_search(space) else BayesianSearch
+        return search(space, seed, self.warmup, self.exploration)

@@ -3,16 +3,20 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 
 from nasflow.data.images import Split
-from nasflow.records.metric import MetricName
-from nasflow.records.trial import ClassErrors
+from nasflow.records.trial import Result
 from nasflow.tasks.images.batches import DeviceImages
+from nasflow.tasks.images.calibration import fitted_temperature, probabilities
 from nasflow.tasks.images.distillation import Distillation
-from nasflow.tasks.images.scores import Labels, class_errors, classification_score
+from nasflow.tasks.images.label_loss import LabelLoss
+from nasflow.tasks.images.mistake_costs import MistakeCosts
+from nasflow.tasks.images.mistakes import worst_mistakes
+from nasflow.tasks.images.scores import Confusion, Labels
 from nasflow.tasks.images.settings import ImageTraining
 from nasflow.training.trainable import DivergedError
 
@@ -33,11 +37,13 @@ class Classification:
         model: nn.Module,
         splits: Callable[[Split], DeviceImages],
         settings: ImageTraining,
-        metric: MetricName,
+        metric: str,
         classes: int,
+        costs: MistakeCosts | None = None,
     ) -> None:
         self.model, self.splits, self.settings, self.metric = model, splits, settings, metric
-        self.images, self.classes = splits("train"), classes
+        self.images, self.classes, self.costs = splits("train"), classes, costs
+        self.label_loss = LabelLoss(settings.label_smoothing, costs, self.images, classes)
         self.device = self.images.device
         self.model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.count = min(len(self.images), settings.limit or len(self.images))
@@ -65,37 +71,37 @@ class Classification:
 
     def loss(self, position: Tensor) -> Tensor:
         if self.distillation:
-            return self.distillation.loss(self.model, self.settings.label_smoothing)
+            return self.distillation.loss(self.model, self.label_loss)
         if self.batch_buffer:
             inputs, labels = self.batch_buffer.batch(torch.arange(self.per_step, device=self.device), self.settings)
         else:
             inputs, labels = self.images.batch(self.order.index_select(0, position)[0], self.settings)
-        return functional.cross_entropy(self.model(inputs), labels, label_smoothing=self.settings.label_smoothing)
+        return self.label_loss(self.model(inputs), labels)
 
     def score(self, split: Split) -> float:
-        return classification_score(self.metric, *self.predict(split))
+        logits, labels = self.predict(split)
+        return Confusion.of(labels, logits.argmax(1), self.classes).score(self.metric, self.costs)
 
-    def test(self) -> tuple[float, list[ClassErrors]]:
-        labels, predicted = self.predict("test")
-        return classification_score(self.metric, labels, predicted), class_errors(labels, predicted, self.classes)
+    def test(self, result: Result) -> None:
+        temperature, (logits, labels) = fitted_temperature(*self.predict("validation")), self.predict("test")
+        confusion = Confusion.of(labels, logits.argmax(1), self.classes)
+        result.test, result.confusion = confusion.score(self.metric, self.costs), confusion.cells()
+        result.test_interval = confusion.interval(self.metric, self.costs)
+        result.mistakes = worst_mistakes(probabilities(logits, temperature), labels, self.splits("test").pixels)
 
     @torch.inference_mode()
-    def predict(self, split: Split) -> tuple[Labels, Labels]:
-        """Return the split's true labels and the network's predicted labels."""
+    def predict(self, split: Split) -> tuple[NDArray[np.float32], Labels]:
+        """Return the network's logits for a split, and the split's labels."""
         self.model.eval()
         images, batch_size = self.splits(split), self.settings.batch_size
         if self.device.type == "cuda":
             max_batch_size = max(batch_size, GPU_EVALUATION_PIXELS // math.prod(images.pixels.shape[1:3]))
             # Make the batches nearly equal in size, because cuDNN selects its kernels again for each new batch size.
             batch_size = math.ceil(len(images) / math.ceil(len(images) / max_batch_size))
-        predicted, finite = [], torch.ones((), dtype=torch.bool, device=self.device)
-        for inputs, _ in images.in_order(batch_size, self.settings):
-            logits = self.model(inputs)
-            predicted.append(logits.argmax(1))
-            finite &= logits.isfinite().all()
-        if not finite:
+        logits = torch.cat([self.model(inputs) for inputs, _ in images.in_order(batch_size, self.settings)])
+        if not logits.isfinite().all():
             raise DivergedError("the network's outputs are not finite")
-        return images.labels.cpu().numpy(), torch.cat(predicted).cpu().numpy()
+        return logits.float().cpu().numpy(), images.labels.cpu().numpy()
 
 
 class ServedClassifier(nn.Module):

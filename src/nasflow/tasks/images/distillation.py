@@ -33,9 +33,9 @@ class Distillation:
         for buffer, values in zip(self.buffers, batch, strict=True):
             buffer.copy_(values)
 
-    def loss(self, student: nn.Module, label_smoothing: float) -> Tensor:
+    def loss(self, student: nn.Module, label_loss: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         inputs, labels, targets = self.buffers
         logits = student(inputs).float()
         softened = [functional.log_softmax(each / TEMPERATURE, 1) for each in (logits, targets)]
         imitation = TEMPERATURE**2 * functional.kl_div(softened[0], softened[1], reduction="batchmean", log_target=True)
-        return functional.cross_entropy(logits, labels, label_smoothing=label_smoothing).lerp(imitation, TEACHER_SHARE)
+        return label_loss(logits, labels).lerp(imitation, TEACHER_SHARE)

@@ -1,24 +1,30 @@
 """Splitting labelled images into training, validation and test sets."""
 
-from collections.abc import Iterator
-from itertools import combinations
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from nasflow.data.images import Dataset, Images, Split
-from nasflow.errors import InputError
+from nasflow.data.images import MAX_DEFAULT_VALIDATION, VALIDATION_SHARE, Dataset, Images, Split
+from nasflow.data.index import left_out_warnings
+from nasflow.errors import InputError, printable
 from nasflow.tasks.images.task import ImageTask
 
-VALIDATION_SHARE = 0.2
-MAX_DEFAULT_VALIDATION = 5000
-IMBALANCE_RATIO = 3  # a warning is given if the largest class is at least this many times the smallest
-NEARLY_BLACK = 32  # a warning is given if the brightest pixel is below this value
+NEARLY_BLACK = 32  # a warning is given if all but a few stuck pixels are below this value
 
 
-def image_splits(dataset: Dataset, validation: int | None, limit: int | None) -> tuple[ImageTask, dict[Split, Images]]:
-    """Return the data set's task and its three splits, holding out validation images if the source has none."""
+def image_splits(
+    dataset: Dataset, validation: int | None, limit: int | None, parts_copies: bool = False
+) -> tuple[ImageTask, dict[Split, Images]]:
+    """Return the data set's task and its three splits, holding out validation images if the source has none.
+
+    `parts_copies` gives the splits of an earlier release, in which a held-out image may have a copy in training.
+    """
     if dataset.validation:
-        train, held_out = dataset.train.shuffled(), dataset.validation.shuffled()[:validation]
+        train, held_out = (
+            dataset.train.shuffled(),
+            dataset.validation.shuffled()[: None if dataset.has_copies_checked else validation],
+        )
     else:
         available = len(dataset.train)
         if validation is None:
@@ -27,6 +33,9 @@ def image_splits(dataset: Dataset, validation: int | None, limit: int | None) ->
             raise InputError(f"data.validation is {validation:,} but there are {available:,} training images; lower it")
         train, held_out = dataset.train.split(validation)
     splits: dict[Split, Images] = {"train": train[:limit], "validation": held_out, "test": dataset.test}
+    warnings = [*dataset.warnings, *left_out_warnings(dataset.left_out)]
+    if not (dataset.has_copies_checked or parts_copies):
+        warnings += _drop_held_out_copies(splits, {"validation": not dataset.validation, "test": dataset.test_held_out})
     mean, std = _channel_statistics(splits["train"])
     task = ImageTask(
         shape=train.shape,
@@ -38,7 +47,9 @@ def image_splits(dataset: Dataset, validation: int | None, limit: int | None) ->
         test_held_out=dataset.test_held_out,
         fingerprint=dataset.fingerprint(),
         class_counts=np.bincount(splits["train"].labels, minlength=len(dataset.classes)).tolist(),
-        warnings=[*dataset.warnings, *_warnings(splits, dataset.classes)],
+        warnings=[*map(printable, [*warnings, *_warnings(splits, dataset.classes)])],
+        intensity=dataset.intensity,
+        has_stable_splits=not parts_copies,
     )
     return task, splits
 
@@ -53,13 +64,24 @@ def _warnings(splits: dict[Split, Images], classes: list[str]) -> Iterator[str]:
     counts = np.bincount(splits["train"].labels, minlength=len(classes))
     if absent := [repr(name) for name, count in zip(classes, counts, strict=True) if not count]:
         yield f"no training image is of the class {', '.join(absent[:10])}{' and others' * (len(absent) > 10)}"
-    if (ratio := counts.max() / counts[counts > 0].min()) >= IMBALANCE_RATIO:
-        yield f"the largest class is {ratio:.0f} times the smallest; consider metric: balanced_accuracy"
-    if (brightest := next(splits["train"].chunks()).max()) < NEARLY_BLACK:
+    if (brightest := int(np.quantile(next(splits["train"].chunks())[:1000], 0.995, method="nearest"))) < NEARLY_BLACK:
         yield f"the images use only {brightest + 1} of 256 levels, as 12 bits in a 16-bit file do; rescale them"
-    digests = {
-        split: {hash(each.tobytes()) for chunk in images.chunks() for each in chunk} for split, images in splits.items()
-    }
-    for first, second in combinations(digests, 2):
-        if shared := len(digests[first] & digests[second]):
-            yield f"{shared:,} images are in both the {first} and the {second} split, which inflates the scores"
+
+
+def _drop_held_out_copies(splits: dict[Split, Images], is_own: Mapping[Split, bool]) -> Iterator[str]:
+    """Drop the copies of earlier splits' images from nasflow's own held-out splits, and yield warnings of copies."""
+    earlier: set[int] = set()
+    labels: dict[int, set[int]] = defaultdict(set)
+    for split, images in splits.items():
+        digests = [hash(each.tobytes()) for chunk in images.chunks() for each in chunk]
+        is_copy = np.array([digest in earlier for digest in digests])
+        if (count := is_copy.sum()) and is_own[split] and count <= len(images) / 2:
+            splits[split] = images[np.flatnonzero(~is_copy)]
+            yield f"left out {count:,} of the {split} images, which are copies of images in another split"
+        elif count:
+            yield f"{count:,} of the {split} images are copies of images in another split, which inflates the scores"
+        earlier.update(digests)
+        for digest, label in zip(digests, images.labels.tolist(), strict=True):
+            labels[digest].add(label)
+    if count := sum(len(own) > 1 for own in labels.values()):
+        yield f"{count:,} images have a copy under another label"

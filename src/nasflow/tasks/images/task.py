@@ -8,9 +8,11 @@ from pydantic import Field
 
 from nasflow.data.images import Images, Split
 from nasflow.data.shapes import Dimensions, Shape
-from nasflow.records.metric import Metric
-from nasflow.records.outputs import ModelInterface
+from nasflow.records.cards import ModelInterface
+from nasflow.records.metric import Metric, MetricName
 from nasflow.tasks.base import Task
+from nasflow.tasks.images.mistake_costs import MistakeCosts
+from nasflow.tasks.images.scores import Confusion, Labels
 from nasflow.tasks.images.settings import ImageTraining
 
 if TYPE_CHECKING:
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 CLASSES_LISTED = 20  # the most classes that are listed by name when a search starts
 # The default random shift is one pixel for every this many pixels of the shorter side: 2 for CIFAR and MNIST.
 PIXELS_PER_SHIFT = 14
+IMBALANCE_RATIO = 3  # accuracy gets a warning if the largest class is at least this many times the smallest
 
 
 class ImageTask(Task):
@@ -33,8 +36,11 @@ class ImageTask(Task):
 
     name, example_name, default_space = "images", "image", "genetic"
     training_class = ImageTraining
-    data_keys: ClassVar = {"size"}
-    metrics: ClassVar = ["accuracy", "balanced_accuracy", "macro_f1"]
+    data_keys: ClassVar = {
+        *("size", "channels", "intensity"),
+        *("layout", "path_column", "label_column", "group_column", "exact_labels"),
+    }
+    metrics: ClassVar = ["accuracy", "balanced_accuracy", "macro_f1", "weighted_accuracy"]
     baseline, baseline_title = "resnet18", "ResNet-18"
 
     kind: Literal["images"] = "images"
@@ -44,6 +50,9 @@ class ImageTask(Task):
     std: list[float]
     flip: bool  # whether a mirrored image keeps its label
     class_counts: list[int] = Field([])  # the number of training images in each class
+    intensity: tuple[float, float] | None = None  # the values of black and white in files of over 8 bits
+    has_stable_splits: bool = False  # False for a search that was stored before photos kept their splits
+    costs: MistakeCosts | None = None
 
     @property
     def labels(self) -> list[str]:
@@ -63,6 +72,19 @@ class ImageTask(Task):
             extremes = f"from {min(self.class_counts):,} to {max(self.class_counts):,}"
             classes[CLASSES_LISTED:] = [f"and {len(classes) - CLASSES_LISTED:,} more classes; {extremes}"]
         return [f"training images: {', '.join(classes)}"] if classes else []
+
+    def imbalance_warnings(self) -> list[str]:
+        ratio = max(self.class_counts) / min(filter(None, self.class_counts))
+        cure = "consider class_weights: balanced, or metric: balanced_accuracy"
+        return [f"the largest class is {ratio:.0f} times the smallest; {cure}"] * (ratio >= IMBALANCE_RATIO)
+
+    def metric(self, name: MetricName | None) -> Metric:
+        if self.costs and name in (None, "weighted_accuracy"):
+            return Metric("weighted_accuracy", worst=1 - self.costs.highest)
+        return super().metric(name)
+
+    def confusion(self, logits: Any, labels: Labels) -> Confusion:
+        return Confusion.of(labels, logits.argmax(1), len(self.classes))
 
     def resolved(self, training: ImageTraining) -> ImageTraining:
         defaults = {"flip": self.flip, "shift": min(self.shape[1:]) // PIXELS_PER_SHIFT * (training.upsample == 1)}
@@ -85,7 +107,7 @@ class ImageTask(Task):
     ) -> "Trainable":
         from nasflow.tasks.images.classification import Classification
 
-        return Classification(network, splits, self.resolved(training), metric.name, len(self.classes))
+        return Classification(network, splits, self.resolved(training), metric.name, len(self.classes), self.costs)
 
     @staticmethod
     def blank_inputs(network: Any, data: Dimensions) -> "tuple[Tensor, ...]":
@@ -130,5 +152,7 @@ class ImageTask(Task):
                 "resize": "bilinear",
                 "background": "white",
                 "scale": 1 / 255,
+                "orientation": "exif",
+                **({"intensity": list(self.intensity)} if self.intensity else {}),
             },
         }

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from nasflow.data.images import Split
 from nasflow.data.text import SCORED_STREAMS, Tokens
+from nasflow.records.trial import Result
 from nasflow.tasks.text.settings import TextTraining
 from nasflow.training.trainable import DivergedError
 
@@ -75,22 +76,29 @@ class LanguageModelling:
         self.state.copy_(state)
         return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
 
-    @torch.inference_mode()
     def score(self, split: Split) -> float:
-        """Return the split's perplexity, counting every token exactly once."""
+        return math.exp(self._token_losses(split).mean())
+
+    def test(self, result: Result) -> None:
+        from nasflow.tasks.text.stream_loss import perplexity_interval  # Only a final training needs SciPy.
+
+        losses = self._token_losses("test")
+        result.test, result.test_interval = math.exp(losses.mean()), perplexity_interval(losses.numpy())
+
+    @torch.inference_mode()
+    def _token_losses(self, split: Split) -> Tensor:
+        """Return the loss of each of the split's tokens, in the order of the text."""
         self.model.eval()
         tokens = self.splits(split)
-        state, total = self.model.zero_state(SCORED_STREAMS), torch.zeros((), dtype=torch.double, device=self.device)
+        state, chunks = self.model.zero_state(SCORED_STREAMS), []
         inputs, targets = _streams(tokens, SCORED_STREAMS)
         for chunk, expected in zip(inputs.split(SCORED_STEPS), targets.split(SCORED_STEPS), strict=True):
             logits, state = self.model(chunk, state)
-            total += functional.cross_entropy(logits.flatten(0, 1), expected.flatten(), reduction="sum")
-        if not (loss := total.item() / len(tokens)) < self.divergence_loss:
+            chunks.append(functional.cross_entropy(logits.flatten(0, 1), expected.flatten(), reduction="none"))
+        losses = torch.cat(chunks).view_as(targets).T.flatten()[: len(tokens)].cpu().double()
+        if not (loss := losses.mean().item()) < self.divergence_loss:
             raise DivergedError(f"the {split} loss was {loss:.4g}")
-        return math.exp(loss)
-
-    def test(self) -> tuple[float, None]:
-        return self.score("test"), None
+        return losses
 
 
 class ServedLanguageModel(nn.Module):

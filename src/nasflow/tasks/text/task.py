@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from nasflow.data.images import Split
+from nasflow.data.index import left_out_warnings
 from nasflow.data.settings import Data
 from nasflow.data.shapes import Dimensions
 from nasflow.data.text import END, SCORED_STREAMS, UNKNOWN, Corpus, Tokens, Unit, tokenise
+from nasflow.records.cards import ModelInterface
 from nasflow.records.metric import Metric, MetricName
-from nasflow.records.outputs import DataSummary, ModelInterface
+from nasflow.records.outputs import DataSummary
 from nasflow.tasks.base import Task
 from nasflow.tasks.text.settings import TextTraining
 
@@ -94,5 +96,6 @@ def text_splits(corpus: Corpus, settings: Data) -> tuple[TextTask, dict[Split, T
         counts={split: len(tokens) for split, tokens in splits.items()},
         test_held_out=corpus.test is None,
         fingerprint=corpus.fingerprint(),
+        warnings=[*corpus.warnings, *left_out_warnings(corpus.left_out)],
     )
     return task, splits

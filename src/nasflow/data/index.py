@@ -1,0 +1,72 @@
+"""The index of labelled image files that every layout is read into, and the account of the files that are left out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from nasflow.data.images import Split
+from nasflow.data.labels import caseless, some, tidied
+from nasflow.data.walk import JUNK
+
+# Files that are left out for these reasons are listed by `nasflow data`, but get no warning.
+UNRELATED = "it is not part of the data"
+BEYOND_LIMIT = "it is beyond data.limit or data.validation"
+MAX_NAMED = 20  # A warning names at most this many files or folders.
+MIN_SUSPECT = 10  # A held-out split of this many images is suspect if they all have one label.
+
+
+class Photo(NamedTuple):
+    """An image file with its label, the split that the source gives it, and any group that must stay in one split."""
+
+    path: Path
+    label: str
+    split: Split = "train"
+    group: str = ""
+
+
+@dataclass
+class Index:
+    """One reading of a folder: its labelled images, and the reason for each file that the reading leaves out."""
+
+    photos: list[Photo] = field(default_factory=list)
+    left_out: dict[Path, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def check(self) -> None:
+        """Drop repeated entries and held-out splits whose labels are placeholders, whatever the layout was."""
+        if repeats := len(self.photos) - len(photos := list(dict.fromkeys(self.photos))):
+            self.warnings.append(f"{repeats:,} rows repeat an earlier row, and count once")
+        trained = {caseless(photo.label) for photo in photos if photo.split == "train"}
+        for split in ("validation", "test"):
+            own = [photo for photo in photos if photo.split == split]
+            if len(labels := {caseless(photo.label) for photo in own}) != 1:
+                continue
+            if labels - trained:
+                reason = f"every {split} image is labelled {min(labels)!r}, which is no class, so they are unlabelled"
+                self.left_out |= dict.fromkeys((photo.path for photo in own), reason)
+                photos = [photo for photo in photos if photo.split != split]
+            elif len(own) >= MIN_SUSPECT:
+                self.warnings.append(f"every {split} image has the label {min(labels)!r}; is that a placeholder?")
+        self.photos = photos
+
+
+def shown(path: Path, root: Path) -> str:
+    return tidied((path.relative_to(root) if path.is_relative_to(root) else path).as_posix())
+
+
+def left_out_warnings(left_out: Mapping[str, str]) -> Iterator[str]:
+    """Yield a warning for each reason, which counts the files and names them or, if they are many, their folders."""
+    by_reason = defaultdict(list)
+    for name, reason in left_out.items():
+        by_reason[reason].append(name)
+    reasons = [reason for reason in by_reason if reason not in (JUNK, UNRELATED, BEYOND_LIMIT)]
+    for reason in reasons[:MAX_NAMED]:
+        if len(names := by_reason[reason]) > MAX_NAMED // 2:
+            folders = Counter(name.rpartition("/")[0] or "." for name in names)
+            names = [f"{count:,} in {folder}/" for folder, count in folders.most_common()]
+        count = len(by_reason[reason])
+        yield f"left out {count:,} file{'s' * (count > 1)} ({reason}): {some(names, MAX_NAMED)}"
+    if reasons[MAX_NAMED:]:
+        yield "more files were left out for other reasons; `nasflow data --json` lists them all"

@@ -1,0 +1,138 @@
+"""The JSON files that describe an export. Keys may be added, but never changed or removed.
+
+docs/model.md and docs/custom.md explain each key.
+"""
+
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict  # pydantic cannot check typing.TypedDict before Python 3.12.
+
+# Only an export that has an intensity scale is of format 2, since an earlier release would ignore that scale.
+EXPORT_FORMAT = 2
+
+
+class Preprocessing(TypedDict, total=False):
+    """The steps that turn an image or a text into an exported model's input."""
+
+    channels: int
+    height: int
+    width: int
+    resize: str
+    background: str
+    scale: float
+    orientation: str
+    intensity: list[float]
+    unit: str
+    line_end: str
+    unknown: str
+    scored_streams: int
+
+
+class ModelInterface(TypedDict):
+    """The inputs and outputs of an exported model."""
+
+    task: str
+    classes: list[str]
+    vocabulary: NotRequired[list[str]]
+    inputs: dict[str, list[str | int]]
+    outputs: dict[str, list[str | int]]
+    preprocessing: Preprocessing
+
+
+class ModelScores(TypedDict):
+    """The scores of an exported model."""
+
+    metric: str
+    validation: float | None
+    test: float | None
+    test_interval: NotRequired[list[float] | None]
+
+
+class DataOrigin(TypedDict):
+    """The data that an exported model was trained on."""
+
+    source: str
+    fingerprint: str
+    train: int
+    validation: int
+    test: int
+    mean: NotRequired[list[float]]
+    std: NotRequired[list[float]]
+    flip: NotRequired[bool]
+    vocabulary: NotRequired[int]
+
+
+class WeightsOrigin(TypedDict):
+    """The pretrained weights that an exported model started from."""
+
+    backbone: str
+    source: str
+    licence: str | None
+    sha256: str
+    build: NotRequired[dict[str, Any]]
+
+
+class Provenance(TypedDict):
+    """The search and the trial that an exported model came from."""
+
+    search: str
+    trial: int
+    stage: str
+    seed: int
+    space: dict[str, Any]
+    training: dict[str, Any]
+    data: DataOrigin
+    weights: NotRequired[WeightsOrigin]
+    teacher: NotRequired[str]
+    started_from: NotRequired[str]
+    recipe: NotRequired[dict[str, Any]]
+    leaks: NotRequired[list[str]]
+    class_weights: NotRequired[dict[str, float] | Literal["balanced"]]
+    confusion_costs: NotRequired[dict[str, dict[str, float]]]
+    exported_by: dict[str, str]
+
+
+class Quantised(TypedDict):
+    """The measurements of model.int8.onnx. The float model is timed beside it, on the same machine."""
+
+    recipe: str
+    validation: float
+    test: float
+    test_interval: NotRequired[list[float]]
+    latency_ms: float
+    float_latency_ms: float
+    timed_on: str
+
+
+class ModelCard(ModelInterface):
+    """The contents of model.json."""
+
+    format: int
+    genotype: str
+    canonical: NotRequired[str]
+    choices: dict[str, Any]
+    params: int
+    multiply_adds: int
+    temperature: NotRequired[float]
+    latency_ms: NotRequired[float]
+    timed_on: NotRequired[str]
+    int8: NotRequired[Quantised]
+    scores: ModelScores
+    provenance: Provenance
+    sha256: NotRequired[dict[str, str]]
+
+
+class CommandCard(TypedDict):
+    """The contents of nasflow-trial.json, which an export puts beside the output of a command."""
+
+    search: str
+    trial: int
+    genotype: str
+    choices: dict[str, Any]
+    training: dict[str, Any]
+    metric: str
+    goal: str
+    score: float | None
+    metrics: dict[str, float]
+    files: list[str]
+    sha256: NotRequired[dict[str, str]]

@@ -1,0 +1,58 @@
+"""How sure a finished search's scores are: their intervals, and whether the winner's leads exceed the noise."""
+
+from collections.abc import Iterator
+
+from nasflow.records.intervals import Interval, noise_between, wilson_interval
+from nasflow.records.outputs import Lead
+from nasflow.records.trial import Result, Trial
+from nasflow.search.journal.ledger import Ledger
+from nasflow.search.manifest import Manifest
+from nasflow.search.ranking import contenders
+
+
+def interval_of(manifest: Manifest, result: Result) -> list[float] | None:
+    """Return the 95% interval of a test score. Formats 1 to 3 stored none, but an accuracy's follows from the count."""
+    if result.test_interval:
+        return [*result.test_interval]
+    is_accuracy = manifest.metric.name == "accuracy" and not manifest.metric.goal
+    return (
+        [*wilson_interval(result.test, manifest.task.counts["test"])]
+        if result.test is not None and is_accuracy
+        else None
+    )
+
+
+def latest_baseline(ledger: Ledger) -> Trial | None:
+    """Return the baseline's final training, if it has ended and no winner has been trained since."""
+    trial = next((trial for trial in reversed(ledger.trials) if trial.is_final), None)
+    return trial if trial and trial.is_baseline and trial.id in ledger.results else None
+
+
+def leads(manifest: Manifest, ledger: Ledger) -> Iterator[Lead]:
+    """Yield the winner's lead over the runner-up, on the scores that chose between them, and over the baseline."""
+    if not (winner := ledger.winner) or not (tested := interval_of(manifest, ledger.results[winner.id])):
+        return
+    metric, counts = manifest.metric, manifest.task.counts
+
+    def lead(over: str, rival: Trial, split: str, scores: tuple[float, float], noise: float) -> Lead:
+        gap = abs(scores[0] - scores[1]) * (-1 if metric.beats(scores[1], scores[0]) else 1)
+        return Lead(
+            over=over, genotype=rival.genotype, split=split, lead=gap, noise=noise, within_noise=abs(gap) <= noise
+        )
+
+    def validation_interval(score: float) -> Interval:
+        """Return an accuracy's interval, widened as much as this metric's interval was on the test split."""
+        plain = wilson_interval(max(0, score), counts["validation"])
+        same = wilson_interval(max(0, ledger.results[winner.id].test or 0), counts["test"])
+        widening = max(1, (tested[1] - tested[0]) / (same[1] - same[0]))
+        return plain[0], plain[0] + widening * (plain[1] - plain[0])
+
+    # A front has no runner-up. A perplexity's interval is mostly the text's own variety, which both networks share.
+    ranked = contenders(ledger, metric) if manifest.dimensions.image and not manifest.spec.objective else []
+    others = [each for each in ranked if each.trial.canonical != winner.canonical]
+    if others and ranked[0].trial.canonical == winner.canonical:
+        scores = ranked[0].score, others[0].score
+        yield lead("runner-up", others[0].trial, "validation", scores, noise_between(*map(validation_interval, scores)))
+    if (baseline := latest_baseline(ledger)) and (rival := interval_of(manifest, ledger.results[baseline.id])):
+        scores = ledger.results[winner.id].test or 0, ledger.results[baseline.id].test or 0
+        yield lead("baseline", baseline, "test", scores, noise_between((tested[0], tested[1]), (rival[0], rival[1])))

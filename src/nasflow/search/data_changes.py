@@ -1,0 +1,117 @@
+"""Comparing a resumed search's source with the data that the search was prepared from."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping
+
+from pydantic import BaseModel
+
+from nasflow.data import released
+from nasflow.data.decoding import UnreadableError, glance
+from nasflow.data.detect import Source
+from nasflow.data.index import left_out_warnings
+from nasflow.data.labels import some
+from nasflow.data.photos import Photos, for_each
+from nasflow.data.settings import Data
+from nasflow.data.sources import opened_source
+from nasflow.data.split_files import missing_splits
+from nasflow.data.walk import IMAGE
+from nasflow.errors import InputError
+from nasflow.records.storage import read_intact_record
+from nasflow.search.manifest import Manifest
+from nasflow.store.base import Store
+from nasflow.tasks import prepare_source
+from nasflow.tasks.base import Task
+
+log = logging.getLogger(__name__)
+KEY = "data/files.json"
+
+
+class FileList(BaseModel):
+    """The description of each photo that a search began with, by name, apart from those that could not be read."""
+
+    photos: dict[str, str]
+    splits: dict[str, list[str]] = {}  # This lists the names of each split's photos, in the split's order.
+
+    def digests(self, split: str) -> set[str] | None:
+        """Return the SHA-256 of each photo of a split, or None if the splits were not recorded."""
+        return {self.photos[name].rpartition(" ")[2] for name in self.splits[split]} if self.splits else None
+
+
+def file_list(source: Source) -> FileList | None:
+    if not isinstance(source, Photos):
+        return None
+    unreadable = {source.name(each.photo) for each in source.entries if each.photo.path in source.unreadable}
+    return FileList(
+        photos={name: line for name, line in source.contents().items() if name not in unreadable},
+        splits={split: [source.name(each.photo) for each in own] for split, own in source.splits.items()},
+    )
+
+
+def data_changes(store: Store, stored: Manifest, settings: Data) -> str | None:
+    """Describe how the source differs from the search's data, or return None if the search may go on with that data."""
+    try:
+        with opened_source(settings) as source:
+            if source.fingerprint() == stored.task.fingerprint:
+                return None
+            if not isinstance(source, Photos) or stored.task.kind != "images":
+                return _changed_counts(stored.task, source, settings)
+            if listed := read_intact_record(store, KEY, FileList):
+                return _changed_files(listed.photos, source)
+            if not stored.task.has_stable_splits and _may_be_released_data(stored.task, source):
+                return None
+            return _changed_counts(stored.task, source, settings)
+    except InputError as error:
+        if settings.source != stored.spec.data.source or missing_splits(store, stored.spec.space.test_sizes):
+            raise
+        log.warning("warning: resuming from the prepared data, since the source cannot be read: %s", error)
+        return None
+
+
+def _changed_files(before: Mapping[str, str], source: Photos) -> str | None:
+    """Name the photos that are new, gone or changed. A renamed photo is no change, and nor is a new unreadable file."""
+    now = source.contents()
+    added, removed = Counter(now.values()) - Counter(before.values()), Counter(before.values()) - Counter(now.values())
+    photos = [
+        photo
+        for photo in source.index.photos
+        if now[name := source.name(photo)] in added and before.get(name) != now[name]
+    ]
+    outcomes = for_each(photos, glance, "reading")
+    new = {
+        source.name(photo)
+        for photo, each in zip(photos, outcomes, strict=True)
+        if not isinstance(each, UnreadableError)
+    }
+    gone = {name for name, line in before.items() if line in removed and now.get(name) != line}
+    kinds = {"changed": gone & now.keys(), "new": new - gone, "gone": gone - now.keys()}
+    return "; ".join(f"{kind}: {some(sorted(names))}" for kind, names in kinds.items() if names) or None
+
+
+def _may_be_released_data(task: Task, source: Photos) -> bool:
+    """Check the source of a search that an earlier release stored, which kept no list of its files."""
+    if released.fingerprint(source) == task.fingerprint or (
+        source.glances and released.fingerprint(source, source.unreadable) == task.fingerprint
+    ):
+        return True
+    # That release may have read an untidy source in another way, so the hashes can differ although no file does.
+    is_untidy = bool(
+        source.warnings or [*left_out_warnings({str(path): why for path, why in source.index.left_out.items()})]
+    )
+    if is_untidy or not all(IMAGE.fullmatch(photo.path.name) for photo in source.index.photos):
+        log.warning("warning: resuming from the prepared data; the source has changed, or is now read differently")
+        return True
+    return False
+
+
+def _changed_counts(before: Task, source: Source, settings: Data) -> str:
+    after, _ = prepare_source(source, settings)
+    changes = [
+        f"the {split} split had {count:,} examples and now has {after.counts[split]:,}"
+        for split, count in before.counts.items()
+        if count != after.counts[split]
+    ]
+    were, are = (set(each.labels) for each in (before, after))
+    for word, names in {"new": are - were, "gone": were - are}.items():
+        changes += [f"{word}: {some([*map(repr, sorted(names))])}"] if names else []
+    return ", ".join(changes) or "it has the same size and labels, but other contents"

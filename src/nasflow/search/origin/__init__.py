@@ -1,0 +1,1 @@
+"""Starting from an earlier model, for `train --from`."""

@@ -1,0 +1,58 @@
+"""The record of where a trained model came from, which model.json keeps and `train --from` reads."""
+
+from importlib.metadata import version
+
+from nasflow.records.cards import Provenance
+from nasflow.records.trial import Trial
+from nasflow.search.manifest import Manifest
+from nasflow.spaces.pretrained.genotype import Genotype
+from nasflow.spaces.pretrained.space import PretrainedSpace
+from nasflow.spec.training import with_every_key
+from nasflow.tasks.images.task import ImageTask
+
+
+def provenance(manifest: Manifest, trial: Trial) -> Provenance:
+    spec, task, counts = manifest.spec, manifest.task, manifest.task.counts
+    record: Provenance = {
+        "search": spec.name,
+        "trial": trial.id,
+        "stage": trial.stage,
+        "seed": trial.seed,
+        "space": spec.space.model_dump(mode="json", exclude={"pinned", "folder"}),
+        "training": with_every_key(trial.training),
+        "data": {
+            "source": spec.data.source,
+            "fingerprint": task.fingerprint,
+            "train": counts["train"],
+            "validation": counts["validation"],
+            "test": counts["test"],
+        },
+        "exported_by": {name: version(name) for name in ("nasflow", "torch")},
+    }
+    if isinstance(task, ImageTask):
+        record["data"].update({"mean": task.mean, "std": task.std, "flip": task.flip})
+    else:
+        record["data"]["vocabulary"] = spec.data.vocabulary
+    if spec.weighs_mistakes:
+        record["class_weights"], record["confusion_costs"] = spec.class_weights, spec.confusion_costs
+    if trial.teacher:
+        record["teacher"] = trial.teacher.name
+    if manifest.origin:
+        record["started_from"], record["leaks"] = manifest.origin.name, manifest.origin.leaks
+        if (share := manifest.rate_share(manifest.training(trial))) < 1:  # The next model starts from the full recipe.
+            record["recipe"] = {
+                "epochs": manifest.origin.keys["training"]["epochs"],
+                "lr": round(trial.training["lr"] / share, 12),
+            }
+    if isinstance(spec.space, PretrainedSpace):
+        backbone = spec.space.backbone_of(trial.canonical)
+        build = backbone.model_dump(mode="json", include={"architecture", "arguments", "mean", "std", "fixed_size"})
+        record["weights"] = {
+            "backbone": backbone.name,
+            "source": backbone.source,
+            "licence": backbone.licence,
+            "sha256": backbone.sha256,
+            "build": build | {"size": [*spec.space.pins.sizes[Genotype.parse(trial.canonical).size]]},
+        }
+        record["exported_by"]["timm"] = version("timm")
+    return record

@@ -1,0 +1,1 @@
+"""The custom space: the user's own network or training command."""

@@ -1,0 +1,42 @@
+"""Calibrating a classifier's probabilities by one temperature, which divides its logits and changes no label."""
+
+from math import exp
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nasflow.tasks.images.scores import Labels
+
+LOG_TEMPERATURES = (-4, 4)  # The temperature's natural logarithm is sought in this range.
+BINS = 10
+
+
+def fitted_temperature(logits: NDArray[Any], labels: Labels) -> float:
+    """Return the temperature with the least cross-entropy on held-out examples.
+
+    If the examples have no mistake, their labels are smoothed as in Platt scaling, or every probability would become 1.
+    """
+    from scipy.optimize import minimize_scalar
+    from scipy.special import log_softmax
+
+    doubt = (logits.argmax(1) == labels).all() / (len(labels) + 2)
+
+    def loss(log_temperature: float) -> float:
+        logs = log_softmax(logits.astype(np.float64) / exp(log_temperature), 1)
+        return -float((1 - doubt) * logs[np.arange(len(labels)), labels].mean() + doubt * logs.mean())
+
+    return round(exp(minimize_scalar(loss, bounds=LOG_TEMPERATURES, method="bounded").x), 4)
+
+
+def probabilities(logits: NDArray[Any], temperature: float) -> NDArray[np.float64]:
+    from scipy.special import softmax
+
+    calibrated: NDArray[np.float64] = softmax(logits.astype(np.float64) / temperature, 1)
+    return calibrated
+
+
+def calibration_error(confidences: NDArray[Any], is_right: NDArray[Any]) -> float:
+    """Return the expected calibration error: the mean gap between confidence and accuracy, in bins of confidence."""
+    bins = np.minimum(confidences * BINS, BINS - 1).astype(np.int64)
+    return float(np.abs(np.bincount(bins, confidences - is_right)).sum() / len(confidences))

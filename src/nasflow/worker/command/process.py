@@ -1,0 +1,83 @@
+"""One run of the user's command: its process, its log, and ending everything that it started."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from io import BufferedReader
+from pathlib import Path
+from threading import Event, Thread
+from typing import Self, cast
+
+import psutil
+
+from nasflow.records.trial import log_tail
+from nasflow.worker.janitor import MARK, kill_marked
+
+CHUNK_BYTES = 8192
+KEPT_BYTES = 2**16  # This much of the end of the command's output is kept for its log.
+TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x0c\x0e-\x1f\x7f-\x9f]")
+
+
+class CommandProcess:
+    """A running command. Leaving the `with` block kills every process that the command started."""
+
+    def __init__(
+        self, arguments: Sequence[str], folder: Path | None, variables: Mapping[str, str], scratch: Path, echo: bool
+    ) -> None:
+        """Start the command in `folder`. With `echo`, its output is also copied to standard error."""
+        self.scratch, self.older = scratch, set(psutil.pids())
+        self.output: deque[int] = deque(maxlen=KEPT_BYTES)
+        self.written = 0  # This counts the bytes of output, as a sign of life.
+        self.ended = Event()
+        self.process = subprocess.Popen(
+            arguments,
+            cwd=folder,
+            env={**variables, MARK: str(scratch)},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        self.reader = Thread(target=self._read, args=(echo,), daemon=True)
+        self.reader.start()
+        Thread(target=self._wait, daemon=True).start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._signal(signal.SIGKILL)
+        kill_marked(self.scratch, self.older)
+        self.ended.wait()
+        self.reader.join(1)
+
+    def terminate(self, seconds: float) -> None:
+        """Send SIGTERM, and give the command this long to save its work and exit."""
+        self._signal(signal.SIGTERM)
+        self.ended.wait(seconds)
+
+    def log(self) -> str | None:
+        text = bytes(self.output.copy()).decode(errors="replace")
+        return log_tail(TERMINAL_CODES.sub("", text).splitlines())
+
+    def _signal(self, number: int) -> None:
+        with suppress(OSError):
+            os.killpg(self.process.pid, number)
+
+    def _wait(self) -> None:
+        self.process.wait()
+        self.ended.set()
+
+    def _read(self, echo: bool) -> None:
+        with cast(BufferedReader, self.process.stdout) as pipe:
+            while chunk := pipe.read1(CHUNK_BYTES):
+                self.output.extend(chunk)
+                self.written += len(chunk)
+                if echo:
+                    with suppress(OSError, ValueError):
+                        print(chunk.decode(errors="replace"), end="", file=sys.stderr, flush=True)
