@@ -1,4 +1,4 @@
-"""The `nasflow` command."""
+"""The `nasflow` command. Each subcommand imports what it needs when it runs, so that the others start quickly."""
 
 import atexit
 import gc

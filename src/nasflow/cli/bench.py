@@ -7,14 +7,8 @@ from typing import Annotated
 
 import typer
 
-from nasflow.bench.plot import regret_plot
-from nasflow.bench.regret import compared, contestants
-from nasflow.bench.table import read_table
 from nasflow.cli.options import JsonOption
-from nasflow.common.whole_files import write_whole
 from nasflow.errors import InputError
-from nasflow.report import views
-from nasflow.spec.loading import parse_yaml
 
 app = typer.Typer()
 
@@ -39,6 +33,13 @@ def bench(
     as_json: JsonOption = False,
 ) -> None:
     """Compare strategies on a table of results, with no training."""
+    from nasflow.bench.plot import regret_plot
+    from nasflow.bench.regret import compared, contestants
+    from nasflow.bench.table import read_table
+    from nasflow.common.whole_files import write_whole
+    from nasflow.report import views
+    from nasflow.spec.loading import parse_yaml
+
     if plot and (plot.suffix.lower() != ".svg" or not os.path.isdir(plot.parent)):  # noqa: PTH112
         raise InputError(f"cannot draw {str(plot)!r}; give --plot a name that ends in .svg, in a folder that exists")
     listed = [parse_yaml(os.fsencode(text), "--strategy") for text in dict.fromkeys([*strategy, *context.args])]

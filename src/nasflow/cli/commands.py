@@ -2,12 +2,10 @@
 
 import json
 import sys
-from importlib.metadata import version
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nasflow import api
 from nasflow.cli.following import show_status
 from nasflow.cli.options import (
     INTERRUPTED,
@@ -20,21 +18,12 @@ from nasflow.cli.options import (
     SpecArgument,
     WaitOption,
 )
-from nasflow.client.description import described
-from nasflow.client.here import estimate, for_training, run_with_progress
-from nasflow.common.settings import unknown
 from nasflow.common.sigterm import sigterm_held
 from nasflow.common.wording import show
 from nasflow.errors import InputError
-from nasflow.report import views
-from nasflow.report.data_view import data_view
-from nasflow.report.spreadsheet import write_csv
-from nasflow.search.journal.journal import Journal
-from nasflow.search.manifest import read_manifest
-from nasflow.search.status import search_status, trial_rows
-from nasflow.spec.loading import PRESETS, load_spec
-from nasflow.spec.model import Spec
-from nasflow.store import open_store
+
+if TYPE_CHECKING:
+    from nasflow.spec.model import Spec
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -49,6 +38,8 @@ DryRunOption = Annotated[
 
 
 def _print_version(wanted: bool) -> None:
+    from importlib.metadata import version
+
     if wanted:
         print(version("nasflow"))
         raise typer.Exit
@@ -70,6 +61,8 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run or resume a search on this machine."""
+    from nasflow.spec.loading import load_spec
+
     _run(load_spec(spec, assignments or []), store, None, dry_run, as_json)
 
 
@@ -86,6 +79,9 @@ def train(
     as_json: JsonOption = False,
 ) -> None:
     """Train one architecture, or go on from an earlier model: the grid, if any, then the final training."""
+    from nasflow.client.here import for_training
+    from nasflow.spec.loading import load_spec
+
     _run(for_training(load_spec(spec, assignments or []), genotype, start_from), store, genotype, dry_run, as_json)
 
 
@@ -98,6 +94,8 @@ def status(
     context: ContextOption = None,
 ) -> None:
     """Show a search's progress and its winner."""
+    from nasflow.store import open_store
+
     show_status(open_store(search), wait, as_json)
 
 
@@ -110,6 +108,13 @@ def trials(
     context: ContextOption = None,
 ) -> None:
     """List every trial of a search."""
+    from nasflow.report import views
+    from nasflow.report.spreadsheet import write_csv
+    from nasflow.search.journal.journal import Journal
+    from nasflow.search.manifest import read_manifest
+    from nasflow.search.status import trial_rows
+    from nasflow.store import open_store
+
     if as_json and as_csv:
         raise InputError("give either --json or --csv")
     store = open_store(search)
@@ -123,6 +128,10 @@ def trials(
 @app.command()
 def data(spec: SpecArgument, assignments: SetOption = None, as_json: JsonOption = False) -> None:
     """Show what is read from the data and what is left out, without training or storing anything."""
+    from nasflow import api
+    from nasflow.report.data_view import data_view
+    from nasflow.spec.loading import load_spec
+
     report = api.inspect_data(load_spec(spec, assignments or []))
     if as_json:
         print(json.dumps(report, indent=2))
@@ -139,6 +148,9 @@ def describe(
     as_json: JsonOption = False,
 ) -> None:
     """Draw an architecture and count its size, without training it."""
+    from nasflow.client.description import described
+    from nasflow.spec.loading import load_spec
+
     description, text = described(load_spec(spec, assignments or []), genotype, latency)
     print(json.dumps(description, indent=2) if as_json else text)
 
@@ -148,6 +160,11 @@ def presets(
     name: Annotated[str | None, typer.Argument(help="The preset to print.")] = None, as_json: JsonOption = False
 ) -> None:
     """List the presets, or print one to edit."""
+    from nasflow import api
+    from nasflow.common.settings import unknown
+    from nasflow.report import views
+    from nasflow.spec.loading import PRESETS
+
     if name is not None and name not in PRESETS:
         raise InputError(unknown("preset", name, sorted(PRESETS)))
     rows = [row for row in api.presets() if name in (None, row["name"])]
@@ -159,7 +176,11 @@ def presets(
         print(views.table(["preset", "what it runs"], [[row["name"], row["description"]] for row in rows]))
 
 
-def _run(spec: Spec, location: str, genotype: str | None, dry_run: bool, as_json: bool) -> None:
+def _run(spec: "Spec", location: str, genotype: str | None, dry_run: bool, as_json: bool) -> None:
+    from nasflow.client.here import estimate, run_with_progress
+    from nasflow.report import views
+    from nasflow.search.status import search_status
+
     if dry_run:
         report = estimate(spec, genotype)
         print(json.dumps(report, indent=2) if as_json else views.estimate(report))

@@ -5,29 +5,20 @@ import os
 import signal
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nasflow.api import Search
 from nasflow.common.sigterm import sigterm_held
-from nasflow.engines.kubeflow.rounds import loop_round_count
-from nasflow.engines.kubeflow.steps import finish_search, prepare_search, run_metrics, take_step
 from nasflow.errors import NasflowError
-from nasflow.records.curve import CurvePoint
-from nasflow.records.metric import Metric
-from nasflow.records.trial import Result
-from nasflow.report import views
-from nasflow.search.journal.heartbeat import sending_heartbeats
-from nasflow.search.journal.tickets import Bundle, Ticket, bundled
-from nasflow.search.manifest import read_manifest
-from nasflow.search.retries import LostAttempt
-from nasflow.store import open_store
-from nasflow.tracking.launch import send_missing
-from nasflow.tracking.pods import pod_tracking
-from nasflow.worker.orphan import end_when_orphaned
-from nasflow.worker.pod import train_bundle
-from nasflow.worker.pool_member import IN_POD
+
+if TYPE_CHECKING:
+    from nasflow.api import Search
+    from nasflow.records.curve import CurvePoint
+    from nasflow.records.metric import Metric
+    from nasflow.records.trial import Result
+    from nasflow.search.journal.tickets import Ticket
+    from nasflow.search.retries import LostAttempt
 
 # The asynchronous pipeline passes this as `strategies`, to run whichever strategies the spec lists.
 AS_SPECIFIED = "any"
@@ -46,6 +37,10 @@ def prepare(
     spec: str, store: str, strategies: str, search_out: Path, claim_out: Path, rounds_out: Path, gpus: str = "1"
 ) -> None:
     """Check the spec (YAML text, a preset's name or a stored search), prepare the data and claim the search."""
+    from nasflow.engines.kubeflow.rounds import loop_round_count
+    from nasflow.engines.kubeflow.steps import prepare_search
+    from nasflow.report import views
+
     in_rounds = strategies != AS_SPECIFIED
     manifest, journal = prepare_search(spec, store, strategies.split(",") if in_rounds else None, on_gpu=gpus != "0")
     rounds = loop_round_count(manifest, journal.ledger)
@@ -59,6 +54,9 @@ def prepare(
 @app.command()
 def controller(search: str, claim: str, tickets_out: Path) -> None:
     """Take one controller step."""
+    from nasflow.engines.kubeflow.steps import take_step
+    from nasflow.search.journal.tickets import bundled
+
     manifest, journal, tickets = take_step(search, claim, tracks=True)
     for ticket in tickets:
         trial = journal.ledger.trials[ticket.id]
@@ -73,6 +71,14 @@ def train(search: str, ticket: str, orphaned_after: int | None = None) -> None:
 
     Exits 0 even if a trial fails or crashes, because the store records the reason.
     """
+    from nasflow.search.journal.heartbeat import sending_heartbeats
+    from nasflow.search.journal.tickets import Bundle
+    from nasflow.search.manifest import read_manifest
+    from nasflow.store import open_store
+    from nasflow.worker.orphan import end_when_orphaned
+    from nasflow.worker.pod import train_bundle
+    from nasflow.worker.pool_member import IN_POD
+
     # Only Jobs pass `orphaned_after`. A Job's pod fails fast on an unreachable store, so that its controller learns of
     # the fault soon and retries. A pipeline's pod waits for the store instead.
     store, bundle = open_store(search, is_known=not orphaned_after), Bundle.parse(ticket)
@@ -81,7 +87,7 @@ def train(search: str, ticket: str, orphaned_after: int | None = None) -> None:
     manifest = read_manifest(store)
     os.environ[IN_POD] = "1"
 
-    def show(ticket: Ticket, event: CurvePoint | Result | LostAttempt) -> None:
+    def show(ticket: "Ticket", event: "CurvePoint | Result | LostAttempt") -> None:
         print(_event_line(ticket, event, manifest.metric), flush=True)
 
     # A pipeline has no controller running between its steps, so its worker pods write the heartbeat.
@@ -89,7 +95,11 @@ def train(search: str, ticket: str, orphaned_after: int | None = None) -> None:
         train_bundle(store, manifest, bundle, show)
 
 
-def _event_line(ticket: Ticket, event: CurvePoint | Result | LostAttempt, metric: Metric) -> str:
+def _event_line(ticket: "Ticket", event: "CurvePoint | Result | LostAttempt", metric: "Metric") -> str:
+    from nasflow.records.curve import CurvePoint
+    from nasflow.report import views
+    from nasflow.search.retries import LostAttempt
+
     if isinstance(event, CurvePoint):
         return f"trial {ticket.id}, {views.epoch(event, metric)}"
     outcome = event.reason if isinstance(event, LostAttempt) else views.outcome(event, metric)
@@ -102,6 +112,14 @@ def finish(search: str, claim: str, outputs: Annotated[list[str] | None, typer.A
 
     OUTPUTS are the paths for the report, the metrics and the model, followed by KFP's executor input.
     """
+    from nasflow.api import Search
+    from nasflow.engines.kubeflow.steps import finish_search, run_metrics
+    from nasflow.report import views
+    from nasflow.search.manifest import read_manifest
+    from nasflow.store import open_store
+    from nasflow.tracking.launch import send_missing
+    from nasflow.tracking.pods import pod_tracking
+
     status = finish_search(search, claim)
     # The task without outputs only gives the verdict. It runs beside this one, and two senders would race.
     if not outputs:
@@ -116,7 +134,7 @@ def finish(search: str, claim: str, outputs: Annotated[list[str] | None, typer.A
 
 
 def _publish(
-    search: Search, values: object, is_custom: bool, report: str, metrics: str, model: str, executor_input: str
+    search: "Search", values: object, is_custom: bool, report: str, metrics: str, model: str, executor_input: str
 ) -> None:
     """Write the pipeline's report, model and metrics artifacts, and attach the metrics as metadata for KFP's UI."""
     search.report(report)

@@ -8,24 +8,25 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from nasflow.cli.options import INTERRUPTED
-from nasflow.client.observe import statuses
 from nasflow.common.wording import show
 from nasflow.errors import NasflowError
-from nasflow.records.outputs import Status
-from nasflow.report import views
-from nasflow.store.base import Store
 
 if TYPE_CHECKING:
     from nasflow.engines.kubeflow.client import Kfp
+    from nasflow.records.outputs import Status
+    from nasflow.store.base import Store
 
 
 def show_status(
-    store: Store, wait: bool, as_json: bool, kfp: "Kfp | None" = None, also: Mapping[str, Any] = {}
+    store: "Store", wait: bool, as_json: bool, kfp: "Kfp | None" = None, also: Mapping[str, Any] = {}
 ) -> None:
     """Print a search's status. With `wait`, follow the search to its end first, and fail unless it finishes.
 
     `also` holds extra keys for the JSON output.
     """
+    from nasflow.client.observe import statuses
+    from nasflow.report import views
+
     reports = statuses(store, kfp)
     report = _follow_to_end(reports) if wait else next(reports)
     has_failed = wait and report["state"] != "finished"
@@ -37,7 +38,9 @@ def show_status(
         raise NasflowError(report["error"] or f"{store.location} is {report['state']}")
 
 
-def _follow_to_end(reports: Iterator[Status]) -> Status:
+def _follow_to_end(reports: "Iterator[Status]") -> "Status":
+    from nasflow.report import views
+
     shown: list[str] = []
     try:
         for report in reports:

@@ -1,19 +1,14 @@
-"""The commands for a search that runs elsewhere: submit, cancel and agent.
-
-The cluster libraries are slow to load, so each command imports what it needs when it runs.
-"""
+"""The commands for a search that runs elsewhere: submit, cancel and agent."""
 
 import json
 import shlex
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-import yaml
 
-from nasflow.api import run_agent
 from nasflow.cli.following import show_status
 from nasflow.cli.options import (
     ContextOption,
@@ -25,9 +20,9 @@ from nasflow.cli.options import (
     WaitOption,
 )
 from nasflow.errors import InputError
-from nasflow.records.outputs import Submitted
-from nasflow.spec.loading import load_spec
-from nasflow.store import open_store
+
+if TYPE_CHECKING:
+    from nasflow.records.outputs import Submitted
 
 app = typer.Typer()
 
@@ -68,10 +63,13 @@ def submit(
     as_json: JsonOption = False,
 ) -> None:
     """Run or resume a search on a cluster."""
+    import yaml
+
     from nasflow.client.preview import preview
     from nasflow.client.submit import KfpRun, submit_search
     from nasflow.client.target import find_target
     from nasflow.engines.kubeflow.client import kfp_at
+    from nasflow.spec.loading import load_spec
 
     if bool(host) == (engine == Engine.KUBERNETES):
         raise InputError("give either --host URL, for Kubeflow Pipelines, or --engine kubernetes")
@@ -115,6 +113,7 @@ def cancel(
     """Stop a search and free its workers. The search can be resumed."""
     from nasflow.client.cancel import cancel_search
     from nasflow.engines.kubeflow.client import kfp_at
+    from nasflow.store import open_store
 
     store = open_store(search)
     if cancel_search(store, kfp_at(host, token, cookie)):
@@ -135,6 +134,8 @@ def agent(
     context: ContextOption = None,
 ) -> None:
     """Time a search's networks on this device, for a spec with `latency.agent`."""
+    from nasflow.api import run_agent
+
     if wrong := [label for label in node_selector or [] if "=" not in label]:
         raise InputError(f"--node-selector takes KEY=VALUE, not {wrong[0]!r}")
     labels = dict(label.split("=", 1) for label in node_selector or [])
@@ -143,7 +144,7 @@ def agent(
         print("Started the agent's Job. It ends when the search finishes or is cancelled.")
 
 
-def _directions(submitted: Submitted, namespace: str | None, flags: str, host: str | None) -> str:
+def _directions(submitted: "Submitted", namespace: str | None, flags: str, host: str | None) -> str:
     """Return the text that tells the user how to check, watch and cancel a submitted search."""
     search = shlex.quote(submitted["search"])
     log = submitted["page"] or f"kubectl{flags} --namespace {namespace} logs --follow job/{submitted['job']}"

@@ -3,19 +3,16 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from nasflow import api
 from nasflow.cli.options import ContextOption, CsvOption, JsonOption, KubeconfigOption, SearchArgument, SetOption
 from nasflow.common.wording import show
 from nasflow.errors import InputError
-from nasflow.records.cards import CommandCard
-from nasflow.report.model_views import evaluation_view, export_view, flat_predictions, predictions_view
-from nasflow.report.spreadsheet import write_rows
-from nasflow.spaces.choices.text import choices_text
-from nasflow.spec.loading import load_spec
+
+if TYPE_CHECKING:
+    from nasflow.records.cards import CommandCard
 
 app = typer.Typer()
 
@@ -33,6 +30,10 @@ def export(
     context: ContextOption = None,
 ) -> None:
     """Write the winner, or the best so far, as PyTorch code, weights and ONNX."""
+    from nasflow import api
+    from nasflow.records.cards import CommandCard
+    from nasflow.report.model_views import export_view
+
     opened = api.Search(search)
     exported = opened.export(folder, trial=trial, int8=int8, trust_code=trust_code)
     if "files" in exported:
@@ -46,7 +47,9 @@ def export(
     show(export_view(exported, str(folder)), sys.stdout)
 
 
-def _print_output(card: CommandCard, folder: Path, is_early: bool) -> None:
+def _print_output(card: "CommandCard", folder: Path, is_early: bool) -> None:
+    from nasflow.spaces.choices.text import choices_text
+
     if is_early:
         print(f"the search has not finished, so this is trial {card['trial']}, the best so far", file=sys.stderr)
     if not card["files"]:
@@ -64,6 +67,10 @@ def predict(
     as_csv: CsvOption = False,
 ) -> None:
     """Label images, or score text, with an exported model."""
+    from nasflow import api
+    from nasflow.report.model_views import flat_predictions, predictions_view
+    from nasflow.report.spreadsheet import write_rows
+
     if as_json and as_csv:
         raise InputError("give either --json or --csv")
     rows = api.predict(folder, files, top=int(top) if top and top.isdecimal() else cast(Any, top))
@@ -84,6 +91,10 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score an exported model on labelled data."""
+    from nasflow import api
+    from nasflow.report.model_views import evaluation_view
+    from nasflow.spec.loading import load_spec
+
     report = api.evaluate(folder, load_spec(data, assignments or []), split=cast(Any, split))
     if as_json:
         print(json.dumps(report, indent=2))
@@ -99,6 +110,8 @@ def report(
     context: ContextOption = None,
 ) -> None:
     """Write one self-contained HTML page about a search."""
+    from nasflow import api
+
     out = out or Path(f"{Path(search).resolve().name}-report.html")
     api.Search(search).report(out)
     print(out)

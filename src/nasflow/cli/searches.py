@@ -8,8 +8,6 @@ import typer
 
 from nasflow.cli.options import ContextOption, JsonOption, KubeconfigOption, SearchArgument
 from nasflow.errors import InputError, NasflowError, printable
-from nasflow.report.search_views import comparison_view, deletion_view, list_view
-from nasflow.store import open_store
 
 app = typer.Typer()
 
@@ -23,6 +21,7 @@ def list_searches(
 ) -> None:
     """List the searches in a store."""
     from nasflow.client import catalogue
+    from nasflow.report.search_views import list_view
 
     rows = catalogue.list_searches(store)
     text = list_view(rows) if rows else f"there are no searches in {store}"
@@ -38,6 +37,7 @@ def compare(
 ) -> None:
     """Show searches side by side, with the keys in which their specs differ."""
     from nasflow.client import comparison
+    from nasflow.report.search_views import comparison_view
 
     compared = comparison.compare(*searches)
     print(json.dumps(compared, indent=2) if as_json else printable(comparison_view(compared)))
@@ -53,6 +53,8 @@ def delete(
 ) -> None:
     """Delete a search that is not running. Your own files in its folder stay."""
     from nasflow.client import deletion
+    from nasflow.report.search_views import deletion_view
+    from nasflow.store import open_store
 
     store = open_store(search)
     if not yes:
