@@ -33,13 +33,13 @@ class Pictures(Dataset[tuple[Tensor, int]]):
         return self.transform(self.pixels[index]), int(self.images.labels[index])
 
 
-def train_plainly(trainer: Trainer, genotype: str, settings: ImageTraining) -> float:
+def train_plainly(trainer: Trainer, genotype: str, settings: ImageTraining, seed: int = 0) -> float:
     """Train a child and return its validation accuracy. `trainer` supplies only the space, data and device."""
     info, device = trainer.task, trainer.device
     training, validation = loaders(trainer, settings)
     blueprint = trainer.space.blueprint(genotype, info.dimensions)
     assert isinstance(blueprint, Blueprint)
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     model = ConvNet(blueprint).to(device)
     criterion = nn.CrossEntropyLoss()
     optimiser = torch.optim.SGD(

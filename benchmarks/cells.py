@@ -1,80 +1,180 @@
-"""How much faster than a plain loop is nasflow's recurrent layer, forward and backward? Both run the same random cells.
+"""How much faster than plain PyTorch does nasflow train a language model? Every side times the same trained cells.
 
-python -m benchmarks.cells
+python -m benchmarks.cells ptb --preset nas-ptb
 """
 
+import os
 import time
-from argparse import ArgumentParser
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from functools import cache
+from itertools import chain, islice
 from statistics import fmean
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import torch
+from torch import nn
 
-from benchmarks.children import random_genotype
-from benchmarks.peak import peak_resident_bytes
+from benchmarks.children import command_line, random_genotype
 from benchmarks.plain_cell import PlainLayer
-from benchmarks.sides import in_turn, matrix_rate, own_processes
+from benchmarks.sides import in_turn, own_processes
 from nasflow.common.cpus import thread_count
-from nasflow.data.shapes import Dimensions
-from nasflow.spaces.cell.recurrent import RecurrentLayer
+from nasflow.data.settings import Data
+from nasflow.records.trial import Trial
 from nasflow.spaces.cell.space import CellSpace
+from nasflow.spaces.named import NAMED
+from nasflow.spec.loading import load_spec
+from nasflow.tasks import prepare
+from nasflow.tasks.text.settings import TextTraining
 from nasflow.training.allocator import reusing_memory
-from nasflow.training.graph import GraphedStep
-from nasflow.worker.trainer import pick_device
+from nasflow.training.loop import replayed, stepper
+from nasflow.training.weights import unpack_tensors
+from nasflow.worker.trainer import Trainer, pick_device
 
-SIDES = ("nasflow", "baseline")
-SPACE = CellSpace()
-UNROLL, STREAMS = 35, 20
+# The last two are nasflow without one of its means.
+SIDES = ("baseline", "nasflow", "uncompiled", "float32")
+ROUNDS = 3  # The sides take turns this many times, since a shared machine's speed drifts.
+_steps: list[Callable[[], None]] = []  # the step that this process times
 
 
-def measure(side: str, units: int, number: int, steps: int) -> tuple[float, int]:
-    """Return the seconds per step, including warm-up and graph capture, and the peak memory."""
+class Setting(NamedTuple):
+    source: str
+    preset: str | None  # It gives the space and the training. Without one they are the defaults.
+    units: int | None = None
+
+
+class Timing(NamedTuple):
+    cell: str
+    side: str
+    step_seconds: float
+    compile_seconds: float
+    child_seconds: float  # extrapolated to all the steps of the training, with compiling and without scoring
+
+
+@cache
+def _trainer(setting: Setting) -> tuple[Trainer, Any]:
     torch.set_num_threads(thread_count())
-    torch.manual_seed(number)
-    device = pick_device(0)
-    stacked = RecurrentLayer(SPACE.blueprint(random_genotype(SPACE, number), Dimensions(2)).cell, units, units).to(
-        device
-    )
-    layer = stacked if side == "nasflow" else PlainLayer(stacked)
-    inputs, from_above = torch.randn(2, UNROLL, STREAMS, units, device=device)
-    inputs, state = inputs.clone().requires_grad_(), torch.randn(2, STREAMS, units, device=device)
+    spec = load_spec(setting.preset, []) if setting.preset else None
+    space = (spec.space if spec else CellSpace()).model_copy(update={"hidden": setting.units})
+    task, splits = prepare(Data(source=setting.source))
+    splits["validation"] = splits["validation"][:700]  # The score is not wanted.
+    training = task.training(spec.child_training.model_dump()) if spec else TextTraining()
+    return Trainer(space, task, splits.__getitem__, pick_device(0)), training
+
+
+def trained_weights(setting: Setting, genotype: str, tokens: int) -> bytes | None:
+    """Train a cell for one epoch on this many tokens. Return None if it diverges or cannot learn."""
+    trainer, training = _trainer(setting)
+    trial = Trial(
+        id=0, stage="grid", strategy="", child=0, genotype=genotype, canonical=genotype, repeat=0, seed=0,
+        training=training.changed({"epochs": 1, "limit": tokens}).model_dump(),
+    )  # fmt: skip
+    result, weights = trainer.run(trial, lambda point: None)
+    return None if result.log else weights
+
+
+def set_up(side: str, setting: Setting, genotype: str, weights: bytes) -> tuple[float, int]:
+    """Make the step that this process times. Return the seconds spent compiling, and the steps of a whole training."""
+    trainer, training = _trainer(setting)
+    trainable: Any = trainer.trainable(genotype, training.changed({"mixed_precision": side != "float32"}))
+    trainable.model.load_state_dict(unpack_tensors(weights))
+    compiling = 0.0
+    if side == "baseline":
+        advance = _plain_step(trainable)
+    else:
+        step, advance = stepper(trainable)
+        step.begin_epoch([0.0] * trainable.per_epoch)
+        started = time.perf_counter()
+        if side != "uncompiled" and trainable.compile(step.precision):
+            advance, compiling = replayed(step), time.perf_counter() - started
+        run = advance
+
+        def advance() -> None:
+            step.position.remainder_(trainable.per_epoch)
+            run()
+
+    _steps[:] = [advance]
+    timed(side, 2)
+    return compiling, training.epochs * trainable.per_epoch
+
+
+def _plain_step(trainable: Any) -> Callable[[], None]:
+    """Return a step as a tutorial would write it. Every side has a rate of 0, so that all keep the same weights."""
+    model, settings = trainable.model.train(), trainable.settings
+    model.layers = nn.ModuleList(map(PlainLayer, model.layers))
+    kind = torch.optim.SGD if settings.optimiser == "sgd" else torch.optim.Adam
+    optimiser, position = kind(model.parameters(), lr=0), torch.zeros(1, dtype=torch.long, device=trainable.device)
 
     def step() -> None:
-        torch.autograd.grad(layer(inputs, state)[0], [inputs, *layer.parameters()], from_above)
+        optimiser.zero_grad()
+        (trainable.loss(position) * trainable.loss_weight).backward()
+        nn.utils.clip_grad_norm_(model.parameters(), settings.clip)
+        optimiser.step()
+        position.add_(1).remainder_(trainable.per_epoch)
 
-    on_gpu, started = device.type == "cuda", time.perf_counter()
-    with reusing_memory() if side == "nasflow" else nullcontext():
-        advance = GraphedStep(step, lambda: None, device) if on_gpu and side == "nasflow" else step
+    return step
+
+
+def timed(side: str, steps: int) -> float:
+    """Return the mean seconds of this many steps."""
+    with nullcontext() if side == "baseline" else reusing_memory():
+        _steps[0]()  # This step takes back the memory that the last round released.
+        _wait_for_device()
+        started = time.perf_counter()
         for _ in range(steps):
-            advance()
-        state.sum().item()
-    seconds = (time.perf_counter() - started) / steps
-    return seconds, torch.cuda.max_memory_reserved() if on_gpu else peak_resident_bytes()
+            _steps[0]()
+        _wait_for_device()
+        return (time.perf_counter() - started) / steps
+
+
+def _wait_for_device() -> None:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+
+
+def timings(setting: Setting, cells: int, tokens: int, steps: int, sides: Sequence[str] = SIDES) -> Iterator[Timing]:
+    """Time `nascell` and then random cells that can be trained, until there are `cells` of them."""
+    randoms = ((f"random {number}", random_genotype(CellSpace(), number)) for number in range(20 * cells))
+    # With an empty cache, the first cell pays what a new pod pays for compiling.
+    with (
+        TemporaryDirectory() as folder,
+        patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=folder, TMPDIR=folder),
+        own_processes(sides) as processes,
+    ):
+        trained = (
+            (name, genotype, weights)
+            for name, genotype in chain([("nascell", NAMED["nascell"].genotype)], randoms)
+            if (weights := processes["nasflow"].submit(trained_weights, setting, genotype, tokens).result())
+        )
+        for name, genotype, weights in islice(trained, cells):
+            costs = {side: processes[side].submit(set_up, side, setting, genotype, weights).result() for side in sides}
+            rounds = defaultdict(list)
+            for turn in range(ROUNDS):
+                for side in in_turn(sides, turn):
+                    rounds[side].append(processes[side].submit(timed, side, steps).result())
+            for side, (compiling, all_steps) in costs.items():
+                seconds = fmean(rounds[side])
+                yield Timing(name, side, seconds, compiling, compiling + all_steps * seconds)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--units", type=int, action="append")
-    parser.add_argument("--cells", type=int, default=6)
-    parser.add_argument("--steps", type=int, default=10, help="for each cell; a GPU will want hundreds")
+    parser = command_line(__doc__)
+    parser.add_argument("--preset", help="a preset whose space and training are used in place of the defaults")
+    parser.add_argument("--units", type=int)
+    parser.add_argument("--cells", type=int, default=3)
+    parser.add_argument("--tokens", type=int, default=200_000, help="to train on before the timing")
+    parser.add_argument("--steps", type=int, default=4, help="in each round; a GPU will want tens")
     options = parser.parse_args(arguments)
-    rate = matrix_rate()
-    print("| units | side | ms a step | ratio | peak memory | share of the matrix rate |")
-    with own_processes(SIDES) as processes:
-        for units in options.units or [128, 537]:
-            runs: dict[str, list[tuple[float, int]]] = {name: [] for name in SIDES}
-            for number in range(options.cells):
-                for name in in_turn(SIDES, number):
-                    runs[name].append(processes[name].submit(measure, name, units, number, options.steps).result())
-            seconds = {name: fmean(taken for taken, _ in own) for name, own in runs.items()}
-            operations = 6 * UNROLL * STREAMS * 2 * SPACE.base * units**2
-            for name, own in seconds.items():
-                cells = [
-                    f"{own * 1000:.1f}",
-                    f"{seconds['baseline'] / own:.2f}x",
-                    f"{runs[name][-1][1] / 2**20:.0f} MiB",
-                ]
-                print(f"| {units} | {name} | {' | '.join(cells)} | {operations / own / rate:.0%} |", flush=True)
+    setting = Setting(options.source, options.preset, options.units)
+    print("| cell | side | ms a step | seconds compiling | hours a child, extrapolated | ratio |")
+    for cell, side, step, compiling, child in timings(setting, options.cells, options.tokens, options.steps):
+        if side == "baseline":
+            baseline = child
+        figures = f"{1000 * step:.1f} | {compiling:.0f} | {child / 3600:.2f} | {baseline / child:.2f}x"
+        print(f"| {cell} | {side} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -39,9 +39,9 @@ def random_genotype(space: SearchSpace, number: int) -> str:
     return space.canonical(space.decode(draw(space.decisions(0), random_stream("benchmark", number))))
 
 
-def train_child(trainer: Trainer, genotype: str, settings: Training) -> Result:
+def train_child(trainer: Trainer, genotype: str, settings: Training, seed: int = 0) -> Result:
     trial = Trial(
-        id=0, stage="search", strategy="", child=0, genotype=genotype, canonical=genotype, repeat=0, seed=0,
+        id=0, stage="search", strategy="", child=0, genotype=genotype, canonical=genotype, repeat=0, seed=seed,
         training=settings.model_dump(),
     )  # fmt: skip
     result, _ = trainer.run(trial, lambda point: None)

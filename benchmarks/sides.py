@@ -12,8 +12,9 @@ from unittest.mock import patch
 import torch
 
 from nasflow.common.cpus import OPENMP_SPIN_LIMIT, thread_count
-from nasflow.training.loop import mixed_precision
+from nasflow.training.precision import fastest_type
 from nasflow.worker.trainer import pick_device
+from nasflow.worker.training_evaluator import TrainingEvaluator
 
 
 @contextmanager
@@ -23,8 +24,8 @@ def own_processes(names: Iterable[str]) -> Iterator[dict[str, Executor]]:
         start = partial(ProcessPoolExecutor, 1, get_context("spawn"))
         processes: dict[str, Executor] = {name: stack.enter_context(start()) for name in names}
         for name, process in processes.items():
-            with patch.dict(os.environ, OPENMP_SPIN_LIMIT if name == "nasflow" else {}):  # as in a worker
-                process.submit(os.getpid).result()
+            with patch.dict(os.environ, {} if name == "baseline" else OPENMP_SPIN_LIMIT):  # as in a worker
+                process.submit(os.getpid if name == "baseline" else TrainingEvaluator.prepare_process)
         yield processes
 
 
@@ -37,7 +38,7 @@ def matrix_rate() -> float:
     torch.set_num_threads(thread_count())
     device = pick_device(0)
     size = 8192 if device.type == "cuda" else 1024
-    left, right = torch.randn(2, size, size, device=device, dtype=mixed_precision(device))
+    left, right = torch.randn(2, size, size, device=device, dtype=fastest_type(device))
     times = []
     for _ in range(5):
         started = time.perf_counter()

@@ -7,20 +7,26 @@ import gc
 import time
 from collections.abc import Callable
 from functools import cache
-from statistics import fmean, stdev
+from itertools import combinations
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
 
 from benchmarks.baseline import train_plainly
 from benchmarks.children import SPACES, command_line, random_genotype, train_child, trainers
+from benchmarks.gpu_check.verdicts import lead
 from benchmarks.peak import peak_resident_bytes
 from benchmarks.sides import in_turn, matrix_rate, own_processes
 from nasflow.tasks.images.settings import ImageTraining
 from nasflow.worker.trainer import Trainer
 
-Side = Callable[[Trainer, str, ImageTraining], float | None]
-SIDES: dict[str, Side] = {"nasflow": lambda *child: train_child(*child).score, "baseline": train_plainly}
+Side = Callable[[Trainer, str, ImageTraining, int], float | None]
+SIDES: dict[str, Side] = {
+    "nasflow": lambda *child: train_child(*child).score,
+    "float32": lambda *child: train_child(*child).score,  # nasflow with `mixed_precision: false`
+    "baseline": train_plainly,
+}
 
 
 class Run(NamedTuple):
@@ -43,7 +49,8 @@ def measure(side: str, source: str, kind: str, number: int, settings: ImageTrain
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
     started = time.perf_counter()
-    accuracy = SIDES[side](trainer, genotype, settings)
+    # Each child has its own seed. With one seed, a lucky order of the images would favour one side for every child.
+    accuracy = SIDES[side](trainer, genotype, settings.changed({"mixed_precision": side != "float32"}), number)
     seconds = time.perf_counter() - started
     assert accuracy is not None
     peak = torch.cuda.max_memory_reserved() if on_gpu else peak_resident_bytes()
@@ -71,9 +78,8 @@ def compare(kind: str, runs: dict[str, list[Run]], rate: float) -> None:
             f"{work / seconds / rate:.1%}",
         ]
         print(f"| {kind} | {name} | {' | '.join(cells)} |", flush=True)
-    leads = [ours.accuracy - theirs.accuracy for ours, theirs in zip(*runs.values(), strict=True)]
-    if len(leads) > 1:
-        print(f"nasflow's lead in accuracy: {fmean(leads):+.1%} ± {stdev(leads) / len(leads) ** 0.5:.1%}")
+    for ours, theirs in combinations(runs, 2):
+        print(f"{ours} against {theirs}:", lead(*([run.accuracy for run in runs[name]] for name in (ours, theirs))))
 
 
 def main(arguments: list[str] | None = None) -> None:

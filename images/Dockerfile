@@ -7,6 +7,11 @@ FROM ${BASE}
 ENV VIRTUAL_ENV=/opt/nasflow PATH=/opt/nasflow/bin:$PATH PYTHONUNBUFFERED=1 UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1
 RUN python3 -m venv /opt/nasflow && pip install --no-cache-dir uv
 
+# Debian packages. Torch needs a compiler to compile the cells of long trainings, which are slower without one.
+ARG PACKAGES="g++"
+RUN if [ -n "${PACKAGES}" ] && command -v apt-get; then \
+      apt-get update -q && apt-get install -y -q --no-install-recommends ${PACKAGES} && rm -r /var/lib/apt/lists/*; fi
+
 # What `uv pip install` is given: requirements, and options such as --torch-backend, --index-url or --find-links.
 ARG TORCH="torch torchvision"
 RUN uv pip install ${TORCH}

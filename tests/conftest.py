@@ -38,6 +38,11 @@ def pytest_make_parametrize_id(val):
     return "bytes" if isinstance(val, bytes) else None
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+
+
 def is_proxy(variable):
     return variable.lower() in ("http_proxy", "https_proxy", "no_proxy")
 

@@ -7,6 +7,7 @@ from threading import Thread
 from typing import Any
 
 import numpy as np
+import pytest
 from pydantic import TypeAdapter
 from typer.testing import CliRunner
 
@@ -25,6 +26,7 @@ from nasflow.worker.worker import Worker
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "nasflow"]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 JSON_MODELS = {
     "status": Status,
     "trials": list[TrialRow],

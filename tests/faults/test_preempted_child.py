@@ -15,9 +15,8 @@ from nasflow.search.weights import checkpoint_key
 from nasflow.training import loop
 from nasflow.training.hooks import CheckpointHooks
 from nasflow.worker.worker import StoreCheckpoints, Worker
-from tests.helpers import COMMAND, Simulation, make_spec
+from tests.helpers import COMMAND, DEVICES, Simulation, make_spec
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 IMAGES = {"training": {"epochs": 2, "limit": 192, "shift": 1, "best_of_last": 2}}
 RECIPE = {"optimiser": "adamw", "crop": 0.6, "rotate": 9, "colour": 0.2, "label_smoothing": 0.1, "average": 0.25}
 DROPOUT = dict.fromkeys(["embedding_dropout", "recurrent_dropout", "layer_dropout"], 0.2)

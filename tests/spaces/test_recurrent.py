@@ -10,9 +10,9 @@ from nasflow.spaces.cell.recurrent import RecurrentLayer
 from nasflow.spaces.cell.space import CellSpace
 from nasflow.spaces.named import NAMED
 from nasflow.tasks.text.settings import TextTraining
+from tests.helpers import DEVICES
 
 EVERYTHING = {"combiners": ["add", "mul", "max"], "activations": ["identity", "tanh", "sigmoid", "relu", "sin"]}
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 
 
 @st.composite

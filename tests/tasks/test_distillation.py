@@ -9,8 +9,7 @@ from nasflow.tasks.images.classification import Classification
 from nasflow.tasks.images.distillation import Distillation
 from nasflow.tasks.images.settings import ImageTraining
 from nasflow.training.loop import stepper
-
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+from tests.helpers import DEVICES
 
 
 def gradients(device="cpu"):

@@ -18,7 +18,7 @@ from nasflow.training.hooks import CheckpointHooks
 from nasflow.worker.trainer import Trainer
 
 pytestmark = [
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"),
+    pytest.mark.gpu,
     pytest.mark.filterwarnings("error:training with"),  # no test passes on a fallback unless it asks for one
 ]
 INFO, SPLITS = image_splits(read_source("digits"), None, None)

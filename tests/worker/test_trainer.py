@@ -18,10 +18,10 @@ from nasflow.tasks.images.settings import ImageTraining
 from nasflow.tasks.images.splits import image_splits
 from nasflow.training import loop
 from nasflow.worker.trainer import Trainer, pick_device
+from tests.helpers import DEVICES
 
 INFO, SPLITS = image_splits(read_source("digits"), None, None)
 CPU = torch.device("cpu")
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 
 
 def run(stage="search", seed=0, space=None, genotype="1|1", read=SPLITS.get, device=CPU, **training):

@@ -27,9 +27,9 @@ class LocalWorkers:
 
     def start(self, ticket: Ticket) -> None:
         # The thread count affects the score, so it must not depend on how many trials happen to be running.
-        self.pool.add(
-            ticket, thread_count(1 if self.plan.runs_alone(self.trials[ticket.id]) else len(self.pool.members))
-        )
+        threads = thread_count(1 if self.plan.runs_alone(self.trials[ticket.id]) else len(self.pool.members))
+        # A retry has its process to itself, so that a trial is not blamed again for another's crash.
+        self.pool.add(ticket, threads, is_alone=len(self.journal.ledger.attempts[ticket.id]) > 1)
 
     def wait(self) -> dict[int, LostAttempt]:
         while True:
@@ -49,14 +49,14 @@ def run_locally(manifest: Manifest, journal: Journal, observer: Observer, tracki
 
     `tracking` comes from the user's own spec, because the manifest's has no password and may name any address.
     """
-    store, hang_seconds, tracking = journal.store, manifest.spec.budget.hang_seconds, tracking or Tracking()
+    store, tracking = journal.store, tracking or Tracking()
     if journal.ledger.ending:
         send_missing(store, tracking)
         return
     with sending_heartbeats(store, journal.head.epoch) as ended:
         # A search's first timings need an idle machine. Other searches start the pool first, so that loading overlaps.
         controller = Controller(manifest, journal) if manifest.spec.is_timed else None
-        with tracked(store, tracking), Pool(store.location, pool_size(manifest), hang_seconds) as pool:
+        with tracked(store, tracking), Pool(store.location, pool_size(manifest), manifest.spec.budget) as pool:
             drive(
                 controller or Controller(manifest, journal),
                 LocalWorkers(pool, manifest, journal, observer, ended),

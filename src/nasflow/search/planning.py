@@ -238,6 +238,8 @@ def _warn_of_ineffective_keys(spec: Spec, genotype: str | None) -> None:
         log.warning("warning: `winners` has no effect unless `objectives` lists a cost")
     if genotype and spec.teacher == FRONT:
         log.warning("warning: `final.teacher: front` has no effect on a single genotype; give a search or an export")
+    if spec.budget.per_process > spec.budget.parallel:
+        log.warning("warning: `budget.per_process` is above `budget.parallel`, which limits the children at a time")
     for key in ("early_stopping", "retrain"):
         if getattr(spec, key) and spec.space.shortlisted:
             log.warning("warning: `%s` has no effect in this space, where the shortlist does its job", key)

@@ -12,6 +12,7 @@ from nasflow.records.curve import CurveField
 from nasflow.records.trial import Result, Trial
 from nasflow.training.hooks import CheckpointHooks
 from nasflow.training.step import Step
+from nasflow.training.turns import out_of_turn
 from nasflow.training.weights import pack_tensors, unpack_tensors
 
 # These two names are keys in a checkpoint's dictionary of tensors.
@@ -64,7 +65,9 @@ class Checkpoints:
         tensors[PROGRESS] = torch.frombuffer(bytearray(progress.model_dump_json().encode()), dtype=torch.uint8)
         if step.device.type == "cuda":
             tensors[CUDA_RANDOM] = torch.cuda.get_rng_state(step.device)
-        self.hooks.keep(pack_tensors(tensors))
+        content = pack_tensors(tensors)
+        with out_of_turn():
+            self.hooks.keep(content)
 
     def _try_restore(self, step: Step, content: bytes) -> Position | None:
         """Load one checkpoint and return its position.

@@ -1,11 +1,14 @@
 """Replaying a step from a CUDA graph, since launching a small network's kernels takes longer than running them."""
 
 import logging
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
 import torch
+
+from nasflow.training.turns import is_taking_turns
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +27,7 @@ class GraphedStep:
         self, step: Callable[[], None], reset_after_failed_capture: Callable[[], None], device: torch.device
     ) -> None:
         self.step, self.reset_after_failed_capture = step, reset_after_failed_capture
-        self.stream = _capture_stream(device)
+        self.stream = _capture_stream(device, threading.get_ident())
         self.started = False
 
     def __call__(self) -> None:
@@ -35,7 +38,7 @@ class GraphedStep:
         self.stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self.stream):
             self.step()
-        torch.cuda.synchronize()
+        self.stream.synchronize()
         try:
             self.step = _capture_graph(self.step, self.stream).replay
         except Exception as error:
@@ -45,10 +48,11 @@ class GraphedStep:
 
 
 @cache
-def _capture_stream(device: torch.device) -> torch.cuda.Stream:
-    """Return the stream on which graphs are captured.
+def _capture_stream(device: torch.device, thread: int) -> torch.cuda.Stream:
+    """Return the stream on which a thread captures its graphs.
 
-    All trials share this stream, because cuBLAS keeps a workspace for every stream that it has seen.
+    cuBLAS keeps a workspace for every stream that it has seen. A thread's trials share a stream to save that memory,
+    but graphs that run at the same time must not share a workspace.
     """
     return torch.cuda.Stream(device, priority=-1)
 
@@ -60,7 +64,8 @@ def _capture_graph(step: Callable[[], None], stream: torch.cuda.Stream) -> torch
     random_state = generator.clone_state()
     with torch.cuda.stream(stream):
         try:
-            graph.capture_begin(pool)
+            # In the global mode, another thread that waits for its own stream would cancel the capture.
+            graph.capture_begin(pool, "thread_local" if is_taking_turns() else "global")
             step()
             graph.capture_end()
         except BaseException:

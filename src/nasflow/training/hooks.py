@@ -13,6 +13,9 @@ class CheckpointHooks:
     def pulse(self) -> None:
         """Signal that the trial is making progress, so that it is not treated as hung."""
 
+    def pause(self) -> None:
+        """Signal that the trial may be silent until its next pulse, without being hung."""
+
     def is_due(self) -> bool:
         """Return whether a checkpoint should be saved after the current step."""
         return False

@@ -25,6 +25,7 @@ class Training(Settings):
     decay_every: int | None = Field(None, ge=1)
     decay: float = Field(0.1, gt=0, le=1)
     average: float = Field(0.0, ge=0, le=0.25)  # the share of the steps that the weights' moving average spans
+    mixed_precision: bool = True
     limit: int | None = Field(None, ge=2)
     best_of_last: int = Field(1, ge=1)
 

@@ -24,6 +24,7 @@ class Trainable(Protocol):
     per_step: int  # the number of examples in a step
     loss_weight: float  # the factor by which the mean loss is multiplied before the backward pass
     divergence_loss: float  # the mean loss at which training counts as diverged
+    has_large_steps: bool  # whether a step does enough arithmetic for bfloat16 to save time on a CPU
 
     @property
     def settings(self) -> Training: ...
@@ -35,6 +36,9 @@ class Trainable(Protocol):
     def carried(self) -> Tensor:
         """The state, apart from the model, that is carried from step to step within an epoch. Checkpoints save it."""
 
+    def compile(self, precision: torch.dtype | None) -> bool:
+        """Compile the network if the training is long enough to repay that, and return whether it was compiled."""
+
     def begin_epoch(self) -> None: ...
 
     def feed(self, position: int) -> None:
@@ -45,6 +49,9 @@ class Trainable(Protocol):
 
         So that a CUDA graph can replay it, the method must keep its state on the device and never synchronise.
         """
+
+    def is_stuck(self) -> bool:
+        """Return whether no gradient reaches the network, so that more training would not change its score."""
 
     def score(self, split: Split) -> float:
         """Score the network on a split without dropout or mixed precision, as the saved weights will be used."""

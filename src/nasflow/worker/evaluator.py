@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from threading import Lock
 from typing import NamedTuple
 
 from nasflow.common.registry import Registry
@@ -24,6 +26,7 @@ EVALUATORS = Registry(
 # A Pulse is a callback that tells the pool that the worker is alive. Passing True restarts the pool's hang timer.
 # Passing False turns the timer off, for use while the worker waits for the store.
 Pulse = Callable[[bool], None]
+_ONE_AT_A_TIME = Lock()
 
 
 class WorkerContext(NamedTuple):
@@ -56,6 +59,14 @@ class Evaluator(ABC):
 
     def __init__(self, context: WorkerContext) -> None:
         self.context = context
+
+    @staticmethod  # noqa: B027
+    def prepare_process() -> None:
+        """Change settings of the whole process. This is called first, and only in a process that nasflow started."""
+
+    def sharing_process(self) -> AbstractContextManager[object]:
+        """Return the context in which a thread calls `evaluate` if `budget.per_process` is above 1."""
+        return _ONE_AT_A_TIME
 
     @abstractmethod
     def evaluate(self, trial: Trial, attempt: Attempt) -> tuple[Result, bytes | None]:

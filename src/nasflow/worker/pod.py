@@ -1,6 +1,7 @@
 """The work of a worker pod. Trials run in subprocesses, so that the pod can report why a trial crashed or hung."""
 
 from collections.abc import Callable
+from math import ceil
 
 from nasflow.common.cpus import thread_count
 from nasflow.records.curve import CurvePoint
@@ -16,9 +17,10 @@ def train_bundle(
     store: Store, manifest: Manifest, bundle: Bundle, show: Callable[[Ticket, CurvePoint | Result | LostAttempt], None]
 ) -> None:
     """Train the pod's bundle of trials in parallel, and store the reason for each attempt that leaves no result."""
-    with Pool(store.location, len(bundle), manifest.spec.budget.hang_seconds) as pool:
+    size = ceil(len(bundle) / manifest.spec.budget.per_process)
+    with Pool(store.location, size, manifest.spec.budget) as pool:
         for ticket in bundle:
-            pool.add(ticket, thread_count(len(bundle)))
+            pool.add(ticket, thread_count(size))
         while pool.is_busy:
             ticket, event = pool.next_event()
             result = read_result(store, ticket) if isinstance(event, LostAttempt) else None

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from math import ceil
 from queue import Empty, SimpleQueue
 from typing import Self
 
@@ -18,6 +19,7 @@ from nasflow.search.manifest import Plan
 from nasflow.search.retries import LostAttempt
 from nasflow.search.stages.sequence import planned_by_stage
 from nasflow.spaces.custom.space import CustomSpace
+from nasflow.spec.budget import Budget
 from nasflow.worker.pool_member import MAX_KILLS, Job, Message, WorkerProcess
 
 TICK_SECONDS = 0.5  # the longest that the pool waits for a message before it checks for hung workers
@@ -31,14 +33,15 @@ NO_RESULT = LostAttempt(reason="its process left no readable result")
 class Pool:
     """A fixed number of worker processes and a queue of jobs for them.
 
-    A process that dies or hangs is replaced, and only the job that it was running is lost.
+    A process that dies or hangs is replaced, and only the jobs that it was running are lost.
     """
 
-    def __init__(self, location: str, size: int, hang_seconds: float) -> None:
-        self.location, self.hang_seconds = location, hang_seconds
+    def __init__(self, location: str, size: int, budget: Budget) -> None:
+        self.location, self.hang_seconds = location, budget.hang_seconds
         self.inbox: SimpleQueue[tuple[WorkerProcess, Message]] = SimpleQueue()
-        self.members = [WorkerProcess(location, slot, self.inbox) for slot in range(size)]
+        self.members = [WorkerProcess(location, slot, budget.per_process, self.inbox) for slot in range(size)]
         self.waiting: deque[Job] = deque()
+        self.events: deque[tuple[Ticket, CurvePoint | LostAttempt]] = deque()
         self.failed_starts = 0  # how many processes in a row have died before they were ready
         self.last_tick = time.monotonic()
 
@@ -60,10 +63,10 @@ class Pool:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.waiting) or any(member.job for member in self.members)
+        return bool(self.waiting or self.events) or any(member.jobs for member in self.members)
 
-    def add(self, ticket: Ticket, threads: int) -> None:
-        self.waiting.append(Job(ticket=str(ticket), threads=threads))
+    def add(self, ticket: Ticket, threads: int, is_alone: bool = False) -> None:
+        self.waiting.append(Job(ticket=str(ticket), threads=threads, is_alone=is_alone))
 
     def next_event(self, check: Callable[[], None] = lambda: None) -> tuple[Ticket, CurvePoint | LostAttempt]:
         """Run the queued jobs until one of them has an event, and return the job's ticket with the event.
@@ -71,40 +74,41 @@ class Pool:
         A job gives a `CurvePoint` for each epoch. Its last event is a `LostAttempt` even if it succeeded, so the caller
         must first look for a result in the store. `check` is called on every tick, and may raise to stop the wait.
         """
-        while True:
+        while not self.events:
             check()
-            for member in self.members:
-                if self.waiting and member.is_ready and not member.job:
-                    member.begin(self.waiting.popleft())
+            while self.waiting and (free := [each for each in self.members if each.has_room_for(self.waiting[0])]):
+                min(free, key=lambda member: len(member.jobs)).begin(self.waiting.popleft())
             self._kill_hung_workers()
-            try:
-                member, message = self.inbox.get(timeout=TICK_SECONDS)
-            except Empty:
-                continue
-            job = member.job
-            if (event := self._handle_message(member, message)) and job:
-                return Ticket.parse(job.ticket), event
+            with suppress(Empty):
+                self._handle_message(*self.inbox.get(timeout=TICK_SECONDS))
+        return self.events.popleft()
 
-    def _handle_message(self, member: WorkerProcess, message: Message) -> CurvePoint | LostAttempt | None:
+    def _handle_message(self, member: WorkerProcess, message: Message) -> None:
         match message.kind:
             case "error":
                 raise NasflowError(message.error)
             case "ready":
                 member.is_ready, self.failed_starts = True, 0
-            case "computing" | "storing":
-                member.silence = 0 if message.kind == "computing" else None
-            case "done":
-                member.job = member.silence = None
-                return NO_RESULT
+            case "computing":
+                member.silence = 0
+                member.computing.add(message.ticket)
+            case "storing":
+                member.computing.discard(message.ticket)
+            case "epoch" if message.ticket and message.point:
+                self.events.append((Ticket.parse(message.ticket), message.point))
+            case "done" if message.ticket:
+                del member.jobs[message.ticket]
+                member.computing.discard(message.ticket)
+                self.events.append((Ticket.parse(message.ticket), NO_RESULT))
             case "died":
-                return self._replace(member)
-        return message.point
+                loss = self._replace(member)
+                self.events.extend((Ticket.parse(ticket), loss) for ticket in member.jobs)
 
     def _kill_hung_workers(self) -> None:
         # Count at most one tick. A longer gap means that the pool itself was suspended or waited for the store.
         elapsed, self.last_tick = min(time.monotonic() - self.last_tick, TICK_SECONDS), time.monotonic()
         for member in self.members:
-            if member.silence is not None:
+            if member.computing and not member.hung_for:
                 member.silence += elapsed
                 if member.silence > self.hang_seconds:
                     member.end_as_hung(self.hang_seconds)
@@ -117,13 +121,14 @@ class Pool:
             self.failed_starts += 1
         if self.failed_starts >= (loss.attempts or MAX_KILLS) * len(self.members) and not member.is_ready:
             raise NasflowError(f"the workers keep dying as they start: {loss.reason}; try a lower budget.parallel")
-        self.members[member.slot] = WorkerProcess(self.location, member.slot, self.inbox)
+        self.members[member.slot] = WorkerProcess(self.location, member.slot, member.capacity, self.inbox)
         return loss
 
 
 def pool_size(plan: Plan) -> int:
     """Return the number of local workers, limited by `budget.parallel`, the cores and the largest stage."""
-    size = min(plan.spec.budget.parallel, usable_cores(), max(planned_by_stage(plan).values()))
+    at_once = min(plan.spec.budget.parallel, max(planned_by_stage(plan).values()))
+    size = min(ceil(at_once / plan.spec.budget.per_process), usable_cores())
     if isinstance(space := plan.spec.space, CustomSpace) and space.gpus:  # Such a command has its GPUs to itself.
         return max(1, min(size, len(visible_gpus()) // space.gpus))
     return size

@@ -31,12 +31,14 @@ class Job(BaseModel):
 
     ticket: str
     threads: int
+    is_alone: bool = False  # whether the job must have its process to itself
 
 
 class Message(BaseModel):
     """A report from a worker process to the pool. The pool's listener thread adds the kind `died`."""
 
     kind: Literal["ready", "computing", "storing", "epoch", "done", "error", "died"]
+    ticket: str | None = None  # It is None while the process starts.
     point: CurvePoint | None = None
     error: str | None = None
 
@@ -44,19 +46,23 @@ class Message(BaseModel):
 class WorkerProcess:
     """The pool's handle on one worker process."""
 
-    def __init__(self, location: str, slot: int, inbox: "SimpleQueue[tuple[WorkerProcess, Message]]") -> None:
-        self.slot, self.inbox = slot, inbox
+    def __init__(
+        self, location: str, slot: int, capacity: int, inbox: "SimpleQueue[tuple[WorkerProcess, Message]]"
+    ) -> None:
+        self.slot, self.capacity, self.inbox = slot, capacity, inbox
         self.is_ready = False
-        self.job: Job | None = None
-        # `silence` is the hang timer: the seconds since the worker last reported progress, or None while it is off.
-        self.silence: float | None = None
+        self.jobs: dict[str, Job] = {}  # by ticket
+        # `silence` is the hang timer: the seconds since the process last reported progress. It runs only while
+        # `computing` holds a ticket, since a wait for the store is not a hang.
+        self.silence = 0.0
+        self.computing: set[str | None] = set()
         self.hung_for: float | None = None  # the time limit that the process exceeded, if it was killed as hung
         self.log: deque[str] = deque(maxlen=LOG_LINES)
         self.oom_kills = oom_kills()
         # -P keeps the user's working directory off the import path. A new process session keeps Ctrl-C
         # from reaching the worker, so that the pool decides how to stop it.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "nasflow.worker.pool_process", location, str(slot)],
+            [sys.executable, "-P", "-m", "nasflow.worker.pool_process", location, str(slot), str(capacity)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -67,16 +73,22 @@ class WorkerProcess:
         )
         Thread(target=self._listen, daemon=True).start()
 
+    def has_room_for(self, job: Job) -> bool:
+        may_share = not any(each.is_alone for each in (job, *self.jobs.values()))
+        return self.is_ready and len(self.jobs) < (self.capacity if may_share else 1)
+
     def begin(self, job: Job) -> None:
         """Send a job to the process."""
-        self.job, self.oom_kills = job, oom_kills()
-        self.log.clear()
+        if not self.jobs:
+            self.oom_kills = oom_kills()
+            self.log.clear()
+        self.jobs[job.ticket] = job
         with suppress(OSError):  # if the process has died, the listener thread reports it
             print(job.model_dump_json(), file=self.process.stdin, flush=True)
 
     def end_as_hung(self, seconds: float) -> None:
         """Ask a hung process to print its stack, and kill it half a second later."""
-        self.silence, self.hung_for = None, seconds
+        self.hung_for = seconds
         if SHOW_STACK:
             self.process.send_signal(SHOW_STACK)
         Timer(0.5, self.process.kill).start()

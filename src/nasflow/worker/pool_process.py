@@ -1,4 +1,4 @@
-"""The main program of a pool's worker process: `python -m nasflow.worker.pool_process SEARCH SLOT`.
+"""The main program of a pool's worker process: `python -m nasflow.worker.pool_process SEARCH SLOT CAPACITY`.
 
 The process reads jobs from standard input and writes messages to standard output, as one JSON object per line.
 """
@@ -8,13 +8,17 @@ import gc
 import os
 import signal
 import sys
+import threading
 import time
 import traceback
-from contextlib import suppress
-from queue import SimpleQueue
-from threading import Thread
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
 
+from nasflow.common.sigterm import Terminated, sigterm_held
 from nasflow.errors import NasflowError
+from nasflow.records.curve import CurvePoint
 from nasflow.search.journal.tickets import Ticket
 from nasflow.store import open_store
 from nasflow.worker.pool import SAVING_SECONDS
@@ -24,58 +28,87 @@ from nasflow.worker.worker import Worker
 PULSE_SECONDS = 0.2  # the shortest time between two `computing` messages
 
 
+class _Sender(threading.local):
+    """What the channel knows of the thread that sends a message."""
+
+    ticket: str | None = None
+    last_pulse = 0.0
+
+
 class Channel:
     """The worker's pipe for messages to the pool. It takes over the process's standard output."""
 
     def __init__(self) -> None:
         self.file = os.fdopen(os.dup(1), "w", encoding="utf-8")
         os.dup2(2, 1)  # redirect stdout to stderr, so that a library's prints do not mix with the messages
-        self.last_pulse = 0.0
+        self.sender, self.lock = _Sender(), threading.Lock()
 
     def send(self, message: Message) -> None:
-        with suppress(BrokenPipeError):  # the pool is gone, and _listen will end this process
+        message.ticket = self.sender.ticket
+        with self.lock, suppress(BrokenPipeError):  # the pool is gone, and _listen will end this process
             print(message.model_dump_json(), file=self.file, flush=True)
 
     def pulse(self, is_computing: bool) -> None:
         """Tell the pool whether the worker is computing or waiting for the store. `computing` is rate-limited."""
-        if not is_computing or time.monotonic() - self.last_pulse > PULSE_SECONDS:
-            self.last_pulse = time.monotonic() if is_computing else 0
+        if not is_computing or time.monotonic() - self.sender.last_pulse > PULSE_SECONDS:
+            self.sender.last_pulse = time.monotonic() if is_computing else 0
             self.send(Message(kind="computing" if is_computing else "storing"))
 
 
-def serve(location: str, slot: int) -> None:
-    """Evaluate the jobs that the pool sends until the process ends. This function never returns."""
+def serve(location: str, slot: int, capacity: int) -> None:
+    """Evaluate the jobs that the pool sends, up to `capacity` at a time. This function never returns."""
     channel = Channel()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     faulthandler.enable(channel.file, all_threads=False)
     if SHOW_STACK:
-        faulthandler.register(SHOW_STACK, channel.file, all_threads=False)
+        faulthandler.register(SHOW_STACK, channel.file, all_threads=capacity > 1)
     jobs: SimpleQueue[Job] = SimpleQueue()
-    Thread(target=_listen, args=(jobs,), daemon=True).start()
-    worker = None
-    try:
+    threading.Thread(target=_listen, args=(jobs,), daemon=True).start()
+    with _exiting_on_error(channel, is_starting=True):
         # Pause garbage collection while torch is imported. Scanning torch's objects, which are never freed, would take
         # a fifth of the import time.
         gc.disable()
-        worker = Worker(open_store(location, is_known=True), slot, channel.pulse)
+        worker = Worker(open_store(location, is_known=True), slot, channel.pulse, owns_process=True)
         gc.freeze()
         gc.enable()
-        channel.send(Message(kind="ready"))
-        while True:
-            job = jobs.get()
-            ticket = Ticket.parse(job.ticket)
-            worker.work(ticket, job.threads, lambda point: channel.send(Message(kind="epoch", point=point)))
-            channel.send(Message(kind="done"))
+    channel.send(Message(kind="ready"))
+
+    def work(job: Job, shared_sigterm: threading.Event | None) -> None:
+        def report_epoch(point: CurvePoint) -> None:
+            channel.send(Message(kind="epoch", point=point))
+
+        channel.sender.ticket = job.ticket
+        with _exiting_on_error(channel):
+            worker.work(Ticket.parse(job.ticket), job.threads, report_epoch, shared_sigterm)
+        channel.send(Message(kind="done"))
+
+    while capacity == 1:
+        work(jobs.get(), None)
+    # After SIGTERM the executor waits for every thread to save its checkpoint, and then the signal ends the process.
+    with sigterm_held(interrupt=False) as terminated, ThreadPoolExecutor(capacity) as threads:
+        while not terminated.is_set():
+            with suppress(Empty):
+                threads.submit(work, jobs.get(timeout=PULSE_SECONDS), terminated)
+
+
+@contextmanager
+def _exiting_on_error(channel: Channel, is_starting: bool = False) -> Iterator[None]:
+    """Tell the pool of an error in the block, and end the process at once."""
+    try:
+        yield
+        return
+    except Terminated:  # The thread has saved its checkpoint, and the others may still be saving theirs.
+        raise
     except NasflowError as error:
         channel.send(Message(kind="error", error=str(error)))
-    except Exception as error:
-        if worker is None:
+    except BaseException as error:
+        if is_starting and isinstance(error, Exception):
             channel.send(Message(kind="error", error=f"a worker cannot start: {type(error).__name__}: {error}"))
         else:  # the pool replaces this process
-            traceback.print_exc(file=channel.file)
-            channel.file.flush()
-    finally:
-        os._exit(1)
+            with suppress(OSError):
+                traceback.print_exc(file=channel.file)
+                channel.file.flush()
+    os._exit(1)
 
 
 def _listen(jobs: SimpleQueue[Job]) -> None:
@@ -91,4 +124,4 @@ def _listen(jobs: SimpleQueue[Job]) -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1], int(sys.argv[2]))
+    serve(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))

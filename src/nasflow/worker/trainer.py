@@ -130,7 +130,10 @@ class Trainer:
         for epoch in train(trainable, Checkpoints(hooks, trial, result)):
             result.train_seconds += epoch.seconds
             point = CurvePoint(epoch=epoch.number, loss=epoch.loss)
-            if is_final or epoch.number > settings.epochs - settings.best_of_last or epoch.number in trial.cutoffs:
+            is_among_last = epoch.is_stuck or epoch.number > settings.epochs - settings.best_of_last
+            if epoch.is_stuck:
+                result.log = "The training ended early, because no gradient reaches this network's weights."
+            if is_final or is_among_last or epoch.number in trial.cutoffs:
                 point.validation = trainable.score("validation")
             result.curve = result.curve.extended(point)
             on_epoch(point)

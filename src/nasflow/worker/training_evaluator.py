@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from nasflow.data.node_cache import read_through_cache
 from nasflow.data.split_files import Examples
 from nasflow.errors import NasflowError
 from nasflow.records.trial import Result, Trial
+from nasflow.training.turns import taking_turns
 from nasflow.training.weights import read_weights
 from nasflow.worker.evaluator import Attempt, Evaluator, WorkerContext
 from nasflow.worker.pool_member import IN_POD
@@ -36,6 +38,17 @@ class TrainingEvaluator(Evaluator):
         pulse(False)
         read = partial(read_through_cache, store, manifest.task.model_dump_json())
         self.trainer = self.make_trainer(read, device)
+
+    @staticmethod
+    def prepare_process() -> None:
+        """Treat subnormal numbers as zero, since they halve the speed of a trained cell on some CPUs.
+
+        The setting belongs to one thread, and threads inherit it. It must therefore come before torch starts its own.
+        """
+        torch.set_flush_denormal(True)
+
+    def sharing_process(self) -> AbstractContextManager[object]:
+        return taking_turns(self.trainer.device)
 
     def make_trainer(self, read: Callable[[Split], Examples], device: torch.device) -> Trainer:
         manifest = self.context.manifest

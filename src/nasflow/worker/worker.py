@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from threading import Event
 
@@ -45,6 +45,9 @@ class StoreCheckpoints(CheckpointHooks):
     def pulse(self) -> None:
         self.on_pulse(True)
 
+    def pause(self) -> None:
+        self.on_pulse(False)
+
     def is_due(self) -> bool:
         return self.terminated.is_set() or time.monotonic() >= self.due
 
@@ -74,17 +77,27 @@ class StoreCheckpoints(CheckpointHooks):
 
 
 class Worker:
-    """Evaluates a search's tickets, one at a time, and writes their results to the store."""
+    """Evaluates a search's tickets, and writes their results to the store."""
 
-    def __init__(self, store: Store, slot: int = 0, on_pulse: Pulse = lambda _: None) -> None:
+    def __init__(
+        self, store: Store, slot: int = 0, on_pulse: Pulse = lambda _: None, owns_process: bool = False
+    ) -> None:
         self.store, self.on_pulse, self.manifest = store, on_pulse, read_manifest(store)
         context = WorkerContext(self.manifest, store, slot, on_pulse)
         self.evaluator: Callable[[str], Evaluator] = cache(lambda name: EVALUATORS[name](context))
+        first = self.manifest.spec.space.evaluator("search" if self.manifest.strategies else "final")
+        if owns_process:
+            EVALUATORS[first].prepare_process()
         # Create the evaluator early, so that a fault in the device or the data is not blamed on the first trial.
-        self.evaluator(self.manifest.spec.space.evaluator("search" if self.manifest.strategies else "final"))
+        self.evaluator(first)
 
-    def work(self, ticket: Ticket, threads: int, on_epoch: Callable[[CurvePoint], None]) -> Result:
-        """Evaluate the ticket's trial and store the result, or return the result that is already stored."""
+    def work(
+        self, ticket: Ticket, threads: int, on_epoch: Callable[[CurvePoint], None], shared_sigterm: Event | None = None
+    ) -> Result:
+        """Evaluate the ticket's trial and store the result, or return the result that is already stored.
+
+        Threads that work side by side pass `shared_sigterm`, which the main thread sets when SIGTERM arrives.
+        """
         if result := read_result(self.store, ticket):  # Kubernetes may rerun a pod whose trial has finished
             return result
         spec, trial, started = self.manifest.spec, read_trial(self.store, ticket), time.time()
@@ -95,13 +108,14 @@ class Worker:
             publisher.add(point)
             on_epoch(point)
 
-        with sigterm_held(interrupt=False) as terminated:
+        with nullcontext(shared_sigterm) if shared_sigterm else sigterm_held(interrupt=False) as terminated:
             hooks = StoreCheckpoints(
                 self.store, ticket, spec.budget.checkpoint_seconds, terminated, self.on_pulse, evaluator.file_type
             )
             with publisher:
                 attempt = Attempt(threads, report_epoch, hooks, ticket.attempt, publisher.follow_log)
-                result, weights = evaluator.evaluate(trial, attempt)
+                with evaluator.sharing_process() if shared_sigterm else nullcontext():
+                    result, weights = evaluator.evaluate(trial, attempt)
                 result.started, result.ended = started, time.time()
                 self.on_pulse(False)
             if not result.log:

@@ -1,6 +1,6 @@
 """Evaluating a recurrent cell's equations and their derivatives. `equations.py` explains the notation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -41,40 +41,54 @@ BACKWARD_RULES: dict[str, Callable[..., list[Tensor]]] = {
 }
 
 
-def solve(cell: Cell, from_input: Tensor, from_hidden: Tensor, memory: Tensor, wanted: list[str]) -> list[Tensor]:
-    """Evaluate the cell's equations, and return the values named in `wanted`.
+def evaluate(
+    cell: Cell, from_input: Any, from_hidden: Any, memory: Any, operations: dict[str, Callable[..., Any]]
+) -> dict[str, Any]:
+    """Evaluate the cell's equations, and return every value by its name.
 
     `from_input[k]` is leaf k's projection of the layer's input (Wk), and `from_hidden[k]` is its projection of the
     previous hidden state (Uk). `memory` is the previous memory state.
     """
+    values = {PREVIOUS_CELL: memory}
+    for leaf in range(cell.leaves):
+        values[f"W{leaf}"], values[f"U{leaf}"] = from_input[leaf], from_hidden[leaf]
+    for name, op, operands in cell.equations:
+        values[name] = operations[op](*[values[operand] for operand in operands])
+    return values
+
+
+def pull_back(cell: Cell, values: dict[str, Tensor], given: list[tuple[str, Tensor]]) -> dict[str, Tensor]:
+    """Carry gradients from the named values back to the cell's inputs, and return them by the inputs' names.
+
+    Each name is a Wk, a Uk or PREVIOUS_CELL. An input that none of the given values depends on has no key.
+    """
+    gradients: dict[str, Tensor] = {}
+
+    def add(parts: Iterable[tuple[str, Tensor]]) -> None:
+        for name, part in parts:
+            gradients[name] = gradients[name] + part if name in gradients else part
+
+    add(given)
+    for name, op, operands in reversed(cell.equations):
+        if name in gradients:
+            parts = BACKWARD_RULES[op](gradients.pop(name), values[name], *[values[operand] for operand in operands])
+            add(zip(operands, parts, strict=True))
+    return gradients
+
+
+def solve(cell: Cell, from_input: Tensor, from_hidden: Tensor, memory: Tensor, wanted: list[str]) -> list[Tensor]:
+    """Evaluate the cell's equations with the faster library for the device, and return the values named in `wanted`."""
     on_cpu = memory.is_cpu
     inputs, hiddens, previous = (
         tensor.detach().numpy() if on_cpu else tensor for tensor in (from_input, from_hidden, memory)
     )
-    values, operations = {PREVIOUS_CELL: previous}, ON_ARRAYS if on_cpu else ON_TENSORS
-    for leaf in range(cell.leaves):
-        values[f"W{leaf}"], values[f"U{leaf}"] = inputs[leaf], hiddens[leaf]
     with np.errstate(all="ignore"):  # an overflow is detected later, as a diverged loss
-        for name, op, operands in cell.equations:
-            values[name] = operations[op](*[values[operand] for operand in operands])
+        values = evaluate(cell, inputs, hiddens, previous, ON_ARRAYS if on_cpu else ON_TENSORS)
     return [torch.as_tensor(values[name]) for name in wanted]
 
 
 def slopes(cell: Cell, from_input: Tensor, from_hidden: Tensor, memory: Tensor) -> list[dict[str, Tensor]]:
-    """Return two dictionaries of elementwise derivatives: those of the hidden state h, and of the memory state c.
-
-    Each key names the input that the derivative is taken with respect to: a Wk, a Uk or PREVIOUS_CELL. An input that
-    the state does not depend on has no key.
-    """
+    """Return the elementwise derivatives of the hidden state h, and those of the memory state c, by input name."""
     names = list({name for equation in cell.equations for name in (equation.name, *equation.inputs)})
     values = dict(zip(names, solve(cell, from_input, from_hidden, memory, names), strict=True))
-    by_output = [{output: torch.ones_like(memory)} for output in (cell.hidden, cell.memory)]
-    for name, op, operands in reversed(cell.equations):
-        for derivatives in by_output:
-            if name in derivatives:
-                parts = BACKWARD_RULES[op](
-                    derivatives.pop(name), values[name], *[values[operand] for operand in operands]
-                )
-                for operand, part in zip(operands, parts, strict=True):
-                    derivatives[operand] = derivatives[operand] + part if operand in derivatives else part
-    return by_output
+    return [pull_back(cell, values, [(output, torch.ones_like(memory))]) for output in (cell.hidden, cell.memory)]

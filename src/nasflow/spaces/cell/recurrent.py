@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nasflow.spaces.cell.compiled import CompiledRecurrence, Kernels
 from nasflow.spaces.cell.elementwise import slopes, solve
 from nasflow.spaces.cell.equations import PREVIOUS_CELL, Cell
 
@@ -22,17 +23,26 @@ class RecurrentLayer(nn.Module):
         self.cell = cell
         self.from_input = nn.Linear(inputs, cell.leaves * units, bias=cell.bias)
         self.from_hidden = nn.Linear(units, cell.leaves * units, bias=False)
+        self.kernels: Kernels | None = None  # If these are set, training uses them.
 
     def forward(self, inputs: Tensor, state: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Run the cell over inputs of (step, stream, input), and return each step's hidden state and the last state.
 
         A state stacks the hidden state h and the memory state c. `mask` is the dropout mask for the previous h.
         """
-        # Mixed precision is off, because rounding errors would build up from step to step.
-        with torch.autocast(inputs.device.type, enabled=False):
-            outputs: tuple[Tensor, Tensor] = _Recurrence.apply(
-                self.cell, self.from_input(inputs), self.from_hidden.weight, state, mask
-            )
+        device = inputs.device.type
+        # Only the matrix products use mixed precision, since rounding errors in the state would build up from step to
+        # step. They never use float16, whose range many cells exceed.
+        is_mixed = torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.bfloat16
+        with torch.autocast(device, torch.bfloat16, enabled=is_mixed):
+            projected = self.from_input(inputs)
+        weights = self.from_hidden.weight.to(projected.dtype)
+        outputs: tuple[Tensor, Tensor]
+        with torch.autocast(device, enabled=False):
+            if self.kernels and self.training:
+                outputs = CompiledRecurrence.apply(self.kernels, projected, weights, state, mask)
+            else:
+                outputs = _Recurrence.apply(self.cell, projected.to(state.dtype), weights, state, mask)
         return outputs
 
 
@@ -40,7 +50,7 @@ class _Recurrence(torch.autograd.Function):
     """The loop over time steps, with its backward pass.
 
     `projected` holds every leaf's projection of the input (Wk) at every step, and `recurrent` holds every leaf's
-    projection of the previous hidden state (Uk).
+    projection of the previous hidden state (Uk). Matrix products take the type of `weights`.
     """
 
     @staticmethod
@@ -52,7 +62,7 @@ class _Recurrence(torch.autograd.Function):
         transposed = weights.T.contiguous()
         from_input, from_hidden = (_by_leaf(products, cell).unbind(1) for products in (projected, recurrent))
         for step, product in enumerate(recurrent):
-            torch.mm(hiddens[-1] if mask is None else hiddens[-1] * mask, transposed, out=product)
+            product.copy_((hiddens[-1] if mask is None else hiddens[-1] * mask).to(weights.dtype) @ transposed)
             hidden, memory = solve(cell, from_input[step], from_hidden[step], memories[-1], [cell.hidden, cell.memory])
             hiddens.append(hidden)
             memories.append(memory)
@@ -83,7 +93,7 @@ class _Recurrence(torch.autograd.Function):
             grad_hidden, grad_memory = grad_hiddens[step], grad_memories[step]
             gradient = grad_recurrent[step].mul_(grad_hidden[:, None]).addcmul_(dc_du[step], grad_memory[:, None])
             if step:
-                grad_previous = gradient.flatten(1) @ weights
+                grad_previous = (gradient.flatten(1).to(weights.dtype) @ weights).to(gradient.dtype)
                 grad_hiddens[step - 1] += grad_previous if mask is None else grad_previous.mul_(mask)
                 torch.addcmul(dh_dprev[step] * grad_hidden, dc_dprev[step], grad_memory, out=grad_memories[step - 1])
         grad_projected = grad_recurrent.clone()
@@ -91,8 +101,8 @@ class _Recurrence(torch.autograd.Function):
             # A leaf that adds Wk and Uk has one derivative for both, so the gradient cloned above is already right.
             if dh[name := f"W{leaf}"] is not dh[f"U{leaf}"]:
                 torch.mul(dh[name], grad_hiddens, out=gradient).addcmul_(dc.get(name, zeros), grad_memories)
-        previous_hiddens = history[:-1] if mask is None else history[:-1] * mask
-        grad_weights = grad_recurrent.view(-1, len(weights)).T @ previous_hiddens.flatten(0, 1)
+        previous_hiddens = (history[:-1] if mask is None else history[:-1] * mask).to(weights.dtype)
+        grad_weights = grad_recurrent.view(-1, len(weights)).to(weights.dtype).T @ previous_hiddens.flatten(0, 1)
         return None, grad_projected.flatten(2), grad_weights, None, None
 
 

@@ -23,6 +23,7 @@ from nasflow.training.trainable import DivergedError
 # On a GPU, scoring batches are enlarged to about this many pixels. With fewer, launching the kernels takes longer than
 # running them.
 GPU_EVALUATION_PIXELS = 256 * 32 * 32
+LARGE_STEP_PIXELS = 32 * 28 * 28
 
 
 class Classification:
@@ -49,6 +50,7 @@ class Classification:
         self.count = min(len(self.images), settings.limit or len(self.images))
         self.per_step = min(settings.batch_size, self.count)
         self.per_epoch = self.count // self.per_step
+        self.has_large_steps = self.per_step * math.prod(self.images.size) >= LARGE_STEP_PIXELS
         # Row i of `order` holds the indices of the images in the epoch's batch i.
         self.order = torch.zeros(self.per_epoch, self.per_step, dtype=torch.long, device=self.images.pixels.device)
         # If the images are too large to stay on the GPU, `feed` copies each batch into this buffer.
@@ -57,6 +59,9 @@ class Classification:
     @property
     def carried(self) -> Tensor:
         return self.order
+
+    def compile(self, precision: torch.dtype | None) -> bool:
+        return False  # Compiling a convolutional network takes minutes, and saves under a tenth of a step.
 
     def begin_epoch(self) -> None:
         self.order.copy_(self.images.shuffled(self.count, self.per_step))
@@ -77,6 +82,9 @@ class Classification:
         else:
             inputs, labels = self.images.batch(self.order.index_select(0, position)[0], self.settings)
         return self.label_loss(self.model(inputs), labels)
+
+    def is_stuck(self) -> bool:
+        return False
 
     def score(self, split: Split) -> float:
         logits, labels = self.predict(split)

@@ -19,6 +19,9 @@ from nasflow.training.trainable import DivergedError
 
 DIVERGENCE_MARGIN = 10.0  # training has diverged when the loss is this many nats above that of a uniform guess
 SCORED_STEPS = 35  # the number of time steps in each forward pass during scoring
+LARGE_STEP = 1e8  # A step is large from this many tokens times parameters.
+# Adam, whose epsilon is 1e-8, would need billions of steps to move a weight that has a smaller gradient than this.
+LEAST_GRADIENT = 1e-20
 PADDING = -100  # the target that cross_entropy ignores
 
 
@@ -33,6 +36,10 @@ class LanguageNetwork(nn.Module, ABC):
     @abstractmethod
     def zero_state(self, streams: int) -> Tensor:
         """Return the state before the first token, with the stream as its third dimension."""
+
+    def compile_for(self, tokens: int, streams: int, precision: torch.dtype | None) -> bool:
+        """Compile the network if a training on this many tokens repays that, and return whether it was compiled."""
+        return False
 
 
 class LanguageModelling:
@@ -59,10 +66,15 @@ class LanguageModelling:
         # The published learning rates and clipping thresholds assume a loss that is summed over the time steps.
         self.loss_weight = float(steps)
         self.divergence_loss = math.log(len(model.bias)) + DIVERGENCE_MARGIN
+        self.has_large_steps = self.per_step * sum(weights.numel() for weights in model.parameters()) >= LARGE_STEP
 
     @property
     def carried(self) -> Tensor:
         return self.state
+
+    def compile(self, precision: torch.dtype | None) -> bool:
+        tokens = self.settings.epochs * self.per_epoch * self.per_step
+        return self.model.compile_for(tokens, self.inputs.shape[2], precision)
 
     def begin_epoch(self) -> None:
         self.state.zero_()
@@ -75,6 +87,16 @@ class LanguageModelling:
         logits, state = self.model(inputs, self.state)
         self.state.copy_(state)
         return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+
+    def is_stuck(self) -> bool:
+        # A cell that multiplies by its own state may never leave zero. The output bias still has a gradient, but it
+        # started at the best value that such a network can reach.
+        weights = [each for each in self.model.parameters() if each.requires_grad and each is not self.model.bias]
+        logits, _ = self.model.eval()(self.inputs[0], self.state)
+        self.model.train()
+        loss = functional.cross_entropy(logits.flatten(0, 1), self.targets[0].flatten())
+        gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
+        return all(gradient.abs().max() < LEAST_GRADIENT for gradient in gradients)
 
     def score(self, split: Split) -> float:
         return math.exp(self._token_losses(split).mean())

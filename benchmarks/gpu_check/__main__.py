@@ -1,0 +1,82 @@
+"""Does nasflow work on this GPU, is it as accurate as plain PyTorch, and how fast is it? It takes under 9 minutes.
+
+python -m benchmarks.gpu_check --images fashion-mnist --text ptb
+
+With no GPU it is a smaller rehearsal on the CPU.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from argparse import SUPPRESS, ArgumentParser
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from benchmarks.gpu_check.verdicts import problems, summary
+
+# Each part is stopped this many seconds after the start, so the time that one part leaves goes to the next.
+DEADLINES = {"machine": 40, "tests": 190, "searches": 340, "cells": 420, "accuracy": 525}
+SPARE_SECONDS = 3  # A part is told that it has this much less time, so that it can end by itself.
+
+
+def run_part(name: str, arguments: list[str], seconds: float) -> dict[str, Any]:
+    """Run a part in a process of its own, and return the rows that it wrote before it ended or was stopped."""
+    started = time.monotonic()
+    with TemporaryDirectory() as folder:
+        rows, log = Path(folder, "rows"), Path(folder, "log")
+        rows.touch()
+        own = [f"--part={name}", f"--out={rows}", f"--until={time.time() + seconds - SPARE_SECONDS}"]
+        command = [sys.executable, "-m", "benchmarks.gpu_check", *arguments, *own]
+        with log.open("w") as file:
+            process = subprocess.Popen(command, stdout=file, stderr=file, start_new_session=True)
+        try:
+            state = "failed" if process.wait(seconds) else "finished"
+        except subprocess.TimeoutExpired:
+            state = "out of time"
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        return {
+            "state": state,
+            "seconds": round(time.monotonic() - started, 1),
+            "rows": [json.loads(line) for line in rows.read_text().splitlines()],
+            "log": log.read_text(errors="replace").splitlines()[-60:],
+        }
+
+
+def main(arguments: list[str]) -> int:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--images", default="fashion-mnist", help="as in a spec's data.source")
+    parser.add_argument("--text", default="ptb", help="as in a spec's data.source")
+    parser.add_argument("--out", type=Path, default=Path("gpu-check.json"))
+    parser.add_argument("--part", choices=DEADLINES, help=SUPPRESS)
+    parser.add_argument("--until", type=float, help=SUPPRESS)
+    options = parser.parse_args(arguments)
+    if options.part:
+        from benchmarks.gpu_check import parts
+
+        with options.out.open("w") as file:
+            for row in getattr(parts, options.part)(parts.Given(options.images, options.text, options.until)):
+                print(json.dumps(row), file=file, flush=True)
+        return 0
+    started, done = time.monotonic(), {}
+    for name, deadline in DEADLINES.items():
+        done[name] = part = run_part(name, arguments, started + deadline - time.monotonic())
+        print(f"{name}: {part['state']} after {part['seconds']:.0f} s", flush=True)
+        report = {"summary": summary(done), "problems": problems(done), "parts": done}
+        options.out.write_text(json.dumps(report, indent=1))
+        if name == "machine" and part["state"] != "finished":
+            print(*part["log"][-3:], sep="\n")
+            break
+    print(json.dumps(report["summary"], indent=1), *problems(done), f"wrote {options.out}", sep="\n")
+    return 1 if report["problems"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
