@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import cache
-from itertools import chain, islice
+from itertools import chain, cycle, islice
 from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -60,7 +60,7 @@ def _trainer(setting: Setting) -> tuple[Trainer, Any]:
     spec = load_spec(setting.preset, []) if setting.preset else None
     space = (spec.space if spec else CellSpace()).model_copy(update={"hidden": setting.units})
     task, splits = prepare(Data(source=setting.source))
-    splits["validation"] = splits["validation"][:700]  # The score is not wanted.
+    splits = {**splits, "validation": splits["validation"][:700]}  # The score is not wanted.
     training = task.training(spec.child_training.model_dump()) if spec else TextTraining()
     return Trainer(space, task, splits.__getitem__, pick_device(0)), training
 
@@ -104,16 +104,18 @@ def set_up(side: str, setting: Setting, genotype: str, weights: bytes) -> tuple[
 def _plain_step(trainable: Any) -> Callable[[], None]:
     """Return a step as a tutorial would write it. Every side has a rate of 0, so that all keep the same weights."""
     model, settings = trainable.model.train(), trainable.settings
-    model.layers = nn.ModuleList(map(PlainLayer, model.layers))
+    model.layers, state = nn.ModuleList(map(PlainLayer, model.layers)), trainable.state
     kind = torch.optim.SGD if settings.optimiser == "sgd" else torch.optim.Adam
-    optimiser, position = kind(model.parameters(), lr=0), torch.zeros(1, dtype=torch.long, device=trainable.device)
+    optimiser, batches = kind(model.parameters(), lr=0), cycle(zip(trainable.inputs, trainable.targets, strict=True))
 
     def step() -> None:
+        nonlocal state
+        inputs, targets = next(batches)
+        logits, state = model(inputs, state)
         optimiser.zero_grad()
-        (trainable.loss(position) * trainable.loss_weight).backward()
+        (nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten()) * len(inputs)).backward()
         nn.utils.clip_grad_norm_(model.parameters(), settings.clip)
         optimiser.step()
-        position.add_(1).remainder_(trainable.per_epoch)
 
     return step
 

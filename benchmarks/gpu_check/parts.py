@@ -109,7 +109,7 @@ def _untrained_resnet(parent: Path) -> str:
 
 def _figures(search: Path) -> dict[str, Any]:
     ledger = Journal(open_store(str(search))).ledger
-    trained = [ledger.results[id] for id, trial in ledger.trials.items() if trial.is_search and trial.reuses is None]
+    trained = [ledger.results[trial.id] for trial in ledger.trials if trial.is_search and trial.reuses is None]
     seconds = max(each.ended or 0 for each in trained) - min(each.started or time.time() for each in trained)
     faults = [each.error for each in ledger.results.values() if each.state == "failed" and not each.diverged]
     return {

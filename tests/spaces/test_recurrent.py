@@ -25,6 +25,21 @@ def layer_of(genotype, inputs, units):
     return RecurrentLayer(CellSpace().blueprint(genotype, Dimensions(10)).cell, inputs, units)
 
 
+def outputs_and_gradients(layer, masked, precision=None):
+    """All that a layer of 3 inputs and 4 units gives for the same random arguments, as one vector."""
+    torch.manual_seed(1)
+    weights = next(layer.parameters())
+    options = {"device": weights.device, "dtype": weights.dtype}
+    inputs, state = torch.randn(3, 2, 3, requires_grad=True, **options), torch.randn(2, 2, 4, **options) / 2
+    mask, from_above = torch.rand(2, 4, **options) if masked else None, torch.randn(3, 2, 4, **options)
+    with torch.autocast(weights.device.type, precision, enabled=bool(precision)):
+        outputs, last = layer(inputs, state, mask)
+    gradients = torch.autograd.grad(outputs, [inputs, *layer.parameters()], from_above)
+    # The plain layer lists an LSTM's biases between its weights.
+    ordered = [gradients[0], *sorted(gradients[1:], key=lambda each: each.ndim)]
+    return torch.cat([each.flatten() for each in (outputs, last, *ordered)])
+
+
 def one_step(genotype, from_input, from_hidden, memory):
     """h and c of one unit whose leaves' products are given."""
     layer = layer_of(genotype, 1, 1)
@@ -76,18 +91,9 @@ def test_the_lstm_is_torchs():
 )
 def test_outputs_and_gradients_are_those_of_a_plain_loop(device, genotype, masked):
     torch.manual_seed(0)
-    options = {"device": device, "dtype": torch.double}
-    fast = layer_of(genotype, 3, 4).to(**options)
-    inputs, state = torch.randn(3, 2, 3, requires_grad=True, **options), torch.randn(2, 2, 4, **options) / 2
-    mask, from_above = torch.rand(2, 4, **options) if masked else None, torch.randn(3, 2, 4, **options)
-    found = []
-    for layer in (fast, PlainLayer(fast)):
-        outputs, last = layer(inputs, state, mask)
-        gradients = torch.autograd.grad(outputs, [inputs, *layer.parameters()], from_above)
-        # The plain layer lists an LSTM's biases between its weights.
-        ordered = [gradients[0], *sorted(gradients[1:], key=lambda each: each.ndim)]
-        found.append(torch.cat([each.flatten() for each in (outputs, last, *ordered)]))
-    assert torch.allclose(*found, rtol=1e-7, atol=1e-10)
+    layer = layer_of(genotype, 3, 4).to(device, torch.double)
+    fast, plain = (outputs_and_gradients(each, masked) for each in (layer, PlainLayer(layer)))
+    assert torch.allclose(fast, plain, rtol=1e-7, atol=1e-10)
 
 
 @given(genotypes() | st.just("lstm"), st.booleans(), st.integers(1, 5))

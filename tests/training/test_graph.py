@@ -106,6 +106,15 @@ def test_a_replayed_cell_scores_as_an_eager_one_and_one_on_the_cpu(monkeypatch, 
     assert graphed == pytest.approx(score(torch.device("cpu")), rel=0.05)
 
 
+def test_each_replay_draws_new_random_numbers():
+    drawn, seen = torch.zeros(8, device=CUDA), set()
+    advance = loop.GraphedStep(drawn.uniform_, Mock(), CUDA)
+    for _ in range(5):
+        advance()
+        seen.add(tuple(drawn.tolist()))
+    assert len(seen) == 5
+
+
 def run_out_of_memory():
     raise torch.OutOfMemoryError("no room")
 

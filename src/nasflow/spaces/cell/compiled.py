@@ -70,10 +70,10 @@ class CompiledRecurrence(torch.autograd.Function):
         context: Any, kernels: Kernels, projected: Tensor, weights: Tensor, state: Tensor, mask: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         hidden, memory = state.clone()
-        transposed, hiddens, read, context.inputs = weights.T.contiguous(), [], [], []
+        hiddens, read, context.inputs = [], [], []
         for from_input in projected.detach():
             read.append((hidden if mask is None else hidden * mask).to(weights.dtype))
-            context.inputs.append((from_input, read[-1] @ transposed, memory))
+            context.inputs.append((from_input, read[-1] @ weights.T, memory))
             hidden, memory = kernels.forward(*context.inputs[-1])
             hiddens.append(hidden)
         last = torch.stack([hidden, memory])

@@ -37,13 +37,12 @@ class RecurrentLayer(nn.Module):
         with torch.autocast(device, torch.bfloat16, enabled=is_mixed):
             projected = self.from_input(inputs)
         weights = self.from_hidden.weight.to(projected.dtype)
-        outputs: tuple[Tensor, Tensor]
         with torch.autocast(device, enabled=False):
             if self.kernels and self.training:
-                outputs = CompiledRecurrence.apply(self.kernels, projected, weights, state, mask)
+                outputs, last = CompiledRecurrence.apply(self.kernels, projected, weights, state, mask)
             else:
-                outputs = _Recurrence.apply(self.cell, projected.to(state.dtype), weights, state, mask)
-        return outputs
+                outputs, last = _Recurrence.apply(self.cell, projected.to(state.dtype), weights, state, mask)
+        return outputs, last
 
 
 class _Recurrence(torch.autograd.Function):

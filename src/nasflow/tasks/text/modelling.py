@@ -15,6 +15,7 @@ from nasflow.data.images import Split
 from nasflow.data.text import SCORED_STREAMS, Tokens
 from nasflow.records.trial import Result
 from nasflow.tasks.text.settings import TextTraining
+from nasflow.tasks.text.token_loss import token_loss
 from nasflow.training.trainable import DivergedError
 
 DIVERGENCE_MARGIN = 10.0  # training has diverged when the loss is this many nats above that of a uniform guess
@@ -86,7 +87,7 @@ class LanguageModelling:
         inputs, targets = (batches.index_select(0, position)[0] for batches in (self.inputs, self.targets))
         logits, state = self.model(inputs, self.state)
         self.state.copy_(state)
-        return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+        return token_loss(logits, targets)
 
     def is_stuck(self) -> bool:
         # A cell that multiplies by its own state may never leave zero. The output bias still has a gradient, but it
@@ -94,8 +95,7 @@ class LanguageModelling:
         weights = [each for each in self.model.parameters() if each.requires_grad and each is not self.model.bias]
         logits, _ = self.model.eval()(self.inputs[0], self.state)
         self.model.train()
-        loss = functional.cross_entropy(logits.flatten(0, 1), self.targets[0].flatten())
-        gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
+        gradients = torch.autograd.grad(token_loss(logits, self.targets[0]), weights, materialize_grads=True)
         return all(gradient.abs().max() < LEAST_GRADIENT for gradient in gradients)
 
     def score(self, split: Split) -> float:
