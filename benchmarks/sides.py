@@ -25,7 +25,7 @@ def own_processes(names: Iterable[str]) -> Iterator[dict[str, Executor]]:
         processes: dict[str, Executor] = {name: stack.enter_context(start()) for name in names}
         for name, process in processes.items():
             with patch.dict(os.environ, {} if name == "baseline" else OPENMP_SPIN_LIMIT):  # as in a worker
-                process.submit(os.getpid if name == "baseline" else TrainingEvaluator.prepare_process)
+                process.submit(os.getpid if name in ("baseline", "unflushed") else TrainingEvaluator.prepare_process)
         yield processes
 
 

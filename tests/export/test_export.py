@@ -1,5 +1,6 @@
 import json
 import math
+import os
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from nasflow.export.write import TrainedModel
 from nasflow.records.cards import ModelCard
 from nasflow.spaces.named import NAMED
 from tests.helpers import Simulation, checked, command, make_spec, stored, trained
+from tests.helpers import nasflow as run_nasflow
 
 HOSTILE = ['=1+1"""; raise SystemExit', "<b>é\\"]
 QUICK = {"training": {"epochs": 1, "limit": 64}, "final": {"epochs": 1}}
@@ -84,7 +86,9 @@ def test_an_export_overwrites_only_an_export_and_only_once_it_is_checked(exporte
     monkeypatch.setattr(
         sources, "classifier_source", lambda *given: source(*given).replace("- self.mean", "+ self.mean")
     )
-    monkeypatch.setattr(write, "_write_onnx", lambda *given: given[-1].write_bytes(before[root / "model/model.onnx"]))
+    monkeypatch.setattr(
+        write, "write_onnx", lambda *given, is_quick: given[-1].write_bytes(before[root / "model/model.onnx"])
+    )
     with pytest.raises(NasflowError, match=r"model\.py differs from the trained model"):
         nasflow.Search(root / "search").export(root / "model")
     assert {path: path.read_bytes() for path in (root / "model").iterdir()} == before
@@ -157,3 +161,15 @@ def test_an_unfinished_search_keeps_only_its_best_childs_weights_and_gives_that_
     predicted = model(torch.tensor(images.pixels).permute(0, 3, 1, 2) / 255).argmax(1).numpy()
     assert np.mean(predicted == images.labels) == max(result.score for result in search.ledger.results.values())
     assert len(list(tmp_path.rglob("*-model-*"))) == 1
+
+
+def test_export_and_help_do_not_import_what_they_do_not_need(tmp_path):
+    trained(tmp_path / "search", make_spec(strategies=["random"], budget={"children": 1}, **QUICK), steps=4)
+
+    def imported(*arguments):
+        log = run_nasflow(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+        return {line.rpartition("|")[2].strip() for line in log.splitlines()}
+
+    assert {"typer", "numpy", "pydantic"} & imported("--help") == {"typer"}
+    slow = {"torch", "timm", "torch._dynamo", "onnxscript"}
+    assert slow & imported("export", tmp_path / "search", tmp_path / "model") == {"torch"}

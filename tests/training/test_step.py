@@ -5,7 +5,7 @@ from nasflow.data.sources import read_source
 from nasflow.spaces.genetic import GeneticSpace
 from nasflow.tasks.images.settings import ImageTraining
 from nasflow.tasks.images.splits import image_splits
-from nasflow.training.optimiser import make_optimiser
+from nasflow.training.optimiser import Optimiser
 from nasflow.training.step import Step
 from nasflow.worker.trainer import Trainer
 
@@ -71,7 +71,7 @@ def test_clipping_bounds_the_whole_gradient():
 @pytest.mark.parametrize(("kind", "momentum"), [("sgd", 0.9), ("sgd", 0), ("adam", 0.8), ("adamw", 0.8)])
 def test_starting_from_zeroed_state_changes_no_step(kind, momentum):
     ours, theirs = ([torch.nn.Parameter(torch.ones(5)) for _ in range(2)] for _ in range(2))
-    optimiser = make_optimiser([{"params": ours}], ImageTraining(optimiser=kind, momentum=momentum, weight_decay=0.1))
+    optimiser = Optimiser([{"params": ours}], ImageTraining(optimiser=kind, momentum=momentum, weight_decay=0.1))
     if kind != "sgd":
         plain = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[kind](
             theirs, 0.1, (momentum, 0.999), weight_decay=0.1

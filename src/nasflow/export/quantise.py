@@ -15,14 +15,13 @@ from nasflow.common.cpus import thread_count
 from nasflow.data.images import Split
 from nasflow.data.split_files import test_split_at
 from nasflow.latency.stopwatch import onnx_session, time_model
-from nasflow.records.cards import Quantised
+from nasflow.records.cards import INT8_FILE, Quantised
 from nasflow.search.rescoring import image_batches, onnx_runner, predictions
 from nasflow.search.trained_model import TrainedModel
 from nasflow.tasks.images.scores import Confusion
 from nasflow.tasks.images.task import ImageTask
 
 log = logging.getLogger(__name__)
-INT8_FILE = "model.int8.onnx"
 CALIBRATION_IMAGES = 128
 MIN_SPEED_UP = 1.05  # A smaller gain is within the error of a timing.
 MAX_QUIET_LOSS = 0.01  # A larger fall in the validation score gets a warning.

@@ -1,48 +1,44 @@
 """Exporting a search's model, and checking each exported form against the trained model."""
 
 import json
-import logging
 import runpy
-import warnings
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import torch
 from safetensors import torch as safetensors
-from torch import Tensor, nn
+from torch import nn
 
 from nasflow.common.cpus import thread_count
 from nasflow.common.zips import unzip
 from nasflow.errors import DamagedError, InputError, NasflowError
 from nasflow.export.card import model_card
 from nasflow.export.folder import install, refuse_to_replace
-from nasflow.export.pretrained import pretrained_source
-from nasflow.export.quantise import INT8_FILE, write_int8
+from nasflow.export.onnx_file import check_outputs, write_onnx
 from nasflow.export.source import readable_source
-from nasflow.export.traced import dynamic_batch_shapes, traced_source
+from nasflow.export.traced import traced_source
 from nasflow.latency.stopwatch import onnx_session, time_model
-from nasflow.records.cards import ModelCard
+from nasflow.records.cards import INT8_FILE, ModelCard
 from nasflow.records.trial import Result, Trial
 from nasflow.search.damage import with_cure
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Manifest, read_manifest
 from nasflow.search.ranking import trial_to_export
 from nasflow.search.rescoring import check_score, onnx_runner
-from nasflow.search.trained_model import EXAMPLES, TrainedModel
+from nasflow.search.trained_model import TrainedModel
 from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.store.base import Store
 
 FILES = (INT8_FILE, "model.py", "model.safetensors", "model.onnx")
 CARD = "model.json"
-# An exported model's outputs may differ from the trained model's by this fraction of the largest output, or by this
-# absolute amount if the largest output is below 1.
-TOLERANCE = 1e-3
 
 
 def write_module(trained: TrainedModel, folder: Path) -> nn.Module:
     """Write model.py and its weights, and return the model loaded from those files."""
     task, genotype = trained.manifest.task, trained.trial.canonical
     if isinstance(space := trained.manifest.spec.space, PretrainedSpace):
+        from nasflow.export.pretrained import pretrained_source  # Importing timm takes two seconds.
+
         source, weights = pretrained_source(space, genotype, task.dimensions), trained.weights
     elif blueprint := space.blueprint(genotype, task.dimensions):
         source, weights = readable_source(blueprint, genotype, task, trained.training, trained.weights)
@@ -55,16 +51,24 @@ def write_module(trained: TrainedModel, folder: Path) -> nn.Module:
     return model
 
 
-def write_checked(trained: TrainedModel, folder: Path, rescores: bool = False) -> ModelCard:
+def write_checked(trained: TrainedModel, folder: Path, rescores: bool = False, for_int8: bool = False) -> ModelCard:
     """Write model.py, its weights and model.onnx, check them against the trained model, and return their card.
 
     With `rescores`, model.onnx must also give the trial's recorded score, and the card gets its temperature.
     """
     manifest, (served, inputs) = trained.manifest, trained.serving
     card = model_card(manifest, trained.trial, trained.result, manifest.task.interface(inputs))
+    onnx, named_inputs = folder / "model.onnx", dict(zip(card["inputs"], inputs, strict=True))
     try:
-        model = write_module(trained, folder)
-        _write_onnx(model, tuple(each[:2] for each in inputs), card, folder / "model.onnx")
+        model, is_checked = write_module(trained, folder), False
+        # The quick exporter is not tried on a user's network, nor for the quantiser, whose recipes expect the other.
+        if manifest.spec.space.kind != "custom" and not for_int8:
+            with suppress(Exception):
+                write_onnx(model, inputs, card, onnx, is_quick=True)
+                check_outputs(model, onnx, named_inputs, served)
+                is_checked = True
+        if not is_checked:
+            write_onnx(model, inputs, card, onnx, is_quick=False)
     except Exception as error:
         if manifest.spec.space.kind != "custom" or isinstance(error, OSError):
             raise
@@ -73,7 +77,8 @@ def write_checked(trained: TrainedModel, folder: Path, rescores: bool = False) -
         raise NasflowError(f"torch cannot export your network ({type(error).__name__}: {reason}); {advice}") from error
     if rescores:
         _rescore(trained.store, manifest, trained.trial, trained.result, folder, card)
-    _check(model, folder / "model.onnx", dict(zip(card["inputs"], inputs, strict=True)), served)
+    if not is_checked:
+        check_outputs(model, onnx, named_inputs, served)
     return card
 
 
@@ -100,12 +105,14 @@ def export_model(
         with TemporaryDirectory(prefix=".partial-", dir=folder) as name:
             scratch = Path(name)
             if trained:
-                card = write_checked(trained, scratch, rescores=True)
+                card = write_checked(trained, scratch, rescores=True, for_int8=int8)
             else:
                 card = _unpack_stored(store, manifest, chosen, result, scratch)
             if manifest.dimensions.image:
                 card["latency_ms"], card["timed_on"] = _latency(manifest, chosen, scratch / "model.onnx")
             if trained and int8:
+                from nasflow.export.quantise import write_int8
+
                 card["int8"] = write_int8(trained, scratch)
             install(scratch, folder, CARD, card, FILES)
     except OSError as error:
@@ -158,43 +165,3 @@ def _latency(manifest: Manifest, trial: Trial, onnx: Path) -> tuple[float, str]:
         return trial.latency_ms, trial.timed_on
     timing = time_model(onnx.read_bytes(), threads=manifest.spec.latency.threads)
     return timing.ms, timing.machine
-
-
-def _write_onnx(model: nn.Module, inputs: tuple[Tensor, ...], card: ModelCard, path: Path) -> None:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            model,
-            inputs,
-            path,
-            input_names=list(card["inputs"]),
-            output_names=list(card["outputs"]),
-            dynamic_shapes=dynamic_batch_shapes(inputs),
-            dynamo=True,
-            external_data=False,
-            verbose=False,
-        )
-
-
-@torch.no_grad()
-def _check(model: nn.Module, onnx: Path, inputs: dict[str, Tensor], trained: nn.Module) -> None:
-    """Raise an error unless model.py and model.onnx both reproduce the trained model's outputs, at two batch sizes."""
-    session, expected = onnx_session(onnx.read_bytes(), thread_count()), _outputs(trained, inputs)
-    for batch in (1, EXAMPLES):
-        first = {name: each[:batch] for name, each in inputs.items()}
-        found = {
-            "model.py": _outputs(model, first),
-            "model.onnx": map(
-                torch.from_numpy, session.run(None, {name: each.numpy() for name, each in first.items()})
-            ),
-        }
-        for file, values in found.items():
-            for value, wanted in zip(values, expected, strict=True):
-                error = (value - wanted[:batch]).abs().max()
-                if not error <= TOLERANCE * wanted.abs().max().clamp(min=1):
-                    raise NasflowError(f"{file} differs from the trained model by {error:.3g}, so nothing was exported")
-
-
-def _outputs(model: nn.Module, inputs: dict[str, Tensor]) -> tuple[Tensor, ...]:
-    outputs = model(*inputs.values())
-    return outputs if isinstance(outputs, tuple) else (outputs,)

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict  # pydantic cannot check typing.TypedDic
 
 # Only an export that has an intensity scale is of format 2, since an earlier release would ignore that scale.
 EXPORT_FORMAT = 2
+INT8_FILE = "model.int8.onnx"
 
 
 class Preprocessing(TypedDict, total=False):

@@ -18,8 +18,6 @@ from nasflow.training.weights import pack_tensors, unpack_tensors
 # These two names are keys in a checkpoint's dictionary of tensors.
 PROGRESS = "progress.json"
 CUDA_RANDOM = "random/cuda"
-# This maps torch's names for an optimiser's state to the names that a checkpoint uses.
-STORED_NAMES = {"momentum_buffer": "momentum", "exp_avg": "mean", "exp_avg_sq": "square", "step": "steps"}
 
 
 class Position(NamedTuple):
@@ -96,7 +94,7 @@ def _live_tensors(step: Step) -> dict[str, Tensor]:
     """Return the tensors of a training's state by name. Restoring a checkpoint copies into them in place."""
     model = {f"model/{name}": tensor for name, tensor in step.trainable.model.state_dict().items()}
     optimiser = {
-        f"{STORED_NAMES[name]}/{number}": tensor
+        f"{name}/{number}": tensor
         for number, weights in enumerate(step.weights)
         for name, tensor in step.optimiser.state[weights].items()
     }

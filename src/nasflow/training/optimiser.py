@@ -1,14 +1,13 @@
-"""Building the optimiser of a training, which is torch's fused SGD, Adam or AdamW."""
+"""The optimiser of a training, which is torch's fused SGD, Adam or AdamW."""
 
-import warnings
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.optim.adam import adam
+from torch.optim.sgd import sgd
 
 from nasflow.training.settings import Training
-
-# Torch warns when a capturable optimiser steps outside a CUDA graph, which the first step on a GPU does on purpose.
-warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
 
 
 def parameter_groups(network: Any, rate_ratio: float) -> list[dict[str, Any]]:
@@ -24,25 +23,44 @@ def parameter_groups(network: Any, rate_ratio: float) -> list[dict[str, Any]]:
     return [group for group in groups if group["params"]]
 
 
-def make_optimiser(groups: list[dict[str, Any]], settings: Training) -> torch.optim.Optimizer:
-    """Build the optimiser, and create its state as zeros instead of leaving that to the first step.
+class Optimiser:
+    """Torch's fused update functions with their state, behind the interface that a gradient scaler expects.
 
-    A checkpoint needs existing tensors to be restored into. Also, fused SGD would leave its momentum uninitialised if
-    the gradient scaler skipped the first step.
+    Torch's own optimiser classes import its compiler, which would add over a second to the start of every worker.
     """
-    weights = [tensor for group in groups for tensor in group["params"]]
-    momentum, decay, device = settings.momentum, settings.weight_decay, weights[0].device
-    optimiser: torch.optim.Optimizer
-    if settings.optimiser != "sgd":
-        on_gpu = device.type == "cuda"
-        optimiser = (torch.optim.Adam if settings.optimiser == "adam" else torch.optim.AdamW)(
-            groups, betas=(momentum, 0.999), weight_decay=decay, fused=True, capturable=on_gpu
-        )
-        for tensor in weights:
-            averages = {name: torch.zeros_like(tensor) for name in ("exp_avg", "exp_avg_sq")}
-            optimiser.state[tensor] = averages | {"step": torch.zeros((), device=device)}
-    else:
-        optimiser = torch.optim.SGD(groups, momentum=momentum, weight_decay=decay, nesterov=momentum > 0, fused=True)
-        for tensor in weights if momentum else []:
-            optimiser.state[tensor] = {"momentum_buffer": torch.zeros_like(tensor)}
-    return optimiser
+
+    _step_supports_amp_scaling = True  # The scaler then sets `grad_scale` and `found_inf` during a step.
+
+    def __init__(self, groups: list[dict[str, Any]], settings: Training) -> None:
+        self.param_groups, self.settings = groups, settings
+        # The state starts as zeros, so that a checkpoint has tensors to be restored into. Its names are a checkpoint's.
+        self.state: dict[Tensor, dict[str, Tensor]] = {}
+        for weights in (tensor for group in groups for tensor in group["params"]):
+            if settings.optimiser == "sgd":
+                self.state[weights] = {"momentum": torch.zeros_like(weights)} if settings.momentum else {}
+            else:
+                averages = {name: torch.zeros_like(weights) for name in ("mean", "square")}
+                self.state[weights] = averages | {"steps": torch.zeros((), device=weights.device)}
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Update the weights that have gradients, each at its group's rate `lr`."""
+        settings = self.settings
+        for group in self.param_groups:
+            weights = [tensor for tensor in group["params"] if tensor.grad is not None]
+            # The updates take a list for each kind of state. "largest" is AMSGrad's, and stays empty.
+            names = ["momentum"] if settings.optimiser == "sgd" else ["mean", "square", "largest", "steps"]
+            state: Any = [[self.state[each][name] for each in weights if name in self.state[each]] for name in names]
+            options = {"lr": group["lr"], "weight_decay": settings.weight_decay, "maximize": False, "fused": True}
+            options |= {name: getattr(self, name, None) for name in ("grad_scale", "found_inf")}
+            if settings.optimiser == "sgd":
+                options |= {"momentum": settings.momentum, "dampening": 0, "nesterov": settings.momentum > 0}
+            else:
+                options |= {"beta1": settings.momentum, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+                options |= {"decoupled_weight_decay": settings.optimiser == "adamw"}
+            update: Any = sgd if settings.optimiser == "sgd" else adam
+            update(weights, [tensor.grad for tensor in weights], *state, **options)
+
+    def zero_grad(self) -> None:
+        for weights in self.state:
+            weights.grad = None

@@ -1,10 +1,12 @@
 """One step of training."""
 
+from typing import Any
+
 import torch
 from torch import nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from nasflow.training.optimiser import make_optimiser, parameter_groups
+from nasflow.training.optimiser import Optimiser, parameter_groups
 from nasflow.training.trainable import Trainable
 
 
@@ -26,7 +28,7 @@ class Step:
             trainable.per_epoch, dtype=torch.float if self.position.is_cuda else torch.double, device=device
         )
         self.total_loss = torch.zeros((), device=device)
-        self.optimiser = make_optimiser(parameter_groups(trainable.model, settings.rate_ratio), settings)
+        self.optimiser: Any = Optimiser(parameter_groups(trainable.model, settings.rate_ratio), settings)
         self.scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
         # The moving average covers batch norm's running statistics too, so that they match the averaged weights.
         state = trainable.model.state_dict().values() if settings.average else []

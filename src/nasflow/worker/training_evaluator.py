@@ -29,8 +29,6 @@ class TrainingEvaluator(Evaluator):
     def __init__(self, context: WorkerContext) -> None:
         super().__init__(context)
         manifest, store, slot, pulse = context
-        # Creating the first optimiser imports torch's compiler, which is slow. Do that before the hang timer starts.
-        torch.optim.SGD([torch.zeros(1)])
         # Run the hang timer while the GPU is initialised, since a GPU that hung the last worker may hang again.
         pulse(True)
         _refuse_an_unusable_gpu()
