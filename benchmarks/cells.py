@@ -34,9 +34,9 @@ from nasflow.training.loop import replayed, stepper
 from nasflow.training.weights import unpack_tensors
 from nasflow.worker.trainer import Trainer, pick_device
 
-# The last three are nasflow without one of its means.
+# The last three are nasflow with one optimisation turned off.
 SIDES = ("baseline", "nasflow", "uncompiled", "float32", "unflushed")
-ROUNDS = 3  # The sides take turns this many times, since a shared machine's speed drifts.
+ROUNDS = 5  # The sides take turns this many times, since a shared machine's speed drifts.
 _steps: list[Callable[[], None]] = []  # the step that this process times
 
 

@@ -20,7 +20,8 @@ from typing import Any
 from benchmarks.gpu_check.verdicts import problems, summary
 
 # Each part is stopped this many seconds after the start, so the time that one part leaves goes to the next.
-DEADLINES = {"machine": 40, "tests": 190, "searches": 340, "cells": 420, "accuracy": 525}
+DEADLINES = {"tests": 150, "searches": 310, "cells": 400, "accuracy": 510}
+DOWNLOAD_SECONDS = 600  # The part `machine` comes before the start, since a first run downloads the data in it.
 SPARE_SECONDS = 3  # A part is told that it has this much less time, so that it can end by itself.
 
 
@@ -55,25 +56,35 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--images", default="fashion-mnist", help="as in a spec's data.source")
     parser.add_argument("--text", default="ptb", help="as in a spec's data.source")
     parser.add_argument("--out", type=Path, default=Path("gpu-check.json"))
-    parser.add_argument("--part", choices=DEADLINES, help=SUPPRESS)
+    parser.add_argument("--part", choices=["machine", *DEADLINES], help=SUPPRESS)
     parser.add_argument("--until", type=float, help=SUPPRESS)
     options = parser.parse_args(arguments)
     if options.part:
         from benchmarks.gpu_check import parts
 
+        # The searches run in another folder.
+        images, text = (
+            str(Path(each).resolve()) if Path(each).exists() else each for each in (options.images, options.text)
+        )
         with options.out.open("w") as file:
-            for row in getattr(parts, options.part)(parts.Given(options.images, options.text, options.until)):
+            for row in getattr(parts, options.part)(parts.Given(images, text, options.until)):
                 print(json.dumps(row), file=file, flush=True)
         return 0
-    started, done = time.monotonic(), {}
-    for name, deadline in DEADLINES.items():
-        done[name] = part = run_part(name, arguments, started + deadline - time.monotonic())
+    done: dict[str, Any] = {}
+
+    def record(name: str, seconds: float) -> dict[str, Any]:
+        done[name] = part = run_part(name, arguments, seconds)
         print(f"{name}: {part['state']} after {part['seconds']:.0f} s", flush=True)
         report = {"summary": summary(done), "problems": problems(done), "parts": done}
         options.out.write_text(json.dumps(report, indent=1))
-        if name == "machine" and part["state"] != "finished":
-            print(*part["log"][-3:], sep="\n")
-            break
+        return report
+
+    report, started = record("machine", DOWNLOAD_SECONDS), time.monotonic()
+    if report["problems"]:
+        print(*done["machine"]["log"][-1:], "--images and --text also take a folder or a file.", sep="\n")
+        return 1
+    for name, deadline in DEADLINES.items():
+        report = record(name, started + deadline - time.monotonic())
     print(json.dumps(report["summary"], indent=1), *problems(done), f"wrote {options.out}", sep="\n")
     return 1 if report["problems"] else 0
 

@@ -112,12 +112,13 @@ def _figures(search: Path) -> dict[str, Any]:
     trained = [ledger.results[trial.id] for trial in ledger.trials if trial.is_search and trial.reuses is None]
     seconds = max(each.ended or 0 for each in trained) - min(each.started or time.time() for each in trained)
     faults = [each.error for each in ledger.results.values() if each.state == "failed" and not each.diverged]
+    if ON_GPU and any(each.device != "cuda" for each in trained):
+        faults.append("a child was not trained on the GPU")
     return {
         "children": len(trained),
         "diverged": sum(each.diverged for each in trained),
         "children_an_hour": 3600 * len(trained) / seconds,
         "training_seconds_a_child": fmean(each.train_seconds for each in trained),
-        "devices": sorted({str(each.device) for each in trained}),
         "error": faults[0] if faults else None,
     }
 

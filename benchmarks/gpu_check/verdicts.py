@@ -37,8 +37,12 @@ def problems(parts: dict[str, Any]) -> list[str]:
     """List what went wrong. An accuracy that is undecided is no fault of the product, so it is not listed."""
     found = [f"{name}: {part['state']}" for name, part in parts.items() if part["state"] != "finished"]
     for row in (row for part in parts.values() for row in part["rows"]):
-        if row.get("error"):
-            found.append(f"{row.get('test') or row.get('search')}: {row['error'].splitlines()[-1]}")
+        faults = [*row.get("warnings", []), *(row.get("error") or "").splitlines()[-1:]]
+        found += [f"{row.get('test') or row.get('search')}: {fault}" for fault in faults]
+        if row.get("side") == "nasflow" and not row["compile_seconds"]:
+            found.append("cells: the cell was not compiled")
+    logs = (line for part in parts.values() for line in part.get("log", []))
+    found += sorted({line for line in logs if "which is slower" in line})
     if summary(parts)["accuracy"]["verdict"] == "less accurate":
         found.append("accuracy: nasflow is behind the baseline")
     return found

@@ -20,17 +20,20 @@ def test_accuracy_is_decided_by_the_interval_of_the_lead(leads, verdict):
     assert lead([0.5 + each for each in leads], [0.5] * len(leads))["verdict"] == verdict
 
 
-def test_a_failed_test_a_failed_search_and_an_unfinished_part_are_problems():
+def test_a_failure_a_fallback_and_an_unfinished_part_are_problems():
     tests = [{"test": "a", "outcome": "failed", "error": "FAILED"}, {"test": "b", "outcome": "passed", "error": False}]
     parts = {
         "tests": {"state": "out of time", "rows": tests},
         "searches": {"state": "finished", "rows": [{"search": "macro", "error": "trial 1\nerror: no room"}]},
+        "cells": {"state": "finished", "rows": [{"side": "nasflow", "step_seconds": 1, "compile_seconds": 0}]},
     }
-    assert problems(parts) == ["tests: out of time", "a: FAILED", "macro: error: no room"]
+    parts["searches"]["rows"].append({"search": "cell", "warnings": ["no graph"]})
+    expected = ["tests: out of time", "a: FAILED", "macro: error: no room", "cell: no graph"]
+    assert problems(parts) == [*expected, "cells: the cell was not compiled"]
 
 
 def test_a_part_that_overruns_is_stopped_and_the_report_is_still_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(check, "DEADLINES", {"machine": 0.05, "tests": 100})
+    monkeypatch.setattr(check, "DOWNLOAD_SECONDS", 0.05)
     assert check.main([f"--out={tmp_path / 'report.json'}", "--images=digits", "--text=python-docs"]) == 1
     assert json.loads((tmp_path / "report.json").read_text())["problems"] == ["machine: out of time"]
 

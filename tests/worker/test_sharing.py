@@ -9,8 +9,10 @@ from threading import Barrier, Event
 import pytest
 import torch
 
+from nasflow.errors import InputError
 from nasflow.search.journal.tickets import Bundle, read_result, read_trial
 from nasflow.search.weights import checkpoint_key
+from nasflow.spec.loading import validate_spec
 from nasflow.worker.worker import Worker
 from tests.faults.test_bad_children import SABOTAGE
 from tests.faults.test_preempted_child import TEXT
@@ -41,6 +43,29 @@ def test_children_take_turns_and_each_trains_exactly_as_it_does_alone(tmp_path, 
     assert epochs[:2] == [1, 1]
     assert [result.curve for result in shared] == [alone(search, ticket).curve for ticket in tickets]
     assert "slower" not in caplog.text
+
+
+def test_a_child_that_waits_long_for_its_turn_stops_its_hang_timer(tmp_path):
+    pulses, has_paused = [], Event()
+    worker = Worker(Simulation(tmp_path, make_spec()).store, 0, lambda on: pulses.append(on) or has_paused.set())
+    sharing = worker.evaluator("training").sharing_process
+
+    def take_a_turn():
+        with sharing():
+            pass
+
+    pulses.clear()
+    has_paused.clear()
+    with ThreadPoolExecutor(1) as threads, sharing():
+        threads.submit(take_a_turn)
+        assert has_paused.wait(30)
+    assert pulses == [False]
+
+
+def test_a_command_cannot_share_a_process():
+    space = {"kind": "custom", "command": ["true", "{x}"], "decisions": {"x": [1, 2]}}
+    with pytest.raises(InputError, match="a command is a process of its own"):
+        validate_spec({"name": "x", "space": space, "metric": {"name": "m", "goal": "maximize"}, "budget": BUDGET})
 
 
 def test_sigterm_saves_every_childs_checkpoint(tmp_path):

@@ -24,12 +24,14 @@ class LocalWorkers:
         self.journal, self.superseded = journal, superseded
         self.trials = journal.ledger.trials
         self.observer = observer
+        self.started: set[int] = set()
 
     def start(self, ticket: Ticket) -> None:
         # The thread count affects the score, so it must not depend on how many trials happen to be running.
         threads = thread_count(1 if self.plan.runs_alone(self.trials[ticket.id]) else len(self.pool.members))
         # A retry has its process to itself, so that a trial is not blamed again for another's crash.
-        self.pool.add(ticket, threads, is_alone=len(self.journal.ledger.attempts[ticket.id]) > 1)
+        self.pool.add(ticket, threads, is_alone=ticket.id in self.started)
+        self.started.add(ticket.id)
 
     def wait(self) -> dict[int, LostAttempt]:
         while True:

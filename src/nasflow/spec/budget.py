@@ -17,7 +17,7 @@ class Budget(Settings):
     parallel: int = Field(2, ge=1, le=10_000)
     mode: Literal["rounds", "async"] = "rounds"
     per_pod: int = Field(1, ge=1, le=64)
-    per_process: int = Field(1, ge=1, le=32)  # Torch has 32 CUDA streams to give out.
+    per_process: int = Field(1, ge=1, le=32)  # Each child in a process takes one of torch's 32 CUDA streams.
     checkpoint_seconds: float = Field(60, gt=0)
     hang_seconds: float = Field(300, ge=1)
 

@@ -247,6 +247,8 @@ class Spec(Settings):
 
     @model_validator(mode="after")
     def _check_required_keys(self) -> Self:
+        if self.space.is_command and self.budget.per_process > 1:
+            raise ValueError("a command is a process of its own, so remove budget.per_process")
         if self.space.is_command and not self.metric:
             raise ValueError("metric: a command needs this key, as in {name: val_loss, goal: minimize}")
         if not self.space.is_command and self.data.source == NO_DATA:

@@ -33,7 +33,7 @@ class Optimiser:
 
     def __init__(self, groups: list[dict[str, Any]], settings: Training) -> None:
         self.param_groups, self.settings = groups, settings
-        # The state starts as zeros, so that a checkpoint has tensors to be restored into. Its names are a checkpoint's.
+        # The state starts as zeros, so that a checkpoint has tensors to be restored into. Checkpoints store its names.
         self.state: dict[Tensor, dict[str, Tensor]] = {}
         for weights in (tensor for group in groups for tensor in group["params"]):
             if settings.optimiser == "sgd":

@@ -7,15 +7,18 @@ turns. In a thread that trains alone, `pass_turn` and `out_of_turn` do nothing.
 
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
 import torch
 
+LONG_WAIT_SECONDS = 0.5
+
 
 class _Thread(threading.local):
     device: torch.device | None = None  # This is set while the thread is inside `taking_turns`.
+    on_long_wait: Callable[[], None]
 
 
 _thread = _Thread()
@@ -24,8 +27,12 @@ _queue: deque[int] = deque()  # These threads want a turn, and the first has it.
 
 
 @contextmanager
-def taking_turns(device: torch.device) -> Iterator[None]:
-    """Run the block in turns with the process's other threads, and on a GPU in this thread's own stream."""
+def taking_turns(device: torch.device, on_long_wait: Callable[[], None]) -> Iterator[None]:
+    """Run the block in turns with the process's other threads, and on a GPU in this thread's own stream.
+
+    `on_long_wait` is called when another thread keeps its turn for long, as it does while it compiles or exports.
+    """
+    _thread.on_long_wait = on_long_wait
     _take()
     _thread.device = device
     try:
@@ -33,7 +40,7 @@ def taking_turns(device: torch.device) -> Iterator[None]:
             yield
             return
         torch.cuda.set_device(device)
-        # A graph reads the generator state that it was captured with, so two graphs must not share one.
+        # Each child needs a seed and an offset of its own, which its graph goes on using after the capture.
         generator = torch.cuda.default_generators[device.index]
         generator.graphsafe_set_state(generator.clone_state())
         with torch.cuda.stream(_own_stream(device, threading.get_ident())):
@@ -74,13 +81,17 @@ def out_of_turn() -> Iterator[None]:
 
 @cache
 def _own_stream(device: torch.device, thread: int) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)
+    stream = torch.cuda.Stream(device)
+    stream.wait_stream(torch.cuda.default_stream(device))  # The data was copied to the device in that stream.
+    return stream
 
 
 def _take() -> None:
     with _changed:
         _queue.append(own := threading.get_ident())
-        _changed.wait_for(lambda: _queue[0] == own)
+        if not _changed.wait_for(lambda: _queue[0] == own, LONG_WAIT_SECONDS):
+            _thread.on_long_wait()
+            _changed.wait_for(lambda: _queue[0] == own)
 
 
 def _give_up() -> None:

@@ -92,7 +92,7 @@ class Pool:
             case "computing":
                 member.silence = 0
                 member.computing.add(message.ticket)
-            case "storing":
+            case "waiting":
                 member.computing.discard(message.ticket)
             case "epoch" if message.ticket and message.point:
                 self.events.append((Ticket.parse(message.ticket), message.point))

@@ -37,7 +37,7 @@ class Job(BaseModel):
 class Message(BaseModel):
     """A report from a worker process to the pool. The pool's listener thread adds the kind `died`."""
 
-    kind: Literal["ready", "computing", "storing", "epoch", "done", "error", "died"]
+    kind: Literal["ready", "computing", "waiting", "epoch", "done", "error", "died"]
     ticket: str | None = None  # It is None while the process starts.
     point: CurvePoint | None = None
     error: str | None = None
@@ -53,7 +53,7 @@ class WorkerProcess:
         self.is_ready = False
         self.jobs: dict[str, Job] = {}  # by ticket
         # `silence` is the hang timer: the seconds since the process last reported progress. It runs only while
-        # `computing` holds a ticket, since a wait for the store is not a hang.
+        # `computing` holds a ticket, since a wait for the store or a compiler is not a hang.
         self.silence = 0.0
         self.computing: set[str | None] = set()
         self.hung_for: float | None = None  # the time limit that the process exceeded, if it was killed as hung

@@ -28,20 +28,24 @@ from nasflow.worker.worker import Worker
 PULSE_SECONDS = 0.2  # the shortest time between two `computing` messages
 
 
-class _Sender(threading.local):
-    """What the channel knows of the thread that sends a message."""
+class _Sender:
+    """What the channel knows of the job that sends a message."""
 
     ticket: str | None = None
     last_pulse = 0.0
 
 
+class _SenderByThread(_Sender, threading.local):
+    """The sender in a process that runs each job in a thread."""
+
+
 class Channel:
     """The worker's pipe for messages to the pool. It takes over the process's standard output."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_shared: bool) -> None:
         self.file = os.fdopen(os.dup(1), "w", encoding="utf-8")
         os.dup2(2, 1)  # redirect stdout to stderr, so that a library's prints do not mix with the messages
-        self.sender, self.lock = _Sender(), threading.Lock()
+        self.sender, self.lock = _SenderByThread() if is_shared else _Sender(), threading.Lock()
 
     def send(self, message: Message) -> None:
         message.ticket = self.sender.ticket
@@ -49,15 +53,15 @@ class Channel:
             print(message.model_dump_json(), file=self.file, flush=True)
 
     def pulse(self, is_computing: bool) -> None:
-        """Tell the pool whether the worker is computing or waiting for the store. `computing` is rate-limited."""
+        """Tell the pool whether the worker is computing or waiting. `computing` is rate-limited."""
         if not is_computing or time.monotonic() - self.sender.last_pulse > PULSE_SECONDS:
             self.sender.last_pulse = time.monotonic() if is_computing else 0
-            self.send(Message(kind="computing" if is_computing else "storing"))
+            self.send(Message(kind="computing" if is_computing else "waiting"))
 
 
 def serve(location: str, slot: int, capacity: int) -> None:
     """Evaluate the jobs that the pool sends, up to `capacity` at a time. This function never returns."""
-    channel = Channel()
+    channel = Channel(is_shared=capacity > 1)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     faulthandler.enable(channel.file, all_threads=False)
     if SHOW_STACK:
@@ -82,8 +86,9 @@ def serve(location: str, slot: int, capacity: int) -> None:
             worker.work(Ticket.parse(job.ticket), job.threads, report_epoch, shared_sigterm)
         channel.send(Message(kind="done"))
 
-    while capacity == 1:
-        work(jobs.get(), None)
+    if capacity == 1:
+        while True:
+            work(jobs.get(), None)
     # After SIGTERM the executor waits for every thread to save its checkpoint, and then the signal ends the process.
     with sigterm_held(interrupt=False) as terminated, ThreadPoolExecutor(capacity) as threads:
         while not terminated.is_set():

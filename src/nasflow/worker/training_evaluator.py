@@ -46,7 +46,7 @@ class TrainingEvaluator(Evaluator):
         torch.set_flush_denormal(True)
 
     def sharing_process(self) -> AbstractContextManager[object]:
-        return taking_turns(self.trainer.device)
+        return taking_turns(self.trainer.device, partial(self.context.pulse, False))  # Waiting is not hanging.
 
     def make_trainer(self, read: Callable[[Split], Examples], device: torch.device) -> Trainer:
         manifest = self.context.manifest

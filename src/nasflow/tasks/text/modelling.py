@@ -93,7 +93,8 @@ class LanguageModelling:
         # A cell that multiplies by its own state may never leave zero. The output bias still has a gradient, but it
         # started at the best value that such a network can reach.
         weights = [each for each in self.model.parameters() if each.requires_grad and each is not self.model.bias]
-        logits, _ = self.model.eval()(self.inputs[0], self.state)
+        with torch.backends.cudnn.flags(enabled=False):  # cuDNN's RNNs have no gradient in evaluation mode.
+            logits, _ = self.model.eval()(self.inputs[0], self.state)
         self.model.train()
         gradients = torch.autograd.grad(token_loss(logits, self.targets[0]), weights, materialize_grads=True)
         return all(gradient.abs().max() < LEAST_GRADIENT for gradient in gradients)
