@@ -25,10 +25,10 @@ def command_line(description: str | None) -> ArgumentParser:
     return parser
 
 
-def trainers(source: str, limit: int | None = None) -> dict[str, Trainer]:
+def trainers(source: str, limit: int | None = None, validation: int | None = None) -> dict[str, Trainer]:
     """Return a trainer for each space, set up as in a worker."""
     torch.set_num_threads(thread_count())
-    info, splits = prepare(Data(source=source, limit=limit, validation=limit and limit // 8))
+    info, splits = prepare(Data(source=source, limit=limit, validation=validation or (limit and limit // 8)))
     device = pick_device(0)
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
     print(f"{name}, torch {torch.__version__}, images {info.counts}", flush=True)

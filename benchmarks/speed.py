@@ -37,13 +37,21 @@ class Run(NamedTuple):
 
 
 @cache
-def _trainers(source: str, limit: int | None) -> dict[str, Trainer]:
-    return trainers(source, limit)
+def _trainers(source: str, limit: int | None, validation: int | None) -> dict[str, Trainer]:
+    return trainers(source, limit, validation)
 
 
-def measure(side: str, source: str, kind: str, number: int, settings: ImageTraining) -> Run:
-    trainer = _trainers(source, settings.limit)[kind]
-    genotype, on_gpu = random_genotype(trainer.space, number), trainer.device.type == "cuda"
+def measure(
+    side: str,
+    source: str,
+    kind: str,
+    number: int,
+    settings: ImageTraining,
+    validation: int | None = None,
+    genotype: str | None = None,
+) -> Run:
+    trainer = _trainers(source, settings.limit, validation)[kind]
+    genotype, on_gpu = genotype or random_genotype(trainer.space, number), trainer.device.type == "cuda"
     gc.collect()
     if on_gpu:
         torch.cuda.empty_cache()
@@ -87,6 +95,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--children", type=int, default=4, help="of each space")
     parser.add_argument("--epochs", type=int, default=ImageTraining().epochs)
     parser.add_argument("--limit", type=int, help="cap the training images, and score on an eighth as many")
+    parser.add_argument("--validation", type=int, help="score on this many images instead")
+    parser.add_argument("--genotype", help="train this network with each seed, in place of random ones")
     parser.add_argument("--space", choices=SPACES, action="append")
     options = parser.parse_args(arguments)
     settings, rate = ImageTraining(epochs=options.epochs, limit=options.limit), matrix_rate()
@@ -95,9 +105,8 @@ def main(arguments: list[str] | None = None) -> None:
         with own_processes(SIDES) as processes:
             for number in range(options.children):
                 for name in in_turn(SIDES, number):
-                    runs[name].append(
-                        processes[name].submit(measure, name, options.source, kind, number, settings).result()
-                    )
+                    child = (options.source, kind, number, settings, options.validation, options.genotype)
+                    runs[name].append(processes[name].submit(measure, name, *child).result())
                 print(*(f"{name} {own[-1].seconds:.2f} s, {own[-1].accuracy:.2%};" for name, own in runs.items()))
         compare(kind, runs, rate)
 
