@@ -4,9 +4,14 @@ import subprocess
 import sys
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 import torch
 
+from nasflow.data.images import Images
+from nasflow.tasks.images.batches import DeviceImages
+from nasflow.tasks.images.classification import Classification
+from nasflow.tasks.images.settings import ImageTraining
 from nasflow.training.precision import mixed_precision
 from nasflow.worker.worker import Worker
 from tests.helpers import Simulation, make_spec
@@ -25,7 +30,7 @@ SUBNORMALS_LEFT = "int(torch.full((2**20,), 1e-30).mul(1e-10).view(torch.int32).
 )
 def test_a_cpu_uses_bfloat16_only_where_it_is_faster(monkeypatch, has_hardware, is_large, is_allowed, expected):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_hardware)
-    trainable = Mock(device=torch.device("cpu"), has_large_steps=is_large, settings=Mock(mixed_precision=is_allowed))
+    trainable = Mock(device=torch.device("cpu"), suits_cpu_bfloat16=is_large, settings=Mock(mixed_precision=is_allowed))
     assert mixed_precision(trainable) == expected
 
 
@@ -34,8 +39,16 @@ def test_a_cpu_uses_bfloat16_only_where_it_is_faster(monkeypatch, has_hardware, 
 )
 def test_a_gpu_uses_mixed_precision_unless_told_not_to(monkeypatch, major, is_allowed, expected):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (major, 0))
-    trainable = Mock(device=torch.device("cuda"), has_large_steps=False, settings=Mock(mixed_precision=is_allowed))
+    trainable = Mock(device=torch.device("cuda"), suits_cpu_bfloat16=False, settings=Mock(mixed_precision=is_allowed))
     assert mixed_precision(trainable) == expected
+
+
+@pytest.mark.parametrize(("side", "groups", "expected"), [(32, 1, True), (8, 1, False), (32, 3, False)])
+def test_small_images_and_networks_like_mobilenet_do_not_suit_a_cpus_bfloat16(side, groups, expected):
+    pictures = Images(np.zeros((64, side, side, 3), np.uint8), np.zeros(64, np.int64))
+    images = DeviceImages(pictures, [0] * 3, [1] * 3, torch.device("cpu"))
+    network = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 3, groups=groups), torch.nn.BatchNorm2d(3))
+    assert Classification(network, lambda split: images, ImageTraining(), "accuracy", 2).suits_cpu_bfloat16 == expected
 
 
 def test_a_workers_process_flushes_subnormal_numbers_in_every_thread(tmp_path):

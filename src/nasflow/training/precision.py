@@ -7,7 +7,7 @@ from nasflow.training.trainable import Trainable
 
 def mixed_precision(trainable: Trainable) -> torch.dtype | None:
     """Return the autocast type of a training, or None if it runs in float32."""
-    is_faster = trainable.device.type == "cuda" or trainable.has_large_steps
+    is_faster = trainable.device.type == "cuda" or trainable.suits_cpu_bfloat16
     return fastest_type(trainable.device) if trainable.settings.mixed_precision and is_faster else None
 
 

@@ -24,7 +24,7 @@ class Trainable(Protocol):
     per_step: int  # the number of examples in a step
     loss_weight: float  # the factor by which the mean loss is multiplied before the backward pass
     divergence_loss: float  # the mean loss at which training counts as diverged
-    has_large_steps: bool  # whether a step does enough arithmetic for bfloat16 to save time on a CPU
+    suits_cpu_bfloat16: bool  # whether bfloat16 would save time on a CPU that has it
 
     @property
     def settings(self) -> Training: ...

@@ -50,7 +50,8 @@ class Classification:
         self.count = min(len(self.images), settings.limit or len(self.images))
         self.per_step = min(settings.batch_size, self.count)
         self.per_epoch = self.count // self.per_step
-        self.has_large_steps = self.per_step * math.prod(self.images.size) >= LARGE_STEP_PIXELS
+        is_large = self.per_step * math.prod(self.images.size) >= LARGE_STEP_PIXELS
+        self.suits_cpu_bfloat16 = is_large and not _is_like_mobilenet(model)
         # Row i of `order` holds the indices of the images in the epoch's batch i.
         self.order = torch.zeros(self.per_epoch, self.per_step, dtype=torch.long, device=self.images.pixels.device)
         # If the images are too large to stay on the GPU, `feed` copies each batch into this buffer.
@@ -122,3 +123,9 @@ class ServedClassifier(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         logits: Tensor = self.network(self.images.prepared(255 * image.permute(0, 2, 3, 1), self.settings, False))
         return logits
+
+
+def _is_like_mobilenet(model: nn.Module) -> bool:
+    """Return whether a network has grouped convolutions and batch norm, which a CPU trains more slowly in bfloat16."""
+    is_grouped = any(isinstance(layer, nn.Conv2d) and layer.groups > 1 for layer in model.modules())
+    return is_grouped and any(isinstance(layer, nn.BatchNorm2d) for layer in model.modules())

@@ -67,7 +67,7 @@ class LanguageModelling:
         # The published learning rates and clipping thresholds assume a loss that is summed over the time steps.
         self.loss_weight = float(steps)
         self.divergence_loss = math.log(len(model.bias)) + DIVERGENCE_MARGIN
-        self.has_large_steps = self.per_step * sum(weights.numel() for weights in model.parameters()) >= LARGE_STEP
+        self.suits_cpu_bfloat16 = self.per_step * sum(weights.numel() for weights in model.parameters()) >= LARGE_STEP
 
     @property
     def carried(self) -> Tensor:
