@@ -13,7 +13,6 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from nasflow.bench.memory import MemoryStore
 from nasflow.common.seeding import random_stream
 from nasflow.records.curve import Curve, CurvePoint
 from nasflow.records.trial import Result
@@ -25,6 +24,7 @@ from nasflow.search.journal.tickets import write_result
 from nasflow.search.start import search_store, start_search
 from nasflow.spec.loading import validate_spec
 from nasflow.store.base import Store
+from nasflow.store.memory import MemoryStore
 
 NASFLOW = [sys.executable, "-m", "nasflow"]
 CHILDREN, EPOCHS, RUNS = 12_800, 50, 5

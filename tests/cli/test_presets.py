@@ -69,5 +69,5 @@ def test_a_dry_run_predicts_the_time_of_a_real_training(tmp_path, monkeypatch, s
         monkeypatch.setattr(module, "time", Mock(perf_counter=time.thread_time))
     monkeypatch.setattr(estimate, "SECONDS_EACH", 0.2)
     spec = make_spec(data={"source": source, "limit": 5000, "validation": 20}, final={"epochs": 3})
-    predicted = 3600 * estimate.estimate(*plan_search(spec, genotype)[:3])["hours"]
+    predicted = 3600 * estimate.estimate(*plan_search(spec, genotype)[:2])["hours"]
     assert 0.5 < predicted / trained(tmp_path, spec, genotype).ledger.results[0].train_seconds < 2

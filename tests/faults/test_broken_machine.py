@@ -4,11 +4,11 @@ from collections import Counter
 
 import pytest
 
-from nasflow.bench.memory import MemoryStore
 from nasflow.engines.kubeflow.rounds import rounds_needed
 from nasflow.records.trial import Result
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.tickets import read_trial, write_result
+from nasflow.store.memory import MemoryStore
 from tests.custom.scripts import command_spec
 from tests.helpers import Simulation, made_up_result, make_spec
 

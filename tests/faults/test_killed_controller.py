@@ -13,13 +13,13 @@ from itertools import cycle
 import psutil
 import pytest
 
-from nasflow.bench.memory import MemoryStore
 from nasflow.errors import DamagedError
 from nasflow.search.journal import journal
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import read_manifest
 from nasflow.search.status import search_status, trial_rows
 from nasflow.store import open_store
+from nasflow.store.memory import MemoryStore
 from nasflow.worker.worker import StoreCheckpoints
 from tests.helpers import COMMAND, TINY, Simulation, assert_counted_once, make_spec, nasflow, outcomes, trained
 

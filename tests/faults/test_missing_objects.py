@@ -7,11 +7,11 @@ from itertools import permutations
 import pytest
 
 import nasflow
-from nasflow.bench.memory import MemoryStore
 from nasflow.errors import DamagedError
 from nasflow.search.journal import journal
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.tickets import read_trial, write_result
+from nasflow.store.memory import MemoryStore
 from tests.helpers import Simulation, made_up_result, make_spec, stored
 
 SPEC = make_spec(strategies=["random"], budget={"children": 8})

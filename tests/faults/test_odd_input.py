@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nasflow.bench.memory import MemoryStore
 from nasflow.data.shapes import Dimensions, Shape
 from nasflow.errors import InputError
 from nasflow.search.journal.journal import Journal
@@ -17,6 +16,7 @@ from nasflow.spaces.macro.space import MacroSpace
 from nasflow.spaces.named import NAMED
 from nasflow.spec.loading import PRESETS, load_spec, parse_spec
 from nasflow.spec.model import Spec
+from nasflow.store.memory import MemoryStore
 from tests.helpers import TINY, Simulation, make_spec
 
 EXAMPLES = 200

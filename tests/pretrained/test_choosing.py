@@ -5,21 +5,19 @@ import shutil
 
 import numpy as np
 import pytest
-from safetensors.torch import save_file
 
 from nasflow.errors import InputError, StoreError
 from nasflow.records.trial import Result
 from nasflow.search.planning import plan_search
-from nasflow.spaces.pretrained import backbones, pinning
-from nasflow.spaces.pretrained.network import backbone_network
+from nasflow.spaces.pretrained import pinning
 from tests.backbones import photo_folder
 from tests.helpers import Simulation, made_up_result, make_spec, trained
 
 
 @pytest.fixture
 def with_weights(monkeypatch, backbone):
-    """The default backbones are a tiny one, and one that cannot be downloaded."""
-    monkeypatch.setattr(pinning, "CPU_BACKBONES", ["resnet18.a1_in1k", backbone("resnet")])
+    """The default backbones are tiny ones."""
+    monkeypatch.setattr(pinning, "CPU_BACKBONES", [backbone("resnet")])
     monkeypatch.setattr(pinning, "GPU_BACKBONES", [backbone("vit")])
 
 
@@ -27,10 +25,9 @@ def planned(source, genotype=None, on_gpu=False, data=None, **keys):
     return plan_search(make_spec(data={"source": source} | (data or {}), **keys), genotype, on_gpu).manifest
 
 
-def test_photos_get_the_pretrained_space_without_the_backbone_that_is_out_of_reach(with_weights, photos):
-    spec = (manifest := planned(photos)).spec
+def test_photos_get_the_pretrained_space(with_weights, photos):
+    spec = planned(photos).spec
     assert (spec.space.pins.searched, spec.training["optimiser"]) == (["resnet"], "adamw")
-    assert "going on without a backbone: cannot download resnet18.a1_in1k" in manifest.task.warnings[-1]
     assert planned(photos, on_gpu=True).spec.space.pins.searched == ["vit"]
 
 
@@ -40,7 +37,7 @@ def test_a_cpu_gets_fewer_children_unless_a_budget_is_given(with_weights, photos
 
     assert planned(photos, on_gpu=True, budget={}).spec.budget.children == 24
     assert planned(photos, budget={"hours": 1}).spec.budget.children > 24
-    assert [children(), children(parallel=1), children(children=24)] == [12, 12, 24]
+    assert [children(), children(parallel=1), children(children=24)] == [8, 8, 24]
 
 
 @pytest.mark.parametrize(
@@ -70,25 +67,54 @@ def test_a_rate_is_for_sgd_unless_the_space_is_named(with_weights, photos, tmp_p
     assert planned(photos, space={"kind": "pretrained"}, **keys).spec.training["optimiser"] == "adamw"
 
 
-def test_with_no_weights_the_default_is_genetic_and_stays_so(photos, tmp_path, request):
+@pytest.mark.parametrize("has_one", [False, True])
+def test_a_backbone_that_is_out_of_reach_stops_the_search_and_nothing_is_stored(
+    photos, backbone, tmp_path, monkeypatch, has_one
+):
+    monkeypatch.setattr(pinning, "CPU_BACKBONES", [backbone("resnet")] * has_one + ["resnet18.a1_in1k"])
+    with pytest.raises(InputError, match=r"cannot download resnet18.* folders of weights .* space.kind=genetic"):
+        Simulation(tmp_path / "search", make_spec(data={"source": photos}))
+    assert not list(tmp_path.glob("search/**/*.*"))
+
+
+def test_a_search_that_an_earlier_release_made_genetic_for_want_of_weights_stays_so(photos, tmp_path, monkeypatch):
     spec = make_spec(data={"source": photos})
-    first = Simulation(tmp_path, spec).manifest
-    assert "using the genetic space" in first.task.warnings[-1]
-    assert first.spec == planned(photos, space={"kind": "genetic"}).spec
-    with pytest.raises(InputError, match=r"cannot download .* give a folder of weights"):
-        planned(photos, space={"kind": "pretrained"})
-    request.getfixturevalue("with_weights")
-    assert Simulation(tmp_path, spec).manifest == first
+    with monkeypatch.context() as patch:
+        patch.setattr("nasflow.search.planning._suits_pretrained", lambda *_: False)
+        first = Simulation(tmp_path, spec).manifest
+    assert (first.spec.space.kind, Simulation(tmp_path, spec).manifest) == ("genetic", first)
 
 
-def test_limits_bound_every_child_or_else_bring_the_genetic_space(with_weights, photos, tmp_path):
+def test_limits_bound_every_child_or_else_are_refused(with_weights, photos, tmp_path):
     search = Simulation(tmp_path, make_spec(data={"source": photos}, limits={"multiply_adds": 30_000_000}))
     space, data = search.manifest.spec.space, search.manifest.task.dimensions
     assert space.kind == "pretrained"
     assert max(space.size(trial.canonical, data)["multiply_adds"] for trial in search.finish().trials) <= 30_000_000
-    too_tight = planned(photos, limits={"multiply_adds": 10_000_000})
-    assert too_tight.spec.space.kind == "genetic"
-    assert "limits.multiply_adds is 10,000,000" in too_tight.task.warnings[-1]
+    with pytest.raises(InputError, match=r"limits.multiply_adds is 1,000,000, but the smallest network has"):
+        planned(photos, limits={"multiply_adds": 1_000_000})
+
+
+@pytest.mark.parametrize(
+    ("licence", "warns"), [("cc-by-nc-4.0", True), ("apache-2.0", False), ("fair-noncommercial", True)]
+)
+def test_non_commercial_weights_get_a_warning(spec, backbone, tmp_path, licence, warns):
+    config = shutil.copytree(backbone("resnet"), tmp_path / "mine") / "config.json"
+    config.write_text(config.read_text().replace('"mit"', json.dumps(licence)))
+    warnings = plan_search(spec(space={"backbones": [str(config.parent)]}), None).manifest.task.warnings
+    assert any("commercial use" in warning for warning in warnings) == warns
+
+
+def test_a_name_and_a_size_stand_for_the_whole_backbone(spec, tmp_path):
+    for _ in range(2):  # the second run resumes
+        search = Simulation(tmp_path, spec("resnet", "convnext"), "resnet@40")
+        assert [trial.canonical for trial in search.finish().trials] == ["resnet@40:1-11-111-11"]
+    assert search.manifest.spec.space.pins.teachers == {"resnet": (48, 64), "convnext": (48, 64)}
+
+
+@pytest.mark.parametrize("keys", [{"final": {"teacher": "none"}}, {"training": {"distillation": 0}}])
+def test_without_a_teacher_a_genotype_needs_only_its_own_backbone(spec, keys):
+    pins = plan_search(spec("resnet", "convnext", **keys), "resnet@40").manifest.spec.space.pins
+    assert ([*pins.backbones], pins.teachers) == (["resnet"], {})
 
 
 def test_a_stored_search_needs_its_backbone_no_more_and_restores_what_the_store_lost(spec, backbone, tmp_path):
@@ -157,9 +183,7 @@ def test_a_wrong_spec_is_explained(photos, keys, message):
         planned(photos, **keys)
 
 
-def test_a_baseline_can_be_added_later_and_gets_a_grid_of_its_own(spec, tmp_path, monkeypatch):
-    save_file(backbone_network("resnet18", {}).state_dict(), tmp_path / "resnet18.safetensors")
-    monkeypatch.setattr(backbones, "hf_hub_download", lambda *_: tmp_path / "resnet18.safetensors")
+def test_a_baseline_can_be_added_later_and_gets_a_grid_of_its_own(spec, tmp_path):
     grid = {"lr": [0.001, 0.002, 0.003]}
     Simulation(tmp_path / "search", spec(grid=grid)).finish()
     ledger = Simulation(tmp_path / "search", spec(grid=grid, baseline=True)).finish()
@@ -167,15 +191,7 @@ def test_a_baseline_can_be_added_later_and_gets_a_grid_of_its_own(spec, tmp_path
     assert [trial.training["lr"] for trial in tuning] == grid["lr"]
     assert final.training["lr"] == max(tuning, key=ledger.score).training["lr"]
     assert (final.training["freeze"], final.training["layer_decay"]) == (0, 1)
-    assert (final.stage, final.canonical) == ("final", "resnet18.a1_in1k@48:11-11-11-11")
-    assert len(list((tmp_path / "search/backbones").iterdir())) == 2
-
-
-def test_a_baseline_that_cannot_be_downloaded_is_left_out(with_weights, photos, tmp_path, caplog):
-    for _ in range(2):
-        search = Simulation(tmp_path, make_spec(data={"source": photos}, baseline=True))
-    assert (search.manifest.spec.space.kind, search.finish().trials[-1].strategy) == ("pretrained", "final")
-    assert "going on without the baseline" in caplog.text
+    assert (final.stage, final.canonical) == ("final", "resnet@48:1-11-111-11")
 
 
 def test_a_failed_final_training_can_be_given_another_rate(with_weights, photos, tmp_path):
@@ -183,7 +199,8 @@ def test_a_failed_final_training_can_be_given_another_rate(with_weights, photos,
     Simulation(tmp_path, make_spec(data={"source": photos})).finish(
         lambda t: failed if t.is_final else made_up_result(t)
     )
-    training = Simulation(tmp_path, make_spec(data={"source": photos}, final={"lr": 1e-4})).finish().winner.training
+    trials = Simulation(tmp_path, make_spec(data={"source": photos}, final={"lr": 1e-4})).finish().trials
+    training = [trial for trial in trials if trial.is_final and not trial.promotion][-1].training
     assert (training["optimiser"], training["lr"]) == ("adamw", 1e-4)
 
 

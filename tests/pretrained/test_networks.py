@@ -14,6 +14,7 @@ from nasflow.spaces.decisions import draw
 from nasflow.spaces.module_size import measured
 from nasflow.spaces.pretrained import ridge
 from nasflow.spaces.pretrained.network import backbone_network, stages_of
+from nasflow.store.memory import MemoryStore
 from nasflow.training.step import Step
 from nasflow.worker.fine_tuner import FineTuner
 from tests.backbones import FAMILIES
@@ -22,8 +23,10 @@ CUT = ["resnet", "convnext", "mobilenet", "efficientnet", "vit"]
 
 
 def fine_tuner(spec):
-    manifest, splits, files, *_ = plan_search(spec, None)
-    return FineTuner(manifest, splits.get, lambda key: files[key].read_bytes(), torch.device("cpu"))
+    (manifest, splits, files, *_), store = plan_search(spec, None), MemoryStore()
+    for key, path in files.items():
+        store.put(key, path.read_bytes())
+    return FineTuner(manifest, splits.get, store, torch.device("cpu"))
 
 
 @pytest.mark.parametrize("family", CUT)
@@ -75,15 +78,57 @@ def test_a_wrong_genotype_is_explained(spec, genotype, message):
         plan_search(spec(), genotype)
 
 
-def test_a_probe_inherits_the_weights_and_takes_the_statistics_again(spec):
+def test_a_probe_inherits_the_weights_and_the_statistics(spec):
     tuner = fine_tuner(spec())
+    tuner.backbone("resnet").layer3[2].bn1.running_mean.fill_(0.01)
     network, labels, logits = tuner.probed("resnet@48:1-11-101", tuner.task.training({}))
     original, block = tuner.backbone("resnet").layer3[2], network.stages[2][1]
     assert torch.equal(block.conv1.weight, original.conv1.weight)
-    assert block.bn1.running_mean.abs().max() > 0 == original.bn1.running_mean.abs().max()
+    assert torch.equal(block.bn1.running_mean, original.bn1.running_mean)
     assert (logits.argmax(1) == labels).float().mean() > 0.7
     images = tuner.on_device("validation").pixels.permute(0, 3, 1, 2) / 255
     torch.testing.assert_close(network.eval()(images), logits, atol=0.02 * logits.abs().max().item(), rtol=0)
+
+
+def test_a_teachers_features_are_computed_once_for_all_workers_and_again_if_damaged(spec, monkeypatch):
+    def probe(tuner):
+        calls.clear()
+        return tuner.probed("resnet@48", tuner.task.training({}))[2], len(calls)
+
+    calls, convolve = [], torch.nn.Conv2d.forward
+    monkeypatch.setattr(torch.nn.Conv2d, "forward", lambda *arguments: calls.append(1) or convolve(*arguments))
+    monkeypatch.setattr("nasflow.worker.stored_outputs.CHUNK", 16)
+    first, second = fine_tuner(spec()), fine_tuner(spec())
+    second.store = first.store
+    (logits, all_calls), (shared, no_calls) = probe(first), probe(second)
+    key = first.store.keys("features")[0]
+    first.store.put(key, first.store.get(key)[:-1] + b"!")
+    mended, few_calls = probe(second)
+    assert torch.equal(logits, shared) and torch.equal(logits, mended)
+    assert (no_calls, 5 * few_calls) == (0, all_calls)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_scoring_takes_the_statistics_of_whole_images_for_the_layers_in_training(spec, frozen):
+    tuner = fine_tuner(spec(space={"sizes": 96}))
+    settings = tuner.task.training({"freeze": 1, "freeze_statistics": frozen, "resolution": 0.75, "crop": 0.3})
+    trainable = tuner.trainable("resnet@96", settings)
+    assert trainable.images.size == (72, 96)
+    tuner.prepare_for_scoring(trainable)
+    network, seen = trainable.model.eval(), []
+    (layer := network.stages[1][0].bn1).register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    trainable.splits = lambda _: tuner.on_device("train").unnormalised((96, 128))
+    trainable.predict("train")
+    torch.testing.assert_close(layer.running_mean, torch.cat(seen).mean((0, 2, 3)) * (not frozen))
+    assert not network.stages[0][0][1].bn1.running_mean.any()
+
+
+def test_a_transformer_reads_every_pixel_and_can_be_timed(spec):
+    manifest = plan_search(spec("vit", space={"sizes": 36}, limits={"latency_ms": 1000}), None).manifest
+    network = manifest.spec.space.module("vit@36", manifest.dimensions, None).eval()
+    image = torch.rand(1, 3, 36, 48, requires_grad=True)
+    network(image).sum().backward()
+    assert (network.backbone_size, image.grad.abs().sum(1).min() > 0) == ((32, 48), True)
 
 
 def test_shared_stages_are_not_run_again_and_change_no_bit(spec, monkeypatch):

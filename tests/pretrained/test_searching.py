@@ -16,7 +16,8 @@ from PIL import Image
 import nasflow
 from benchmarks.photos import exported_scores
 from nasflow.records.cards import ModelCard
-from nasflow.search.journal.tickets import read_trial
+from nasflow.records.trial import Result
+from nasflow.search.journal.tickets import read_trial, write_result
 from nasflow.search.planning import plan_search
 from nasflow.worker.estimate import estimate
 from nasflow.worker.worker import Worker
@@ -24,7 +25,7 @@ from tests import helpers
 from tests.backbones import photo_folder
 from tests.faults.test_killed_controller import KILLS, run_with_kills
 from tests.faults.test_preempted_child import Hoarder
-from tests.helpers import Simulation, checked, command, outcomes, trained
+from tests.helpers import Simulation, checked, command, make_spec, outcomes, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*have no effect in the current local runner")
 WITHOUT_NASFLOW = """
@@ -96,9 +97,34 @@ def test_a_training_goes_on_from_any_step_as_if_undisturbed(spec, tmp_path, monk
         assert (trainer.run(trial, lambda point: None, Hoarder(checkpoint))[1] == weights) is True
 
 
+@pytest.mark.parametrize("has_weights", [True, False])
+def test_a_promoted_probe_is_tested_and_exported_as_it_was_scored(spec, tmp_path, has_weights):
+    search = Simulation(tmp_path / "search", spec(space={"shortlist": 1}, budget={"children": 1}))
+    worker = Worker(search.store)
+    while tickets := search.controller.step():
+        for ticket in tickets:
+            if not ((trial := read_trial(search.store, ticket)).is_search or trial.promotion):
+                write_result(search.store, ticket, Result(state="succeeded", score=0.1, test=0.1))
+                continue
+            if trial.promotion and not has_weights:
+                search.store.delete(trial.promotion.weights)
+            worker.work(ticket, 1, lambda point: None)
+    found = nasflow.Search(tmp_path / "search")
+    status, card = found.status(), found.export(tmp_path / "model")
+    assert status["winner"] == status["stock"] and status["winner"]["validation"] == search.ledger.results[0].score
+    assert exported_scores(tmp_path / "model", Path(spec().data.source, "test"))["onnx_test"] == status["stock"]["test"]
+    assert (card["provenance"]["training"]["epochs"], "teacher" in card["provenance"]) == (0, False)
+    found.report(tmp_path / "report.html")
+    assert 'id="stock"' in (tmp_path / "report.html").read_text()
+    next_month = make_spec(data={"source": spec().data.source}, start_from=str(tmp_path / "model"))
+    assert Simulation(tmp_path / "next", next_month).finish().winner.training["epochs"] == 2
+    found.delete()
+    assert not (tmp_path / "search").exists()
+
+
 def test_a_dry_run_counts_the_shortlist(spec):
-    stages = {row["stage"]: row for row in estimate(*plan_search(spec(), None)[:3])["stages"]}
-    assert stages["shortlist"]["trials"] == 6
+    stages = {row["stage"]: row for row in estimate(*plan_search(spec(), None)[:2])["stages"]}
+    assert stages["shortlist"]["trials"] == 7
     assert stages["shortlist"]["worker_hours"] > stages["search"]["worker_hours"] > 0
 
 

@@ -85,6 +85,17 @@ def test_a_finished_search_of_format_3_opens_exports_and_extends(tmp_path, monke
     assert (sum(trial.is_child for trial in ledger.trials), ledger.winner.is_final) == (3, True)
 
 
+def test_a_pretrained_search_of_format_4_opens_exports_and_extends(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures/pretrained-format-4", tmp_path / "copy"))
+    expected = json.loads(Path("status.json").read_text())
+    assert without_new_keys(nasflow_json("status", "search"), expected) == expected
+    assert Search("search").export("model")["scores"]["test"] == expected["winner"]["test"]
+    assert len(trained("search", load_spec("spec.yaml")).ledger.trials) == expected["trials"]["done"]
+    ledger = trained("search", load_spec("spec.yaml", ["budget.children=5"]), steps=30).ledger
+    assert sum(trial.is_child for trial in ledger.trials) == 5
+    assert ledger.score(ledger.winner) >= expected["winner"]["validation"]
+
+
 def test_resuming_says_that_a_decay_every_which_was_ignored_now_applies(tmp_path, caplog):
     shutil.copytree(ROOT / "tests/fixtures/format-3/search", tmp_path, dirs_exist_ok=True)
     manifest = json.loads((tmp_path / "search.json").read_text())

@@ -6,11 +6,11 @@ from itertools import product
 import numpy as np
 import pytest
 
-from nasflow.bench.memory import MemoryStore
 from nasflow.bench.table import Table
 from nasflow.search.journal.strategy_state import pack_strategies, restore_strategies
 from nasflow.spaces.decisions import Decision
 from nasflow.spaces.genetic import GeneticSpace
+from nasflow.store.memory import MemoryStore
 from nasflow.strategies import history
 from nasflow.strategies.evolution import EvolutionSettings
 from nasflow.strategies.surrogate.settings import SurrogateSettings

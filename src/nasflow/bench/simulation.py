@@ -3,7 +3,6 @@
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from nasflow.bench.memory import MemoryStore
 from nasflow.bench.table import Table
 from nasflow.data.settings import Data
 from nasflow.records.trial import Result, Trial
@@ -14,6 +13,7 @@ from nasflow.search.journal.tickets import Ticket, write_result
 from nasflow.search.manifest import Plan
 from nasflow.spec.budget import MAX_CHILDREN, Budget
 from nasflow.spec.model import Spec
+from nasflow.store.memory import MemoryStore
 from nasflow.strategies.base import StrategySettings
 from nasflow.worker.evaluator import Attempt, Evaluator
 

@@ -54,7 +54,7 @@ def estimate(spec: Spec, genotype: str | None) -> Estimate:
     contents = plan_search(spec, genotype)
     for warning in contents.manifest.task.warnings:
         log.warning("warning: %s", warning)
-    return estimating.estimate(contents.manifest, contents.splits, contents.files)
+    return estimating.estimate(contents.manifest, contents.splits)
 
 
 def run_in_caller(spec: Spec, store: str, genotype: str | None) -> str:

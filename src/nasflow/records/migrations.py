@@ -6,7 +6,7 @@ import numpy as np
 
 from nasflow.records.curve import Curve, CurvePoint
 
-FORMAT = 4  # This is the version of the store format that nasflow writes.
+FORMAT = 5  # This is the version of the store format that nasflow writes.
 Document = dict[str, Any]
 
 

@@ -137,6 +137,7 @@ class Status(TypedDict):
     winners: list[Winner]
     objective: str | None
     timed_on: str | None
+    stock: Winner | None
     baseline: Baseline | None
     leads: list[Lead]
     started_from: str | None

@@ -12,9 +12,10 @@ from nasflow.records.intervals import Interval
 
 StageName = Literal["search", "shortlist", "grid", "final"]
 
-# `Trial.strategy` has these values for the retraining of top networks and for the baseline network.
+# `Trial.strategy` has these values for the retraining of top networks, the baseline network and the stock networks.
 RETRAIN = "retrain"
 BASELINE = "baseline"
+STOCK = "stock"
 
 LOG_LINES, LOG_CHARACTERS = 40, 4000  # A result keeps at most this much of a log.
 
@@ -26,6 +27,14 @@ class Teacher(BaseModel):
     key: str  # This is the store key of its weights if it has a `training`, and otherwise of its ONNX file.
     training: dict[str, Any] | None = None
     outputs: list[int] | None = None  # This is its output for each of the search's classes, if the orders may differ.
+
+
+class Promotion(BaseModel):
+    """The earlier trial whose model a final trial tests and keeps, with no further training."""
+
+    trial: int
+    is_probe: bool
+    weights: str | None  # If the store does not have these weights, the earlier trial's work is repeated.
 
 
 class Trial(BaseModel):
@@ -48,6 +57,8 @@ class Trial(BaseModel):
     keeps_weights: bool = True
     start_weights: str | None = None  # If this is set, training starts from the weights at this store key.
     teacher: Teacher | None = None
+    promotion: Promotion | None = None
+    is_stock: bool = False  # This is set for the probes of whole backbones, and for the promotion of the best of them.
     cost: float | None = None  # This is the network's value of the cost that the spec's `objectives` name.
     latency_ms: float | None = None
     timed_on: str | None = None  # This describes the machine that `latency_ms` was measured on.
@@ -60,19 +71,29 @@ class Trial(BaseModel):
     @property
     def is_child(self) -> bool:
         """Whether a strategy proposed the trial."""
-        return self.is_search and self.strategy != RETRAIN
+        return self.is_search and self.strategy != RETRAIN and not self.is_stock
 
     @property
     def is_final(self) -> bool:
         """Whether the trial is a final training.
 
-        A final training is scored in every epoch and on the test split, gets all the cores, and is never reused.
+        A final training is scored as it goes and on the test split, gets all the cores, and is never reused.
         """
         return self.stage == "final"
 
     @property
     def is_baseline(self) -> bool:
         return self.is_final and self.strategy == BASELINE
+
+    @property
+    def contends(self) -> bool:
+        """Whether the trial's model may become a winner, which the baseline's may not."""
+        return self.strategy != BASELINE
+
+    @property
+    def training_done(self) -> dict[str, Any]:
+        """The settings that a final model was trained with. A promoted probe was trained for no epochs."""
+        return self.training | ({"epochs": 0} if self.promotion and self.promotion.is_probe else {})
 
 
 @dataclass(slots=True)

@@ -92,7 +92,8 @@ class Figures:
             return _networks(label, shown, cost, colour, style)
 
         children = [Ranked(trial.model_copy(update={"cost": cost(trial)}), score) for trial, score in self.ranked]
-        finals = [Ranked(t, score) for t in ledger.trials if t.is_final and (score := ledger.score(t)) is not None]
+        trained = (t for t in ledger.trials if t.is_final and (not t.promotion or t == ledger.winner))
+        finals = [Ranked(t, score) for t in trained if (score := ledger.score(t)) is not None]
         stock = sorted((c for c in children if spec.space.is_stock(c.trial.canonical)), key=lambda c: cost(c.trial))
         lines = [
             series("children", children, FAINT_COLOUR, "dots"),
@@ -100,7 +101,7 @@ class Figures:
             series("stock networks", stock, COLOURS[4], "marks"),
             series("trained winners", [each for each in finals if not each.trial.is_baseline], COLOURS[0], "marks"),
             series(
-                f"trained {self.manifest.task.baseline_title}",
+                f"trained {'stock network' if spec.space.baseline_recipe else self.manifest.task.baseline_title}",
                 [f for f in finals if f.trial.is_baseline],
                 COLOURS[1],
                 "marks",
@@ -119,9 +120,9 @@ class Figures:
 
     def of_training(self) -> list[Figure]:
         """Return the score and loss curves of the final trainings of the winner and the baseline."""
-        finals = [t for t in self.ledger.trials if t.is_final and t.id in self.ledger.results]
+        finals = [t for t in self.ledger.trials if t.is_final and not t.promotion and t.id in self.ledger.results]
         latest = {"baseline" if trial.is_baseline else "winner": trial for trial in finals}
-        latest |= {"winner": self.ledger.winner} if self.ledger.winner else {}
+        latest |= {"winner": self.ledger.winner} if self.ledger.winner and not self.ledger.winner.promotion else {}
         curves = [(name, self.ledger.results[t.id].curve, c) for (name, t), c in zip(latest.items(), cycle(COLOURS))]
         return curve_figures("Final training", curves, self.metric)
 

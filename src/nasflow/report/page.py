@@ -116,12 +116,12 @@ def _spending(ledger: Ledger) -> list[dict[str, Any]]:
 
 
 def _shortlist_rows(ledger: Ledger) -> list[dict[str, Any]]:
-    """Return each shortlisted network's probe score, and its score in each rung that it reached."""
+    """Return each shortlisted network's probe score, and its score with each recipe that it was trained by."""
     scores: dict[str, list[float | None]] = defaultdict(list)
     for trial in ledger.trials:
         if trial.stage == "shortlist":
             scores[trial.canonical].append(ledger.score(trial))
-    probes = {trial.canonical: ledger.score(trial) for trial in reversed(ledger.trials) if trial.is_child}
+    probes = {trial.canonical: ledger.score(trial) for trial in reversed(ledger.trials) if trial.is_search}
     return [{"genotype": name, "probe": probes[name], "trained": trained} for name, trained in scores.items()]
 
 

@@ -85,13 +85,16 @@ def status(report: Status) -> str:
         lines += [
             "",
             f"winner      {winner['genotype']} ({winner['params']:,} parameters)",
-            f"training    {settings}",
+            f"training    {settings if winner['training']['epochs'] else 'only a linear classifier was fitted'}",
             *([f"teacher     {winner['teacher']}"] if winner["teacher"] else []),
             f"validation  {metric.show(winner['validation'])}",
             f"test        {metric.show_tested(winner['test'], winner['test_interval'])}",
             *([f"latency     {latency(winner['latency_ms'])} on {report['timed_on']}"] if report["timed_on"] else []),
             f"weights     {winner['model']}",
         ]
+    if stock := report["stock"]:
+        tested = f"test {metric.show_tested(stock['test'], stock['test_interval'])}"
+        lines += [f"stock       {stock['genotype'].partition(':')[0]}, with a linear classifier: {tested}"]
     if baseline := report["baseline"]:
         tested = f"test {metric.show_tested(baseline['test'], baseline['test_interval'])}"
         lines += [f"baseline    {baseline['genotype']}: {baseline['error'] or tested}"]

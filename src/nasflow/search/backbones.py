@@ -1,25 +1,23 @@
 """Choosing the pretrained weights that a search stores."""
 
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nasflow.data.shapes import Shape
 from nasflow.spaces.pretrained import pinned
-from nasflow.spaces.pretrained.space import BASELINE, PretrainedSpace
+from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.spec.model import Spec
 
 if TYPE_CHECKING:
     from nasflow.search.origin.earlier import EarlierModel
 
-log = logging.getLogger(__name__)
+LENGTH_KEYS = {"epochs", "decay_epoch", "decay_every"}  # Each of these training keys needs a known number of epochs.
 
 
 def needed_backbones(spec: Spec) -> list[pinned.Backbone]:
     """Return the backbones whose weights the trials read. An earlier model brings its own, but a baseline does not."""
     assert isinstance(spec.space, PretrainedSpace)
-    backbones = spec.space.pins.backbones
-    return [backbones[label] for label in backbones if not spec.start_from or (spec.baseline and label == BASELINE)]
+    return [*spec.space.pins.backbones.values()] if spec.baseline or not spec.start_from else []
 
 
 def with_pinned_space(
@@ -28,7 +26,7 @@ def with_pinned_space(
     """Fix the pretrained space's weights and sizes, and return the new spec, the weight files and any warnings."""
     import torch
 
-    from nasflow.spaces.pretrained.pinning import pinned_space
+    from nasflow.spaces.pretrained.pinning import Wishes, pinned_space
 
     assert isinstance(spec.space, PretrainedSpace)
     on_gpu = torch.cuda.is_available() if on_gpu is None else on_gpu
@@ -37,19 +35,13 @@ def with_pinned_space(
 
         space = spec.space.model_copy(update={"pinned": earlier_pins(earlier, on_gpu)})
         return spec.model_copy(update={"space": space}), {}, []
-    space, files, warnings = pinned_space(spec.space, genotype, image, spec.data.size, on_gpu)
+    wishes = Wishes(
+        spec.data.size,
+        on_gpu,
+        has_costs=bool(spec.objective or spec.limits.model_dump(exclude_none=True)),
+        has_teacher=bool(spec.final.get("teacher", True) and spec.training.get("distillation", True)),
+        has_epochs=bool(LENGTH_KEYS & spec.final.keys() - {"epochs"})
+        or any(LENGTH_KEYS & keys for part, keys in spec.training_keys.items() if part != "final"),
+    )
+    space, files, warnings = pinned_space(spec.space, genotype, image, wishes)
     return spec.model_copy(update={"space": space}), files, warnings
-
-
-def with_baseline_weights(spec: Spec) -> tuple[Spec, dict[str, Path]]:
-    """Add the baseline's weights to a pretrained space, or turn the baseline off if they are unavailable."""
-    if not (spec.baseline and isinstance(spec.space, PretrainedSpace)):
-        return spec, {}
-    from nasflow.spaces.pretrained.pinning import with_baseline
-
-    try:
-        space, files = with_baseline(spec.space)
-    except pinned.NoWeightsError as error:
-        log.warning("warning: going on without the baseline: %s", error)
-        return spec.model_copy(update={"baseline": False}), {}
-    return spec.model_copy(update={"space": space}), files

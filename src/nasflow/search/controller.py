@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from nasflow.common.seeding import derive_seed
 from nasflow.errors import InputError
-from nasflow.records.trial import Result, Trial
+from nasflow.records.trial import RETRAIN, STOCK, Result, Trial
 from nasflow.search.code import import_model
 from nasflow.search.costs import limited_space, reward
 from nasflow.search.damage import damaged_winners
@@ -23,6 +23,7 @@ from nasflow.search.stages.sequence import every_child_failed, next_orders
 from nasflow.search.timer import Timer
 from nasflow.search.weights import BestWeights, checkpoint_keys
 from nasflow.spec.model import FRONT
+from nasflow.strategies.base import Proposal
 
 SWEEP_EVERY = 50  # Leftover weights and checkpoints are deleted once in this many steps.
 
@@ -100,8 +101,10 @@ class Controller:
             if self._waits_for_check(self.failures_to_stop):
                 break
             before = len(self.ledger.trials)
+            self._issue_stock_probes()
             self._issue_children()
-            if self._has_free_slot() and not any(self.ledger.trials[id].is_child for id in self.ledger.untold):
+            untold = (self.ledger.trials[id] for id in self.ledger.untold)
+            if self._has_free_slot() and not any(each.is_search and each.strategy != RETRAIN for each in untold):
                 self._issue_stage_trials(running)
             if len(self.ledger.trials) == before:
                 break
@@ -207,6 +210,14 @@ class Controller:
                 self.strategies[trial.strategy].tell(trial.child, self._reward(trial))
             self.journal.record(Told(id=id))
 
+    def _issue_stock_probes(self) -> None:
+        """Fill the free slots with probes of the whole backbones, each at its largest size within the limits."""
+        for number, sizes in enumerate(self.plan.stock_networks):
+            is_issued = any(trial.is_stock and trial.canonical in sizes for trial in self.ledger.trials)
+            if not is_issued and self._has_free_slot() and (genotype := self.space.first_within_limits(sizes)):
+                training = self.spec.training_of(genotype)
+                self._issue(Order("search", STOCK, number, Proposal(genotype), training, is_stock=True))
+
     def _issue_children(self) -> None:
         """Fill the free slots with new children, each from the strategy that has proposed the fewest so far."""
         waiting = set()
@@ -262,7 +273,7 @@ class Controller:
     def _has_time(self) -> bool:
         # A trial that reuses a result will be charged one second, so pending reuses are counted in advance.
         reuses = len(self.ledger.untold) - len(self.ledger.attempts)
-        return self.spec.budget.hours is None or self.seconds_spent + reuses < 3600 * self.spec.budget.hours
+        return (allowed := self.plan.children_seconds) is None or self.seconds_spent + reuses < allowed
 
     def _track_result(self, trial: Trial, result: Result) -> None:
         self.has_scores |= result.score is not None
@@ -313,6 +324,8 @@ class Controller:
             keeps_weights=order.keeps_weights,
             start_weights=order.start_weights,
             teacher=order.teacher,
+            promotion=order.promotion,
+            is_stock=order.is_stock,
             cost=cost,
             latency_ms=self.timer.measured(canonical) if self.timer else None,
             timed_on=self.timer.machine if self.timer else None,

@@ -1,6 +1,7 @@
 """The manifest (search.json), which records a search's spec and what was found in its data."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from nasflow.records.storage import parse_record
 from nasflow.records.tombstone import TOMBSTONE, half_deleted
 from nasflow.records.trial import Teacher, Trial
 from nasflow.spec.metric import ReportedMetric
-from nasflow.spec.model import FRONT, Spec
+from nasflow.spec.model import FINAL_EPOCHS_FACTOR, FRONT, Spec
 from nasflow.store.base import Store
 from nasflow.strategies.base import StrategySettings
 from nasflow.tasks import StoredTask
@@ -24,6 +25,7 @@ from nasflow.training.settings import Training
 
 MANIFEST = "search.json"
 START_WEIGHTS = "start/weights.safetensors"
+PROBES_SHARE = 0.2  # Children that are only probed get this share of `budget.hours`. The later trainings get the rest.
 
 
 class Origin(BaseModel):
@@ -79,9 +81,59 @@ class Plan(BaseModel):
         """The number of architectures that get a final training, unless the front has fewer."""
         return self.spec.winners if self.spec.objective and self.strategies else 1
 
+    @property
+    def shortlisted(self) -> int:
+        """The number of children that are fine-tuned after their probes. It is 0 if the children are trained."""
+        count = self.spec.space.shortlisted if self.strategies else 0
+        return max(count, 2 * self.most_winners) if count and self.spec.objective else count
+
+    @property
+    def stock_networks(self) -> list[list[str]]:
+        """The published networks that are probed before the children, each at its sizes from the largest down."""
+        return self.spec.space.stock_networks() if self.shortlisted else []
+
+    @property
+    def chosen_keys(self) -> set[str]:
+        """The training keys that the user chose, which no recipe may change."""
+        return set().union(*self.spec.training_keys.values())
+
+    @property
+    def recipes(self) -> list[dict[str, Any]]:
+        """The changes to the children's training that the shortlist tries, starting with the most likely."""
+        listed = self.spec.space.recipes(self.spec.child_training, self.chosen_keys) if self.shortlisted else []
+        return listed or [{}]
+
+    @property
+    def children_seconds(self) -> float | None:
+        """The part of `budget.hours` that the children may use, in seconds."""
+        hours = self.spec.budget.hours
+        return hours and 3600 * hours * (PROBES_SHARE if self.shortlisted else 1)
+
+    def training_of(self, genotype: str, recipe: Mapping[str, Any] = {}) -> Training:
+        """Return the settings of a genotype's trainings before its final one."""
+        return self._within_effort(genotype, self.spec.training_of(genotype).changed({**recipe}), 1)
+
+    def lengthened(self, genotype: str, tuned: Training) -> Training:
+        """Return the best settings so far with the length of a final training, and with the keys of `final`."""
+        training = self.spec.final_training(tuned)
+        return training if "epochs" in self.spec.final else self._within_effort(genotype, training, FINAL_EPOCHS_FACTOR)
+
+    def _within_effort(self, genotype: str, training: Training, shares: int) -> Training:
+        """Give a training the epochs that its shares of the search's compute buy, if the space decides the epochs."""
+        return training
+
+    def teacher_of(self, trial: Trial) -> str | None:
+        """Name the teacher that the spec gave a final model, or else the backbones that taught it."""
+        if trial.teacher:
+            return trial.teacher.name
+        is_taught = trial.training_done["epochs"] and trial.training.get("distillation")
+        return " + ".join(self.spec.space.teachers) or None if is_taught else None
+
     def runs_alone(self, trial: Trial) -> bool:
         """Check whether the search never runs another trial beside this one, which may then use every core."""
         is_teacher = self.spec.teacher == FRONT and not trial.teacher
+        if trial.promotion:
+            return False
         return trial.is_final and (self.most_winners == 1 or trial.is_baseline or is_teacher)
 
     def rate_share(self, training: Training) -> float:
@@ -95,9 +147,9 @@ class Plan(BaseModel):
             return 1
         return min(1.0, training.epochs / int(self.origin.keys["training"]["epochs"]))
 
-    def final_training(self, tuned: Training) -> Training:
+    def final_training(self, genotype: str, tuned: Training) -> Training:
         """Return the settings of a winner's final training, given the best settings so far."""
-        training = self.spec.final_training(tuned)
+        training = self.lengthened(genotype, tuned)
         return training.changed({"lr": training.lr * self.rate_share(training)})
 
     def size(self, genotype: str) -> dict[str, int]:
@@ -132,6 +184,20 @@ class Manifest(Plan):
     @property
     def dimensions(self) -> Dimensions:
         return self.task.dimensions
+
+    @property
+    def chosen_keys(self) -> set[str]:
+        keys = self.spec.training_keys | {"training": set(self.given.get("training", {}))}
+        # An earlier model's recipe is not the user's choice, though `given` holds it.
+        return set() if self.origin else set().union(*keys.values())
+
+    def _within_effort(self, genotype: str, training: Training, shares: int) -> Training:
+        spec, seconds = self.spec, None
+        if spec.budget.hours:
+            # The search's trainings divide the hours that the probes leave. A longer grid adds to them.
+            trainings = self.shortlisted + len(self.recipes) - 1 + FINAL_EPOCHS_FACTOR * self.most_winners
+            seconds = 3600 * spec.budget.hours * (1 - PROBES_SHARE) / trainings
+        return spec.space.within_effort(genotype, training, self.task.counts, shares, seconds)
 
     def resolved(self, training: Training) -> Training:
         task: Task = self.task

@@ -15,7 +15,7 @@ from nasflow.errors import InputError
 from nasflow.records.checksums import is_damaged
 from nasflow.records.migrations import FORMAT
 from nasflow.search import user_checks
-from nasflow.search.backbones import needed_backbones, with_baseline_weights, with_pinned_space
+from nasflow.search.backbones import needed_backbones, with_pinned_space
 from nasflow.search.code import Code, import_model, import_own_model, read_code
 from nasflow.search.costs import check_latency_here, limited_space
 from nasflow.search.data_changes import FileList, file_list
@@ -25,7 +25,6 @@ from nasflow.search.settle import names_a_search, settled
 from nasflow.search.teacher import with_teacher
 from nasflow.spaces.base import SearchSpace
 from nasflow.spaces.custom.space import CustomSpace
-from nasflow.spaces.limited import TooLargeError
 from nasflow.spaces.pretrained import pinned
 from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.spec.model import FRONT, Spec
@@ -41,9 +40,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 # By default, images with a side shorter than this many pixels get a network that is trained from scratch.
 MIN_PHOTO_SIDE = 48
-# This is the default number of children for the pretrained space on a CPU. Probing the usual 24 would cost as much as
-# fine-tuning a ResNet-18.
-CPU_PROBES = 12
+# The pretrained space has this many children by default on a CPU with no limit, where whole backbones seldom lose.
+CPU_PROBES = 8
 
 
 class Contents(NamedTuple):
@@ -77,16 +75,9 @@ def plan_search(spec: Spec, genotype: str | None, on_gpu: bool | None = None) ->
     if isinstance(early_spec.space, CustomSpace):
         return _plan_custom(spec, genotype, on_gpu, earlier)
     with opened_source(spec.data) as source:
-        warnings = []
-        if "space" not in early_spec.model_fields_set and spelled is None and _suits_pretrained(spec, source):
-            try:
-                return _build_contents(*settled(spec, None, ImageTask, "pretrained"), source, on_gpu)
-            except (pinned.NoWeightsError, TooLargeError) as error:
-                cause = str(error).partition(";")[0]
-                warnings.append(f"using the genetic space, whose models are far weaker than pretrained ones: {cause}")
-        contents = _build_contents(*settled(spec, genotype, task_of(source)), source, on_gpu, earlier)
-    contents.manifest.task.warnings += warnings
-    return contents
+        is_default = "space" not in early_spec.model_fields_set and spelled is None
+        default_space = "pretrained" if is_default and _suits_pretrained(spec, source) else None
+        return _build_contents(*settled(spec, genotype, task_of(source), default_space), source, on_gpu, earlier)
 
 
 def plan_description(spec: Spec, genotype: str) -> tuple[Spec, str, Dimensions]:
@@ -98,7 +89,8 @@ def plan_description(spec: Spec, genotype: str) -> tuple[Spec, str, Dimensions]:
     assert spelled
     if isinstance(spec.space, PretrainedSpace):
         assert dimensions.image
-        spec, _, _ = with_pinned_space(spec, spelled, dimensions.image, False)
+        untaught = spec.model_copy(update={"final": spec.final | {"teacher": None}})
+        spec, _, _ = with_pinned_space(untaught, spelled, dimensions.image, False)
     if isinstance(spec.space, CustomSpace):
         import_own_model(spec.space, read_code(spec.space))
         user_checks.check_model(spec.space, spelled, dimensions)
@@ -112,9 +104,7 @@ def missing_contents(store: Store, manifest: Manifest, spec: Spec) -> Contents:
     if isinstance(space, PretrainedSpace):
         from nasflow.spaces.pretrained.pinning import fetch_again
 
-        resumed, baseline_files = with_baseline_weights(manifest.spec)
-        files = fetch_again(needed_backbones(manifest.spec), store.keys(pinned.FOLDER)) | baseline_files
-        manifest = manifest.model_copy(update={"spec": resumed})
+        files = fetch_again(needed_backbones(manifest.spec), store.keys(pinned.FOLDER))
     if missing := [] if spec.data.source == NO_DATA else missing_splits(store, space.test_sizes):
         image = manifest.task.dimensions.image
         size = image[1:] if image and space.test_sizes else spec.data.size
@@ -145,8 +135,9 @@ def given_keys(spec: Spec) -> dict[str, Any]:
 def with_default_budget(spec: Spec, space: SearchSpace) -> Spec:
     """Lower the default number of children if `space` is a pretrained space whose workers have no GPU."""
     has_budget = spec.budget.model_fields_set & {"children", "hours"}
-    # Under a latency limit the children are cheap, and a front needs more children than one winner does.
-    if has_budget or spec.is_timed or spec.objective or not isinstance(space, PretrainedSpace) or space.pins.on_gpu:
+    # Under a limit the children are cheap, and a front needs more children than one winner does.
+    has_costs = spec.objective or spec.limits.model_dump(exclude_none=True)
+    if has_budget or has_costs or not isinstance(space, PretrainedSpace) or space.pins.on_gpu:
         return spec
     return spec.model_copy(update={"budget": spec.budget.model_copy(update={"children": CPU_PROBES})})
 
@@ -199,8 +190,8 @@ def _build_contents(
 
         image = usual_shape(source, settings)
         spec, files, warnings = with_pinned_space(spec, genotype, image, on_gpu, earlier)
-        spec, baseline_files = with_baseline_weights(with_default_budget(spec, spec.space))
-        files |= baseline_files | fetch_again(needed_backbones(spec), [*files, *baseline_files])
+        spec = with_default_budget(spec, spec.space)
+        files |= fetch_again(needed_backbones(spec), [*files])
         # Images are never stored above their original size, since training can enlarge them on the device.
         largest = max(spec.space.test_sizes, default=settings.size)
         if largest and not settings.size:

@@ -19,7 +19,7 @@ def provenance(manifest: Manifest, trial: Trial) -> Provenance:
         "stage": trial.stage,
         "seed": trial.seed,
         "space": spec.space.model_dump(mode="json", exclude={"pinned", "folder"}),
-        "training": with_every_key(trial.training),
+        "training": with_every_key(trial.training_done),
         "data": {
             "source": spec.data.source,
             "fingerprint": task.fingerprint,
@@ -35,8 +35,10 @@ def provenance(manifest: Manifest, trial: Trial) -> Provenance:
         record["data"]["vocabulary"] = spec.data.vocabulary
     if spec.weighs_mistakes:
         record["class_weights"], record["confusion_costs"] = spec.class_weights, spec.confusion_costs
-    if trial.teacher:
-        record["teacher"] = trial.teacher.name
+    if teacher := manifest.teacher_of(trial):
+        record["teacher"] = teacher
+    if trial.training_done != trial.training:  # The next model needs some epochs to train for.
+        record["recipe"] = {key: trial.training[key] for key in ("epochs", "lr")}
     if manifest.origin:
         record["started_from"], record["leaks"] = manifest.origin.name, manifest.origin.leaks
         if (share := manifest.rate_share(manifest.training(trial))) < 1:  # The next model starts from the full recipe.
@@ -46,7 +48,9 @@ def provenance(manifest: Manifest, trial: Trial) -> Provenance:
             }
     if isinstance(spec.space, PretrainedSpace):
         backbone = spec.space.backbone_of(trial.canonical)
-        build = backbone.model_dump(mode="json", include={"architecture", "arguments", "mean", "std", "fixed_size"})
+        build = backbone.model_dump(
+            mode="json", include={"architecture", "arguments", "mean", "std", "fixed_size", "patch"}
+        )
         record["weights"] = {
             "backbone": backbone.name,
             "source": backbone.source,

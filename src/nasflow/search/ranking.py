@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from math import inf
 from statistics import fmean
 from typing import NamedTuple
 
@@ -51,26 +52,48 @@ def contenders(ledger: Ledger, metric: Metric) -> list[Ranked]:
     shortlist = [trial for trial in ledger.trials if trial.stage == "shortlist"]
     if scored := [Ranked(trial, score) for trial in shortlist if (score := ledger.score(trial)) is not None]:
         first_trials = {trial.canonical: trial for trial in reversed(ledger.trials)}
-        scored.sort(key=lambda ranked: (-ranked.trial.notes["rung"], -metric.fitness(ranked.score)))
+        # Format 4's shortlist had rungs of growing length, whose scores cannot be compared with each other.
+        scored.sort(key=lambda ranked: (-ranked.trial.notes.get("rung", inf), -metric.fitness(ranked.score)))
         return [Ranked(first_trials[trial.canonical], score) for trial, score in scored]
     retrained = {trial.canonical for trial in ledger.trials if trial.strategy == RETRAIN and trial.id in ledger.results}
     ranked = ranked_architectures(ledger, metric)
     return [each for each in ranked if not retrained or each.trial.canonical in retrained]
 
 
+def best_trial(ledger: Ledger, metric: Metric, trials: Iterable[Trial]) -> Trial | None:
+    """Return the first of these trials that has the best score, or None if none has a score."""
+    fitness = {trial.id: metric.fitness(score) for trial in trials if (score := ledger.score(trial)) is not None}
+    return ledger.trials[max(fitness, key=fitness.__getitem__)] if fitness else None
+
+
+def best_stock_probe(ledger: Ledger, metric: Metric) -> Trial | None:
+    """Return the best probe of a whole backbone within the limits, if there is one."""
+    return best_trial(ledger, metric, (trial for trial in ledger.trials if trial.is_stock and trial.is_search))
+
+
+def tested_stock(ledger: Ledger) -> Trial | None:
+    """Return the trial that scored the best stock network on the test split, once it has succeeded."""
+    promotions = (trial for trial in reversed(ledger.trials) if trial.is_stock and trial.is_final)
+    return next((trial for trial in promotions if ledger.score(trial) is not None), None)
+
+
+def final_models(ledger: Ledger, metric: Metric) -> list[Ranked]:
+    """Return the final trials that may win, best first. A tie goes to the latest final training."""
+    finals = (trial for trial in reversed(ledger.trials) if trial.is_final and trial.contends)
+    scored = (Ranked(trial, score) for trial in finals if (score := ledger.score(trial)) is not None)
+    return sorted(scored, key=lambda each: (-metric.fitness(each.score), bool(each.trial.promotion)))
+
+
 def best_model(ledger: Ledger, metric: Metric) -> Trial | None:
     """Return the trial whose weights are exported as the search's model.
 
-    That is the winner. Before the search ends, it is the latest final training with weights or, on a front, the best
-    one. Before there is any, it is the best child.
+    That is the winner. Before the search ends, it is the best final trial that has weights. Before there is any, it is
+    the best child.
     """
     if ledger.winner:
         return ledger.winner
-    with_weights = (ledger.trials[id] for id, result in reversed(ledger.results.items()) if result.model)
-    finals = [trial for trial in with_weights if trial.is_final]
-    if finals and finals[0].cost is not None:
-        finals.sort(key=lambda trial: -metric.fitness(ledger.score(trial) or metric.worst))
-    return finals[0] if finals else best_kept_child(ledger, metric)
+    with_weights = (trial for trial, _ in final_models(ledger, metric) if ledger.results[trial.id].model)
+    return next(with_weights, None) or best_kept_child(ledger, metric)
 
 
 def best_kept_child(ledger: Ledger, metric: Metric) -> Trial | None:

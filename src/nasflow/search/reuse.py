@@ -40,8 +40,9 @@ class Reuse:
         """Return a key that is equal for two trials if they would give the same result."""
         training, evaluator = self.plan.resolved(self.plan.training(trial)), self.spec.space.evaluator(trial.stage)
         # A probe (a linear classifier on frozen features) is deterministic, so all its repeats share one key.
-        is_probe = trial.is_search and self.spec.space.shortlisted
-        return trial.canonical, "probe" if is_probe else trial.repeat, training, trial.start_weights, evaluator
+        if trial.is_search and self.spec.space.shortlisted:
+            return trial.canonical, "probe"
+        return trial.canonical, trial.repeat, training, trial.start_weights, evaluator
 
     def _can_reuse(self, earlier: int, trial: Trial) -> bool:
         """Check whether `trial` may reuse the result of the trial `earlier`.

@@ -19,8 +19,8 @@ from nasflow.tasks import TASKS
 from nasflow.tasks.base import Task
 from nasflow.tasks.images.task import ImageTask
 
-# This matches a genotype of the pretrained space, which has an "@" after the backbone's name and a ":" later on.
-PRETRAINED_FORM = re.compile(r"[^/@]+@[^/]*:[^/]*$")
+# This matches a genotype of the pretrained space, which has an "@" after the backbone's name, and then a size or a ":".
+PRETRAINED_FORM = re.compile(r"[^/@]+@(\s*[0-9]+\s*(;.*)?|[^/]*:[^/]*)$")
 
 
 def settled(

@@ -14,7 +14,7 @@ from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import CANCELLED, SUBMITTED, Ledger
 from nasflow.search.manifest import Manifest
 from nasflow.search.origin.notes import carried_over
-from nasflow.search.ranking import best_architecture
+from nasflow.search.ranking import best_architecture, tested_stock
 from nasflow.search.stages.retraining import Retraining
 from nasflow.search.stages.sequence import planned_by_stage
 from nasflow.search.standings import leader, strategy_standing
@@ -54,10 +54,11 @@ def search_status(manifest: Manifest, journal: Journal) -> Status:
         "winners": [_winner(manifest, journal, trial) for trial in winners],
         "objective": manifest.spec.objective,
         "timed_on": ledger.trials[0].timed_on if ledger.trials else None,
+        "stock": _winner(manifest, journal, stock) if (stock := tested_stock(ledger)) else None,
         "baseline": _baseline(manifest, ledger),
         "leads": [*leads(manifest, ledger)],
         "started_from": manifest.origin.name if manifest.origin else None,
-        "notes": [*carried_over(manifest), *divergence_notes(ledger)],
+        "notes": [*carried_over(manifest), *divergence_notes(ledger), *_promotion_notes(winners)],
         "error": ledger.ending.error if ledger.ending else None,
     }
 
@@ -75,17 +76,18 @@ def planned_trials(manifest: Manifest, ledger: Ledger) -> int:
     planned = planned_by_stage(manifest)
     if ledger.winner:
         return len(ledger.trials)
-    if hours := manifest.spec.budget.hours:
-        planned["search"] = min(planned["search"], _children_within(ledger, hours) + Retraining().planned(manifest))
+    if seconds := manifest.children_seconds:
+        others = Retraining().planned(manifest) + len(manifest.stock_networks)
+        planned["search"] = min(planned["search"], _children_within(ledger, seconds) + others)
     earlier_grids_and_finals = sum(not t.is_search for t in ledger.trials[: _last_search_trial_id(ledger)])
     return max(len(ledger.trials), sum(planned.values()) + earlier_grids_and_finals)
 
 
-def _children_within(ledger: Ledger, hours: float) -> int:
-    """Estimate how many children fit in `hours` at the pace so far."""
+def _children_within(ledger: Ledger, allowed: float) -> int:
+    """Estimate how many children fit in `allowed` seconds at the pace so far."""
     children = [trial for trial in ledger.trials if trial.is_child]
     seconds = [ledger.results[trial.id].budget_seconds for trial in children if trial.id in ledger.results]
-    return max(len(children), ceil(3600 * hours * len(seconds) / sum(seconds)) if any(seconds) else 0)
+    return max(len(children), ceil(allowed * len(seconds) / sum(seconds)) if any(seconds) else 0)
 
 
 def _last_search_trial_id(ledger: Ledger) -> int:
@@ -113,11 +115,11 @@ def _winner(manifest: Manifest, journal: Journal, trial: Trial) -> Winner:
     result = journal.ledger.results[trial.id]
     winner: Winner = {
         **_final_scores(manifest, trial, result),  # type: ignore[typeddict-item]  # mypy wants the optional key too.
-        "training": with_every_key(trial.training),
+        "training": with_every_key(trial.training_done),
         "trial": trial.id,
         "model": f"{journal.store.location}/{result.model}",
         "cost": trial.cost,
-        "teacher": trial.teacher.name if trial.teacher else None,
+        "teacher": manifest.teacher_of(trial),
         "choices": trial.choices,
         "metrics": result.metrics,
     }
@@ -125,6 +127,15 @@ def _winner(manifest: Manifest, journal: Journal, trial: Trial) -> Winner:
         scores = {"validation": result.score, "test": result.test}
         winner["bits_per_character"] = {split: score and log2(score) for split, score in scores.items()}
     return winner
+
+
+def _promotion_notes(winners: list[Trial]) -> list[str]:
+    return [
+        f"{trial.genotype} is the {'probe' if trial.promotion.is_probe else 'short training'} of trial "
+        f"{trial.promotion.trial}, which no final training beat on the validation split"
+        for trial in winners
+        if trial.promotion
+    ]
 
 
 def _baseline(manifest: Manifest, ledger: Ledger) -> Baseline | None:

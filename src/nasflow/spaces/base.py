@@ -1,10 +1,11 @@
 """The search space interface: decisions, genotypes, and the torch module that a genotype stands for."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from nasflow.common.settings import Settings
+from nasflow.data.images import Split
 from nasflow.data.shapes import Dimensions
 from nasflow.errors import InputError
 from nasflow.records.metric import Metric
@@ -13,6 +14,7 @@ from nasflow.spaces.choices.choice import Choice
 from nasflow.spaces.decisions import Decision
 from nasflow.tasks.base import Task
 from nasflow.tasks.images.task import ImageTask
+from nasflow.training.settings import Training
 
 if TYPE_CHECKING:
     from torch import nn
@@ -25,7 +27,9 @@ class SearchSpace(Settings, ABC):
     """
 
     task: ClassVar[type[Task]] = ImageTask
-    unused_keys: ClassVar[set[str]] = {"freeze", "layer_decay"}  # training keys that the space cannot honour
+    # The space cannot honour these training keys.
+    unused_keys: ClassVar[set[str]] = {"freeze", "freeze_statistics", "layer_decay", "resolution"}
+    baseline_recipe: ClassVar[dict[str, Any]] = {}  # If this is empty, the baseline gets the winner's settings.
 
     kind: str
 
@@ -40,6 +44,11 @@ class SearchSpace(Settings, ABC):
     @property
     def test_sizes(self) -> list[tuple[int, int]]:
         """The input sizes that the space's networks choose among, if any. The test split is prepared at each size."""
+        return []
+
+    @property
+    def teachers(self) -> list[str]:
+        """The names of the pretrained networks whose features teach every training."""
         return []
 
     @property
@@ -102,6 +111,23 @@ class SearchSpace(Settings, ABC):
     def is_stock(self, genotype: str) -> bool:
         """Check whether a genotype is a published network, unchanged, which a user could take without a search."""
         return False
+
+    def stock_networks(self) -> list[list[str]]:
+        """List the genotypes of each published network in the space, from its largest input size down."""
+        return []
+
+    def recipes(self, training: Training, chosen: Collection[str]) -> list[dict[str, Any]]:
+        """List the changes to `training` that a shortlist tries, the most likely first. None changes a `chosen` key."""
+        return []
+
+    def within_effort(
+        self, genotype: str, training: Training, counts: Mapping[Split, int], shares: int, seconds: float | None
+    ) -> Training:
+        """Return the training with as many epochs as its `shares` of compute buy, if the space decides the epochs.
+
+        `seconds` is the length of one share, if `budget.hours` gives it.
+        """
+        return training
 
     def check(self, genotype: str, data: Dimensions) -> None:
         """Raise an InputError if the genotype's network cannot be built for the data."""

@@ -17,6 +17,7 @@ from nasflow.spaces.decisions import MAX_SWEPT, Decision, draw
 # A function of this type returns a genotype's costs by name, such as `params` and `latency_ms`.
 Costs = Callable[[str], Mapping[str, float]]
 TYPICAL_NETWORKS = 1000  # This many random networks show how the objective's cost is distributed.
+MEASURED_UP_TO = 1.3  # A network that is estimated to exceed a limit by up to this factor may still fit.
 SAMPLED_OPTIONS = 9  # The search for the smallest network tries this many options of an ordered decision.
 
 
@@ -113,6 +114,15 @@ class LimitedSpace:
         if prod(decision.options for decision in decisions) <= MAX_SWEPT:
             networks = product(*(range(decision.options) for decision in decisions))
         return sorted(self.cost(self.fitted(values)) for values in networks)
+
+    def first_within_limits(self, genotypes: Iterable[str]) -> str | None:
+        """Return the first genotype whose measured costs are within the limits, or None if there is none."""
+        for genotype in genotypes:
+            if not self.limits or (
+                self._ratio(self.estimated(genotype)) <= MEASURED_UP_TO and self._ratio(self.measured(genotype)) <= 1
+            ):
+                return genotype
+        return None
 
     def smallest_network(self) -> str:
         """Return the genotype that is estimated to be furthest within the limits."""

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Mapping
 from math import ceil
-from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
@@ -20,10 +19,10 @@ from nasflow.search.costs import limited_space
 from nasflow.search.manifest import Manifest
 from nasflow.search.stages.grid import grid_points
 from nasflow.search.stages.sequence import planned_by_stage
-from nasflow.search.stages.shortlist import Shortlist, rung_training
 from nasflow.spaces.decisions import draw
 from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.spec.budget import MAX_CHILDREN
+from nasflow.store.memory import MemoryStore
 from nasflow.training.allocator import reusing_memory
 from nasflow.training.loop import stepper
 from nasflow.training.settings import Training
@@ -46,17 +45,18 @@ class Sample(NamedTuple):
     genotype: str
 
 
-def estimate(manifest: Manifest, splits: Mapping[Split, Examples], files: Mapping[str, Path]) -> Estimate:
+def estimate(manifest: Manifest, splits: Mapping[Split, Examples]) -> Estimate:
     """Estimate the hours that each stage, and the whole search, would take on this machine's device."""
     spec, planned, device = manifest.spec, planned_by_stage(manifest), pick_device(0)
     training = spec.child_training
     torch.set_num_threads(thread_count(pool_size(manifest)))
     workers = min(pool_size(manifest), torch.cuda.device_count() if device.type == "cuda" else spec.budget.parallel)
-    trainer, samples = _trainer(manifest, splits, files, device), _samples(manifest)
+    trainer, samples = _trainer(manifest, splits, device), _samples(manifest)
     # Time a small, a medium and a large network, and scale their mean time to the mean cost of all the samples.
     timed = samples[len(samples) // (2 * TIMED_NETWORKS) :: ceil(len(samples) / TIMED_NETWORKS)]
-    example_seconds = fmean(_seconds_per_example(trainer, sample, training, bool(manifest.origin)) for sample in timed)
-    example_seconds *= fmean(each.multiply_adds for each in samples) / fmean(each.multiply_adds for each in timed)
+    paces = [_seconds_per_example(trainer, sample, training) for sample in timed]
+    scale = fmean(each.multiply_adds for each in samples) / fmean(each.multiply_adds for each in timed)
+    example_seconds = scale * fmean(paces)
 
     def hours(settings: Training, scorings: int) -> float:
         """Return the hours of one training that is scored on the validation split `scorings` times."""
@@ -66,23 +66,23 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples], files: Mappin
         return example_seconds * (trained + scored) / 3600
 
     grid = [training.changed(point) for point in grid_points(spec.grid) if spec.grid]
-    final = spec.final_training(training)
     child_hours = hours(training, training.best_of_last)
     if isinstance(spec.space, PretrainedSpace) and spec.space.shortlisted:
         probed = spec.space.probed_images(manifest.task.counts, manifest.task.dimensions, training.limit)
         child_hours = example_seconds * SCORING_COST * sum(probed) / 3600
-    rung_sizes = Shortlist().batches(manifest)
-    shortlist = sum(
-        count * (child_hours + hours(rung_training(training, rungs_left, manifest.task.counts["train"]), 1))
-        for rungs_left, count in enumerate(reversed(rung_sizes))
-    )
-    if spec.budget.hours:
-        planned["search"] = min(planned["search"], ceil(spec.budget.hours / child_hours))
+    if seconds := manifest.children_seconds:
+        planned["search"] = min(planned["search"], ceil(seconds / 3600 / child_hours))
+    # Compute may decide the later trainings' epochs, so they are counted for one timed network at its own pace.
+    middle = timed[len(timed) // 2].genotype
+    tuned = manifest.training_of(middle, manifest.recipes[0])
+    if tuned.epochs != training.epochs or tuned.limit != training.limit:
+        example_seconds, grid = paces[len(timed) // 2], [tuned] * len(grid)
+    final = manifest.lengthened(middle, tuned)
     stages: dict[StageName, float] = {
         "search": planned["search"] * child_hours,
-        **({"shortlist": shortlist} if rung_sizes else {}),
+        **({"shortlist": planned["shortlist"] * (child_hours + hours(tuned, 1))} if planned["shortlist"] else {}),
         "grid": sum(hours(settings, settings.best_of_last) for settings in grid),
-        "final": planned["final"] * hours(final, final.epochs),
+        "final": (manifest.most_winners + spec.baseline) * hours(final, min(final.epochs, trainer.most_scorings)),
     }
 
     def elapsed(at_once: int) -> float:
@@ -101,14 +101,12 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples], files: Mappin
     }
 
 
-def _trainer(
-    manifest: Manifest, splits: Mapping[Split, Examples], files: Mapping[str, Path], device: torch.device
-) -> Trainer:
+def _trainer(manifest: Manifest, splits: Mapping[Split, Examples], device: torch.device) -> Trainer:
     if not isinstance(manifest.spec.space, PretrainedSpace):
         return Trainer(manifest.spec.space, manifest.task, splits.__getitem__, device)
     from nasflow.worker.fine_tuner import FineTuner
 
-    return FineTuner(manifest, splits.__getitem__, lambda key: files[key].read_bytes(), device)
+    return FineTuner(manifest, splits.__getitem__, MemoryStore(), device)
 
 
 def _samples(manifest: Manifest) -> list[Sample]:
@@ -124,7 +122,7 @@ def _samples(manifest: Manifest) -> list[Sample]:
     )
 
 
-def _seconds_per_example(trainer: Trainer, sample: Sample, settings: Training, has_start: bool) -> float:
+def _seconds_per_example(trainer: Trainer, sample: Sample, settings: Training) -> float:
     on_gpu = trainer.device.type == "cuda"
     rows = (
         settings.batch_size if on_gpu else MAX_MULTIPLY_ADDS_ON_CPU / (sample.multiply_adds * settings.examples_per_row)
@@ -132,7 +130,7 @@ def _seconds_per_example(trainer: Trainer, sample: Sample, settings: Training, h
     try:
         with reusing_memory():
             timed = settings.changed({"batch_size": max(2, min(settings.batch_size, int(rows)))})
-            trainable = trainer.trainable(sample.genotype, timed, has_start=has_start)
+            trainable = trainer.trainable(sample.genotype, timed, has_start=True)  # The weights change no timing.
             step, advance = stepper(trainable)
             step.begin_epoch([0.0] * trainable.per_epoch)  # a learning rate of 0, so that no network diverges
             times: list[float] = []

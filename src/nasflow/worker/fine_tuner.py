@@ -4,7 +4,8 @@ import hashlib
 import time
 from collections.abc import Callable
 from copy import deepcopy
-from functools import cache
+from functools import cache, partial
+from math import ceil
 from typing import Any
 
 import psutil
@@ -18,21 +19,23 @@ from nasflow.errors import StoreError
 from nasflow.records.curve import CurvePoint
 from nasflow.records.trial import Result, Trial
 from nasflow.search.manifest import Manifest
-from nasflow.spaces.pretrained.features import SharedFeatures, retake_statistics
+from nasflow.spaces.pretrained.features import SharedFeatures
 from nasflow.spaces.pretrained.genotype import Genotype
-from nasflow.spaces.pretrained.network import Model, backbone_network
+from nasflow.spaces.pretrained.network import Model, backbone_network, pooled
 from nasflow.spaces.pretrained.ridge import fit_head
 from nasflow.spaces.pretrained.space import PretrainedSpace
-from nasflow.tasks.images.distillation import Distillation
+from nasflow.store.base import Store
 from nasflow.tasks.images.task import ImageTask
 from nasflow.training.hooks import CheckpointHooks
 from nasflow.training.trainable import DivergedError, Trainable
-from nasflow.training.weights import pack_tensors
+from nasflow.training.weights import pack_tensors, unpack_tensors
+from nasflow.worker.stored_outputs import Encode, Encoder, stored_outputs
 from nasflow.worker.trainer import NO_HOOKS, Trainer
 
 # Backbone activations are cached for later probes to reuse. The smaller of these two limits bounds the cache.
 MAX_CACHE_BYTES = 2**29
 MAX_CACHE_RAM_FRACTION = 0.05
+STATISTICS_IMAGES, STATISTICS_BATCH = 512, 64
 
 
 class FineTuner(Trainer):
@@ -40,16 +43,13 @@ class FineTuner(Trainer):
 
     space: PretrainedSpace
     task: ImageTask
+    most_scorings = 4
 
     def __init__(
-        self,
-        manifest: Manifest,
-        read: Callable[[Split], Examples],
-        read_object: Callable[[str], bytes | None],
-        device: torch.device,
+        self, manifest: Manifest, read: Callable[[Split], Examples], store: Store, device: torch.device
     ) -> None:
         super().__init__(manifest.spec.space, manifest.task, read, device, manifest.metric)
-        self.read_object, self.backbone = read_object, cache(self._load_backbone)
+        self.store, self.backbone = store, cache(self._load_backbone)
         self.shared = SharedFeatures(min(MAX_CACHE_BYTES, int(MAX_CACHE_RAM_FRACTION * psutil.virtual_memory().total)))
 
     def load_inputs(self, trial: Trial) -> None:
@@ -59,6 +59,9 @@ class FineTuner(Trainer):
         if trial.is_final:
             self.on_device(self._test_split(genotype))
 
+    def backbone_teachers(self, trial: Trial) -> list[Encoder]:
+        return [] if self._is_probe(trial) else [*map(self._teacher, self.space.teachers)]
+
     def trainable(
         self, genotype: str, settings: Any, hooks: CheckpointHooks = NO_HOOKS, has_start: bool = False
     ) -> Trainable:
@@ -66,55 +69,76 @@ class FineTuner(Trainer):
             network = self.space.module(genotype, self.task.dimensions, settings)
         else:
             network, _, _ = self.probed(genotype, settings, hooks)
-        network.freeze(settings.freeze)
+        network.freeze(settings.freeze, settings.freeze_statistics)
         test = self._test_split(Genotype.parse(genotype))
 
         def splits(split: Split) -> Any:
-            return self.on_device(test if split == "test" else split).unnormalised(network.input_size)
+            size = self.space.training_size(genotype, settings) if split == "train" else network.input_size
+            return self.on_device(test if split == "test" else split).unnormalised(size)
 
         return self.task.trainable(network, splits, settings, self.metric)
 
-    def probed(self, genotype: str, settings: Any, hooks: CheckpointHooks = NO_HOOKS) -> tuple[Model, Tensor, Tensor]:
-        """Build a network with its pretrained weights, recomputed batch-norm statistics and a fitted classifier.
+    @torch.no_grad()
+    def prepare_for_scoring(self, trainable: Any) -> None:
+        """Take the statistics of the batch norms in training again, on whole images of the network's own size.
 
-        Return the network with the labels and the logits of the probe's validation images.
+        The statistics of the training's small, enlarged crops would cost several points of accuracy.
         """
-        parsed, dimensions = Genotype.parse(genotype), self.task.dimensions
-        network = Model(deepcopy(self.backbone(parsed.backbone)), **self.space.model_arguments(genotype, dimensions))
-        network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        train, validation = (
-            self.on_device(split).unnormalised(network.input_size) for split in ("train", "validation")
-        )
-        train_count, validation_count = self.space.probed_images(self.task.counts, dimensions, settings.limit)
+        network = getattr(trainable.model, "network", trainable.model).train()
+        layers = [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d) and layer.training]
+        momenta, images = [layer.momentum for layer in layers], self.on_device("train").unnormalised(network.input_size)
+        network.eval()
+        for layer in layers:
+            layer.reset_running_stats()
+            layer.train().momentum = None  # None makes batch norm weight all batches equally.
+        count = min(len(images), STATISTICS_IMAGES)
+        for pixels in images.pixels[:count].tensor_split(ceil(count / STATISTICS_BATCH)) if layers else []:
+            network(images.prepared(pixels.to(self.device), trainable.settings, at_random=False))
+        for layer, momentum in zip(layers, momenta, strict=True):
+            layer.eval().momentum = momentum
+
+    def probed(self, genotype: str, settings: Any, hooks: CheckpointHooks = NO_HOOKS) -> tuple[Model, Tensor, Tensor]:
+        """Build a network with its pretrained weights and a fitted classifier.
+
+        Return the network with the labels and the logits of the probe's validation images. Batch norm keeps its
+        pretrained statistics, which give better features than new ones do even after blocks are dropped.
+        """
+        parsed, dimensions = self.space.parsed(genotype), self.task.dimensions
+        network = self._pretrained(parsed.backbone, self.space.model_arguments(genotype, dimensions))
+        splits: tuple[Split, Split] = "train", "validation"
+        counts = self.space.probed_images(self.task.counts, dimensions, settings.limit)
         # Each split is stored in a stratified order, so its first images have the classes in proportion.
-        train_labels, validation_labels = train.labels[:train_count], validation.labels[:validation_count]
+        train, validation = (
+            self._features(network, parsed, split, count, settings, hooks)
+            for split, count in zip(splits, counts, strict=True)
+        )
+        if not (train.isfinite().all() and validation.isfinite().all()):
+            raise DivergedError("the network's features are not finite")
+        labels = self.on_device("train").labels[: len(train)].to(self.device)
+        head = fit_head(train, labels, dimensions.outputs, hooks.pulse)
+        network.feature_mean, network.feature_std = head.mean, head.std
+        network.classifier.load_state_dict({"weight": head.weight, "bias": head.bias})
+        return network, self.on_device("validation").labels[: len(validation)], head.logits(validation)
 
-        def images(rows: slice) -> Tensor:
-            """Return a slice of the probe's images, in which the validation images follow the training images."""
-            validation_rows = slice(max(0, rows.start - train_count), max(0, rows.stop - train_count))
-            pixels = torch.cat(
-                [
-                    train.pixels[:train_count][rows].to(self.device),
-                    validation.pixels[:validation_count][validation_rows].to(self.device),
-                ]
-            )
-            inputs: Tensor = train.prepared(pixels, settings, at_random=False)
-            return inputs
+    def _features(
+        self, network: Model, genotype: Genotype, split: Split, count: int, settings: Any, hooks: CheckpointHooks
+    ) -> Tensor:
+        """Return the features of a split's first `count` images. A teacher's are shared through the store."""
+        images, pins = self.on_device(split).unnormalised(network.input_size), self.space.pins
+        if self.space.is_stock(str(genotype)) and pins.teachers.get(genotype.backbone) == pins.sizes[genotype.size]:
+            return stored_outputs(self.store, self._teacher(genotype.backbone), images, split, count, hooks).float()
 
-        retake_statistics(network, images, train_count, hooks.pulse)
+        def inputs(rows: slice) -> Tensor:
+            prepared: Tensor = images.prepared(images.pixels[:count][rows].to(self.device), settings, at_random=False)
+            return prepared
+
         # Each stage's output is cached under a key that describes the network up to that stage. The key includes the
         # thread count, which changes the floating-point rounding.
         cache_keys = [
-            (parsed._replace(kept=parsed.kept[:stages]), train_count, torch.get_num_threads())
-            for stages in range(1, len(parsed.kept) + 1)
+            (genotype._replace(kept=genotype.kept[:stages]), split, count, torch.get_num_threads())
+            for stages in range(1, len(genotype.kept) + 1)
         ]
-        features = self.shared.features(network, cache_keys, images, train_count + validation_count, hooks.pulse)
-        if not features.isfinite().all():
-            raise DivergedError("the network's features are not finite")
-        head = fit_head(features[:train_count], train_labels.to(self.device), dimensions.outputs, hooks.pulse)
-        network.feature_mean, network.feature_std = head.mean, head.std
-        network.classifier.load_state_dict({"weight": head.weight, "bias": head.bias})
-        return network, validation_labels, head.logits(features[train_count:])
+        return self.shared.features(network, cache_keys, inputs, count, hooks.pulse)
 
     def _evaluate(
         self,
@@ -123,16 +147,45 @@ class FineTuner(Trainer):
         on_epoch: Callable[[CurvePoint], None],
         hooks: CheckpointHooks,
         start: dict[str, Tensor] | None,
-        distillation: Distillation | None,
+        targets: Tensor | None,
     ) -> bytes | None:
-        if not (trial.is_search and self.space.shortlisted):
-            return super()._evaluate(trial, result, on_epoch, hooks, start, distillation)
-        started = time.perf_counter()
-        network, labels, logits = self.probed(trial.canonical, self.task.training(trial.training), hooks)
-        score = self.task.confusion(logits.cpu().numpy(), labels.cpu().numpy()).score(self.metric.name, self.task.costs)
-        result.params = sum(weights.numel() for weights in network.parameters())
+        started, settings = time.perf_counter(), self.task.training(trial.training)
+        key = trial.promotion and trial.promotion.weights
+        weights = unpack_tensors(self.store.get(key) or b"") if key else None
+        if not weights and not self._is_probe(trial):
+            return super()._evaluate(trial, result, on_epoch, hooks, start, targets)
+        if not weights:
+            network, labels, logits = self.probed(trial.canonical, settings, hooks)
+            confusion = self.task.confusion(logits.cpu().numpy(), labels.cpu().numpy())
+            weights, score = network.state_dict(), confusion.score(self.metric.name, self.task.costs)
+        if trial.is_final:
+            tested = self.trainable(trial.canonical, settings, hooks, has_start=True)
+            tested.model.load_state_dict(weights)
+            tested.model.register_forward_pre_hook(lambda *_: hooks.pulse())
+            score = tested.score("validation")
+            tested.test(result)
+        result.params = self.space.size(trial.canonical, self.task.dimensions)["params"]
         result.state, result.score, result.train_seconds = "succeeded", score, time.perf_counter() - started
-        return pack_tensors(network.state_dict()) if self.metric.beats(score, trial.to_beat) else None
+        return pack_tensors(weights) if self.metric.beats(score, trial.to_beat) else None
+
+    def _is_probe(self, trial: Trial) -> bool:
+        return trial.promotion.is_probe if trial.promotion else trial.is_search and bool(self.space.shortlisted)
+
+    def _teacher(self, label: str) -> Encoder:
+        return Encoder(f"{label} at {self.space.pins.teachers[label]}", partial(self._load_teacher, label))
+
+    def _load_teacher(self, label: str) -> tuple[Encode, tuple[int, ...]]:
+        pins = self.space.pins
+        backbone, size = pins.backbones[label], pins.teachers[label]
+        sizes = {"input_size": pins.input_size or size, "backbone_size": backbone.own_size(size)}
+        arguments = {"kept": self.space.whole(label, 0).kept, "mean": backbone.mean, "std": backbone.std}
+        network = self._pretrained(label, sizes | arguments | {"features": 1, "classes": 1})
+        return lambda images: pooled(network.stages(network.normalised(images))), network.input_size
+
+    def _pretrained(self, label: str, arguments: dict[str, Any]) -> Model:
+        network = Model(deepcopy(self.backbone(label)), **arguments).eval()
+        network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network
 
     def _test_split(self, genotype: Genotype) -> Split:
         """Name the copy of the test split that has the genotype's image size, or the plain split if there is none."""
@@ -140,7 +193,7 @@ class FineTuner(Trainer):
 
     def _load_backbone(self, label: str) -> nn.Module:
         pinned = self.space.pins.backbones[label]
-        content = self.read_object(pinned.key) or b""
+        content = self.store.get(pinned.key) or b""
         if hashlib.sha256(content).hexdigest() != pinned.sha256:
             raise StoreError(f"the search's {pinned.key} is missing or damaged; delete it and run again")
         backbone: nn.Module = backbone_network(pinned.architecture, pinned.arguments)

@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Callable
 from functools import cache
+from math import ceil
 from typing import Any
 
 import torch
@@ -19,7 +20,6 @@ from nasflow.records.trial import Result, Trial, log_tail
 from nasflow.spaces.base import SearchSpace
 from nasflow.tasks.base import Task
 from nasflow.tasks.images.classification import Classification
-from nasflow.tasks.images.distillation import Distillation
 from nasflow.training.allocator import reusing_memory
 from nasflow.training.checkpoints import Checkpoints
 from nasflow.training.hooks import CheckpointHooks
@@ -27,6 +27,7 @@ from nasflow.training.loop import train
 from nasflow.training.settings import Training
 from nasflow.training.trainable import DivergedError, Trainable
 from nasflow.training.weights import pack_tensors
+from nasflow.worker.stored_outputs import Encoder
 
 MAX_ERROR_LENGTH = 500
 ACCURACY = Metric()
@@ -44,6 +45,8 @@ def pick_device(slot: int) -> torch.device:
 
 class Trainer:
     """Trains and scores trials on one device, and keeps the data there from one trial to the next."""
+
+    most_scorings = 10**9  # A final training is scored on the validation split in about this many epochs, at most.
 
     def __init__(
         self,
@@ -68,18 +71,19 @@ class Trainer:
         on_epoch: Callable[[CurvePoint], None],
         hooks: CheckpointHooks = NO_HOOKS,
         start: dict[str, Tensor] | None = None,
-        distillation: Distillation | None = None,
+        targets: Tensor | None = None,
     ) -> tuple[Result, bytes | None]:
         """Train a trial, and return its result and its weights if they are to be kept.
 
-        A fault of the trial itself becomes a failed result. `start` holds initial weights, if there are any.
+        A fault of the trial itself becomes a failed result. `start` holds initial weights, if there are any, and
+        `targets` a teacher's outputs for the training images.
         """
         result = Result(state="failed", device=self.device.type, threads=torch.get_num_threads())
         self.load_inputs(trial)
         started = time.perf_counter()
         with reusing_memory():
             try:
-                return result, self._evaluate(trial, result, on_epoch, hooks, start, distillation)
+                return result, self._evaluate(trial, result, on_epoch, hooks, start, targets)
             except NasflowError:
                 raise
             except Exception as error:
@@ -98,6 +102,10 @@ class Trainer:
         if trial.is_final:
             self.on_device("test")
 
+    def backbone_teachers(self, trial: Trial) -> list[Encoder]:
+        """Return the teachers that the space gives a trial, beside any that the spec names."""
+        return []
+
     def trainable(
         self, genotype: str, settings: Training, hooks: CheckpointHooks = NO_HOOKS, has_start: bool = False
     ) -> Trainable:
@@ -108,6 +116,9 @@ class Trainer:
         network = self.task.baseline_network(genotype) or self.space.module(genotype, self.task.dimensions, settings)
         return self.task.trainable(network, self.on_device, settings, self.metric)
 
+    def prepare_for_scoring(self, trainable: Trainable) -> None:
+        """Adjust a network in training before it is scored, in a way that does not change how it goes on training."""
+
     def _evaluate(
         self,
         trial: Trial,
@@ -115,25 +126,29 @@ class Trainer:
         on_epoch: Callable[[CurvePoint], None],
         hooks: CheckpointHooks,
         start: dict[str, Tensor] | None,
-        distillation: Distillation | None,
+        targets: Tensor | None,
     ) -> bytes | None:
         settings, is_final = self.task.training(trial.training), trial.is_final
         torch.manual_seed(trial.seed)
         hooks.pulse()
         trainable = self.trainable(trial.canonical, settings, hooks, bool(start))
+        network = trainable.model
         if start:
-            trainable.model.load_state_dict(start)
-        if isinstance(trainable, Classification):
-            trainable.distillation = distillation
-        trainable.model.register_forward_pre_hook(lambda *_: hooks.pulse())  # scoring must not look like a hang
-        result.params = sum(weights.numel() for weights in trainable.model.parameters())
+            network.load_state_dict(start)
+        network.register_forward_pre_hook(lambda *_: hooks.pulse())  # scoring must not look like a hang
+        result.params = sum(weights.numel() for weights in network.parameters())
+        if targets is not None:
+            assert isinstance(trainable, Classification)
+            trainable.learn_from(targets)
         for epoch in train(trainable, Checkpoints(hooks, trial, result)):
             result.train_seconds += epoch.seconds
             point = CurvePoint(epoch=epoch.number, loss=epoch.loss)
             is_among_last = epoch.is_stuck or epoch.number > settings.epochs - settings.best_of_last
             if epoch.is_stuck:
                 result.log = "The training ended early, because no gradient reaches this network's weights."
-            if is_final or is_among_last or epoch.number in trial.cutoffs:
+            is_watched = is_final and epoch.number % ceil(settings.epochs / self.most_scorings) == 0
+            if is_watched or is_among_last or epoch.number in trial.cutoffs:
+                self.prepare_for_scoring(trainable)
                 point.validation = trainable.score("validation")
             result.curve = result.curve.extended(point)
             on_epoch(point)
@@ -149,7 +164,7 @@ class Trainer:
         if is_final:
             trainable.test(result)
         is_kept = trial.keeps_weights and self.metric.beats(score, trial.to_beat)
-        weights = pack_tensors(trainable.model.state_dict()) if is_kept else None
+        weights = pack_tensors(network.state_dict()) if is_kept else None
         result.state, result.score = "succeeded", score
         return weights
 

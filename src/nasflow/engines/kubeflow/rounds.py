@@ -49,7 +49,7 @@ def rounds_needed(plan: Plan, ledger: Ledger) -> int:
         short_rounds = max(short_rounds, batches + int(is_under_way))
     search_rounds = short_rounds + ceil((children - short_rounds) / budget.parallel)
     stages = [] if plan.ends_at_best_trial else STAGES
-    other_trial_counts = [len(ledger.attempts), len(ledger.to_retry)]
+    other_trial_counts = [len(ledger.attempts), len(ledger.to_retry), len(plan.stock_networks)]
     other_trial_counts += [count for stage in stages for count in stage.batches(plan)]
     return search_rounds + sum(ceil(count / budget.parallel) for count in other_trial_counts)
 

@@ -9,7 +9,7 @@ def carried_over(manifest: Manifest) -> list[str]:
     """Return the origin's notes, with a line on the recipe as the spec has it now."""
     if not (origin := manifest.origin):
         return []
-    spec, final = manifest.spec, manifest.final_training(manifest.spec.child_training)
+    spec, final = manifest.spec, manifest.final_training(manifest.genotype or "", manifest.spec.child_training)
     old, new = (
         manifest.resolved(each).model_dump() for each in (manifest.task.training(origin.keys["training"]), final)
     )

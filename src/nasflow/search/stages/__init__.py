@@ -1,1 +1,1 @@
-"""The stages that run after the strategies' children: retraining, shortlist, grid, final training and baseline."""
+"""The stages that run after the strategies' children: retraining, shortlist, grid, final, promotion and baseline."""

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nasflow.records.trial import StageName, Teacher, Trial
+from nasflow.records.trial import Promotion, StageName, Teacher, Trial
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ended
 from nasflow.search.manifest import Plan
@@ -24,6 +24,8 @@ class Order(NamedTuple):
     start_weights: str | None = None
     keeps_weights: bool = True
     teacher: Teacher | None = None
+    promotion: Promotion | None = None
+    is_stock: bool = False
 
 
 class Stage(ABC):

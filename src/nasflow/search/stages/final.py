@@ -8,8 +8,10 @@ from nasflow.search.front import leaders
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ended, Ledger, Told
 from nasflow.search.manifest import Plan
+from nasflow.search.ranking import best_trial
 from nasflow.search.stages.base import Order, Stage
-from nasflow.search.stages.grid import Grid, best_trial
+from nasflow.search.stages.grid import Grid
+from nasflow.search.stages.shortlist import shortlisted_training
 from nasflow.spec.model import FRONT
 from nasflow.strategies.base import Proposal
 
@@ -18,7 +20,7 @@ class FinalTraining(Stage):
     """The stage that trains the best architecture on all the data, with the grid's best settings.
 
     A training that diverges is retried at once at a lower rate, and one that fails otherwise is retried by the next
-    run. If the front's most accurate winner teaches, it trains first. A winner is trained afresh if `final.epochs` has
+    run. If the front's most accurate winner teaches, it trains first. A winner is trained afresh if its epochs have
     grown, or if a larger grid has found better settings.
     """
 
@@ -32,8 +34,9 @@ class FinalTraining(Stage):
 
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order | Ended]:
         ledger, finals = journal.ledger, final_trials(plan, journal.ledger, genotype)
-        tuned = best_trial(plan, ledger, Grid().trials(plan, ledger, genotype))
-        training = plan.final_training(plan.training(tuned) if tuned else plan.spec.training_of(genotype))
+        tuned = best_trial(ledger, plan.metric, Grid().trials(plan, ledger, genotype))
+        training = plan.training(tuned) if tuned else shortlisted_training(plan, ledger, genotype)
+        training = plan.final_training(genotype, training)
         if finals and finals[-1].id in ledger.untold:
             return
         if finals and ledger.score(finals[-1]) is not None:
@@ -59,4 +62,5 @@ class FinalTraining(Stage):
 def final_trials(plan: Plan, ledger: Ledger, genotype: str) -> list[Trial]:
     """Return the final trainings of a genotype, oldest first."""
     canonical = plan.spec.space.canonical(genotype)
-    return [each for each in ledger.trials if each.is_final and not each.is_baseline and each.canonical == canonical]
+    finals = (trial for trial in ledger.trials if trial.is_final and trial.contends and not trial.promotion)
+    return [trial for trial in finals if trial.canonical == canonical]

@@ -9,6 +9,7 @@ from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Plan
 from nasflow.search.stages.base import Order, Stage
+from nasflow.search.stages.shortlist import shortlisted_training
 from nasflow.strategies.base import Proposal
 
 
@@ -18,11 +19,15 @@ class Grid(Stage):
     name = "grid"
 
     def planned(self, plan: Plan) -> int:
-        # After a search, an empty grid is one trial that reuses the best architecture's result.
-        return plan.spec.grid_points * plan.most_winners if plan.spec.grid or plan.strategies else 0
+        # After a search, an empty grid is one trial that reuses the best architecture's result. A shortlist needs none.
+        has_grid = plan.spec.grid or (plan.strategies and not plan.shortlisted)
+        return plan.spec.grid_points * plan.most_winners if has_grid else 0
 
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:
-        issued, training = self.trials(plan, journal.ledger, genotype), plan.spec.training_of(genotype)
+        issued, training = (
+            self.trials(plan, journal.ledger, genotype),
+            shortlisted_training(plan, journal.ledger, genotype),
+        )
         for child, point in enumerate(points_left(plan, issued) if self.planned(plan) else [], len(issued)):
             proposal = Proposal(genotype, training=point)
             yield Order(self.name, self.name, child, proposal, training, start_weights=plan.start_weights)
@@ -41,13 +46,6 @@ def points_left(plan: Plan, issued: list[Trial]) -> list[dict[str, Any]]:
     """Return the points of the grid that no issued trial has. The grid may have grown since those were issued."""
     done = {tuple(getattr(training, key) for key in plan.spec.grid) for training in map(plan.training, issued)}
     return [point for point in grid_points(plan.spec.grid) if tuple(point.values()) not in done]
-
-
-def best_trial(plan: Plan, ledger: Ledger, trials: list[Trial]) -> Trial | None:
-    """Return the best of these trials, or None if none has a score."""
-    fitness = {trial.id: plan.metric.fitness(score) for trial in trials if (score := ledger.score(trial)) is not None}
-    best = max(fitness, key=fitness.__getitem__, default=None)
-    return None if best is None else ledger.trials[best]
 
 
 def grid_points(axes: dict[str, list[Any]]) -> list[dict[str, Any]]:

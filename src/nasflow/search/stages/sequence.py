@@ -4,20 +4,29 @@ from collections.abc import Iterator
 
 from nasflow.records.trial import StageName
 from nasflow.search.divergence import RUNNERS_UP, abandoned, every_final_diverged
-from nasflow.search.front import leaders, spread_over
+from nasflow.search.front import front_of, leaders, spread_over
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ended, Ledger
 from nasflow.search.machine_check import commonest_cause
 from nasflow.search.manifest import Plan
-from nasflow.search.ranking import Ranked, kept_children
+from nasflow.search.ranking import Ranked, final_models, kept_children
 from nasflow.search.stages.base import Order, Stage
 from nasflow.search.stages.baseline import BaselineGrid, BaselineTraining
-from nasflow.search.stages.final import FinalTraining, final_trials
+from nasflow.search.stages.final import FinalTraining
 from nasflow.search.stages.grid import Grid
+from nasflow.search.stages.promotion import Promotions
 from nasflow.search.stages.retraining import Retraining
 from nasflow.search.stages.shortlist import Shortlist
 
-STAGES: list[Stage] = [Retraining(), Shortlist(), Grid(), FinalTraining(), BaselineGrid(), BaselineTraining()]
+STAGES: list[Stage] = [
+    Retraining(),
+    Shortlist(),
+    Grid(),
+    FinalTraining(),
+    Promotions(),
+    BaselineGrid(),
+    BaselineTraining(),
+]
 
 
 def next_orders(plan: Plan, journal: Journal) -> Iterator[Order | Ended]:
@@ -29,10 +38,7 @@ def next_orders(plan: Plan, journal: Journal) -> Iterator[Order | Ended]:
     ledger = journal.ledger
     if plan.ends_at_best_trial:
         kept = [Ranked(trial, ledger.score(trial) or 0) for trial in kept_children(ledger, plan.metric)]
-        best = sorted(
-            spread_over(kept, plan.metric, plan.most_winners), key=lambda each: -plan.metric.fitness(each.score)
-        )
-        yield Ended(winners=[each.trial.id for each in best]) if best else every_child_failed(ledger)
+        yield _won_by(kept, plan) if kept else every_child_failed(ledger)
         return
     for stage in STAGES:
         genotypes, given_up = leaders(plan, ledger), abandoned(ledger)
@@ -48,14 +54,19 @@ def next_orders(plan: Plan, journal: Journal) -> Iterator[Order | Ended]:
                 return
         if any(stage.awaits(ledger.trials[id]) for id in ledger.untold):
             return
-    finals = [final_trials(plan, ledger, genotype)[-1] for genotype in genotypes]
-    finals.sort(key=lambda trial: -plan.metric.fitness(ledger.score(trial) or plan.metric.worst))
-    yield Ended(winners=[trial.id for trial in finals])
+    yield _won_by(front_of(final_models(ledger, plan.metric), plan.metric), plan)
+
+
+def _won_by(front: list[Ranked], plan: Plan) -> Ended:
+    """Return the ending whose winners stand for this front, with the best score first."""
+    winners = spread_over(front, plan.metric, plan.most_winners)
+    return Ended(winners=[trial.id for trial, _ in sorted(winners, key=lambda each: -plan.metric.fitness(each.score))])
 
 
 def planned_by_stage(plan: Plan) -> dict[StageName, int]:
     """Count the trials that the spec calls for, the strategies' children included."""
-    counts: dict[StageName, int] = {"search": plan.spec.budget.children * len(plan.strategies)}
+    children = plan.spec.budget.children * len(plan.strategies)
+    counts: dict[StageName, int] = {"search": len(plan.stock_networks) + children}
     for stage in STAGES:
         counts[stage.name] = counts.get(stage.name, 0) + (0 if plan.ends_at_best_trial else stage.planned(plan))
     return counts

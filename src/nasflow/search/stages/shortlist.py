@@ -1,25 +1,26 @@
-"""The shortlist: fine-tuning the children with the best linear-probe scores, by successive halving."""
+"""The shortlist: fine-tuning the children with the best probes, and then the best of them with other recipes."""
 
 from collections.abc import Iterator
-from math import ceil
+from math import sqrt
 
 from nasflow.records.trial import Trial
 from nasflow.search.front import nearest_to_front
 from nasflow.search.journal.journal import Journal
+from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Manifest, Plan
-from nasflow.search.ranking import ranked_architectures
+from nasflow.search.ranking import best_trial, ranked_architectures
 from nasflow.search.stages.base import Order, Stage
 from nasflow.strategies.base import Proposal
 from nasflow.training.settings import Training
 
+# Another recipe replaces the first only if it leads by this many standard errors, since the first is usually the best.
+RECIPE_LEAD = 0.5
+
 
 class Shortlist(Stage):
-    """The stage that trains the best children in a series of rounds, called rungs.
+    """The stage that fine-tunes the best children with the first recipe, and then their leader with each other recipe.
 
-    Each rung trains half as many networks as the rung before, for twice as long. The last rung uses the spec's
-    `training`. Each training starts afresh, so that it ends with a fully decayed learning rate.
-
-    With `objectives` there is one rung, for the children nearest to the front, since halving would drop the cheap ones.
+    Every trial gets the same compute, so a cheap network trains for more epochs, as it would in its final training.
     """
 
     name = "shortlist"
@@ -28,60 +29,55 @@ class Shortlist(Stage):
         return sum(self.batches(plan))
 
     def batches(self, plan: Plan) -> list[int]:
-        counts = [plan.spec.space.shortlisted] if plan.strategies and plan.spec.space.shortlisted else []
-        if counts and plan.spec.objective:
-            return [max(counts[0], 2 * plan.most_winners)]
-        while counts and counts[-1] > 2:
-            counts.append(ceil(counts[-1] / 2))
-        return counts
+        return [plan.shortlisted, len(plan.recipes) - 1] if plan.shortlisted else []
 
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:
-        if not (counts := self.batches(plan)):
+        if not plan.shortlisted:
             return
-        assert isinstance(plan, Manifest)
-        ledger, entrants = journal.ledger, _entrants(plan, journal, counts[0])
-        for rung, count in enumerate(counts):
-            issued = {
-                trial.canonical: trial
-                for trial in ledger.trials
-                if trial.stage == self.name and trial.notes["rung"] == rung
-            }
-            entrants = entrants[:count]
-            for entrant in entrants:
-                if entrant.canonical not in issued:
-                    training = rung_training(
-                        plan.spec.child_training, len(counts) - 1 - rung, plan.task.counts["train"]
-                    )
-                    child = sum(trial.stage == self.name for trial in ledger.trials)
-                    yield Order(self.name, self.name, child, Proposal(entrant.genotype, notes={"rung": rung}), training)
-            trials = [issued.get(entrant.canonical) for entrant in entrants]
-            if not all(trial and trial.id not in ledger.untold for trial in trials):
-                return
-            scored = [(trial, score) for trial in trials if trial and (score := ledger.score(trial)) is not None]
-            entrants = [trial for trial, _ in sorted(scored, key=lambda pair: -plan.metric.fitness(pair[1]))]
+        ledger = journal.ledger
+        for entrant in _entrants(plan, ledger):
+            yield from self._unless_issued(plan, ledger, entrant, 0)
+        first_trials = _with_recipe(ledger, 0)
+        if not any(trial.id in ledger.untold for trial in first_trials) and (
+            leader := best_trial(ledger, plan.metric, first_trials)
+        ):
+            for recipe in range(1, len(plan.recipes)):
+                yield from self._unless_issued(plan, ledger, leader, recipe)
+
+    def _unless_issued(self, plan: Plan, ledger: Ledger, network: Trial, recipe: int) -> Iterator[Order]:
+        if all(trial.canonical != network.canonical for trial in _with_recipe(ledger, recipe)):
+            child = sum(trial.stage == self.name for trial in ledger.trials)
+            proposal = Proposal(network.genotype, notes={"recipe": recipe})
+            yield Order(self.name, self.name, child, proposal, plan.training_of(network.genotype, plan.recipes[recipe]))
 
 
-def rung_training(last: Training, rungs_left: int, examples: int) -> Training:
-    """Return a rung's settings: the last rung's epochs, halved once for each of the `rungs_left` later rungs.
+def shortlisted_training(plan: Plan, ledger: Ledger, genotype: str) -> Training:
+    """Return a genotype's training settings with the recipe that the shortlist chose, if there was a shortlist."""
+    if not (first := best_trial(ledger, plan.metric, _with_recipe(ledger, 0))):
+        return plan.training_of(genotype, plan.recipes[0])
+    assert isinstance(plan, Manifest)
+    tried = [trial for trial in ledger.trials if "recipe" in trial.notes and trial.canonical == first.canonical]
+    best = best_trial(ledger, plan.metric, tried) or first
+    score, lead = ledger.score(first) or 0, (ledger.score(best) or 0) - (ledger.score(first) or 0)
+    error = sqrt(max(0, score * (1 - score)) / plan.task.counts["validation"])
+    recipe = int(best.notes["recipe"]) if lead > RECIPE_LEAD * error else 0
+    return plan.training_of(genotype, plan.recipes[recipe])
 
-    A fraction of an epoch becomes one epoch on that fraction of the training examples.
+
+def _with_recipe(ledger: Ledger, recipe: int) -> list[Trial]:
+    return [trial for trial in ledger.trials if trial.stage == "shortlist" and trial.notes.get("recipe") == recipe]
+
+
+def _entrants(plan: Plan, ledger: Ledger) -> list[Trial]:
+    """Choose the children with the best probes, taking the best of each family of similar networks first.
+
+    A linear probe underrates some families, which would otherwise never be fine-tuned. With `objectives`, choose the
+    children that are nearest to the front.
     """
-    epochs = last.epochs / 2**rungs_left
-    if epochs >= 1:
-        return last.stretched(ceil(epochs))
-    limit = ceil(epochs * min(examples, last.limit or examples))
-    return last.stretched(1).changed({"limit": max(limit, min(last.batch_size, last.limit or last.batch_size))})
-
-
-def _entrants(plan: Plan, journal: Journal, count: int) -> list[Trial]:
-    """Order the children by score, but put the best child of each family of similar networks first.
-
-    A linear probe underrates some families, which would otherwise never be fine-tuned.
-    """
-    scored = ranked_architectures(journal.ledger, plan.metric)
+    scored = ranked_architectures(ledger, plan.metric)
     if plan.spec.objective:
-        return [trial for trial, _ in nearest_to_front(scored, plan.metric, count)]
+        return [trial for trial, _ in nearest_to_front(scored, plan.metric, plan.shortlisted)]
     ranked = [trial for trial, _ in scored]
     leaders = {plan.spec.space.family(trial.canonical): trial.id for trial in reversed(ranked)}
     leader_ids = set(leaders.values())
-    return sorted(ranked, key=lambda trial: trial.id not in leader_ids)
+    return sorted(ranked, key=lambda trial: trial.id not in leader_ids)[: plan.shortlisted]

@@ -61,7 +61,7 @@ def fetch_backbone(name: str) -> tuple[Backbone, Path]:
     except Exception as error:  # timm raises many types of exception for a wrong argument
         raise InputError(f"cannot use the backbone {name}: {' '.join(str(error).split())[:200]}") from error
     if type(network) is models.VisionTransformer:  # its position embedding is resampled to any size
-        backbone.fixed_size = None
+        backbone.fixed_size, backbone.patch = None, network.patch_embed.patch_size[0]
     return backbone, path
 
 
@@ -69,7 +69,7 @@ def measure_blocks(backbone: Backbone, sizes: dict[int, tuple[int, int]]) -> dic
     """Count the parameters and multiply-adds of each block at each image size, on torch's meta device."""
     network, measurements = _meta_network(backbone), {}
     for side, size in sizes.items():
-        size = backbone.fixed_size or size
+        size = backbone.own_size(size)
         activations = torch.zeros(1, len(backbone.mean), *size, device="meta")
         stages: list[list[Block]] = []
         try:

@@ -5,36 +5,15 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from nasflow.spaces.pretrained.network import Model, pooled
 
 BATCH = 16  # small enough for a batch's activations to stay in a CPU's cache
-# Batch-norm statistics are recomputed on at most this many images, in batches of this size.
-STATISTICS_IMAGES, STATISTICS_BATCH = 128, 64
 # Each stage's output is rounded to this type even if it is not cached, so a score never depends on the cache's state.
 CACHE_DTYPE = torch.bfloat16
 
 Images = Callable[[slice], Tensor]  # a function that returns a slice of the probe's images as a network's input
-
-
-@torch.no_grad()
-def retake_statistics(network: Model, images: Images, count: int, pulse: Callable[[], None]) -> None:
-    """Recompute the batch-norm statistics on up to `count` images.
-
-    The pretrained statistics no longer hold once blocks are left out or the image size changes.
-    """
-    layers = [layer for layer in network.eval().modules() if isinstance(layer, nn.BatchNorm2d)]
-    momenta, count = [layer.momentum for layer in layers], min(count, STATISTICS_IMAGES)
-    for layer in layers:
-        layer.reset_running_stats()
-        layer.train().momentum = None  # None makes batch norm weight all batches equally
-    # Stopping at `count - 1` skips a last batch of one image, which batch norm may refuse.
-    for start in range(0, max(1, count - 1) if layers else 0, STATISTICS_BATCH):
-        pulse()
-        network(images(slice(start, min(count, start + STATISTICS_BATCH))))
-    for layer, momentum in zip(layers, momenta, strict=True):
-        layer.eval().momentum = momentum
 
 
 class Pooled(NamedTuple):

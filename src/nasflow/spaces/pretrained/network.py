@@ -85,7 +85,7 @@ def pooled(activations: Tensor) -> Tensor:
     if activations.ndim == 4:
         return activations.mean((2, 3))
     if activations.ndim == 3:  # a transformer's tokens, of which the first is usually the class token
-        tokens = functional.layer_norm(activations, activations.shape[2:])
+        tokens = functional.layer_norm(activations, [int(activations.shape[2])])  # ONNX needs a constant here.
         return torch.cat([tokens[:, 0], tokens.mean(1)], 1)
     return activations
 
@@ -111,7 +111,8 @@ class Model(nn.Module):
     ) -> None:
         """Build the model. `kept` has a string of bits for each stage that is used, with 1 for each kept block."""
         super().__init__()
-        self.input_size, self.backbone_size, self.frozen_stages = tuple(input_size), tuple(backbone_size), 0
+        self.input_size, self.backbone_size = tuple(input_size), tuple(backbone_size)
+        self.frozen_stages, self.freezes_statistics = 0, False
         self.stages = nn.Sequential()
         for blocks, bits in zip(stages_of(backbone, backbone_size), kept, strict=False):
             self.stages.append(nn.Sequential(*(block for block, bit in zip(blocks, bits, strict=True) if bit == "1")))
@@ -123,24 +124,27 @@ class Model(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         """Return logits for floats between 0 and 1 of shape (batch, channel, *input_size)."""
-        features = pooled(self.stages(self.normalised(image)))
-        logits: Tensor = self.classifier((features - self.feature_mean) / self.feature_std)
-        return logits
+        return self.features_and_logits(image)[1]
+
+    def features_and_logits(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        features = (pooled(self.stages(self.normalised(image))) - self.feature_mean) / self.feature_std
+        return features, self.classifier(features)
 
     def normalised(self, image: Tensor) -> Tensor:
         """Turn images into the backbone's input. A grey image is repeated in each of the backbone's channels."""
-        if self.backbone_size != self.input_size:
+        # A training may feed crops that already have the size that it wants.
+        if self.backbone_size != self.input_size and (not self.training or image.shape[2:] == self.input_size):
             image = functional.interpolate(image, self.backbone_size, mode="bilinear")
         return (image - self.image_mean) / self.image_std
 
-    def freeze(self, stages: int) -> None:
-        """Freeze the weights and batch-norm statistics of the first `stages` stages. The last stage is never frozen."""
-        self.frozen_stages = min(stages, len(self.stages) - 1)
+    def freeze(self, stages: int, statistics: bool = False) -> None:
+        """Freeze the first `stages` stages, but never the last, and if asked the batch-norm statistics of all."""
+        self.frozen_stages, self.freezes_statistics = min(stages, len(self.stages) - 1), statistics
         self.stages[: self.frozen_stages].requires_grad_(False)
 
     def train(self, mode: bool = True) -> "Model":
         super().train(mode)
-        self.stages[: self.frozen_stages].eval()
+        self.stages[: None if self.freezes_statistics else self.frozen_stages].eval()
         return self
 
     @torch.no_grad()

@@ -38,6 +38,7 @@ class Backbone(BaseModel):
     mean: list[FiniteFloat]
     std: list[FiniteFloat]
     fixed_size: tuple[int, int] | None  # set if the network accepts no other size
+    patch: int = Field(0, ge=0)  # the side of a vision transformer's patches, or 0 for any other network
     stages: dict[int, list[list[Block]]] = {}  # each stage's blocks, measured for each shorter side of the input
 
     @property
@@ -45,16 +46,23 @@ class Backbone(BaseModel):
         """The key of the weights in the search's store."""
         return f"{FOLDER}/{self.sha256}.safetensors"
 
+    def own_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        """Return the height and width at which the network reads images of this size."""
+        step = self.patch or 1  # A transformer ignores the pixels that do not fill a patch.
+        return self.fixed_size or (step * max(1, round(size[0] / step)), step * max(1, round(size[1] / step)))
+
 
 class Pinned(BaseModel):
     """The backbones and the input sizes of one search, which are fixed (pinned) when the search starts."""
 
-    backbones: dict[str, Backbone]  # keyed by `label_of`; this includes the baseline's backbone
+    backbones: dict[str, Backbone]  # keyed by `label_of`; this includes the teachers
     searched: list[str]  # the labels of the backbones that the search chooses among
     sizes: dict[int, tuple[int, int]]  # the height and width for each short side, in rising order
     input_size: tuple[int, int] | None  # the spec's `data.size`; if None, each network takes images at its own size
     on_gpu: bool
     max_multiply_adds: float | None  # a network that would cost more than this per image gets a smaller input size
+    teachers: dict[str, tuple[int, int]] = {}  # the backbones whose joined features teach, each with its input size
+    decides_epochs: bool = False  # whether a training's epochs follow from its compute, since the spec gives none
 
 
 def label_of(name: str) -> str:

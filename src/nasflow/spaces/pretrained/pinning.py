@@ -1,69 +1,91 @@
 """Choosing a new search's backbones and input sizes, and fetching their weights."""
 
+import re
 from pathlib import Path
+from typing import NamedTuple
 
 from nasflow.data.shapes import Shape
 from nasflow.errors import InputError
 from nasflow.spaces.pretrained.backbones import fetch_backbone, measure_blocks
 from nasflow.spaces.pretrained.genotype import MAX_SIZE, MIN_SIZE, Genotype
 from nasflow.spaces.pretrained.pinned import Backbone, NoWeightsError, Pinned, label_of
-from nasflow.spaces.pretrained.space import BASELINE, PretrainedSpace
+from nasflow.spaces.pretrained.space import PretrainedSpace
 
 # docs/pretrained.md gives the reasons for these defaults, and the licences.
-CPU_BACKBONES = ["convnext_tiny.fb_in22k", "mobilenetv3_large_100.ra_in1k", "resnet18.a1_in1k"]
-GPU_BACKBONES = [*CPU_BACKBONES, "vit_small_patch14_dinov2.lvd142m"]
-CPU_SIZES, GPU_SIZES = [64, 96, 128, 160], [112, 168, 224]  # shorter sides of the input, in pixels
-CPU_MULTIPLY_ADDS = 1.2e9  # the default limit on a network's cost per image when there is no GPU
+CPU_BACKBONES = [
+    "mobilenetv4_conv_small.e2400_r224_in1k",
+    "mobilenetv3_small_100.lamb_in1k",
+    "mobilenetv3_large_100.ra_in1k",
+    "convnext_tiny.fb_in22k",
+]
+GPU_BACKBONES = [*CPU_BACKBONES, "resnet18.a1_in1k", "vit_small_patch14_dinov2.lvd142m"]
+# These are the shorter sides of the input, in pixels. A network needs fine steps to fill a limit.
+SIZES, SIZES_FOR_COSTS = [96, 128, 160, 224], [48, 64, 80, 96, 112, 128, 160, 192, 224]
+CPU_MULTIPLY_ADDS = 1.7e9  # the default limit on a network's cost per image when there is no GPU
+NON_COMMERCIAL = re.compile(r"\bnc\b|non.?commercial|research", re.IGNORECASE)
 MAX_ASPECT = 3  # more elongated images are squeezed to this aspect ratio, which bounds a batch's memory
 SIDE_STEP = 8  # a resized image's longer side is rounded to a multiple of this
 
 Files = dict[str, Path]  # the local files of weights to be stored, by their key in the store
+NO_WEIGHTS_CURES = (
+    "check the network or HF_ENDPOINT, or list other backbones or folders of weights in space.backbones, "
+    "or train far weaker networks from scratch with space.kind=genetic"
+)
+
+
+class Wishes(NamedTuple):
+    """What the rest of the spec and the workers' device mean for the space."""
+
+    input_size: tuple[int, int] | None  # the spec's `data.size`
+    on_gpu: bool
+    has_costs: bool  # whether there are `limits` or `objectives`
+    has_teacher: bool
+    has_epochs: bool  # whether the spec says how long to train
 
 
 def pinned_space(
-    space: PretrainedSpace, genotype: str | None, image: Shape, given_size: tuple[int, int] | None, on_gpu: bool
+    space: PretrainedSpace, genotype: str | None, image: Shape, wishes: Wishes
 ) -> tuple[PretrainedSpace, Files, list[str]]:
-    """Fix the space's backbones and input sizes, and return the space with its weight files and any warnings.
+    """Fix the space's backbones, input sizes and teachers, and return the space with its weight files and any warnings.
 
-    `image` is the shape of a typical image of the data. If a genotype is given, only its backbone and size are used.
+    `image` is the shape of a typical image of the data. A given genotype fixes the backbone and the size.
     """
     if image.channels not in (1, 3):
         raise InputError(f"pretrained networks read 1 or 3 channels, but the images have {image.channels}")
-    names = space.backbones or (GPU_BACKBONES if on_gpu else CPU_BACKBONES)
-    given_side = given_size and [min(MAX_SIZE, max(MIN_SIZE, min(given_size)))]
-    sides = space.sizes or given_side or (GPU_SIZES if on_gpu else CPU_SIZES)
+    names = space.backbones or (GPU_BACKBONES if wishes.on_gpu else CPU_BACKBONES)
+    given_side = wishes.input_size and [min(MAX_SIZE, max(MIN_SIZE, min(wishes.input_size)))]
+    sides = space.sizes or given_side or (SIZES_FOR_COSTS if wishes.has_costs else SIZES)
+    sizes = {side: _with_short_side(side, wishes.input_size or image[1:]) for side in sorted(sides)}
+    searched, searched_sizes = names, sizes
     if genotype:
         label, side, _ = Genotype.parse(genotype)
-        names, sides = [next((name for name in names if label_of(name) == label), label)], [side]
-    sizes = {side: _with_short_side(side, given_size or image[1:]) for side in sorted(sides)}
+        searched = [next((name for name in names if label_of(name) == label), label)]
+        searched_sizes = {side: _with_short_side(side, wishes.input_size or image[1:])}
     pins = Pinned(
         backbones={},
-        searched=[],
-        sizes=sizes,
-        input_size=given_size,
-        on_gpu=on_gpu,
-        max_multiply_adds=None if on_gpu or space.sizes else CPU_MULTIPLY_ADDS,
+        searched=[*map(label_of, searched)],
+        sizes=searched_sizes,
+        input_size=wishes.input_size,
+        on_gpu=wishes.on_gpu,
+        max_multiply_adds=None if wishes.on_gpu or space.sizes else CPU_MULTIPLY_ADDS,
+        decides_epochs=not wishes.has_epochs,
     )
     files: Files = {}
-    failures = []
-    for name in names:
+    for name in dict.fromkeys([*searched, *(names if wishes.has_teacher else [])]):
         try:
-            files |= _add_backbone(pins, name)
-            pins.searched.append(label_of(name))
+            backbone, path = fetch_backbone(name)
         except NoWeightsError as error:
-            failures.append(error)
-    if not pins.searched:
-        raise NoWeightsError(f"{failures[0]}; with no network, give a folder of weights in space.backbones")
-    warnings = [f"going on without a backbone: {failure}" for failure in failures]
+            raise NoWeightsError(f"{error}; {NO_WEIGHTS_CURES}") from error
+        pins.backbones[label_of(name)], files[backbone.key] = backbone, path
+        backbone.stages = measure_blocks(backbone, sizes | searched_sizes)
+        if wishes.has_teacher and name in names:
+            pins.teachers[label_of(name)] = sizes[_teaching_side(backbone, [*sizes], pins.max_multiply_adds)]
+    warnings = [
+        f"the weights of {each.name} have the licence {each.licence}, which may forbid commercial use of this model"
+        for each in pins.backbones.values()
+        if NON_COMMERCIAL.search(each.licence or "")
+    ]
     return space.model_copy(update={"pinned": pins}), files, warnings
-
-
-def with_baseline(space: PretrainedSpace) -> tuple[PretrainedSpace, Files]:
-    """Add the baseline's backbone to a pinned space that lacks it."""
-    if BASELINE in space.pins.backbones:
-        return space, {}
-    pins = space.pins.model_copy(deep=True)
-    return space.model_copy(update={"pinned": pins}), _add_backbone(pins, BASELINE)
 
 
 def fetch_again(backbones: list[Backbone], stored_keys: list[str]) -> Files:
@@ -77,11 +99,10 @@ def fetch_again(backbones: list[Backbone], stored_keys: list[str]) -> Files:
     return files
 
 
-def _add_backbone(pins: Pinned, name: str) -> Files:
-    backbone, path = fetch_backbone(name)
-    backbone.stages = measure_blocks(backbone, pins.sizes)
-    pins.backbones[label_of(name)] = backbone
-    return {backbone.key: path}
+def _teaching_side(backbone: Backbone, sides: list[int], most: float | None) -> int:
+    """Return the largest side at which the whole backbone has at most `most` multiply-adds, or else the smallest."""
+    costs = {side: sum(block.multiply_adds for stage in backbone.stages[side] for block in stage) for side in sides}
+    return max((side for side in sides if most is None or costs[side] <= most), default=sides[0])
 
 
 def _with_short_side(side: int, size: tuple[int, ...]) -> tuple[int, int]:

@@ -1,9 +1,9 @@
 """The pretrained space, which chooses a backbone, an input size, how many stages to keep, and each stage's depth."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
-from math import ceil
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from math import ceil, prod
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, cast
 
 from pydantic import Field, ValidationInfo, field_validator
 
@@ -14,6 +14,7 @@ from nasflow.errors import InputError
 from nasflow.records.trial import StageName
 from nasflow.spaces.base import SearchSpace
 from nasflow.spaces.decisions import Decision
+from nasflow.spaces.pretrained.effort import image_seconds, with_affordable_epochs
 from nasflow.spaces.pretrained.genotype import MAX_SIZE, MIN_SIZE, Genotype
 from nasflow.spaces.pretrained.pinned import Backbone, Block, Pinned, label_of
 from nasflow.training.settings import Training
@@ -21,16 +22,17 @@ from nasflow.training.settings import Training
 if TYPE_CHECKING:
     from nasflow.spaces.pretrained.network import Model
 
-BASELINE = "resnet18.a1_in1k"
 CUTS = (2, 3, 4)  # the options for the cut, which is the number of the backbone's stages that are kept
 DEPTHS = (1 / 3, 2 / 3, 1)  # the options for the fraction of a stage's blocks that is kept
 # With many classes, `probe_limit` is raised to this many training images per class, up to MAX_RAISED_PROBE_LIMIT.
 MIN_PROBED_PER_CLASS = 20
 MAX_RAISED_PROBE_LIMIT = 20_000
 MIN_PROBED_VALIDATION = 2000  # a probe is scored on at least this many validation images, if the split has them
-# These are the default training settings for fine-tuning.
-RECIPE = {"batch_size": 32, "crop": 0.5, "shift": 0, "label_smoothing": 0.1, "layer_decay": 0.5, "freeze": 2}
-CPU_EPOCHS, GPU_EPOCHS = 1, 3
+# These are the default training settings for fine-tuning. docs/pretrained.md says how they were chosen.
+RECIPE = {"batch_size": 32, "crop": 0.35, "shift": 0, "label_smoothing": 0.1, "weight_decay": 0.02}
+RECIPE |= {"freeze": 1, "layer_decay": 0.7, "resolution": 0.8}
+NOMINAL_EPOCHS = 3  # These count only where compute does not decide the epochs, as for children that are trained.
+MIN_TRAINING_SIDE = 64  # `resolution` shrinks no crop below this many pixels.
 RATES = {"adamw": 1e-3, "adam": 1e-3, "sgd": 0.01}  # the default learning rate for each optimiser
 
 
@@ -38,12 +40,13 @@ class PretrainedSpace(SearchSpace):
     """A space of pretrained networks that are made cheaper by dropping stages and blocks and by shrinking the input."""
 
     unused_keys: ClassVar = {"whiten", "upsample", "bn_epsilon"}
+    baseline_recipe: ClassVar = {"freeze": 0, "layer_decay": 1, "resolution": 1, "flip": True, "distillation": 0}
 
     kind: Literal["pretrained"] = "pretrained"
     backbones: list[Annotated[str, Field(min_length=1)]] | None = Field(None, min_length=1, max_length=32)
     sizes: list[Annotated[int, Field(ge=MIN_SIZE, le=MAX_SIZE)]] | None = Field(None, min_length=1, max_length=16)
     shortlist: int = Field(4, ge=1, le=256)
-    probe_limit: int = Field(500, ge=2)
+    probe_limit: int = Field(2000, ge=2)
     pinned: Pinned | None = None  # filled in when the search starts
 
     @field_validator("backbones", "sizes", mode="before")
@@ -78,6 +81,10 @@ class PretrainedSpace(SearchSpace):
     def test_sizes(self) -> list[tuple[int, int]]:
         return [] if self.pins.input_size else list(self.pins.sizes.values())
 
+    @property
+    def teachers(self) -> list[str]:
+        return [*self.pins.teachers]
+
     def decisions(self, child: int) -> list[Decision]:
         return [
             Decision("backbone", len(self.pins.searched), 0),
@@ -96,11 +103,28 @@ class PretrainedSpace(SearchSpace):
     def spelled(self, genotype: str) -> str:
         return str(Genotype.parse(genotype))
 
+    def canonical(self, genotype: str) -> str:
+        return str(self.parsed(genotype))
+
+    def parsed(self, genotype: str) -> Genotype:
+        """Parse a genotype, and give a whole backbone a bit for each of its blocks."""
+        parsed = Genotype.parse(genotype)
+        return parsed if parsed.kept else self.whole(parsed.backbone, parsed.size)
+
+    def whole(self, label: str, side: int) -> Genotype:
+        stages = next(iter(self.pins.backbones[label].stages.values()))
+        return Genotype(label, side, tuple("1" * len(stage) for stage in stages))
+
     def known_networks(self) -> list[list[int]]:
-        """List each backbone at the largest size and full depth: first with all its stages, then without the last."""
-        largest, depths = len(self.pins.sizes) - 1, [DEPTHS.index(1)] * max(CUTS)
-        backbones = range(len(self.pins.searched))
-        return [[backbone, largest, CUTS.index(cut), *depths] for cut in (4, 3) for backbone in backbones]
+        """List each whole backbone at the largest size."""
+        whole = [len(self.pins.sizes) - 1, len(CUTS) - 1, *[DEPTHS.index(1)] * max(CUTS)]
+        return [[backbone, *whole] for backbone in range(len(self.pins.searched))]
+
+    def stock_networks(self) -> list[list[str]]:
+        sides = list(self.pins.sizes)
+        within = [sides[:count] for count in range(len(sides), 0, -1)]
+        wholes = [self.whole(label, sides[0]) for label in self.pins.searched]
+        return [[self._largest_affordable(label, each, kept) for each in within] for label, _, kept in wholes]
 
     def cheaper_variants(self, values: Sequence[int]) -> list[list[int]]:
         """List the same blocks at each smaller size, and then ever fewer blocks at the smallest size."""
@@ -109,18 +133,18 @@ class PretrainedSpace(SearchSpace):
         return smaller + [[backbone, 0, cut, *(min(depth, most) for depth in depths)] for most in (1, 0)]
 
     def family(self, genotype: str) -> object:
-        backbone, _, kept = Genotype.parse(genotype)
+        backbone, _, kept = self.parsed(genotype)
         return backbone, len(kept)
 
     def is_stock(self, genotype: str) -> bool:
-        label, side, kept = Genotype.parse(genotype)
-        return kept == tuple("1" * len(stage) for stage in self.pins.backbones[label].stages[side])
+        parsed = self.parsed(genotype)
+        return parsed == self.whole(parsed.backbone, parsed.size)
 
     def check(self, genotype: str, data: Dimensions) -> None:
-        self.blocks(Genotype.parse(genotype))
+        self.blocks(self.parsed(genotype))
 
     def size(self, genotype: str, data: Dimensions) -> dict[str, int]:
-        blocks = self.blocks(Genotype.parse(genotype))
+        blocks = self.blocks(self.parsed(genotype))
         head_weights = blocks[-1].features * data.outputs
         return {
             "params": sum(block.params for block in blocks) + head_weights + data.outputs,
@@ -131,7 +155,7 @@ class PretrainedSpace(SearchSpace):
 
     def latency_terms(self, genotype: str, data: Dimensions) -> Mapping[Hashable, float]:
         """Count each stage's multiply-adds and weights separately, since stages and backbones differ in efficiency."""
-        label, side, kept = Genotype.parse(genotype)
+        label, side, kept = self.parsed(genotype)
         terms = Counter[Hashable]({label: 1})
         for number, (stage, bits) in enumerate(zip(self.pins.backbones[label].stages[side], kept, strict=False)):
             for block, bit in zip(stage, bits, strict=True):
@@ -144,7 +168,7 @@ class PretrainedSpace(SearchSpace):
         sides = list(self.pins.sizes)
         samples = []
         for label in self.pins.searched:
-            whole = tuple("1" * len(stage) for stage in self.pins.backbones[label].stages[sides[0]])
+            whole = self.whole(label, sides[0]).kept
             for cut in range(1, len(whole) + 1):
                 samples += [self._largest_affordable(label, each, whole[:cut]) for each in (sides[:1], sides)]
         return list(dict.fromkeys(samples))
@@ -170,12 +194,12 @@ class PretrainedSpace(SearchSpace):
 
     def model_arguments(self, genotype: str, data: Dimensions) -> dict[str, Any]:
         """Return the arguments of `Model`, apart from the backbone, as plain data."""
-        parsed = Genotype.parse(genotype)
+        parsed = self.parsed(genotype)
         backbone, size = self.pins.backbones[parsed.backbone], self.pins.sizes[parsed.size]
         return {
             "kept": parsed.kept,
             "input_size": self.pins.input_size or size,
-            "backbone_size": backbone.fixed_size or size,
+            "backbone_size": backbone.own_size(size),
             "mean": backbone.mean,
             "std": backbone.std,
             "features": self.blocks(parsed)[-1].features,
@@ -196,18 +220,49 @@ class PretrainedSpace(SearchSpace):
         return min(counts["train"], most, limit or most), min(counts["validation"], max(most, MIN_PROBED_VALIDATION))
 
     def baseline(self) -> str:
-        """Return the genotype of the full ResNet-18, at the largest input size within the limit on multiply-adds."""
-        sides = list(self.pins.sizes)
-        stages = self.pins.backbones[BASELINE].stages[sides[0]]
-        return self._largest_affordable(BASELINE, sides, tuple("1" * len(stage) for stage in stages))
+        """Return the first whole backbone, for a search that probes no stock network."""
+        return self.stock_networks()[0][0]
 
     def training_defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
         optimiser = given.get("optimiser", "adamw")
-        epochs = GPU_EPOCHS if self.pinned and self.pinned.on_gpu else CPU_EPOCHS
+        epochs = NOMINAL_EPOCHS
         # A step schedule assumes the general default number of epochs, not the few that fine-tuning uses.
         if given.get("decay_epoch") or given.get("decay_every"):
             epochs = Training.model_fields["epochs"].default
         return RECIPE | {"epochs": epochs, "optimiser": optimiser, "lr": RATES[optimiser]}
+
+    def recipes(self, training: Any, chosen: Collection[str]) -> list[dict[str, Any]]:
+        changes: list[dict[str, Any]] = [
+            {"flip": True},
+            {"flip": True, "flip_vertical": True, "crop": 0.6},  # for views from above, where a small spot may decide
+            {"flip": True, "lr": training.lr / 5, "freeze_statistics": True},  # for features that suit the data already
+            {"crop": 0.9},  # for labels that depend on a direction or a position
+        ]
+        return [{key: value for key, value in each.items() if key not in chosen} for each in changes]
+
+    def training_size(self, genotype: str, training: Any) -> tuple[int, int]:
+        """Return the height and width of the crops that a network trains on. A transformer has only one size."""
+        backbone = self.backbone_of(genotype)
+        height, width = backbone.own_size(self.pins.sizes[Genotype.parse(genotype).size])
+        if backbone.patch or backbone.fixed_size or "vit" in backbone.architecture:
+            return height, width
+        scale = max(training.resolution, min(1, MIN_TRAINING_SIDE / min(height, width)))
+        return round(height * scale), round(width * scale)
+
+    def within_effort(
+        self, genotype: str, training: Any, counts: Mapping[Split, int], shares: int, seconds: float | None
+    ) -> Training:
+        if not self.pins.decides_epochs:
+            return cast(Training, training)
+        label, side, kept = self.parsed(genotype)
+        backbone, pixels = self.pins.backbones[label], prod(self.training_size(genotype, training))
+        shrink = pixels / prod(backbone.own_size(self.pins.sizes[side]))
+        stages = [
+            int(shrink * sum(int(bit) * block.multiply_adds for block, bit in zip(stage, bits, strict=True)))
+            for stage, bits in zip(backbone.stages[side], kept, strict=False)
+        ]
+        each = image_seconds(stages, pixels, min(training.freeze, len(kept) - 1))
+        return with_affordable_epochs(training, each, counts["train"], shares, seconds, self.pins.on_gpu)
 
     def evaluator(self, stage: StageName) -> str:
         return "pretrained"

@@ -72,20 +72,22 @@ class DeviceImages:
 
     def batch(self, chosen: Tensor, settings: ImageTraining) -> tuple[Tensor, Tensor]:
         """Return the chosen images, augmented and normalised, and their labels."""
-        flip, shift = bool(settings.flip), settings.shift or 0
-        pixels = self._shifted_and_flipped(chosen, flip, shift) if flip or shift else self.pixels[chosen]
+        is_moved = settings.flip or settings.flip_vertical or settings.shift
+        pixels = self._shifted_and_flipped(chosen, settings) if is_moved else self.pixels[chosen]
         return self.prepared(pixels, settings, at_random=True), self.labels[chosen]
 
-    def _shifted_and_flipped(self, chosen: Tensor, flip: bool, shift: int) -> Tensor:
+    def _shifted_and_flipped(self, chosen: Tensor, settings: ImageTraining) -> Tensor:
         """Select, shift and mirror the images in a single gather. Edge pixels fill the area that a shift uncovers."""
-        device = self.pixels.device
+        device, shift = self.pixels.device, settings.shift or 0
         offsets = torch.randint(-shift, shift + 1, (2, len(chosen), 1), device=device)
         rows, columns = (
             (torch.arange(size, device=device) + offset).clamp_(0, size - 1)
             for size, offset in zip(self.pixels.shape[1:3], offsets, strict=True)
         )
-        if flip:
+        if settings.flip:
             columns = torch.where(torch.rand(len(chosen), 1, device=device) < 0.5, columns.flip(1), columns)
+        if settings.flip_vertical:
+            rows = torch.where(torch.rand(len(chosen), 1, device=device) < 0.5, rows.flip(1), rows)
         return self.pixels[chosen[:, None, None], rows[:, :, None], columns[:, None, :]]
 
     def prepared(self, pixels: Tensor, settings: ImageTraining, at_random: bool) -> Tensor:

@@ -13,12 +13,16 @@ class ImageTraining(Training):
     optimiser_defaults: ClassVar = {"adam": {"lr": 0.002}, "adamw": {"lr": 0.002}}
 
     flip: bool | None = None  # the defaults of `flip` and `shift` depend on the data
+    flip_vertical: bool = False
     shift: int | None = Field(None, ge=0, le=1024)
     crop: float = Field(1.0, ge=0.05, le=1)  # the smallest share of an image's area that a random crop keeps
     rotate: float = Field(0.0, ge=0, le=180)
     colour: float = Field(0.0, ge=0, le=1)
     label_smoothing: float = Field(0.0, ge=0, lt=1)
     freeze: int = Field(0, ge=0, le=8)
+    freeze_statistics: bool = False  # whether batch norm keeps its pretrained statistics
+    resolution: float = Field(1.0, ge=0.25, le=1)  # the side of a training crop, as a share of the network's input
+    distillation: float = Field(6.0, ge=0, le=1000)  # the weight of the teacher's loss, if there is a teacher
     layer_decay: float = Field(1.0, gt=0, le=1)
     whiten: bool = False
     upsample: float = Field(1.0, ge=1, le=4)

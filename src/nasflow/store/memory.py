@@ -1,4 +1,4 @@
-"""An in-memory store for simulated searches."""
+"""An in-memory store, for simulated searches and estimates."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from nasflow.store.base import Chunks
 
 
 class MemoryStore:
-    """A store that keeps its objects in memory, for the length of one simulated search."""
+    """A store that keeps its objects in memory."""
 
     location = "memory"
 
