@@ -27,6 +27,8 @@ RUN uv pip install --no-deps /src && rm -r /src
 # A number, so that Kubernetes can see that it is not root. Torch looks up a user name, which no passwd entry gives.
 USER 65532:65532
 ENV HOME=/tmp USER=nasflow
+# For programs that import ONNX Runtime without nasflow.
+ENV ORT_DISABLE_TELEMETRY=1
 # Where GKE mounts the GPU's driver.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 WORKDIR /tmp

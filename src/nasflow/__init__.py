@@ -1,9 +1,12 @@
 """Neural architecture search, on a laptop or on Kubernetes. docs/python.md describes these names."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from nasflow.errors import InputError, NasflowError
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads this once, when it is imported.
 
 if TYPE_CHECKING:
     from nasflow.api import (

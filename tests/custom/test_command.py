@@ -11,6 +11,7 @@ import nasflow
 from nasflow.errors import InputError
 from nasflow.records.cards import CommandCard
 from nasflow.worker.command import workspace
+from nasflow.worker.command.masking import masked_stream
 from nasflow.worker.pool import pool_size
 from nasflow.worker.pool_member import IN_POD
 from nasflow.worker.worker import Worker
@@ -120,6 +121,27 @@ def test_a_fault_is_a_failed_trial_with_its_log_and_no_process_is_left(tmp_path,
     assert (row["state"], row["log"].splitlines()[0]) == ("failed", "started") and cause in row["error"]
     assert cause in found.status()["error"]
     assert not any(is_running(int(pid)) for pid in (tmp_path / "pids").read_text().split())
+
+
+@pytest.mark.parametrize("ending", ["report(loss=1)", "sys.exit(secret)", "write(secret)", "report(loss=secret)"])
+def test_a_secret_that_the_command_prints_is_neither_stored_nor_echoed(tmp_path, monkeypatch, capfd, ending):
+    monkeypatch.setenv(IN_POD, "1")
+    monkeypatch.setenv("NASFLOW_AWS_SECRET_ACCESS_KEY", "hunter2/" + "long" * 30)
+    monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", "hunter2\\'")
+    monkeypatch.setenv("DATABASE", "postgresql://ann:hunter2%21@127.0.0.1/db")
+    body = "secret = os.environ['NASFLOW_AWS_SECRET_ACCESS_KEY']\n"
+    body += "print([os.environ[name] for name in ('DATABASE', 'MLFLOW_TRACKING_PASSWORD')], 'key', secret)\n"
+    search(tmp_path, body + ending, steps=2)
+    kept = b"".join(path.read_bytes() for path in (tmp_path / "store").rglob("*.json")).decode()
+    for text in (kept, capfd.readouterr().err):
+        assert "hunter2" not in text and "ann:***@127.0.0.1" in text and "key ***" in text
+
+
+def test_a_secret_is_masked_wherever_the_output_is_split():
+    text, variables = b"a abcabcab, abcabcab-longer abc", {"A_KEY": "abcabcab", "A_TOKEN": "abcabcab-longer"}
+    for size in range(1, len(text)):
+        chunks = [text[at : at + size] for at in range(0, len(text), size)]
+        assert b"".join(masked_stream(chunks, variables | {"MAX_TOKENS": "longer abc"})) == b"a ***, *** abc"
 
 
 UNTIDY = {

@@ -1,14 +1,15 @@
 """The spec's `tracking`."""
 
 import re
+from contextlib import suppress
 from typing import Any
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from pydantic import Field, field_serializer, field_validator, model_validator
 
 from nasflow.common.settings import Settings
 
-# The match runs to the last @, because a password may hold a / or an @ that its owner did not escape.
-USER_AND_PASSWORD = re.compile(r"(?<=://)(.*)@", re.DOTALL)
+HOST_AND_PORT = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d*)?")
 
 
 class Tracking(Settings):
@@ -40,6 +41,7 @@ class Tracking(Settings):
     @classmethod
     def _check_uri(cls, uri: Any) -> Any:
         if uri is None or (isinstance(uri, str) and re.fullmatch(r"[a-z][\w+.-]*://\S+|file:.+|[^:@]+", uri)):
+            split_uri(uri or "")
             return uri
         raise ValueError("give MLflow's tracking URI, such as http://localhost:5000")
 
@@ -52,6 +54,39 @@ class Tracking(Settings):
         raise ValueError("give a folder or s3://BUCKET/PREFIX, with no keys in it")
 
 
+def split_uri(uri: str) -> SplitResult:
+    """Parse a URI, and raise ValueError if it is unclear where its password ends. The error quotes nothing."""
+    scheme, _, rest = uri.partition("://")
+    login, at, address = rest.rpartition("@")
+    with suppress(ValueError):
+        if not at or rest.startswith("/"):
+            return urlsplit(uri)
+        has_host = HOST_AND_PORT.fullmatch(re.split("[/?#]", rest)[0].rpartition("@")[2])
+        if not has_host and not re.search(r"\?.*=", login):
+            # What stands in the host's place is no host, so the password has a /, ? or # that was not escaped.
+            uri = f"{scheme}://{quote(login, safe=':%')}@{address}"
+        parts = urlsplit(uri)
+        names = [pair.partition("=")[0] for pair in parts.query.split("&")]
+        if HOST_AND_PORT.fullmatch(_host(parts)) and "@" not in "".join([parts.path, *names, parts.fragment]):
+            return parts
+    raise ValueError("the URI's host is unclear; in a password or a path, write @ as %40, / as %2F, ? as %3F, # as %23")
+
+
 def without_secrets(uri: str) -> str:
-    """Return a URI without its user, its password and its query, where a database's URI may keep a password."""
-    return USER_AND_PASSWORD.sub("", uri).partition("?")[0]
+    """Return a URI without its user, its password, its query and its fragment. A folder loses only a query."""
+    if "://" not in uri:
+        return uri.partition("?")[0]
+    parts = split_uri(uri)
+    return f"{parts.scheme}://{_host(parts)}{parts.path}"
+
+
+def uri_secrets(uri: str) -> list[str]:
+    """Return the parts of a URI that may be secret, both escaped and plain, the longest first."""
+    parts = split_uri(uri)
+    values = [pair.partition("=")[2] for pair in parts.query.split("&")]
+    found = filter(None, [parts.password or parts.username, parts.query, *values, parts.fragment])
+    return sorted({form for each in found for form in (each, unquote(each))}, key=len, reverse=True)
+
+
+def _host(parts: SplitResult) -> str:
+    return parts.netloc.rpartition("@")[2]

@@ -15,7 +15,7 @@ from nasflow.errors import InputError, StoreError
 from nasflow.store.backoff import Backoff, NoAnswerError
 from nasflow.store.base import Chunks
 from nasflow.store.s3_client import connect
-from nasflow.store.s3_settings import KEYS, endpoint_variable, resolved
+from nasflow.store.s3_settings import KEYS, SHORTEST_SECRET, endpoint_variable, resolved
 
 CREDENTIALS_ADVICE = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what they may do in this bucket"
 ADVICE = {
@@ -29,7 +29,6 @@ ADVICE = {
     "AuthorizationHeaderMalformed": "check AWS_REGION and AWS_ACCESS_KEY_ID",
     "PermanentRedirect": "check AWS_REGION",
 }
-SHORTEST_SECRET = 6  # Shorter secrets are not masked, since they would match parts of ordinary words.
 
 T = TypeVar("T")
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 # KFP's launcher shares a task's environment and reads AWS_* for its own bucket, so nasflow's variables get a prefix.
 OWN_PREFIX = "NASFLOW_"
 KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+SHORTEST_SECRET = 6  # Shorter secrets are not masked, since they would match parts of ordinary words.
 ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
 REGIONS = ("AWS_REGION", "AWS_DEFAULT_REGION")
 # Each group is read either wholly from the prefixed variables or wholly from the standard variables.

@@ -5,16 +5,14 @@ Its standard input brings an order, and later a line that tells it to finish. It
 
 import math
 import os
-import re
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from threading import Event, Thread
-from urllib.parse import unquote
 
-from nasflow.spec.tracking import USER_AND_PASSWORD, without_secrets
+from nasflow.spec.tracking import uri_secrets, without_secrets
 from nasflow.tracking.feed import Feed
 from nasflow.tracking.launch import Order
 from nasflow.tracking.models import Models
@@ -90,9 +88,7 @@ class Sender:
         while inner and type(error).__name__ == "MlflowException":  # MLflow buries a refused connection in four layers.
             text = inner.strerror or text if isinstance(inner, OSError) else text
             inner = inner.__cause__ or inner.__context__
-        uri = self.order.mlflow or ""
-        logins = [login.partition(":")[2] for login in USER_AND_PASSWORD.findall(uri)]
-        for secret in filter(None, [*logins, *map(unquote, logins), *re.findall(r"\?(.+)", uri)]):
+        for secret in uri_secrets(self.order.mlflow or ""):
             text = text.replace(secret, "***")
         return " ".join(text.split())[:300] or type(error).__name__
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from nasflow.spec.tracking import USER_AND_PASSWORD
+from nasflow.spec.tracking import split_uri
 from nasflow.tracking.pods import MLFLOW_VARIABLES
 from nasflow.tracking.runs import SearchRun, TrialRun
 
@@ -156,13 +156,12 @@ class MlflowTracker:
 
 def _with_login_in_environment(uri: str) -> str:
     """Move a server's user and password from its URI to MLflow's variables, so that no error can quote them."""
-    if not uri.startswith(("http://", "https://")) or not (login := USER_AND_PASSWORD.search(uri)):
+    if (parts := split_uri(uri)).scheme not in ("http", "https") or parts.username is None:
         return uri
-    user, _, password = login[1].partition(":")
-    os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(user)
-    if password:
-        os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(password)
-    return USER_AND_PASSWORD.sub("", uri)
+    os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(parts.username)
+    if parts.password:
+        os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(parts.password)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
 def _ms(seconds: float) -> int:

@@ -11,6 +11,7 @@ from nasflow.common.zips import zipped
 from nasflow.records.curve import Curve
 from nasflow.records.trial import Result, Trial
 from nasflow.worker.command.launch import Launcher
+from nasflow.worker.command.masking import masked
 from nasflow.worker.command.metrics import VARIABLE, MetricsFile, Report, TrialError
 from nasflow.worker.command.process import CommandProcess
 from nasflow.worker.command.workspace import Workspace
@@ -71,7 +72,7 @@ class CommandTrial:
                 assert result.score is not None
                 return result, zipped(files) if self.metric.beats(result.score, self.trial.to_beat) else None
         except TrialError as failure:
-            error = str(failure)
+            error = masked(str(failure))
         except OSError as failure:
             error = f"cannot read NASFLOW_OUTPUT: {failure}"
         # A child that had earned its stop is stopped whatever happened later, so that timing cannot change its result.

@@ -2,12 +2,12 @@
 
 import json
 import math
-import reprlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from nasflow.records.curve import CurvePoint
 from nasflow.spaces.choices.choice import is_number
+from nasflow.worker.command.masking import masked
 
 VARIABLE = "NASFLOW_METRICS"
 RESUMED = b'{"nasflow": "resumed"}\n'  # nasflow appends this line before it starts an interrupted command again.
@@ -71,13 +71,13 @@ class MetricsFile:
         except (ValueError, RecursionError):
             values = None
         if not isinstance(values, dict):
-            raise TrialError(f"{place} is not a whole JSON object: {reprlib.repr(line.decode(errors='replace'))}")
+            raise TrialError(f"{place} is not a whole JSON object: {_quoted(line.decode(errors='replace'))}")
         epoch = values.pop("epoch", None)
         if self.score_name in values:
             if not _is_finite(score := values[self.score_name]):
-                raise TrialError(f"{self.score_name} is {reprlib.repr(score)} on {place}, not a finite number")
+                raise TrialError(f"{self.score_name} is {_quoted(score)} on {place}, not a finite number")
             if epoch is not None and not (_is_finite(epoch) and 0 <= epoch <= MAX_EPOCH):
-                raise TrialError(f"epoch is {reprlib.repr(epoch)} on {place}, not a number from 0")
+                raise TrialError(f"epoch is {_quoted(epoch)} on {place}, not a number from 0")
         self.is_resuming |= line == RESUMED
         self._record(values, epoch)
         self.offset, self.lines, self.last_line = self.offset + len(line), self.lines + 1, line
@@ -100,6 +100,11 @@ class MetricsFile:
         if len(self.reports) == MAX_REPORTS:
             raise TrialError(f"{self.score_name} is reported over {MAX_REPORTS:,} times; report it once an epoch")
         self.reports.append(Report(epoch, dict(self.latest)))
+
+
+def _quoted(value: object) -> str:
+    """Quote a value briefly. Secrets are masked first, since a shortened secret could not be found."""
+    return masked(repr(value))[:100]
 
 
 def _is_finite(value: Any) -> bool:

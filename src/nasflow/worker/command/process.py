@@ -16,6 +16,7 @@ from typing import Self, cast
 import psutil
 
 from nasflow.records.trial import log_tail
+from nasflow.worker.command.masking import masked_stream
 from nasflow.worker.janitor import MARK, kill_marked
 
 CHUNK_BYTES = 8192
@@ -32,7 +33,7 @@ class CommandProcess:
         """Start the command in `folder`. With `echo`, its output is also copied to standard error."""
         self.scratch, self.older = scratch, set(psutil.pids())
         self.output: deque[int] = deque(maxlen=KEPT_BYTES)
-        self.written = 0  # This counts the bytes of output, as a sign of life.
+        self.written = 0  # This counts the chunks of output, as a sign of life.
         self.ended = Event()
         self.process = subprocess.Popen(
             arguments,
@@ -43,7 +44,7 @@ class CommandProcess:
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
-        self.reader = Thread(target=self._read, args=(echo,), daemon=True)
+        self.reader = Thread(target=self._read, args=(variables, echo), daemon=True)
         self.reader.start()
         Thread(target=self._wait, daemon=True).start()
 
@@ -73,11 +74,11 @@ class CommandProcess:
         self.process.wait()
         self.ended.set()
 
-    def _read(self, echo: bool) -> None:
+    def _read(self, variables: Mapping[str, str], echo: bool) -> None:
         with cast(BufferedReader, self.process.stdout) as pipe:
-            while chunk := pipe.read1(CHUNK_BYTES):
+            for chunk in masked_stream(iter(lambda: pipe.read1(CHUNK_BYTES), b""), variables):
                 self.output.extend(chunk)
-                self.written += len(chunk)
+                self.written += 1
                 if echo:
                     with suppress(OSError, ValueError):
                         print(chunk.decode(errors="replace"), end="", file=sys.stderr, flush=True)
