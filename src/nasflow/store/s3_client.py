@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+from xml.etree import ElementTree
 
 import urllib3
 from minio import Minio
@@ -70,7 +71,14 @@ class _Http(Http):
 
 
 class _Client(Minio):
-    """A client that finds its bucket's region even if it may not call GetBucketLocation."""
+    """A client that checks the end of a multipart upload, and finds its region without GetBucketLocation."""
+
+    def _execute(self, method: str, *arguments: Any, **options: Any) -> urllib3.BaseHTTPResponse:
+        response = super()._execute(method, *arguments, **options)
+        # S3 sends 200 OK before it joins an upload's parts, so a failure shows only in the body.
+        if method == "POST" and ElementTree.fromstring(response.data).tag.rpartition("}")[2] == "Error":
+            raise S3Error.fromxml(response)
+        return response
 
     def _get_region(self, bucket_name: str | None = None) -> str:
         try:
