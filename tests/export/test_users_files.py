@@ -1,7 +1,10 @@
 """An export or a report never destroys what the user has."""
 
 import json
+import os
 import resource
+import subprocess
+import sys
 
 import pytest
 
@@ -42,6 +45,16 @@ def test_an_earlier_releases_export_is_replaced_only_by_equal_files(search, tmp_
         search.export(tmp_path / "model")
     (tmp_path / "model/code/model.py").write_text("exported")
     assert "code/model.py" in search.export(tmp_path / "model")["sha256"]
+
+
+def test_an_export_clears_up_after_a_killed_one_but_not_after_a_running_one(search, tmp_path):
+    program = "import os, pathlib; from nasflow.export.folder import scratch_in\n"
+    program += "with scratch_in(pathlib.Path('model')) as folder: (folder / 'half').touch(); os._exit(0)"
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    (running := tmp_path / f"model/.partial-{os.getppid()}-a").mkdir()
+    assert len([*tmp_path.glob("model/.partial-*")]) == 2
+    search.export(tmp_path / "model")
+    assert [*tmp_path.glob("model/.partial-*")] == [running]
 
 
 def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path):

@@ -1,11 +1,10 @@
 """Exporting what a trial's command left in its output folder."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from nasflow.common.zips import unzip
 from nasflow.errors import DamagedError, InputError
-from nasflow.export.folder import earlier_card, install
+from nasflow.export.folder import earlier_card, install, scratch_in
 from nasflow.records.cards import CommandCard
 from nasflow.search.damage import with_cure
 from nasflow.search.journal.journal import Journal
@@ -22,9 +21,7 @@ def export_output(store: Store, manifest: Manifest, folder: Path, id: int | None
     trial = trial_to_export(ledger, metric, id, store.location)
     result, earlier = ledger.results[trial.id], set(map(str, earlier_card(folder / CARD).get("files") or []))
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".partial-", dir=folder) as name:
-            scratch = Path(name)
+        with scratch_in(folder) as scratch:
             files = unzip(store.get(result.model or ""), scratch, f"{store.location}/{result.model}")
             if stale := sorted(file for file in earlier - {*files, CARD} if (folder / file).exists()):
                 raise InputError(

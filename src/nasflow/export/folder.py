@@ -6,13 +6,32 @@ An export's card records the SHA-256 of each of its files, so a later export can
 import hashlib
 import json
 import os
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+
+import psutil
 
 from nasflow.common.digests import file_digest
 from nasflow.errors import InputError
+
+PARTIAL = ".partial-"
+
+
+@contextmanager
+def scratch_in(folder: Path) -> Iterator[Path]:
+    """Make a temporary folder within `folder`, and delete any that a killed export left there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for left in folder.glob(f"{PARTIAL}*"):
+        owner = left.name.removeprefix(PARTIAL).partition("-")[0]
+        # In a container, the killed export may have had this process's own id.
+        if not (owner.isdecimal() and int(owner) in set(psutil.pids()) - {os.getpid()}):
+            shutil.rmtree(left, ignore_errors=True)
+    with TemporaryDirectory(prefix=f"{PARTIAL}{os.getpid()}-", dir=folder) as name:
+        yield Path(name)
 
 
 def earlier_card(path: Path) -> dict[str, Any]:

@@ -4,7 +4,6 @@ import json
 import runpy
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from safetensors import torch as safetensors
 from torch import nn
@@ -13,7 +12,7 @@ from nasflow.common.cpus import thread_count
 from nasflow.common.zips import unzip
 from nasflow.errors import DamagedError, InputError, NasflowError
 from nasflow.export.card import model_card
-from nasflow.export.folder import install, refuse_to_replace
+from nasflow.export.folder import install, refuse_to_replace, scratch_in
 from nasflow.export.onnx_file import check_outputs, write_onnx
 from nasflow.export.source import readable_source
 from nasflow.export.traced import traced_source
@@ -101,9 +100,7 @@ def export_model(
             advice = "--trust-code runs its stored code to try again, and shows why"
             raise NasflowError(f"the final training could not export this network; {advice}")
         trained = None if is_stored else TrainedModel.of_trial(store, manifest, chosen, result, trust_code)
-        folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".partial-", dir=folder) as name:
-            scratch = Path(name)
+        with scratch_in(folder) as scratch:
             if trained:
                 card = write_checked(trained, scratch, rescores=True, for_int8=int8)
             else:
