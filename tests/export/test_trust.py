@@ -18,10 +18,11 @@ import nasflow
 from nasflow.errors import InputError
 from nasflow.records.outputs import Evaluation
 from nasflow.records.storage import read_record
+from nasflow.records.trial import Result
 from nasflow.search.data_changes import KEY, FileList
 from nasflow.store import open_store
 from tests.export.conftest import waste_photos
-from tests.helpers import checked, command, make_spec, stored, trained
+from tests.helpers import Simulation, checked, command, make_spec, stored, trained
 
 CLASSES = ["glass", "paper", "plastic"]
 
@@ -122,7 +123,8 @@ def test_probabilities_are_calibrated_on_the_validation_split(waste):
     def loss(power):
         return metrics.log_loss(labels, chances**power / (chances**power).sum(1, keepdims=True))
 
-    assert card["temperature"] != 1 and loss(1) < min(loss(0.9), loss(1.1))
+    best = card["temperature"] ** -((40 / len(files)) ** 2)  # This power undoes the shrinking towards 1.
+    assert card["temperature"] != 1 and loss(best) < min(loss(0.9 * best), loss(1.1 * best))
     pixels = np.asarray(Image.open(files[0]).resize((8, 8), Image.BILINEAR), np.float32) / 255
     logits = nasflow.Search(waste / "search").load_model()(torch.tensor(pixels).permute(2, 0, 1)[None])
     assert (logits[0] / card["temperature"]).softmax(0).tolist() == pytest.approx(chances[0], abs=1e-4)
@@ -201,6 +203,16 @@ def test_the_report_names_the_photos_that_the_export_gets_wrong(waste, tmp_path)
     ]
     counts = re.findall(r'<td title="(\w+) taken for (\w+)[^>]*>(\d+)</td>', page)
     assert sum(int(count) for label, predicted, count in counts if label != predicted) == len(wrong)
+
+
+def test_the_noise_around_a_negative_score_follows_its_test_interval(tmp_path):
+    def train(trial):
+        tested = {"test": -0.5, "test_interval": (-0.7, -0.3)} if trial.is_final else {}
+        return Result(state="succeeded", score=0.1 - 0.01 * (trial.child > 0), params=1, **tested)
+
+    keys = {"strategies": ["random"], "budget": {"children": 3}, "confusion_costs": {"1": {"7": 10}}}
+    Simulation(tmp_path, make_spec(**keys)).finish(train)
+    assert nasflow.Search(tmp_path).status()["leads"][0]["noise"] == pytest.approx(0.27, abs=0.03)
 
 
 def test_a_cost_lowers_its_confusion_on_the_test_split_and_sets_the_metric(tmp_path):

@@ -111,5 +111,15 @@ def test_the_temperature_undoes_overconfidence():
 
 
 def test_a_split_without_a_mistake_does_not_give_certainty():
-    logits = np.eye(2)[[0, 1] * 5]
-    assert probabilities(logits, fitted_temperature(logits, logits.argmax(1))).max() == pytest.approx(23 / 24, abs=1e-3)
+    logits = np.eye(2)[[0, 1] * 500]
+    assert probabilities(logits, fitted_temperature(logits, logits.argmax(1))).max() == pytest.approx(
+        1 - 1 / 2004, abs=2e-5
+    )
+
+
+@pytest.mark.parametrize("wrong", [0, 4, 8])
+def test_a_few_lucky_or_unlucky_examples_leave_the_temperature_near_1(wrong):
+    labels = np.arange(8) % 4
+    assert fitted_temperature(4 * np.eye(4)[(labels + (np.arange(8) < wrong)) % 4], labels) == pytest.approx(
+        1, abs=0.17
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from nasflow.data.images import Split
 from nasflow.records.intervals import Interval, noise_between, wilson_interval
 from nasflow.records.outputs import Lead
 from nasflow.records.trial import Result, Trial
@@ -40,12 +41,16 @@ def leads(manifest: Manifest, ledger: Ledger) -> Iterator[Lead]:
             over=over, genotype=rival.genotype, split=split, lead=gap, noise=noise, within_noise=abs(gap) <= noise
         )
 
+    def binomial_width(score: float, split: Split) -> float:
+        """Return the width of an accuracy's interval at this score's place between the metric's worst and 1."""
+        low, high = wilson_interval((score - metric.worst) / (1 - metric.worst), counts[split])
+        return high - low
+
     def validation_interval(score: float) -> Interval:
         """Return an accuracy's interval, widened as much as this metric's interval was on the test split."""
-        plain = wilson_interval(max(0, score), counts["validation"])
-        same = wilson_interval(max(0, ledger.results[winner.id].test or 0), counts["test"])
-        widening = max(1, (tested[1] - tested[0]) / (same[1] - same[0]))
-        return plain[0], plain[0] + widening * (plain[1] - plain[0])
+        widening = max(1, (tested[1] - tested[0]) / binomial_width(ledger.results[winner.id].test or 0, "test"))
+        reach = widening * binomial_width(score, "validation") / 2
+        return score - reach, score + reach
 
     # A front has no runner-up. A perplexity's interval is mostly the text's own variety, which both networks share.
     ranked = contenders(ledger, metric) if manifest.dimensions.image and not manifest.spec.objective else []
