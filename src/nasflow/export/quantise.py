@@ -4,8 +4,9 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from io import StringIO
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import onnx
@@ -14,17 +15,39 @@ from numpy.typing import NDArray
 from nasflow.common.cpus import thread_count
 from nasflow.data.images import Split
 from nasflow.data.split_files import test_split_at
+from nasflow.errors import NasflowError
 from nasflow.latency.stopwatch import onnx_session, time_model
 from nasflow.records.cards import INT8_FILE, Quantised
 from nasflow.search.rescoring import image_batches, onnx_runner, predictions
 from nasflow.search.trained_model import TrainedModel
-from nasflow.tasks.images.scores import Confusion
+from nasflow.tasks.images.scores import Labels
 from nasflow.tasks.images.task import ImageTask
 
 log = logging.getLogger(__name__)
 CALIBRATION_IMAGES = 128
 MIN_SPEED_UP = 1.05  # A smaller gain is within the error of a timing.
-MAX_QUIET_LOSS = 0.01  # A larger fall in the validation score gets a warning.
+COMPARED_IMAGES = 1000  # The two models are compared on the validation split, with training images up to this number.
+MIN_KAPPA = 0.85
+
+Batches = Iterator[tuple[NDArray[np.float32], Labels]]
+
+
+class Agreement(NamedTuple):
+    """How often a quantised model gives the float model's label, and how often it would do so by chance."""
+
+    share: float
+    by_chance: float
+
+    @classmethod
+    def of(cls, labels: Labels, others: Labels) -> Self:
+        classes = max(labels.max(), others.max()) + 1
+        first, second = (np.bincount(each, minlength=classes) / len(each) for each in (labels, others))
+        return cls(float(np.mean(labels == others)), float(first @ second))
+
+    @property
+    def is_close(self) -> bool:
+        """Whether Cohen's kappa is high enough. The plain share would pass a model that has lost a rare class."""
+        return 1 - self.share <= (1 - MIN_KAPPA) * (1 - self.by_chance)
 
 
 class Candidate(NamedTuple):
@@ -32,44 +55,61 @@ class Candidate(NamedTuple):
 
     recipe: str
     model: bytes
-    validation: float
+    agreement: Agreement
     speed_up: float
 
 
 def write_int8(trained: TrainedModel, folder: Path) -> Quantised:
     """Quantise the folder's model.onnx in several ways, keep the best, and return its measurements.
 
-    The best has the highest validation score among those that are faster than the float model, if any is.
+    The best agrees most with the float model among those that are close to it and, if any is, faster than it.
+    Raise NasflowError if none is close.
     """
     source, threads = (folder / "model.onnx").read_bytes(), trained.manifest.spec.latency.threads
     task = cast(ImageTask, trained.manifest.task)
-    metric, candidates = trained.manifest.metric.name, []
+    metric, extra = trained.manifest.metric.name, COMPARED_IMAGES - task.counts["validation"]
 
-    def validation_score(model: bytes) -> float:
-        return _confusion(trained, model, "validation").score(metric, task.costs)
+    def outputs(model: bytes, *batches: Batches) -> tuple[NDArray[np.float32], Labels]:
+        return predictions(onnx_runner(onnx_session(model, thread_count())), chain(*batches))
 
+    def compared_labels(model: bytes) -> Labels:
+        training = [_batches(trained, "train", extra)] if extra > 0 else []
+        labels: Labels = outputs(model, _batches(trained, "validation"), *training)[0].argmax(1)
+        return labels
+
+    expected, candidates = compared_labels(source), []
     for recipe, model in _quantised(trained, folder):
-        timing = time_model(model, source, threads)
-        candidates.append(Candidate(recipe, model, validation_score(model), timing.reference_ms / timing.ms))
-    best = max(candidates, key=lambda each: (each.speed_up >= MIN_SPEED_UP, each.validation, each.speed_up))
-    (folder / INT8_FILE).write_bytes(best.model)
-    timing = time_model(best.model, source, threads)
-    if timing.reference_ms < MIN_SPEED_UP * timing.ms:
-        log.warning("warning: %s is no faster than model.onnx on this machine; time both on your device", INT8_FILE)
-    if (loss := validation_score(source) - best.validation) > MAX_QUIET_LOSS:
-        log.warning("warning: %s scores %.1f points below model.onnx on the validation split", INT8_FILE, 100 * loss)
+        timing, agreement = time_model(model, source, threads), Agreement.of(compared_labels(model), expected)
+        candidates.append(Candidate(recipe, model, agreement, timing.reference_ms / timing.ms))
+    best = max(candidates, key=lambda each: (each.agreement.is_close, each.speed_up >= MIN_SPEED_UP, each.agreement))
+    _require_close(best.agreement, len(expected))
     height, width = trained.serving[1][0].shape[2:]
     test = test_split_at((height, width)) if trained.manifest.spec.space.test_sizes else "test"
-    tested = _confusion(trained, best.model, test)
+    logits, labels = outputs(best.model, _batches(trained, test))
+    # The test images choose no recipe, but they may show a fault that the model's own training images hide.
+    _require_close(Agreement.of(logits.argmax(1), outputs(source, _batches(trained, test))[0].argmax(1)), len(labels))
+    (folder / INT8_FILE).write_bytes(best.model)
+    timing, tested = time_model(best.model, source, threads), task.confusion(logits, labels)
+    if timing.reference_ms < MIN_SPEED_UP * timing.ms:
+        log.warning("warning: %s is no faster than model.onnx on this machine; time both on your device", INT8_FILE)
     return {
         "recipe": best.recipe,
-        "validation": best.validation,
+        "agreement": best.agreement.share,
+        "validation": task.confusion(*outputs(best.model, _batches(trained, "validation"))).score(metric, task.costs),
         "test": tested.score(metric, task.costs),
         "test_interval": [*tested.interval(metric, task.costs)],
         "latency_ms": timing.ms,
         "float_latency_ms": round(timing.reference_ms, 4),
         "timed_on": timing.machine,
     }
+
+
+def _require_close(agreement: Agreement, count: int) -> None:
+    if not agreement.is_close:
+        raise NasflowError(
+            f"in 8 bits this network changes its label for {round(count * (1 - agreement.share)):,} of {count:,} "
+            "images, so nothing was exported; export it without --int8"
+        )
 
 
 class _Calibration:
@@ -125,12 +165,5 @@ def _root_logger_silenced() -> Iterator[None]:
         root.removeHandler(handler)
 
 
-def _confusion(trained: TrainedModel, model: bytes, split: Split) -> Confusion:
-    task = cast(ImageTask, trained.manifest.task)
-    return task.confusion(*predictions(onnx_runner(onnx_session(model, thread_count())), _batches(trained, split)))
-
-
-def _batches(
-    trained: TrainedModel, split: Split, limit: int | None = None
-) -> Iterator[tuple[NDArray[np.float32], NDArray[np.int64]]]:
+def _batches(trained: TrainedModel, split: Split, limit: int | None = None) -> Batches:
     return image_batches(trained.store, trained.manifest, trained.trial, split, trained.serving[1][0].shape[1:], limit)

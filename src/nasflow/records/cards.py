@@ -97,6 +97,7 @@ class Quantised(TypedDict):
     """The measurements of model.int8.onnx. The float model is timed beside it, on the same machine."""
 
     recipe: str
+    agreement: NotRequired[float]
     validation: float
     test: float
     test_interval: NotRequired[list[float]]
