@@ -10,7 +10,7 @@ import pytest
 import nasflow
 from nasflow.errors import InputError
 from nasflow.records.cards import CommandCard
-from nasflow.worker.command import workspace
+from nasflow.worker.command import process, workspace
 from nasflow.worker.command.masking import masked_stream
 from nasflow.worker.pool import pool_size
 from nasflow.worker.pool_member import IN_POD
@@ -116,11 +116,39 @@ Path("pids").write_text(" ".join(str(child.pid) for child in children))
 @pytest.mark.parametrize(("body", "cause"), FAULTS.values(), ids=FAULTS)
 def test_a_fault_is_a_failed_trial_with_its_log_and_no_process_is_left(tmp_path, monkeypatch, body, cause):
     monkeypatch.setattr(workspace, "MAX_OUTPUT_BYTES", 1000)
+    monkeypatch.setattr(process, "GRACE_SECONDS", 0.2)
     found = search(tmp_path, LEAVES_PROCESSES + body, budget={"hang_seconds": 1 if "hung" in cause else 60}, steps=2)
     (row,) = found.trials()
     assert (row["state"], row["log"].splitlines()[0]) == ("failed", "started") and cause in row["error"]
     assert cause in found.status()["error"]
     assert not any(is_running(int(pid)) for pid in (tmp_path / "pids").read_text().split())
+
+
+LEFT_RUNNING = {
+    "its own script": ("os.fork() or time.sleep(600)", False),
+    "a busy program": ("subprocess.Popen(['sh', '-c', 'while :; do :; done'], start_new_session=True)", False),
+    "a reporter": (
+        "subprocess.Popen('sleep 0.4; echo {\\\\\"loss\\\\\":0} >> $NASFLOW_METRICS; exec sleep 600', shell=True)",
+        False,
+    ),
+    "an idle helper": ("subprocess.Popen(['sleep', '600'])", True),
+    "a child that soon ends": ("os.fork() or time.sleep(0.2)", True),
+}
+
+
+@pytest.mark.parametrize(("body", "succeeds"), LEFT_RUNNING.values(), ids=LEFT_RUNNING)
+def test_a_launcher_that_exits_before_its_training_fails(tmp_path, monkeypatch, body, succeeds):
+    monkeypatch.setattr(process, "GRACE_SECONDS", 1)
+    monkeypatch.setattr(process, "BUSY_SHARE", 0.01)  # Other tests may be using the cores.
+    (row,) = search(tmp_path, f"report(loss=1); {body}", steps=2).trials()
+    assert row["score"] == 1 if succeeds else "was still running, so that was killed" in row["error"]
+
+
+@pytest.mark.parametrize("key", ["hours", "command_hours"])
+def test_a_command_that_prints_for_ever_is_stopped(tmp_path, key):
+    body = "while True: report(loss=1); print('.'); time.sleep(0.05)"
+    (row,) = search(tmp_path, body, budget={key: 0.0001}, steps=2).trials()
+    assert (row["state"], row["error"]) == ("failed", f"the command had not ended after 0.0001 h (budget.{key})")
 
 
 @pytest.mark.parametrize("ending", ["report(loss=1)", "sys.exit(secret)", "write(secret)", "report(loss=secret)"])

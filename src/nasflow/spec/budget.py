@@ -20,6 +20,7 @@ class Budget(Settings):
     per_process: int = Field(1, ge=1, le=32)  # Each child in a process takes one of torch's 32 CUDA streams.
     checkpoint_seconds: float = Field(60, gt=0)
     hang_seconds: float = Field(300, ge=1)
+    command_hours: float = Field(24, gt=0)  # nasflow's own trainings need no such limit, since they count epochs.
 
     @model_validator(mode="after")
     def _unlimit_children_if_only_hours(self) -> Self:

@@ -123,6 +123,8 @@ class CommandTrial:
                 self._watch(process)
                 if self.attempt.hooks.is_ending():
                     process.terminate(SAVING_SECONDS_IN_POD if self.launcher.in_pod else SAVING_SECONDS)
+                elif process.process.returncode == 0 and not self._stopped_at():
+                    self._refuse_unfinished_work(process)
         finally:
             self.log = process.log()
         if self.attempt.hooks.is_ending():
@@ -131,7 +133,7 @@ class CommandTrial:
         return 0 if self._stopped_at() else process.process.returncode
 
     def _watch(self, process: CommandProcess) -> None:
-        """Follow the command until it ends, falls below a cutoff or is preempted. Raise TrialError if it hangs."""
+        """Follow the command until it ends, falls below a cutoff or is preempted. Raise TrialError if it overruns."""
         budget, hooks = self.manifest.spec.budget, self.attempt.hooks
         patience = budget.hang_seconds if "hang_seconds" in self.manifest.given.get("budget", {}) else HANG_SECONDS
         shown, silent_polls, signs, output = 0, 0, (0, 0), self.workspace.output_state()
@@ -143,6 +145,7 @@ class CommandTrial:
             shown = len(self.file.reports)
             if has_ended or self._stopped_at():
                 return
+            self._check_time()
             # Polls are counted in place of seconds, so that a machine that was suspended does not see a hang.
             silent_polls = silent_polls + 1 if signs == (signs := (process.written, self.file.offset)) else 0
             if silent_polls % POLLS_PER_OUTPUT_CHECK == POLLS_PER_OUTPUT_CHECK - 1:
@@ -152,6 +155,27 @@ class CommandTrial:
             if hooks.is_due() and not hooks.is_ending() and time.monotonic() >= self.next_save:
                 self._save()
                 self.next_save = time.monotonic() + min(SAVE_RETRY_SECONDS, budget.checkpoint_seconds)
+
+    def _check_time(self) -> None:
+        """Raise TrialError if the trial has run for longer than one command, or than all the children, may run."""
+        budget = self.manifest.spec.budget
+        for key, hours in {
+            "command_hours": budget.command_hours,
+            "hours": self.trial.is_child and budget.hours,
+        }.items():
+            if hours and time.monotonic() - self.started > 3600 * hours:
+                raise TrialError(f"the command had not ended after {hours:g} h (budget.{key})")
+
+    def _refuse_unfinished_work(self, process: CommandProcess) -> None:
+        """Raise TrialError if the command has exited before its training, whose exit code nasflow cannot learn."""
+        reported, left = len(self.file.reports), process.working_leftovers(self.manifest.code)
+        self.file.read()
+        if left or (len(self.file.reports) > reported and process.has_leftovers()):
+            what = f"`{masked(left[0])[:100]}`" if left else "its training"
+            raise TrialError(
+                f"the command exited while {what} was still running, so that was killed; make the command wait for "
+                "its training, as `wait` does in a shell script, and stop its helpers"
+            )
 
     def _save(self) -> None:
         if checkpoint := self.workspace.checkpoint(time.monotonic() - self.started):

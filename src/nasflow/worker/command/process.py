@@ -5,8 +5,9 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
@@ -21,6 +22,9 @@ from nasflow.worker.janitor import MARK, kill_marked
 
 CHUNK_BYTES = 8192
 KEPT_BYTES = 2**16  # This much of the end of the command's output is kept for its log.
+GRACE_SECONDS = 2  # The processes that outlive the command get this long to end.
+BUSY_SHARE = 0.1  # A process that uses more of a core than this is at work.
+PYTHON_SCRIPT = re.compile(r"[\w.-]+\.py\b")  # A line for `sh -c` may name a script that is not listed as code.
 TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x0c\x0e-\x1f\x7f-\x9f]")
 
 
@@ -31,7 +35,7 @@ class CommandProcess:
         self, arguments: Sequence[str], folder: Path | None, variables: Mapping[str, str], scratch: Path, echo: bool
     ) -> None:
         """Start the command in `folder`. With `echo`, its output is also copied to standard error."""
-        self.scratch, self.older = scratch, set(psutil.pids())
+        self.arguments, self.scratch, self.older = [*arguments], scratch, set(psutil.pids())
         self.output: deque[int] = deque(maxlen=KEPT_BYTES)
         self.written = 0  # This counts the chunks of output, as a sign of life.
         self.ended = Event()
@@ -62,9 +66,42 @@ class CommandProcess:
         self._signal(signal.SIGTERM)
         self.ended.wait(seconds)
 
+    def working_leftovers(self, scripts: Collection[str]) -> list[str]:
+        """Give the processes that outlive the command a moment to end, and name those that are still at work.
+
+        A process is at work if it keeps a core busy, or runs the command itself or one of the user's `scripts`.
+        Any other is a helper, such as a log viewer.
+        """
+        before = {each: seconds for each, (_, seconds) in self._leftovers().items()}
+        deadline = time.monotonic() + GRACE_SECONDS
+        while (left := self._leftovers()) and time.monotonic() < deadline:
+            time.sleep(GRACE_SECONDS / 40)
+        names = {Path(script).name for script in [*scripts, *PYTHON_SCRIPT.findall(" ".join(self.arguments))]}
+        return [
+            " ".join(arguments)
+            for each, (arguments, seconds) in left.items()
+            if seconds - before.get(each, 0) > BUSY_SHARE * GRACE_SECONDS
+            or arguments[1:] == self.arguments[1:] != []
+            or names & {Path(argument).name for argument in arguments}
+        ]
+
+    def has_leftovers(self) -> bool:
+        return bool(self._leftovers())
+
     def log(self) -> str | None:
         text = bytes(self.output.copy()).decode(errors="replace")
         return log_tail(TERMINAL_CODES.sub("", text).splitlines())
+
+    def _leftovers(self) -> dict[int, tuple[list[str], float]]:
+        """Return the arguments and the processor time of each live process that the command started, by its id."""
+        found = {}
+        for pid in set(psutil.pids()) - self.older:
+            with suppress(psutil.Error, OSError):
+                each = psutil.Process(pid)
+                is_own = os.getsid(pid) == self.process.pid or each.environ().get(MARK) == str(self.scratch)
+                if is_own and each.status() != psutil.STATUS_ZOMBIE:
+                    found[pid] = each.cmdline(), sum(each.cpu_times()[:4])
+        return found
 
     def _signal(self, number: int) -> None:
         with suppress(OSError):
