@@ -74,7 +74,7 @@ def test_a_photo_keeps_its_split_as_the_folder_doubles(tmp_path):
 def test_a_limit_decodes_only_what_it_needs_and_moves_no_photo(tmp_path, monkeypatch):
     whole = split_of(tmp_path, pictures("a/{}.png", "b/{}.png", count=150))
     looked, glance = [], photos.glance
-    monkeypatch.setattr(photos, "glance", lambda path: looked.append(path) or glance(path))
+    monkeypatch.setattr(photos, "glance", lambda path, decoder: looked.append(path) or glance(path))
     limited = split_of(tmp_path, {}, limit=10)
     held_out = sum(split != "train" for split in whole.values())
     assert limited.items() <= whole.items() and len(limited) == held_out + 10 and len(looked) == held_out + 21

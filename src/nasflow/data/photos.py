@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import median_low
 from tempfile import TemporaryFile
@@ -19,7 +19,7 @@ from rich.progress import track
 
 from nasflow.common.cpus import usable_cores
 from nasflow.common.digests import file_digest
-from nasflow.data.decoding import THUMBNAIL, Glance, Intensity, UnreadableError, decode, glance
+from nasflow.data.decoding import DECODER, THUMBNAIL, Glance, Intensity, UnreadableError, decode, glance
 from nasflow.data.images import Dataset, Images, Split, make_dataset
 from nasflow.data.index import BEYOND_LIMIT, Index, Photo, shown
 from nasflow.data.labels import caseless, numbered_classes, some
@@ -27,7 +27,7 @@ from nasflow.data.photo_splits import Entry, copy_clusters, copy_warnings, dealt
 from nasflow.data.pixels import PixelsOnDisk
 from nasflow.data.settings import Data
 from nasflow.data.shapes import Shape
-from nasflow.errors import InputError
+from nasflow.errors import InputError, NasflowError
 
 MAX_UNREADABLE_SHARE = 0.1  # the data set is refused if more than this fraction of its images is unreadable
 MAX_DEFAULT_SIDE = 128
@@ -47,6 +47,7 @@ class Photos:
             (photo.label for photo in index.photos), settings.exact_labels, self.warnings
         )
         self.unreadable: dict[Path, str] = {}
+        self.decoder = DECODER
 
     def name(self, photo: Photo) -> str:
         return shown(photo.path, self.root)
@@ -81,8 +82,11 @@ class Photos:
                 for own in dealt(sorted(entries, key=precedence), None, self.settings, MAX_UNREADABLE_SHARE).values()
                 for each in own
             ]
-        found = {}
-        for entry, outcome in zip(entries, for_each([each.photo for each in entries], glance, "reading"), strict=True):
+        found, outcomes = (
+            {},
+            for_each([each.photo for each in entries], partial(glance, decoder=self.decoder), "reading"),
+        )
+        for entry, outcome in zip(entries, outcomes, strict=True):
             if isinstance(outcome, UnreadableError):
                 self.unreadable[entry.photo.path] = str(outcome)
             else:
@@ -111,7 +115,7 @@ class Photos:
     def splits(self) -> dict[Split, list[Entry]]:
         entries = sorted(self.glances, key=precedence)
         thumbnails = np.frombuffer(b"".join(self.glances[each].thumbnail for each in entries), np.uint8)
-        copies = copy_clusters(entries, thumbnails.reshape(len(entries), -1, THUMBNAIL.channels), self.warnings)
+        copies = copy_clusters(entries, thumbnails.reshape(len(entries), -1, THUMBNAIL[0]), self.warnings)
         # Photos that `data.limit` spares from being read still take part, so that the limit moves only near copies.
         unread = [each for each in self.entries if each not in self.glances and each.photo.path not in self.unreadable]
         every = sorted([*entries, *unread], key=precedence)
@@ -182,7 +186,8 @@ class Photos:
     def pixels(self, photos: list[Photo], size: tuple[int, int], intensity: Intensity | None) -> PixelsOnDisk:
         """Decode photos that are known to be readable into a temporary file."""
         shape, file = Shape(self.usual_shape.channels, *size), TemporaryFile()  # noqa: SIM115  # the result keeps it open
-        decoded = for_each(photos, lambda path: decode(path, shape, intensity), f"decoding, at {size[0]}x{size[1]},")
+        work = partial(decode, shape=shape, intensity=intensity, decoder=self.decoder)
+        decoded = for_each(photos, work, f"decoding, at {size[0]}x{size[1]},")
         for photo, pixels in zip(photos, decoded, strict=True):
             if isinstance(pixels, UnreadableError):
                 raise InputError(f"{photo.path} changed while it was read: {pixels}")
@@ -199,6 +204,8 @@ def for_each(photos: Sequence[Photo], work: Callable[[Path], T], progress_verb: 
             return work(photo.path)
         except UnreadableError as error:
             return UnreadableError(str(error))  # The traceback is dropped, since it holds the image.
+        except MemoryError as error:
+            raise NasflowError(str(error)) from None
 
     threads, title = usable_cores(), f"{progress_verb} {len(photos):,} images"
     starts = range(0, len(photos), threads * CHUNK)

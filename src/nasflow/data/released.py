@@ -25,6 +25,7 @@ def fingerprint(photos: Photos, without: Collection[Path] = ()) -> str:
 def decoded(limited: Photos, size: tuple[int, int] | None, test_sizes: Sequence[tuple[int, int]]) -> Dataset:
     """Decode every photo, and sort each split by the hashes of its pixels before any is held out."""
     photos = Photos(limited.root, limited.index, limited.settings.model_copy(update={"limit": None}))
+    photos.decoder = 1
     files, labels = [each.photo for each in photos.glances], np.array([each.label for each in photos.glances])
     every = Images(photos.pixels(files, size or photos.default_size, None), labels)
     hashed = Images(photos.pixels(files, photos.default_size, None), labels) if test_sizes else every

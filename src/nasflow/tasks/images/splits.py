@@ -1,12 +1,13 @@
 """Splitting labelled images into training, validation and test sets."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from nasflow.data.images import MAX_DEFAULT_VALIDATION, VALIDATION_SHARE, Dataset, Images, Split
 from nasflow.data.index import left_out_warnings
+from nasflow.data.labels import some
 from nasflow.errors import InputError, printable
 from nasflow.tasks.images.task import ImageTask
 
@@ -34,6 +35,8 @@ def image_splits(
         train, held_out = dataset.train.split(validation)
     splits: dict[Split, Images] = {"train": train[:limit], "validation": held_out, "test": dataset.test}
     warnings = [*dataset.warnings, *left_out_warnings(dataset.left_out)]
+    if not parts_copies:
+        _refuse_blank_classes(splits["train"], dataset.classes)
     if not (dataset.has_copies_checked or parts_copies):
         warnings += _drop_held_out_copies(splits, {"validation": not dataset.validation, "test": dataset.test_held_out})
     mean, std = _channel_statistics(splits["train"])
@@ -60,12 +63,32 @@ def _channel_statistics(images: Images) -> tuple[list[float], list[float]]:
     return [float(each.mean()) for each in channels], [max(float(each.std()), 1.0) for each in channels]
 
 
+def _refuse_blank_classes(images: Images, classes: list[str]) -> None:
+    """Refuse data in which several classes are mostly the same flat colour. One blank class may well mean "empty"."""
+    sample = next(images.chunks())
+    labels = images.labels[: len(sample)].tolist()
+    blanks = Counter(
+        (label, pixels[0, 0].tobytes())
+        for label, pixels in zip(labels, sample, strict=True)
+        if (pixels == pixels[0, 0]).all()
+    )
+    sizes, by_colour = Counter(labels), defaultdict[bytes, list[str]](list)
+    for (label, colour), count in sorted(blanks.items()):
+        if count > sizes[label] / 2:
+            by_colour[colour].append(classes[label])
+    if len(names := max(by_colour.values(), key=len, default=[])) > 1:
+        raise InputError(
+            f"most images of the classes {some(names)} are blank once decoded, so nothing can tell them apart; "
+            "check that the files show something, and that any data.intensity covers their values"
+        )
+
+
 def _warnings(splits: dict[Split, Images], classes: list[str]) -> Iterator[str]:
     counts = np.bincount(splits["train"].labels, minlength=len(classes))
     if absent := [repr(name) for name, count in zip(classes, counts, strict=True) if not count]:
         yield f"no training image is of the class {', '.join(absent[:10])}{' and others' * (len(absent) > 10)}"
     if (brightest := int(np.quantile(next(splits["train"].chunks())[:1000], 0.995, method="nearest"))) < NEARLY_BLACK:
-        yield f"the images use only {brightest + 1} of 256 levels, as 12 bits in a 16-bit file do; rescale them"
+        yield f"the images use only {brightest + 1} of 256 levels, so they are nearly black"
 
 
 def _drop_held_out_copies(splits: dict[Split, Images], is_own: Mapping[Split, bool]) -> Iterator[str]:
