@@ -1,8 +1,13 @@
+import json
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from PIL import Image
 
 import nasflow
+from nasflow.search.export_digests import card_digest
 from tests.helpers import make_spec, trained
 
 COLOURS = {"glass": (40, 90, 60), "paper": (110, 110, 110), "plastic": (60, 60, 110), "tin": (140, 40, 40)}
@@ -17,6 +22,32 @@ def waste_photos(folder, classes, count, seed=0):
             pixels = rng.normal(rng.normal(COLOURS[name], 20), 25, (12, 16, 3)).clip(0, 255).astype(np.uint8)
             Image.fromarray(pixels).save(folder / name / f"{seed}-{number}.png")
     return str(folder)
+
+
+def run_predict_py(folder, *files, also=()):
+    """Run an export's predict.py where nasflow and its other packages cannot be imported."""
+    absent = {"nasflow", "torch", "onnx", "scipy", "pydantic", "psutil", "rich", "pi_heif"} - {*also}
+    program = f"""
+import runpy, sys
+class Blocker:
+    def find_spec(name, *_):
+        if name in {absent}:
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, Blocker)
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+    return subprocess.run(
+        [sys.executable, "-c", program, folder / "predict.py", *files], capture_output=True, text=True
+    )
+
+
+def change_card(folder, change, sealed=True):
+    """Edit an export's model.json. With `sealed`, the card looks as if it had been exported so."""
+    change(card := json.loads((folder / "model.json").read_text()))
+    if sealed and "sha256" in card:
+        card["sha256"]["model.json"] = card_digest(card)
+    (folder / "model.json").write_text(json.dumps(card))
 
 
 @pytest.fixture(scope="session")

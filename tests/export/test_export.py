@@ -18,6 +18,7 @@ from nasflow.export import write
 from nasflow.export.write import TrainedModel
 from nasflow.records.cards import ModelCard
 from nasflow.spaces.named import NAMED
+from tests.export.conftest import run_predict_py
 from tests.helpers import Simulation, checked, command, make_spec, stored, trained
 from tests.helpers import nasflow as run_nasflow
 
@@ -56,6 +57,8 @@ def test_model_py_needs_no_nasflow_and_holds_no_users_text(exported):
         "model.onnx",
         "model.py",
         "model.safetensors",
+        "predict.py",
+        "splits.json",
     ]
     assert "SystemExit" not in (root / "model/model.py").read_text()
     program = "import sys; sys.modules['nasflow'] = None; import model, torch\n"
@@ -128,6 +131,7 @@ def test_predict_reproduces_the_reported_test_perplexity(tmp_path):
     stored(tmp_path, {"short.txt": "a zebra"})
     whole, short = nasflow.predict(tmp_path / "model", [tmp_path / "text/test.txt", tmp_path / "short.txt"])
     assert whole["perplexity"] == pytest.approx(search.ledger.results[0].test, rel=1e-5)
+    assert json.loads(run_predict_py(tmp_path / "model", tmp_path / "short.txt", also=["scipy"]).stdout) == [short]
     assert (short["unknown"], math.isfinite(short["perplexity"])) == (1, True)
 
 

@@ -126,10 +126,27 @@ def test_lost_starting_weights_are_made_again(waste, tmp_path):
     assert_equal(started(tmp_path, waste / "photos", waste / "search")[1], start)
 
 
-def test_photos_that_the_earlier_model_saw_are_counted(waste, tmp_path):
+@pytest.mark.parametrize("origin", ["search", "model"])
+def test_the_keys_that_read_the_data_and_the_limits_are_carried_over(waste, tmp_path, origin):
+    rows = [f"{path},{path.parent.name},bin {at % 30}" for at, path in enumerate(sorted(waste.glob("photos/*/*")))]
+    stored(tmp_path, {"table/labels.csv": "\n".join(["path,kind,bin", *rows])})
+    data = {"source": str(tmp_path / "table/labels.csv"), "label_column": "kind", "group_column": "bin", "limit": 50}
+    keys = {"limits": {"params": 10**6, "latency_ms": 500}, "latency": {"threads": 2}, "final": STILL}
+    trained(tmp_path / "search", make_spec(data=data, **keys), "1", steps=3)
+    nasflow.Search(tmp_path / "search").export(tmp_path / "model")
+    for _ in ("started", "resumed"):
+        search, _ = started(tmp_path / "next", data["source"], tmp_path / origin, limits={"params": 10**7})
+    spec = search.manifest.spec
+    assert (spec.data.group_column, spec.data.label_column, spec.data.limit) == ("bin", "kind", None)
+    assert (spec.limits.latency_ms, spec.limits.params, spec.latency.threads) == (500, 10**7, 2)
+    assert "data.group_column bin" in command("status", tmp_path / "next")
+
+
+@pytest.mark.parametrize("origin", ["search", "model"])
+def test_photos_that_the_earlier_model_saw_are_counted(waste, tmp_path, origin):
     for split in ("train", "test"):
         shutil.copytree(waste / "photos", tmp_path / "photos" / split)
-    search, _ = started(tmp_path / "next", tmp_path / "photos", waste / "search")
+    search, _ = started(tmp_path / "next", tmp_path / "photos", waste / origin)
     count = nasflow.Search(waste / "search").status()["data"]["train"]
     assert any(f"trained on {count} of the test photos" in each for each in search.manifest.task.warnings)
 

@@ -16,12 +16,12 @@ from sklearn import metrics
 
 import nasflow
 from nasflow.errors import InputError
-from nasflow.records.outputs import Evaluation
+from nasflow.export.evaluate import Evaluation
 from nasflow.records.storage import read_record
 from nasflow.records.trial import Result
 from nasflow.search.data_changes import KEY, FileList
 from nasflow.store import open_store
-from tests.export.conftest import waste_photos
+from tests.export.conftest import change_card, waste_photos
 from tests.helpers import Simulation, checked, command, make_spec, stored, trained
 
 CLASSES = ["glass", "paper", "plastic"]
@@ -79,9 +79,7 @@ def test_evaluate_matches_classes_by_name_in_every_form(waste, new, tmp_path):
 def test_evaluate_takes_arrays_that_could_not_be_trained_on_and_keeps_the_models_intensity(waste, new, tmp_path):
     arrays = np.stack([Image.open(each) for each in sorted(new.glob("paper/*"))[:3]])
     model = shutil.copytree(waste / "model", tmp_path / "model")
-    card = json.loads((model / "model.json").read_text())
-    card["preprocessing"]["intensity"] = [0, 4080]
-    (model / "model.json").write_text(json.dumps(card))
+    change_card(model, lambda card: card["preprocessing"].update(intensity=[0, 4080]))
     np.savez(tmp_path / "a.npz", x_test=arrays.astype(np.uint16) * 16, y_test=["glass"] * 3)
     wrong = nasflow.evaluate(model, tmp_path / "a.npz")["wrong"]
     expected = sorted(
@@ -102,7 +100,6 @@ def test_evaluate_accounts_for_new_classes_damaged_files_and_splits(waste, tmp_p
     assert [each["file"] for each in report["left_out"]] == ["test/tin/cut.png"]
     assert "lacks the classes tin, so their images count as wrong: 5" in report["warnings"][-1]
     assert nasflow.evaluate(waste / "model", tmp_path, split="all")["examples"] == 16
-    assert "trained on this data" in nasflow.evaluate(waste / "model", waste / "photos")["warnings"][-1]
     for data, split, message in [
         (tmp_path, "validation", "has no validation split of its own; its parts are test, train, all"),
         ("digits", None, "the data's classes are .*, but the model's are glass, paper, plastic"),

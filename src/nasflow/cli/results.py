@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from nasflow.cli.options import ContextOption, CsvOption, JsonOption, KubeconfigOption, SearchArgument, SetOption
-from nasflow.common.wording import show
+from nasflow.common.wording import counted, show
 from nasflow.errors import InputError
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def evaluate(
     assignments: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Score an exported model on labelled data."""
+    """Score an exported model on labelled data, without the images that it has seen."""
     from nasflow import api
     from nasflow.report.model_views import evaluation_view
     from nasflow.spec.loading import load_spec
@@ -99,6 +99,8 @@ def evaluate(
     if as_json:
         print(json.dumps(report, indent=2))
     else:
+        if report["seen"]:
+            print(f"left out {counted(report['seen'], 'image')} that the model was trained or selected on")
         show(evaluation_view(report), sys.stdout)
 
 

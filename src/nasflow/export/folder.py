@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +17,7 @@ import psutil
 
 from nasflow.common.digests import file_digest
 from nasflow.errors import InputError
+from nasflow.search.export_digests import card_digest
 
 PARTIAL = ".partial-"
 
@@ -56,7 +57,7 @@ def refuse_to_replace(folder: Path, card_name: str, files: Iterable[str], scratc
         if not card or not (path.is_file() or path.is_symlink()) or (digests is not None and file not in digests):
             raise InputError(f"{path} is not from an earlier export; give another folder")
         if digests is not None:
-            if digests[file] != (_card_digest(card) if file == card_name else _digest(path)):
+            if digests[file] != (card_digest(card) if file == card_name else _digest(path)):
                 raise InputError(f"{path} was changed after it was exported; move it away, or give another folder")
         elif scratch and file != card_name and not _are_equal(path, scratch / file):
             raise InputError(
@@ -73,7 +74,7 @@ def install(scratch: Path, folder: Path, card_name: str, card: Any, files: Colle
     refuse_to_replace(folder, card_name, files, scratch)
     written = [file for file in files if file != card_name and os.path.lexists(scratch / file)]
     card["sha256"] = {file: _digest(scratch / file) for file in written}
-    card["sha256"][card_name] = _card_digest(card)
+    card["sha256"][card_name] = card_digest(card)
     (scratch / card_name).write_text(json.dumps(card, indent=1), encoding="utf-8")
     # In this order, every file in the folder matches the card beside it, wherever a kill falls.
     for file in files:
@@ -81,11 +82,6 @@ def install(scratch: Path, folder: Path, card_name: str, card: Any, files: Colle
     for file in [card_name, *written]:
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         (scratch / file).replace(folder / file)
-
-
-def _card_digest(card: Mapping[str, Any]) -> str:
-    """Return the SHA-256 of a card's values, without its checksums."""
-    return hashlib.sha256(json.dumps({**card, "sha256": None}, sort_keys=True).encode()).hexdigest()
 
 
 def _digest(path: Path) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nasflow.data.decoding import UnreadableError, decode
-from nasflow.data.images import Dataset, Split
+from nasflow.data.images import Dataset, Images, Split
 from nasflow.data.index import UNRELATED, Index, Photo, shown
 from nasflow.data.labels import matched_classes
 from nasflow.data.photo_table import SUFFIXES
@@ -18,7 +19,10 @@ from nasflow.data.photos import Photos, for_each
 from nasflow.data.settings import Data
 from nasflow.data.walk import files_below, is_image
 from nasflow.errors import InputError
-from nasflow.search.read_card import Card, CardPreprocessing
+from nasflow.export.given_images import Decoding
+from nasflow.export.unseen import Sieve
+from nasflow.search.read_card import Card
+from nasflow.search.split_digests import pixel_digest
 
 Part = Split | Literal["all"]
 
@@ -30,11 +34,20 @@ class Example(NamedTuple):
     label: str
 
 
+class Request(NamedTuple):
+    """What decides which of a source's images are scored."""
+
+    wanted: Part | None
+    sieve: Sieve
+    is_own_data: bool  # This is set if the source is exactly the data of the model's search.
+
+
 @dataclass
 class Labelled:
     """The images that are scored. `left_out` is complete only when `images` has been read to its end."""
 
     part: Part
+    scanned: Part  # This part of the source is searched for the images.
     images: Iterator[tuple[Example, NDArray[np.uint8]]]
     warnings: list[str]
     left_out: dict[str, str] = field(default_factory=dict)
@@ -66,37 +79,56 @@ def one_class(settings: Data, card: Card) -> Photos | None:
     )
 
 
-def from_photos(source: Photos, preprocessing: CardPreprocessing, wanted: Part | None) -> Labelled:
-    part = chosen_part(sorted({photo.split for photo in source.index.photos}), wanted)
-    photos = [photo for photo in source.index.photos if part in ("all", photo.split)]
+def from_photos(source: Photos, decoding: Decoding, request: Request) -> Labelled:
+    part, scanned = _parts(sorted({photo.split for photo in source.index.photos}), request)
     left_out = {shown(path, source.root): reason for path, reason in source.index.left_out.items()}
+    sieve = request.sieve
+    sieve.learn_groups((each.photo.group, each.digest) for each in source.entries)
+    entries = [each for each in source.entries if scanned in ("all", each.photo.split)]
+    digested = decoding._replace(shape=sieve.digests.shape) if sieve.digests else decoding
+
+    def read(path: Path) -> tuple[NDArray[np.uint8], str]:
+        pixels = decode(path, *decoding)
+        return pixels, pixel_digest(pixels if digested == decoding else decode(path, *digested))
 
     def images() -> Iterator[tuple[Example, NDArray[np.uint8]]]:
-        decoded = for_each(photos, lambda path: decode(path, preprocessing.shape, preprocessing.intensity), "scoring")
-        for photo, pixels in zip(photos, decoded, strict=True):
-            if isinstance(pixels, UnreadableError):
-                left_out[source.name(photo)] = str(pixels)
-            else:
-                yield Example(source.name(photo), source.classes[source.numbers[photo.label]]), pixels
+        for entry, outcome in zip(entries, for_each([each.photo for each in entries], read, "scoring"), strict=True):
+            if isinstance(outcome, UnreadableError):
+                left_out[source.name(entry.photo)] = str(outcome)
+            elif sieve.passes(outcome[1], entry.digest, entry.photo.group):
+                yield Example(source.name(entry.photo), source.classes[entry.label]), outcome[0]
 
-    return Labelled(part, images(), source.warnings, left_out)
+    return Labelled(part, scanned, images(), source.warnings, left_out)
 
 
-def from_arrays(source: Dataset, preprocessing: CardPreprocessing, wanted: Part | None) -> Labelled:
+def from_arrays(source: Dataset, decoding: Decoding, request: Request) -> Labelled:
     found = {"train": source.unsplit or source.train, "validation": source.validation}
     found["test"] = None if source.test_held_out else source.test
-    splits: Mapping[Split, object] = {split: own for split, own in found.items() if own}  # type: ignore[misc]
-    part, shape = chosen_part(splits, wanted), preprocessing.shape
+    splits: Mapping[Split, Images] = {split: own for split, own in found.items() if own}  # type: ignore[misc]
+    (part, scanned), sieve = _parts(splits, request), request.sieve
+    shapes = decoding.shape, sieve.digests.shape if sieve.digests else decoding.shape
 
     def images() -> Iterator[tuple[Example, NDArray[np.uint8]]]:
-        for split, own in found.items():
-            if own and part in ("all", split):
-                own = own if own.shape == shape else own.resized(shape[1:], shape.channels)
-                rows = zip(own.labels.tolist(), (each for chunk in own.chunks() for each in chunk), strict=True)
-                for row, (label, pixels) in enumerate(rows):
-                    yield (
-                        Example(f"{split} image {row}" if len(splits) > 1 else f"image {row}", source.classes[label]),
-                        pixels,
-                    )
+        for split, own in splits.items():
+            if scanned in ("all", split):
+                sized = {each: own if own.shape == each else own.resized(each[1:], each[0]) for each in {*shapes}}
+                rows = (chain.from_iterable(sized[each].chunks()) for each in shapes)
+                for row, (label, pixels, digested) in enumerate(zip(own.labels.tolist(), *rows, strict=True)):
+                    if sieve.passes(pixel_digest(digested)):
+                        name = f"{split} image {row}" if len(splits) > 1 else f"image {row}"
+                        yield Example(name, source.classes[label]), pixels
 
-    return Labelled(part, images(), [*source.warnings], dict(source.left_out))
+    return Labelled(part, scanned, images(), [*source.warnings], dict(source.left_out))
+
+
+def _parts(splits: Collection[Split], request: Request) -> tuple[Part, Part]:
+    """Return the part that is scored, and the part of the source in which its images are looked for."""
+    wanted, sieve, is_own_data = request
+    if sieve.digests and wanted == "test" and "test" not in splits:
+        sieve.keep_to_test_split()
+        return "test", "all"
+    if sieve.digests and is_own_data and not wanted and "test" not in splits:
+        wanted = "all"  # The model was selected on any validation split that this data has.
+    if (part := chosen_part(splits, wanted)) == "test" and sieve.digests and is_own_data:
+        sieve.keep_to_test_split()
+    return part, part

@@ -10,26 +10,31 @@ from torch import nn
 
 from nasflow.common.cpus import thread_count
 from nasflow.common.zips import unzip
+from nasflow.data.decoding import DECODER
 from nasflow.errors import DamagedError, InputError, NasflowError
 from nasflow.export.card import model_card
 from nasflow.export.folder import install, refuse_to_replace, scratch_in
 from nasflow.export.onnx_file import check_outputs, write_onnx
+from nasflow.export.script import predict_source
 from nasflow.export.source import readable_source
 from nasflow.export.traced import traced_source
 from nasflow.latency.stopwatch import onnx_session, time_model
-from nasflow.records.cards import INT8_FILE, ModelCard
+from nasflow.records.cards import CARD_FILE, INT8_FILE, SPLITS_FILE, ModelCard
+from nasflow.records.storage import read_intact_record
 from nasflow.records.trial import Result, Trial
+from nasflow.search import data_changes
 from nasflow.search.damage import with_cure
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Manifest, read_manifest
 from nasflow.search.ranking import trial_to_export
 from nasflow.search.rescoring import check_score, onnx_runner
+from nasflow.search.split_digests import split_digests
 from nasflow.search.trained_model import TrainedModel
 from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.store.base import Store
+from nasflow.tasks.images.task import ImageTask
 
-FILES = (INT8_FILE, "model.py", "model.safetensors", "model.onnx")
-CARD = "model.json"
+FILES = (INT8_FILE, SPLITS_FILE, "predict.py", "model.py", "model.safetensors", "model.onnx")
 
 
 def write_module(trained: TrainedModel, folder: Path) -> nn.Module:
@@ -89,7 +94,7 @@ def export_model(
     No file in the folder changes unless every check passes.
     """
     try:
-        refuse_to_replace(folder, CARD, FILES)
+        refuse_to_replace(folder, CARD_FILE, FILES)
         manifest, ledger = read_manifest(store), Journal(store).ledger
         chosen = trial_to_export(ledger, manifest.metric, trial, store.location)
         if int8 and (manifest.spec.space.is_command or not manifest.dimensions.image):
@@ -105,13 +110,15 @@ def export_model(
                 card = write_checked(trained, scratch, rescores=True, for_int8=int8)
             else:
                 card = _unpack_stored(store, manifest, chosen, result, scratch)
-            if manifest.dimensions.image:
+            (scratch / "predict.py").write_text(predict_source(card["task"]), encoding="utf-8")
+            if isinstance(manifest.task, ImageTask):
+                _record_images(store, manifest.task, card, scratch)
                 card["latency_ms"], card["timed_on"] = _latency(manifest, chosen, scratch / "model.onnx")
             if trained and int8:
                 from nasflow.export.quantise import write_int8
 
                 card["int8"] = write_int8(trained, scratch)
-            install(scratch, folder, CARD, card, FILES)
+            install(scratch, folder, CARD_FILE, card, FILES)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}; give a folder that you can write to") from error
     return card
@@ -127,7 +134,7 @@ def _unpack_stored(store: Store, manifest: Manifest, trial: Trial, result: Resul
     except DamagedError as error:
         advice = "--trust-code exports the network again, by running its stored code"
         raise DamagedError(f"{with_cure(error, trial)}; or {advice}") from error
-    card: ModelCard = json.loads((folder / CARD).read_bytes())
+    card: ModelCard = json.loads((folder / CARD_FILE).read_bytes())
     _rescore(store, manifest, trial, result, folder, card, result.export)
     return card
 
@@ -154,6 +161,13 @@ def _rescore(
         raise with_cure(DamagedError(damage), trial) from error
     if temperature:
         card["temperature"] = temperature
+
+
+def _record_images(store: Store, task: ImageTask, card: ModelCard, folder: Path) -> None:
+    """Write the digests of the search's images, and note in the card how their files were decoded."""
+    listed = read_intact_record(store, data_changes.KEY, data_changes.FileList)
+    (folder / SPLITS_FILE).write_text(split_digests(store, listed).model_dump_json(), encoding="utf-8")
+    card["preprocessing"]["decoder"] = listed.decoder if listed else DECODER if task.has_stable_splits else 1
 
 
 def _latency(manifest: Manifest, trial: Trial, onnx: Path) -> tuple[float, str]:

@@ -9,7 +9,10 @@ from typing_extensions import TypedDict  # pydantic cannot check typing.TypedDic
 
 # Only an export that has an intensity scale is of format 2, since an earlier release would ignore that scale.
 EXPORT_FORMAT = 2
+CARD_FILE = "model.json"
+ONNX_FILE = "model.onnx"
 INT8_FILE = "model.int8.onnx"
+SPLITS_FILE = "splits.json"
 
 
 class Preprocessing(TypedDict, total=False):
@@ -23,6 +26,7 @@ class Preprocessing(TypedDict, total=False):
     scale: float
     orientation: str
     intensity: list[float]
+    decoder: int
     unit: str
     line_end: str
     unknown: str
@@ -87,6 +91,7 @@ class Provenance(TypedDict):
     teacher: NotRequired[str]
     started_from: NotRequired[str]
     recipe: NotRequired[dict[str, Any]]
+    settings: NotRequired[dict[str, dict[str, Any]]]
     leaks: NotRequired[list[str]]
     class_weights: NotRequired[dict[str, float] | Literal["balanced"]]
     confusion_costs: NotRequired[dict[str, dict[str, float]]]

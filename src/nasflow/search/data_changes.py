@@ -32,10 +32,21 @@ class FileList(BaseModel):
 
     photos: dict[str, str]
     splits: dict[str, list[str]] = {}  # This lists the names of each split's photos, in the split's order.
+    inherited: list[str] = []  # These are the SHA-256s of the photos that an earlier model or a teacher was trained on.
+    decoder: int = 1  # This is the version of the decoding that prepared the splits.
+
+    def in_order(self, split: str) -> list[str]:
+        """Return the SHA-256 of each photo of a split."""
+        return [self.photos[name].rpartition(" ")[2] for name in self.splits[split]]
 
     def digests(self, split: str) -> set[str] | None:
-        """Return the SHA-256 of each photo of a split, or None if the splits were not recorded."""
-        return {self.photos[name].rpartition(" ")[2] for name in self.splits[split]} if self.splits else None
+        """Return the SHA-256s of a split's photos, or None if the splits were not recorded."""
+        return {*self.in_order(split)} if self.splits else None
+
+    @property
+    def trained_files(self) -> set[str] | None:
+        """The SHA-256 of each photo that the search's models were trained on, or None if those are not known."""
+        return {*self.in_order("train"), *self.inherited} if self.splits else None
 
 
 def file_list(source: Source) -> FileList | None:
@@ -45,6 +56,7 @@ def file_list(source: Source) -> FileList | None:
     return FileList(
         photos={name: line for name, line in source.contents().items() if name not in unreadable},
         splits={split: [source.name(each.photo) for each in own] for split, own in source.splits.items()},
+        decoder=source.decoder,
     )
 
 

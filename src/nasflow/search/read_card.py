@@ -1,17 +1,18 @@
-"""Reading an export's model.json."""
+"""Reading an export: its model.json, and the files that match the digests there."""
 
-import json
 import os
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
 from nasflow.data.shapes import Shape
 from nasflow.data.text import Unit
-from nasflow.errors import InputError, UpgradeError
-from nasflow.records.cards import EXPORT_FORMAT, Provenance
+from nasflow.errors import InputError
+from nasflow.records.cards import CARD_FILE, SPLITS_FILE, Provenance
 from nasflow.records.metric import MetricName
+from nasflow.search.export_digests import checked_card, checked_file, incomplete
+from nasflow.search.split_digests import SplitDigests
 
 
 class CardPreprocessing(BaseModel):
@@ -42,6 +43,7 @@ class Card(BaseModel):
     classes: list[str]
     preprocessing: CardPreprocessing
     temperature: float = Field(1, gt=0)
+    sha256: dict[str, str] | None = None
 
 
 class FullCard(Card):
@@ -61,23 +63,25 @@ def is_export(location: str) -> bool:
 
 
 def read_card(folder: Path, kind: type[Kind]) -> Kind:
+    """Return an export's model.json, and raise InputError if it is incomplete or has changed."""
     if os.path.exists(folder / "nasflow-trial.json") and not os.path.exists(folder / "model.onnx"):  # noqa: PTH110
         raise InputError(f"{folder} holds the output of your command, which only your own code can load")
     if os.path.exists(folder / "search.json") and not is_export(str(folder)):  # noqa: PTH110
         raise InputError(f"{folder} is a search; give the folder that `nasflow export {folder} DIR` writes")
     try:
-        content: Any = json.loads((folder / "model.json").read_bytes())
-        if isinstance(content, dict) and isinstance(content.get("format"), int) and content["format"] > EXPORT_FORMAT:
-            raise UpgradeError(f"{folder} was exported by a later nasflow; upgrade this one")
-        return kind.model_validate(content)
-    except (OSError, ValueError, RecursionError) as error:
-        raise incomplete(
-            folder, "model.json has a missing or wrong key" if isinstance(error, ValidationError) else error
-        ) from error
+        return kind.model_validate(checked_card(folder))
+    except ValidationError as error:
+        raise incomplete(folder, f"{CARD_FILE} has a missing or wrong key") from error
 
 
-def incomplete(folder: Path, reason: object) -> InputError:
-    """Return the error for an export that lacks a file, or has a damaged one."""
-    return InputError(
-        f"{folder} is not a complete export ({' '.join(str(reason).split())[:200]}); make it with `nasflow export`"
-    )
+def read_export(folder: Path, file: str) -> tuple[FullCard, bytes]:
+    """Return an export's card and one of its files, and raise InputError if either is missing or has changed."""
+    card = read_card(folder, FullCard)
+    return card, checked_file(folder, file, card.sha256)
+
+
+def read_split_digests(folder: Path, card: Card) -> SplitDigests | None:
+    """Return the digests of an export's images. A language model, and an earlier release's export, have none."""
+    if SPLITS_FILE not in (card.sha256 or {}):
+        return None
+    return SplitDigests.model_validate_json(checked_file(folder, SPLITS_FILE, card.sha256))

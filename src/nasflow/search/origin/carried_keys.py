@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from nasflow.data.labels import matched_classes
 from nasflow.errors import InputError
-from nasflow.search.manifest import Origin
+from nasflow.search.manifest import Manifest, Origin
 from nasflow.spec.loading import validate_spec
 from nasflow.spec.model import Spec
 from nasflow.tasks.images.task import ImageTask
@@ -12,6 +12,16 @@ from nasflow.tasks.text.task import TextTask
 
 if TYPE_CHECKING:
     from nasflow.search.origin.earlier import EarlierModel
+
+# The first three describe one month's data. The others are carried over as the weights need them.
+NOT_LASTING = {"source", "limit", "validation", "size", "channels", "intensity", "unit", "vocabulary"}
+
+
+def lasting_settings(manifest: Manifest) -> dict[str, dict[str, Any]]:
+    """Return the user's keys that say how to read the data and what the model must fit, which next month needs too."""
+    given = {part: manifest.given.get(part, {}) for part in ("data", "limits", "latency")}
+    given["data"] = {key: value for key, value in given["data"].items() if key not in NOT_LASTING}
+    return {part: keys for part, keys in given.items() if keys}
 
 
 def origin_of(earlier: "EarlierModel", spec: Spec) -> Origin:
@@ -33,6 +43,7 @@ def origin_of(earlier: "EarlierModel", spec: Spec) -> Origin:
         "data": data,
         "training": training,
         "task": card.task,
+        "settings": source.get("settings", {}),
     }
     optional = {key: source.get(key) for key in ("class_weights", "confusion_costs")}
     # A default metric is not carried over, so that it follows any costs that the user now adds or removes.
@@ -62,6 +73,7 @@ def continued(spec: Spec, genotype: str | None, origin: Origin) -> Spec:
                 )
     data = ({"vocabulary": carried["vocabulary"]} if carried["vocabulary"] else {}) | given["data"] | carried["data"]
     keys = carried["defaults"] | given | {"genotype": carried["genotype"], "data": data}
+    keys |= {part: own | keys.get(part, {}) for part, own in carried.get("settings", {}).items()}
     keys |= {} if is_custom else {"space": carried["space"]}
     try:
         return _with_recipe(validate_spec(keys), keys, carried)

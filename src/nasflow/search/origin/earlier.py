@@ -12,11 +12,13 @@ from nasflow.errors import DamagedError, InputError
 from nasflow.records.storage import read_intact_record
 from nasflow.search import data_changes
 from nasflow.search.damage import with_cure
+from nasflow.search.export_digests import incomplete
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Origin, find_manifest
+from nasflow.search.origin.carried_keys import lasting_settings
 from nasflow.search.provenance import provenance
 from nasflow.search.ranking import best_model
-from nasflow.search.read_card import FullCard, incomplete, is_export, read_card
+from nasflow.search.read_card import FullCard, is_export, read_export, read_split_digests
 from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.store import open_store
 from nasflow.tasks.images.task import ImageTask
@@ -38,10 +40,11 @@ def read_earlier(name: str) -> EarlierModel:
     """Read a search's winner or an export. No code of theirs is run."""
     if not is_export(name):
         return _from_search(name)
-    card = read_card(folder := Path(name).expanduser(), FullCard)
+    card, weights = read_export(folder := Path(name).expanduser(), "model.safetensors")
+    digests = read_split_digests(folder, card)
     try:
-        return EarlierModel(name, card, safetensors.load_file(folder / "model.safetensors"), True)
-    except (OSError, SafetensorError) as error:
+        return EarlierModel(name, card, safetensors.load(weights), True, digests.trained_files if digests else None)
+    except SafetensorError as error:
         raise incomplete(folder, f"model.safetensors: {error}") from error
 
 
@@ -72,8 +75,8 @@ def _from_search(name: str) -> EarlierModel:
             "preprocessing": preprocessing,
             "genotype": trial.genotype,
             "scores": {"metric": manifest.metric.name},
-            "provenance": provenance(manifest, trial),
+            "provenance": {**provenance(manifest, trial), "settings": lasting_settings(manifest)},
         }
     )
     listed = read_intact_record(store, data_changes.KEY, data_changes.FileList)
-    return EarlierModel(name, card, weights, False, listed.digests("train") if listed else None)
+    return EarlierModel(name, card, weights, False, listed.trained_files if listed else None)

@@ -1,5 +1,7 @@
 """Telling the user what a search carried over from an earlier model."""
 
+from nasflow.common.settings import flattened
+from nasflow.errors import printable
 from nasflow.search.manifest import Manifest
 
 SHOWN_KEYS = ("epochs", "optimiser", "lr", "batch_size", "weight_decay", "flip")
@@ -17,7 +19,10 @@ def carried_over(manifest: Manifest) -> list[str]:
     kept = ", ".join(f"{key} {_shown(old[key])}" for key in SHOWN_KEYS if key in old and key not in changed)
     now = ", ".join(f"{key} {_shown(spec.grid.get(key, new[key]))} (was {_shown(old[key])})" for key in changed)
     why = "; nasflow lowered the rate for the shorter training" * (manifest.rate_share(final) < 1)
-    return [*origin.notes, f"carried over: the recipe ({kept})" + f", but now {now}{why}" * bool(now)]
+    earlier, given = flattened(origin.keys.get("settings", {})), flattened(manifest.given)
+    settings = ", ".join(f"{key} {value}" for key, value in earlier.items() if given.get(key) == value)
+    notes = [*origin.notes, *[printable(f"carried over: {settings}")] * bool(settings)]
+    return [*notes, f"carried over: the recipe ({kept})" + f", but now {now}{why}" * bool(now)]
 
 
 def _shown(value: object) -> str:
