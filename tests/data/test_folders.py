@@ -120,6 +120,12 @@ def test_bad_data_is_refused_with_its_cause(tmp_path, contents, message):
         read_source(stored(tmp_path, contents))
 
 
+def test_cifar10_without_its_last_batch_is_refused(tmp_path):
+    batch = gzip.compress(bytes(3073 * 10_000), 1)
+    with pytest.raises(InputError, match=r"lacks data_batch_5\.bin"):
+        read_source(stored(tmp_path, {f"data_batch_{n}.bin.gz": batch for n in range(1, 5)}))
+
+
 def test_a_broken_link_is_not_passed_over(tmp_path):
     (tmp_path / "test_batch.bin").symlink_to("gone")
     with pytest.raises(InputError, match=r"No such file.*test_batch\.bin"):

@@ -20,6 +20,7 @@ KAGGLE = pictures("train/{}.jpg", count=20) | pictures("test/{}.jpg", count=4)
 BATCHES = {f"part_{n // 10}/p{n}.png": encoded(noise(n)) for n in range(20)}
 CAMERAS = {f"{['north', 'south'][n // 10]}/p{n}.png": encoded(noise(n)) for n in range(20)}
 DIAGNOSES = {"meta.csv": rows("lesion,image_id,dx", "l{n},p{n},{label}")}
+BREEDS = {"labels.csv": rows("code,breed", "p{n},{label}")}
 STUDIO = [
     {"id": n, "data": {"image": f"/data/local-files/?d=images/p{n}%2Epng"}, "predictions": [{"choices": ["fox"]}]}
     | {"annotations": [{"id": 9, "result": [{"value": {"choices": [["cat", "dog"][n % 2]]}}]}]}
@@ -51,6 +52,18 @@ class Case(NamedTuple):
     warning: str = ""
     source: str = ""
     keys: dict = {}  # noqa: RUF012
+
+
+def coco(annotated=range(20), extra=()):
+    pairs = [*((n, n % 2) for n in annotated), *extra]
+    return json.dumps(
+        {
+            "images": [{"id": n, "file_name": f"p{n}.png"} for n in range(20)],
+            "annotations": [{"image_id": n, "category_id": 7 + label} for n, label in pairs],
+            "categories": [{"id": 8, "name": "dog"}, {"id": 7, "name": "cat"}],
+        },
+        indent=1,
+    )
 
 
 def labelled(*labels, **fields):
@@ -86,7 +99,7 @@ CASES = {
         warning="out.csv",
     ),
     "unlabelled test folder": Case(SPLIT_PETS | pictures("test/unknown/{}.png"), left_out=10, warning="unlabelled"),
-    "only other column": Case(FLAT | {"labels.csv": rows("code,breed", "p{n},{label}")}, warning="from 'breed'"),
+    "a named sole column": Case(FLAT | BREEDS, keys={"label_column": "breed"}),
     "a licence that names the images": Case(
         PETS | {"LICENSE.txt": rows("", "cat/{n}.png CC-BY by {label}", 10)}, left_out=1
     ),
@@ -109,7 +122,7 @@ CASES = {
             "meta/a.csv": "path,label\n"
             + "".join(f"../{name},{['cat', 'dog'][n % 2]}\n" for n, name in enumerate(CAMERAS))
         },
-        warning="from the table",
+        keys={"layout": "table"},
     ),
     "a wrapper named for its splits": Case(
         pictures("train_val/train/cat/{}.png", "train_val/train/dog/{}.png")
@@ -126,7 +139,20 @@ CASES = {
     ),
     "a list of ids": Case(FLAT | {"meta/list.txt": "#id class\n" + rows("", "p{n} {label}")}, source="meta/list.txt"),
     "a text file with tabs": Case(FLAT | {"a.txt": rows("label\tpath", "{label}\tp{n}.png")}),
-    "a spreadsheet": Case(PETS | {"labels.xlsx": b"PK"}, left_out=1, warning="labels.xlsx"),
+    "a spreadsheet": Case(PETS | {"sources.xlsx": b"PK"}, left_out=1, warning="sources.xlsx"),
+    "classes below images": Case(
+        pictures("train/images/cat/{}.png", "train/images/dog/{}.png")
+        | pictures("val/images/cat/{}.png", "test/images/cat/{}.png", "test/images/dog/{}.png", count=2),
+        counts=(20, 2, 4),
+    ),
+    "unlabelled folder": Case(PETS | pictures("_Unlabeled/{}.png"), left_out=10, warning="it has no label"),
+    "unlabelled rows": labelled("cat", "dog", "cat", "dog", "unlabelled", counts=None, left_out=4, warning="no label"),
+    "a class called test": Case(pictures("cat/{}.png", "test/{}.png"), "cat test", keys={"layout": "folders"}),
+    "COCO": Case(FLAT | {"annotations/all.json": coco()}),
+    "COCO with one image of two classes and one of none": Case(
+        FLAT | {"all.json": coco([*range(1, 20), 1, 2], extra=[(3, 0)])}, counts=None, left_out=2, warning="several"
+    ),
+    "COCO chosen over folders": Case(CAMERAS | {"all.json": coco()}, keys={"layout": "table"}),
     "no header, and ids": Case(FLAT | {"a.csv": rows("", "{label},p{n}")}),
     "no header": Case(FLAT | {"a.csv": rows("", "p{n}.png,{label}")}),
     "Label Studio's CSV": Case(
@@ -222,7 +248,29 @@ def test_a_layout_is_read_rightly_and_every_file_is_accounted_for(tmp_path, case
 
 
 AMBIGUOUS = {
-    "set data.label_column to one of lesion, image_id, dx": BATCHES | DIAGNOSES,
+    "set data.label_column to one of lesion, dx": BATCHES | DIAGNOSES,
+    "set data.label_column to one of breed": FLAT | BREEDS,
+    "a.csv labels 20 images as cat, dog, but the folders label 20 as north, south; set data.layout": CAMERAS
+    | {"a.csv": rows("path,label", "p{n}.png,{label}")},
+    "never closed.* only if north, south are the classes": CAMERAS
+    | {"a.csv": rows("path,label", "p{n}.png,{label}") + '"p0'},
+    "the COCO file a.json labels 20 images": CAMERAS | {"a.json": coco()},
+    "COCO file a.json gives several labels to 20": FLAT | {"a.json": coco(extra=[(n, 1 - n % 2) for n in range(20)])},
+    r"no header; set data.label_column .* 2 \(cat\), 3 \(0\)": FLAT | {"a.csv": rows("", "p{n}.png,{label},{odd}")},
+    "'test' in .* may hold unlabelled images": PETS | pictures("test/{}.png"),
+    "no two classes; give each class a folder, or add a CSV of path and label$": pictures(
+        "train/images/{}.png", "val/images/{}.png"
+    ),
+    "images, masks in .* are no classes": pictures("images/{}.png", "masks/m{}.png"),
+    "not read labels in a spreadsheet": CAMERAS | {"labels.xlsx": b"PK"},
+    "not read WebDataset": FLAT | {f"images/p{n}.cls": str(n % 2) for n in range(20)},
+    "not read YOLO": pictures("train/images/{}.png", "val/images/{}.png")
+    | {f"train/labels/{n}.txt": "1 0.5 0.5 0.25 1\n" * (n > 0) for n in range(10)},
+    "not read Pascal VOC": CAMERAS | {"Annotations/p0.xml": "<annotation><filename>p0.png</filename></annotation>"},
+    "not read CVAT": CAMERAS | {"annotations.xml": '<?xml version="1.0"?>\n<annotations>'},
+    "not read LabelMe": CAMERAS | {"north/p0.json": '{"version": "5", "shapes": []}'},
+    "not read TFRecord": {"train.tfrecord-00000-of-00001": b"\0"},
+    "no column of .*a.json names images": CAMERAS | {"a.json": json.dumps({f"p{n}.png": n % 2 for n in range(20)})},
     "dx, or set data.layout to folders": CAMERAS | DIAGNOSES,
     "part_0, part_1 in .* do not look like classes": BATCHES,
     "train may be a class beside cat, dog": PETS | pictures("train/steam/{}.png", "train/diesel/{}.png", count=5),
@@ -257,6 +305,12 @@ def test_links_between_folders_and_a_pipe_are_named_at_once(tmp_path):
     assert (report["train"] + report["validation"] + report["test"], len(report["left_out"])) == (36, 12 * 11 + 1)
     with pytest.raises(InputError, match="is a pipe"):
         command("data", tmp_path / "labels.csv")
+
+
+def test_a_class_that_is_a_broken_link_is_refused(tmp_path):
+    (tmp_path / "fox").symlink_to("unmounted/fox")
+    with pytest.raises(InputError, match="fox is a link to unmounted/fox, which is not there"):
+        report_of(tmp_path, PETS)
 
 
 def test_the_command_prints_the_classes_and_what_is_left_out(tmp_path):

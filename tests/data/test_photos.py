@@ -187,6 +187,22 @@ def test_archives_give_what_their_folder_does_and_follow_no_link(tmp_path, clean
     assert not list(outside.iterdir())
 
 
+@pytest.mark.parametrize("suffix", ["zip", "tar"])
+def test_names_in_a_code_page_are_read_in_the_given_encoding_or_refused(tmp_path, suffix):
+    def packed():
+        files = laid_out(lambda number, _: f"{['кошка', 'пёсик'][number % 2]}/{number}.png")
+        if suffix == "tar":
+            return tarred({name.encode("cp866").decode("utf-8", "surrogateescape"): own for name, own in files.items()})
+        # zipfile writes any name that is not ASCII as UTF-8, so the bytes are put in afterwards.
+        content = zipped({name.replace("кошка", "CATCA").replace("пёсик", "DOGDO"): own for name, own in files.items()})
+        return content.replace(b"CATCA", "кошка".encode("cp866")).replace(b"DOGDO", "пёсик".encode("cp866"))
+
+    stored(tmp_path, {f"classes.{suffix}": packed()})
+    assert contents(tmp_path / f"classes.{suffix}", encoding="cp866")[0] == ["кошка", "пёсик"]
+    with pytest.raises(InputError, match=r"are not UTF-8; set data\.encoding"):
+        contents(tmp_path / f"classes.{suffix}")
+
+
 def table(header="path,label", row="images/im {number}.png,{label}"):
     return "\n".join([header, *(row.format(number=n, label=CLASSES[label]) for n, label in enumerate(LABELS))]) + "\n"
 
@@ -201,6 +217,16 @@ def table(header="path,label", row="images/im {number}.png,{label}"):
         table("Name,Pet photos\npath,label"),
         table("id\tclass", "im {number}\t{label}"),
         table("id,path,label", "{number},C:\\Users\\me\\images\\im {number}.png,{label}"),
+        table("", "images/im {number}.png,{label},{number},3,40,50"),
+        table("", "images/im {number}.png;1;{number};40.5;50;{label}"),
+        table("My photos", "{label}\tim {number}.png"),
+        table("", "im {number}.png,{label},train"),
+        table("", "images/im {number}.png {label}"),
+        table("# A comment", "images/im {number}.png   {label} {number} 3 40 50"),
+        table("", "images/im {number}.png {number} 3 40 50 {label}"),
+        table("30\nimage_name  label", "images/im {number}.png  {label}"),
+        table('"x" "label" "file"', '{number} "{label}" "im {number}.png"'),
+        table("", '"{label}" "im {number}.png"'),
     ],
 )
 def test_a_table_gives_what_folders_do(tmp_path, clean, content):
@@ -277,6 +303,8 @@ def saved(**arrays):
             "cba",
         ),
         ({"images": PIXELS.astype(np.uint16) * 257, "labels": np.array([b"a", b"b", b"c"])[LABELS]}, "abc"),
+        ({"x": np.rint(PIXELS / 255 * 4095).astype(np.uint16), "y": LABELS}, "012"),
+        ({"x": [*PIXELS, *~PIXELS[:4]], "y": [*LABELS, -1, -1, -1, -1], "classes": ["c", "b", "a"]}, "cba"),
     ],
 )
 def test_arrays_in_any_usual_layout(tmp_path, arrays, classes):
@@ -308,6 +336,7 @@ def test_arrays_in_any_usual_layout(tmp_path, arrays, classes):
         ({"a.zip": zipped(CLEAN)[:999]}, "a.zip", "cannot unpack"),
         ({"a.zip": zipped(FLAT)}, "a.zip", r"a\.zip has images but no two classes"),
         ({"a.npz": saved(x=np.array([{}, {}]), y=[0, 1])}, "a.npz", "never unpickles"),
+        ({"a.npz": saved(x=PIXELS, y=LABELS - 1)}, "a.npz", "-1 may be a class or mark unlabelled"),
         ({"a.npz": saved(x=PIXELS)}, "a.npz", "name them x and y"),
         ({"a.npz": saved(x=PIXELS - 0.5, y=LABELS)}, "a.npz", "run from -0.5"),
         ({"a.npz": saved(x=PIXELS.reshape(30, -1), y=LABELS)}, "a.npz", r"the shape \(30, 144\)"),

@@ -1,12 +1,14 @@
 """Unpacking zip and tar archives, within limits and never outside the given folder."""
 
 import lzma
+import os
 import re
 import shutil
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -30,8 +32,20 @@ class ArchiveMember(NamedTuple):
     open: Callable[[], IO[bytes] | None]
 
 
-def unpack(archive: Path, folder: Path) -> None:
-    """Unpack the archive's plain files into the folder. Links and devices are left out."""
+def unpack(archive: Path, folder: Path, encoding: str | None) -> set[str]:
+    """Unpack the archive's plain files into the folder. Links and devices are left out.
+
+    A name that is not UTF-8 is read in `encoding`. Return the names of the folders and files that are in neither.
+    """
+    garbled = set[str]()
+
+    def decoded(name: bytes) -> str:
+        for each in filter(None, ["utf-8", encoding]):
+            with suppress(UnicodeError):
+                return name.decode(each)
+        garbled.update(part for part in re.split(r"[/\\]", name.decode("cp437")) if not part.isascii())
+        return name.decode("cp437")
+
     try:
         if archive.suffix.lower() == ".zip":
             with archive.open("rb") as file:  # Opening a zip file reads every entry, so the count is checked first.
@@ -39,14 +53,17 @@ def unpack(archive: Path, folder: Path) -> None:
             _check_limits(archive, end[zipfile._ECD_ENTRIES_TOTAL] if end else 0, 0)  # type: ignore[attr-defined]
             with zipfile.ZipFile(archive) as opened:
                 listed = (
-                    ArchiveMember(_zip_name(entry), entry.file_size, partial(opened.open, entry))
+                    ArchiveMember(decoded(_zip_name(entry)), entry.file_size, partial(opened.open, entry))
                     for entry in opened.infolist()
                 )
                 for member in list(_checked(archive, listed)):  # check every member before writing any
                     _write(member, folder)
         else:
-            with tarfile.open(archive) as tar:
-                listed = (ArchiveMember(_tar_name(entry), entry.size, partial(tar.extractfile, entry)) for entry in tar)
+            with tarfile.open(archive, encoding="utf-8") as tar:
+                listed = (
+                    ArchiveMember(decoded(_tar_name(entry)), entry.size, partial(tar.extractfile, entry))
+                    for entry in tar
+                )
                 for member in _checked(archive, listed):
                     _write(member, folder)
     except (
@@ -63,6 +80,7 @@ def unpack(archive: Path, folder: Path) -> None:
             raise
         reason = " ".join(str(error).split())[:200]
         raise InputError(f"cannot unpack {archive}: {reason}; get a fresh copy, or unpack it yourself") from error
+    return garbled
 
 
 def _checked(archive: Path, members: Iterator[ArchiveMember]) -> Iterator[ArchiveMember]:
@@ -93,17 +111,13 @@ def _write(member: ArchiveMember, folder: Path) -> None:
         shutil.copyfileobj(source, file)
 
 
-def _tar_name(entry: tarfile.TarInfo) -> str:
+def _tar_name(entry: tarfile.TarInfo) -> bytes:
     """Return the entry's name. Anything but a plain file gets a trailing slash, so that `_checked` skips it."""
-    return entry.name if entry.isfile() else f"{entry.name}/"
+    return entry.name.encode("utf-8", "surrogateescape") + b"/" * (not entry.isfile())
 
 
-def _zip_name(entry: zipfile.ZipInfo) -> str:
-    """Return the entry's name, decoded as UTF-8 if possible.
-
-    macOS and Info-ZIP write UTF-8 names without setting the flag that says so.
-    """
-    try:
-        return entry.filename if entry.flag_bits & UTF8_FLAG else entry.filename.encode("cp437").decode()
-    except UnicodeError:
-        return entry.filename
+def _zip_name(entry: zipfile.ZipInfo) -> bytes:
+    """Return the bytes of the entry's name. macOS and Info-ZIP write UTF-8 without setting the flag that says so."""
+    # Python 3.12 takes the name from Info-ZIP's Unicode field, if the entry has one.
+    is_unicode = entry.flag_bits & UTF8_FLAG or entry.filename != entry.orig_filename.replace(os.sep, "/")
+    return entry.filename.encode("utf-8" if is_unicode else "cp437")

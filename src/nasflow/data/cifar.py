@@ -9,6 +9,7 @@ from nasflow.data.images import Dataset, Images, make_dataset
 from nasflow.errors import InputError
 
 IMAGE_BYTES = 3 * 32 * 32
+CIFAR10_BATCHES, CIFAR10_BATCH_BYTES = 5, 10_000 * (1 + IMAGE_BYTES)
 TRAIN = r"data_batch_\d+\.bin|train\.bin"
 FILES = rf"{TRAIN}|test(_batch)?\.bin|batches\.meta\.txt|fine_label_names\.txt"
 
@@ -34,9 +35,10 @@ def read(folder: Path) -> Dataset:
 
 def _refuse_gaps(batches: list[Path]) -> None:
     numbers = {int(path.name.split(".")[0].split("_")[-1]) for path in batches}
-    missing = next((number for number in range(1, max(numbers)) if number not in numbers), None)
-    if missing:
-        raise InputError(f"{batches[0].parent} lacks data_batch_{missing}.bin; restore it, or renumber the others")
+    is_cifar10 = len(read_whole(batches[0])) == CIFAR10_BATCH_BYTES  # Other data in this format may have fewer batches.
+    last = max(*numbers, CIFAR10_BATCHES * is_cifar10)
+    if missing := next((number for number in range(1, last + 1) if number not in numbers), None):
+        raise InputError(f"{batches[0].parent} lacks data_batch_{missing}.bin; restore it")
 
 
 def _read_records(paths: list[Path], label_bytes: int) -> Images:

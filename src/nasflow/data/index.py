@@ -1,5 +1,6 @@
 """The index of labelled image files that every layout is read into, and the account of the files that are left out."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,10 +10,14 @@ from typing import NamedTuple
 from nasflow.data.images import Split
 from nasflow.data.labels import caseless, some, tidied
 from nasflow.data.walk import JUNK
+from nasflow.errors import InputError
 
 # Files that are left out for these reasons are listed by `nasflow data`, but get no warning.
 UNRELATED = "it is not part of the data"
 BEYOND_LIMIT = "it is beyond data.limit or data.validation"
+UNLABELLED = re.compile(
+    r"[\d_ -]*(un-?(labell?ed|label|sorted|annotated|sup)|to[-_ ]?label)([-_ ]?(images|photos|data))?"
+)
 MAX_NAMED = 20  # A warning names at most this many files or folders.
 MIN_SUSPECT = 10  # A held-out split of this many images is suspect if they all have one label.
 
@@ -34,10 +39,17 @@ class Index:
     left_out: dict[Path, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
-    def check(self) -> None:
-        """Drop repeated entries and held-out splits whose labels are placeholders, whatever the layout was."""
+    def check(self, exact_labels: bool) -> None:
+        """Drop repeated entries, and the images whose labels are placeholders, whatever the layout was."""
         if repeats := len(self.photos) - len(photos := list(dict.fromkeys(self.photos))):
             self.warnings.append(f"{repeats:,} rows repeat an earlier row, and count once")
+        for label in [] if exact_labels else sorted({photo.label for photo in photos}):
+            if UNLABELLED.fullmatch(caseless(label)):
+                reason = f"{tidied(label)!r} means that it has no label; data.exact_labels makes that a class"
+                self.left_out |= {photo.path: reason for photo in photos if photo.label == label}
+                photos = [photo for photo in photos if photo.label != label]
+        if not photos:
+            raise InputError("no image has a label; give each class a folder, or add a CSV of path and label")
         trained = {caseless(photo.label) for photo in photos if photo.split == "train"}
         for split in ("validation", "test"):
             own = [photo for photo in photos if photo.split == split]

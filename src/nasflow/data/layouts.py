@@ -7,6 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from nasflow.data import photo_folders
+from nasflow.data.annotations import start_of, unread_format
 from nasflow.data.files import split_in, split_named
 from nasflow.data.index import UNRELATED, Index, shown
 from nasflow.data.labels import some
@@ -21,7 +22,7 @@ TABLE_FOLDER = re.compile(
     r"meta(data)?|annotations?|lists?|splits?|labels?", re.IGNORECASE
 )  # Its images lie beside it.
 NOT_AN_IMAGE = "it is not an image in a known format"
-CHOOSE = "set data.layout to table or to folders"
+CHOOSE = "set data.layout to table for the first reading, or to folders for the second"
 
 
 def read_folder(root: Path, images: list[Path], others: list[Path], settings: Data) -> Index:
@@ -35,44 +36,52 @@ def read_folder(root: Path, images: list[Path], others: list[Path], settings: Da
         by_folder, no_folders = Index(), error
     notes = {path: UNRELATED if path.parent == root else NOT_AN_IMAGE for path in others}
     notes |= {path: "a table is read only as CSV or JSON" for path in others if path.suffix.lower() in OTHER_TABLES}
-    tables, errors = _labelled_tables(root, images, others, settings, by_folder, notes)
+    tables, errors, doubts = _labelled_tables(root, images, others, settings, by_folder, notes)
     try:
+        may_doubt = not tables and settings.layout not in ("folders", "classes")
+        if may_doubt and (doubt := unread_format(others) or next(iter(doubts), None)):
+            raise doubt
         index = _read_tables(root, tables, notes) if tables else by_folder
     except InputError as error:
-        raise InputError(f"{error}, or set data.layout to folders") if by_folder.photos else error from None
+        if classes := some(sorted({photo.label for photo in by_folder.photos})):
+            raise InputError(f"{error}, or set data.layout to folders only if {classes} are the classes") from None
+        raise
     if not tables and (wants_table or no_folders):
         raise next(iter(errors), no_folders or InputError(f"{root} has no table that names its images"))
     if tables and by_folder.photos and not wants_table and not _prefers_table(root, index, by_folder, [*tables]):
         index = by_folder
         notes |= {table.path: "the folders give the labels, and not this table" for table in tables}
-    return _accounted(index, images, notes)
+    return _accounted(index, images, notes, settings)
 
 
 def read_table(path: Path, settings: Data) -> Index:
     """Read the images that one table lists, and account for the other files in the folder that holds them all."""
     root = path.parent.parent if TABLE_FOLDER.fullmatch(path.parent.name) else path.parent
     table = Table(path, Finder(root, lambda: [*filter(is_image, files_below(root)[0])]), settings)
-    if not table.path_column or not (labels := table.labels(may_be_sole=True)):
-        raise table.no_labels()
+    if not table.path_column or not (labels := table.labels()):
+        raise unread_format([path]) or table.no_labels()
     index = _read_tables(root, {table: labels}, {})
     folder = Path(os.path.commonpath([photo.path.parent for photo in index.photos]))
     # Images that lie all over the disk do not make the whole disk part of the data.
     is_near = folder.is_dir() and folder.is_relative_to(path.parent.parent) and folder != path.parent.parent
     files, skipped = files_below(folder) if is_near else ([], {})
     images = [*filter(is_image, files)]
-    return _accounted(index, images, dict.fromkeys({*files} - {*images, path}, UNRELATED) | skipped)
+    return _accounted(index, images, dict.fromkeys({*files} - {*images, path}, UNRELATED) | skipped, settings)
 
 
 def _labelled_tables(
     root: Path, images: list[Path], others: list[Path], settings: Data, by_folder: Index, notes: dict[Path, str]
-) -> tuple[dict[Table, list[str]], list[InputError]]:
-    """Return the tables that label the images, and the errors of the others, whose reasons are added to `notes`."""
-    finder, stems = Finder(root, lambda: images), {path.with_suffix("") for path in images}
+) -> tuple[dict[Table, list[str]], list[InputError], list[InputError]]:
+    """Return the tables that label the images, the errors of the others, and the errors of those that may hold labels.
+
+    The reason why a table is not used is added to `notes`.
+    """
+    finder, stems = Finder(root, lambda: images), {path.stem for path in images if not split_named(path.stem)}
     crowd = Counter((path.parent, path.suffix) for path in others)
-    tables, errors, doubtful = dict[Table, list[str]](), list[InputError](), list[Table]()
+    tables, errors, doubts = dict[Table, list[str]](), list[InputError](), list[InputError]()
     for path in others:
         is_table, may_be_note = path.suffix.lower() in SUFFIXES, path.suffix.lower() in (".txt", ".json")
-        is_note = may_be_note and (crowd[path.parent, path.suffix] > MAX_TABLES or path.with_suffix("") in stems)
+        is_note = may_be_note and (crowd[path.parent, path.suffix] > MAX_TABLES or path.stem in stems)
         # Beside class folders, a text file is a list only if its name says so. A licence names the images too.
         is_list = path.suffix.lower() == ".txt" and (
             not by_folder.photos or split_in(path.stem) or "label" in path.stem.lower()
@@ -84,11 +93,12 @@ def _labelled_tables(
             continue
         try:
             table = Table(path, finder, settings)
-            labels = table.labels(may_be_sole=not by_folder.photos) if table.path_column else None
+            labels = table.labels() if table.path_column else None
             if table.path_column and table.split and not table.others:  # A list of paths alone gives only the split.
                 labels = table.labels_from(by_folder)
         except InputError as error:
             errors += [error] * is_table
+            doubts += [error] * _mentions_images(path, images)
             notes |= {path: str(error).replace(str(path), "it")} if is_table else {}
             continue
         if labels:
@@ -98,10 +108,14 @@ def _labelled_tables(
         elif table.path_column or is_table:
             errors.insert(0 if table.path_column else len(errors), table.no_labels())
             notes[path] = str(table.no_labels()).replace(str(path), "it")
-            doubtful += [table] * bool(table.path_column and not settings.layout and _may_hold_labels(table, by_folder))
-    if doubtful and not tables:
-        raise InputError(f"{doubtful[0].no_labels()}, or set data.layout to folders if the folders are the classes")
-    return tables, errors
+            is_doubtful = _may_hold_labels(table, by_folder) if table.path_column else _mentions_images(path, images)
+            doubts += [table.no_labels()] * is_doubtful
+    return tables, errors, doubts
+
+
+def _mentions_images(path: Path, images: list[Path]) -> bool:
+    """Check whether a file that cannot be read as a table names several of the images near its start."""
+    return len({*re.findall(r"[\w.-]+", start_of(path))} & {image.name for image in images}) > 1
 
 
 def _may_hold_labels(table: Table, by_folder: Index) -> bool:
@@ -155,16 +169,13 @@ def _prefers_table(root: Path, by_table: Index, by_folder: Index, tables: Collec
     has_splits, agree = any(photo.split != "train" for photo in by_folder.photos), _agree(by_table, by_folder)
     if agree and not has_splits and len({photo.split for photo in by_table.photos}) > 1:
         return True
-    if not covered or (agree and (has_splits or covered < len(by_folder.photos) / 2)):
-        return False
-    if has_splits or covered < len(by_folder.photos) / 2:
+    if covered and not agree:
         classes = [some(sorted({photo.label for photo in each.photos})) for each in (by_table, by_folder)]
         raise InputError(
-            f"in {root}, {some([table.path.name for table in tables])} labels {len(by_table.photos):,} images as "
+            f"in {root}, {some([table.name for table in tables])} labels {len(by_table.photos):,} images as "
             f"{classes[0]}, but the folders label {len(by_folder.photos):,} as {classes[1]}; {CHOOSE}"
         )
-    by_table.warnings += ["the labels are from the table, not from the folders' names"] * (not agree)
-    return True
+    return not has_splits and covered >= len(by_folder.photos) / 2
 
 
 def _agree(first: Index, second: Index) -> bool:
@@ -174,8 +185,8 @@ def _agree(first: Index, second: Index) -> bool:
     return len(pairs) == len({one for one, _ in pairs}) == len({other for _, other in pairs})
 
 
-def _accounted(index: Index, images: list[Path], notes: dict[Path, str]) -> Index:
-    index.check()
+def _accounted(index: Index, images: list[Path], notes: dict[Path, str], settings: Data) -> Index:
+    index.check(settings.exact_labels)
     reasons = dict.fromkeys(images, "no row of the table names it") | notes | index.left_out
     used = {photo.path for photo in index.photos}
     index.left_out = {path: reason for path, reason in reasons.items() if path not in used}

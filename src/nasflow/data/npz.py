@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nasflow.data.decoding import on_scale
+from nasflow.data.decoding import Intensity, on_scale
 from nasflow.data.files import check_size, split_named
 from nasflow.data.images import Dataset, Images, Split, make_dataset
 from nasflow.data.labels import numbered_classes
@@ -44,11 +44,19 @@ def read(path: Path, settings: Data) -> Dataset:
     names = next(
         (list(map(str, _as_text(array).flat)) for key, array in arrays.items() if _normalised_key(key) in NAMES), None
     )
+    if not settings.exact_labels and _marks_unlabelled(path, [*labels.values()], names):
+        count = sum(int((array == -1).sum()) for array in labels.values())
+        warnings.append(f"left out {count:,} images with the label -1, which means that they have none")
+        kept = {split: array != -1 for split, array in labels.items() if split == "train" or array.max() > -1}
+        pixels, labels = ({split: each[split][rows] for split, rows in kept.items()} for each in (pixels, labels))
     if not names or any(array.dtype.kind != "i" or array.min() < 0 for array in labels.values()):
         names, numbers = numbered_classes(map(str, chain(*labels.values())), settings.exact_labels, warnings)
         labels = {split: np.array([numbers[str(label)] for label in array]) for split, array in labels.items()}
     is_deep = all(array.dtype.kind in "iuf" and array.dtype != np.uint8 for array in pixels.values())
-    if intensity := settings.intensity if is_deep else None:
+    intensity = settings.intensity if is_deep else None
+    if not intensity and settings.is_for_training and (intensity := _partly_used_scale([*pixels.values()])):
+        warnings.append(f"the pixels are stretched so that {intensity[1]:g} is white; data.intensity sets this")
+    if intensity:
         pixels = {split: np.stack([on_scale(image, intensity) for image in array]) for split, array in pixels.items()}
     scale = 1 if intensity else _pixel_scale(path, list(pixels.values()))
     splits = {
@@ -105,6 +113,29 @@ def _flat_labels(path: Path, labels: Array, count: int) -> Array:
             f"{path} has {count:,} images but labels of {labels.dtype} {labels.shape}; give one class each"
         )
     return labels.astype(np.int64) if is_whole else _as_text(labels)
+
+
+def _marks_unlabelled(path: Path, labels: list[Array], names: list[str] | None) -> bool:
+    """Check whether the label -1 marks unlabelled images. Raise an error if it may as well be a class."""
+    used = {*chain(*(np.unique(array).tolist() for array in labels))}
+    if -1 not in used or any(array.dtype.kind != "i" for array in labels) or min(used) < -1:
+        return False
+    if (names and len(names) != len(used) > 1) or (labels[0].min() > -1 and any(each.max() == -1 for each in labels)):
+        return True
+    if used == {-1, 1} and not names:
+        return False
+    raise InputError(
+        f"in {path}, the label -1 may be a class or mark unlabelled images; number the classes from 0 and name them "
+        "in an array `classes`, or set data.exact_labels if -1 is a class"
+    )
+
+
+def _partly_used_scale(arrays: list[Array]) -> Intensity | None:
+    """Return the scale of 16-bit pixels that use only 9 to 14 of their bits, or None for any other pixels."""
+    if any(array.dtype != np.uint16 or not array.size for array in arrays):
+        return None
+    bits = max(int(array.max()) for array in arrays).bit_length()
+    return (0, 2**bits - 1) if 8 < bits <= 14 else None
 
 
 def _as_text(array: Array) -> Array:

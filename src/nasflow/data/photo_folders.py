@@ -15,9 +15,15 @@ Parts = tuple[str, ...]  # a relative path, as the names of its components
 MASK = re.compile(r"[-_ ]?(masks?|segmentations?|annotations?)([-_ ]\d+)?$", re.IGNORECASE)
 EVALUATION = ("eval", "evaluation")  # Such a folder is the validation split or, if there is one, the test split.
 # Folders that all have names like these hold batches or kinds of file, and not classes.
-NOT_A_CLASS = re.compile(
-    r"(.*[-_ ])?(part|batch|fold|shard|chunk|images?)[-_ ]?\d+|images|masks|labels|annotations", re.IGNORECASE
+BATCH = re.compile(r"(.*[-_ ])?(part|batch|fold|shard|chunk|images?)[-_ ]?\d+", re.IGNORECASE)
+FILE_KIND = re.compile(r"(jpeg)?images|imgs|masks|labels|annotations", re.IGNORECASE)
+# Beside the classes, a folder with such a name more often holds images that are still to be labelled.
+TO_PREDICT = re.compile(
+    r"(to[-_ ]?)?pred(ict(ions?)?)?|inference|no[-_ ]?labels?|to[-_ ]?sort|"
+    r"(test(ing)?|val|valid|validation)([-_ ]?(set|images|data|\d))?",
+    re.IGNORECASE,
 )
+LABEL_THEM = "give each class a folder, or add a CSV of path and label"
 
 
 def read(root: Path, images: list[Path], layout: str | None) -> Index:
@@ -38,6 +44,10 @@ def read(root: Path, images: list[Path], layout: str | None) -> Index:
                 "split; set data.layout to classes for the first reading, or to folders for the second"
             )
         inner = {path: _inside_split(parts) if splits[path] else () for path, parts in inner.items()}
+        wrapper = _wrapper_folders([parts for path, parts in inner.items() if splits[path] == "train"])
+        inner = {
+            path: parts[len(wrapper) :] if parts[: len(wrapper)] == wrapper else parts for path, parts in inner.items()
+        }
     elif layout != "classes":
         within = {path: split_named(parts[1]) if parts[2:] else None for path, parts in inner.items() if parts[1:]}
         if all(within.values()) and "train" in within.values():  # Each class has its own train and test folders.
@@ -51,12 +61,17 @@ def read(root: Path, images: list[Path], layout: str | None) -> Index:
     ]
     names = sorted({photo.label for photo in index.photos if photo.split == "train"})
     if len(names) < 2 or (parent is None and layout != "classes" and _are_splits(root, names, inner)):
-        advice = "give each class a folder, or add a CSV of path and label"
-        advice += f"; if {some(names)} are the classes, set data.layout to classes" * (len(names) > 1)
-        raise InputError(f"{root} has images but no two classes; {advice}")
-    if not layout and all(map(NOT_A_CLASS.fullmatch, names)):
+        raise InputError(f"{root} has images but no two classes; {LABEL_THEM}")
+    if not layout and all(map(FILE_KIND.fullmatch, names)):
+        raise InputError(f"the folders {some(names)} in {root} hold kinds of file, and are no classes; {LABEL_THEM}")
+    if not layout and all(map(BATCH.fullmatch, names)):
         advice = "add a CSV of path and label, or set data.layout to folders if they are"
         raise InputError(f"the folders {some(names)} in {root} do not look like classes; {advice}")
+    if not layout and (odd := [name for name in names if TO_PREDICT.fullmatch(name) or FILE_KIND.fullmatch(name)]):
+        raise InputError(
+            f"the folder {odd[0]!r} in {root} may hold unlabelled images; move it away from the classes, "
+            "or set data.layout to folders only if it is a class"
+        )
     return index
 
 
@@ -86,7 +101,7 @@ def _parent_of_splits(root: Path, images: list[Parts]) -> Parts | None:
 
     A training split is recognised by the class folders inside it, since a class may also be called `train`.
     """
-    classes: dict[Parts, set[str]] = defaultdict(set)
+    inside = defaultdict[Parts, list[Parts]](list)
     folders = {parts[:-1] for parts in images}
     # A folder such as train_val, which holds a val folder, wraps the splits.
     wrappers = {
@@ -103,8 +118,10 @@ def _parent_of_splits(root: Path, images: list[Parts]) -> Parts | None:
         )
         depth = next(trains, None)
         if depth is not None and len(inner := _inside_split((*folder[depth:], ""))) > 1:
-            classes[folder[:depth]].add(caseless(inner[0]))
-    parents = sorted(prefix for prefix, below in classes.items() if len(below) > 1)
+            inside[folder[:depth]].append(tuple(map(caseless, inner)))
+    parents = sorted(
+        prefix for prefix, below in inside.items() if max(map(len, below)) > len(_wrapper_folders(below)) + 1
+    )
     if any(parent[: len(parents[0])] != parents[0] for parent in parents):  # A nested copy is merely left out.
         places = some([str(root.joinpath(*prefix)) for prefix in parents])
         raise InputError(f"{root} holds several data sets ({places}); set data.source to a folder with only one")

@@ -1,7 +1,7 @@
 """Reading a table of images' paths and labels."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from os.path import isfile, normpath
@@ -11,9 +11,9 @@ from urllib.parse import unquote
 from nasflow.data.files import split_in, split_named
 from nasflow.data.images import Split
 from nasflow.data.index import Index, Photo
-from nasflow.data.labels import as_whole_number, caseless, some
+from nasflow.data.labels import as_whole_number, caseless, numbered_classes, some
 from nasflow.data.settings import Data
-from nasflow.data.sheet import Sheet, folded
+from nasflow.data.sheet import NUMBER, Sheet, folded
 from nasflow.data.walk import IMAGE
 from nasflow.errors import InputError
 
@@ -28,6 +28,8 @@ LABEL_COLUMNS = [("label", "labels"), ("class", "class_name", "category", "targe
 SPLIT_COLUMNS = [("split",), ("set", "subset", "partition", "usage")]
 # R, pandas, Excel and SQL write these for a missing value. `None` and `Na` may well be classes.
 MISSING = {"NA", "N/A", "n/a", "NaN", "nan", "#N/A", "NULL", "null", "<NA>", "\\N", "?"}
+BOX_COLUMNS = 4
+MAX_CONFLICT_SHARE = 0.1
 SAMPLED_ROWS = 50  # A column holds paths if most of this many cells, spread over the table, name images.
 
 
@@ -70,14 +72,16 @@ class Table:
         self.path, self.finder, self.settings, self.warnings = path, finder, settings, list[str]()
         given = filter(None, [settings.path_column, settings.label_column])
         known = [*given, *(name for names in (*PATH_COLUMNS, *LABEL_COLUMNS) for name in names)]
-        self.sheet = Sheet(path, *known, encoding=settings.encoding, warnings=self.warnings)
+        self.sheet = Sheet(
+            path,
+            *known,
+            encoding=settings.encoding,
+            warnings=self.warnings,
+            names_image=lambda cell: folded(cell) not in known and bool(finder.candidates(cell, path.parent)),
+        )
+        self.name = f"the COCO file {path.name}" if self.sheet.is_coco else path.name
         self.split = split_in(path.stem) or split_named(path.parent.name)
         self.path_column = settings.path_column or self._path_column()
-        if self.path_column and len(names := self.sheet.names) == 2:
-            first_path = self.sheet.header[names.index(self.path_column)] if self.path_column in names else ""
-            if first_path and folded(first_path) not in known and finder.candidates(first_path, path.parent):
-                self.sheet.give_header(["path" if name == self.path_column else "label" for name in names])
-                self.path_column = "path"
 
     def _path_column(self) -> str | None:
         """Find the column that names the images. A column with suffixes is surer than a row number that fits too."""
@@ -88,7 +92,25 @@ class Table:
         return None
 
     def _label_column(self) -> str | None:
-        return self.settings.label_column or self._named(LABEL_COLUMNS, "label_column")
+        if self.settings.label_column or self.sheet.has_header:
+            return self.settings.label_column or self._named(LABEL_COLUMNS, "label_column")
+        names = [name for name in self.others if name not in (self._split_column(), self.settings.group_column)]
+        if len(names) == 1 + BOX_COLUMNS:  # A box of four numbers may come before or after the label.
+            numbers = {name for name in names if all(map(NUMBER.fullmatch, filter(None, self.others[name])))}
+            names = [name for name in (names[0], names[-1]) if numbers >= {*names} - {name}] or names
+        elif len(names) > 1:
+            return None
+        if len(names) > 1 or self.split in (None, "train"):  # Mostly unique values are credits, ids or boxes.
+            names = [name for name in names if len({*self.others[name]}) <= max(2, len(self.sheet.rows) / 2)]
+        names = [name for name in names if len({*self.others[name]}) > 1] or names
+        return names[0] if len(names) == 1 else None
+
+    def _split_column(self) -> str | None:
+        if not self.sheet.has_header:
+            return next((name for name, cells in self.others.items() if all(map(split_named, cells))), None)
+        return self._named(
+            SPLIT_COLUMNS, fits=lambda name: name == "split" or any(map(split_in, self.sheet.column(name)))
+        )
 
     @cached_property
     def others(self) -> dict[str, list[str]]:
@@ -97,27 +119,20 @@ class Table:
         columns = zip(self.sheet.header, zip(*(row.cells for row in self.sheet.rows), strict=False), strict=False)
         return {name: [*cells] for name, cells in columns if name and any(cells) and [*cells] != paths}
 
-    def labels(self, may_be_sole: bool) -> list[str] | None:
-        """Return each row's label: from a named column, one-hot columns or, if allowed, the only other column."""
+    def labels(self) -> list[str] | None:
+        """Return each row's label, from the column of labels or from one named column of 0 and 1 for each class."""
         if name := self._label_column():
-            cells = self.sheet.column(name)
-            # The rest of a line in a list may as well be a credit or a box, which seldom repeats.
-            is_doubtful = (
-                self.sheet.is_list and len({*cells}) > max(2, len(cells) / 2) and self.split in (None, "train")
-            )
-            return cells if any(cells) and not is_doubtful else None
+            return cells if any(cells := self.sheet.column(name)) else None
         others = {
             name: cells for name, cells in self.others.items() if name not in (self.settings.group_column, "Unlabeled")
         }
-        if len(others) > 1 and all({*cells} <= {"0", "1", "0.0", "1.0"} for cells in others.values()):
-            return [
-                "|".join(name for name, cell in zip(others, row, strict=True) if cell[0] == "1")
-                for row in zip(*others.values(), strict=True)
-            ]
-        if may_be_sole and len(others) == 1 and 1 < len({*(cells := others[min(others)])}) <= len(cells) / 2:
-            self.warnings.append(f"the labels are from {min(others)!r}, the only other column of {self.path.name}")
-            return cells
-        return None
+        is_one_hot = len(others) > 1 and all({*cells} <= {"0", "1", "0.0", "1.0"} for cells in others.values())
+        if not (is_one_hot and self.sheet.has_header):
+            return None
+        return [
+            "|".join(name for name, cell in zip(others, row, strict=True) if cell[0] == "1")
+            for row in zip(*others.values(), strict=True)
+        ]
 
     def labels_from(self, by_folder: Index) -> list[str] | None:
         """Return the label that each row's image has by its folder, if the folders give labels and no splits."""
@@ -133,19 +148,22 @@ class Table:
             return InputError(f"{self.path} has no rows")
         if not self.path_column:
             return InputError(f"no column of {self.path} names images that are there; its columns are {columns}")
-        if self.sheet.is_list:
-            return InputError(f"{self.path} lists images, but not with labels; write a path and a label on each line")
         if name := self._label_column():
             return InputError(f"the column {name!r} of {self.path} is empty")
+        if not self.others:
+            return InputError(f"{self.path} lists images, but not with labels; write a path and a label on each line")
+        if not self.sheet.has_header:
+            columns = some([f"{name} ({cells[0][:40]})" for name, cells in self.others.items()], 20)
+            return InputError(f"{self.path} has no header; set data.label_column to the labels' column among {columns}")
+        columns = some([folded(name)[:40] for name in self.others if folded(name) != self._split_column()], 20)
         return InputError(f"{self.path} has no column named label; set data.label_column to one of {columns}")
 
     def index(self, labels: Sequence[str], is_one_split: bool) -> Index:
         """List the table's images. With `is_one_split`, the table's name or folder gives their split."""
         sheet, index, blank = self.sheet, Index(warnings=self.warnings), [""] * len(labels)
-        split_column = self._named(
-            SPLIT_COLUMNS, fits=lambda name: name == "split" or any(map(split_in, sheet.column(name)))
+        splits, groups = (
+            sheet.column(name) if name else blank for name in (self._split_column(), self.settings.group_column)
         )
-        splits, groups = (sheet.column(name) if name else blank for name in (split_column, self.settings.group_column))
         for (line, _), written, label, split, group in zip(
             sheet.rows, sheet.column(self.path_column or ""), labels, splits, groups, strict=True
         ):
@@ -159,7 +177,21 @@ class Table:
                 index.left_out[file] = f"its row of {self.path.name} has no label"
             else:
                 index.photos.append(Photo(file, label, own, caseless(as_whole_number(group)) * (group not in MISSING)))
+        self._leave_out_conflicts(index)
         return index
+
+    def _leave_out_conflicts(self, index: Index) -> None:
+        """Leave out the images whose rows give them several classes, or refuse the table if they are many."""
+        _, numbers = numbered_classes((photo.label for photo in index.photos), self.settings.exact_labels, [])
+        counts = Counter(path for path, _ in {(photo.path, numbers[photo.label]) for photo in index.photos})
+        several = {path for path, count in counts.items() if count > 1}
+        if len(several) > MAX_CONFLICT_SHARE * len(counts):
+            raise InputError(
+                f"{self.name} gives several labels to {len(several):,} of its {len(counts):,} images, such as "
+                f"{min(several)}; nasflow needs one label for each image"
+            )
+        index.left_out |= dict.fromkeys(sorted(several), f"{self.name} gives it several labels")
+        index.photos = [photo for photo in index.photos if photo.path not in several]
 
     def _file(self, written: str, label: str, split: Split | None, line: int) -> Path:
         def folders(path: Path) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from nasflow.data.annotations import start_of
 from nasflow.data.files import SPLIT_NAMES, decode, matching, read_start
 from nasflow.data.images import Split
 from nasflow.data.sheet import JSON_START
@@ -37,7 +38,7 @@ def read(paths: Mapping[Split, Path], encoding: str | None) -> Corpus:
 
 def is_table(path: Path) -> bool:
     """Check whether a file starts as JSON does, or as a list in which most lines name an image."""
-    start = read_start(path, 4096).replace(b"\0", b"").decode("ascii", "ignore")
+    start = start_of(path)
     named = [bool(LISTED_IMAGE.match(line)) for line in start.splitlines() if line.strip()]
     return bool(JSON_START.match(start)) or sum(named) > len(named) / 2
 

@@ -9,6 +9,7 @@ from nasflow.errors import InputError
 
 IMAGE_SUFFIX = r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|p[bgnp]m|jp2|avif|hei[cf])"
 IMAGE = re.compile(rf".*{IMAGE_SUFFIX}\s*", re.IGNORECASE | re.DOTALL)
+FILE_SUFFIX = re.compile(r"\.[a-zA-Z]{2,6}$")
 JUNK_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
 JUNK_NAMES |= {"thumbs.db", "desktop.ini"}
 JUNK = "it is hidden, or belongs to the system or to a search"
@@ -45,6 +46,4 @@ def files_below(root: Path) -> tuple[list[Path], dict[Path, str]]:
 
 def is_image(path: Path) -> bool:
     """Check whether a file is named like an image or, if it has no usual suffix, starts like one."""
-    return bool(IMAGE.fullmatch(path.name)) or (
-        not re.search(r"\.[a-zA-Z]{2,6}$", path.name) and has_image_header(path)
-    )
+    return bool(IMAGE.fullmatch(path.name)) or (not FILE_SUFFIX.search(path.name) and has_image_header(path))
