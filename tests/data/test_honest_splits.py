@@ -8,26 +8,14 @@ from PIL import Image
 
 from nasflow.data import photos
 from nasflow.data.images import Images, make_dataset
-from nasflow.data.settings import Data
-from nasflow.data.sources import opened_source
 from nasflow.data.split_files import read_split
 from nasflow.errors import InputError
 from nasflow.spec.loading import load_spec
 from nasflow.tasks.images.splits import image_splits
-from tests.data.pictures import encoded, noise, pictures, report_of, rows
+from tests.data.pictures import encoded, noise, pictures, report_of, rows, split_of, splits_by
 from tests.helpers import ROOT, Simulation, make_spec, stored
 
 PETS = pictures("cat/{}.png", "dog/{}.png")
-
-
-def split_of(folder, files, **keys):
-    with opened_source(Data(source=stored(folder, files), **keys)) as source:
-        return {source.name(each.photo): split for split, own in source.splits.items() for each in own}
-
-
-def splits_by(key, found):
-    keys = {key(name) for name in found}
-    return [{split for name, split in found.items() if key(name) == each} for each in keys]
 
 
 def test_copies_and_near_copies_stay_in_one_split(tmp_path):
@@ -46,16 +34,16 @@ def test_copies_and_near_copies_stay_in_one_split(tmp_path):
     assert set(found.values()) == {"train", "validation", "test"}
 
 
-def test_a_group_stays_in_one_split_and_one_that_the_source_parts_is_named(tmp_path):
+def test_a_group_stays_in_one_split_and_is_left_out_where_the_source_parts_it(tmp_path):
     lines = "".join(f"{n}.png,{'ab'[n % 2]},P{n // 4},{'test' if n > 77 else 'train'}\n" for n in range(80))
     files = pictures("{}.png", count=80)
     found = split_of(tmp_path, files | {"a.csv": "path,label,patient,other\n" + lines}, group_column="patient")
     assert {len(own) for own in splits_by(lambda name: int(name[:-4]) // 4, found)} == {1}
     assert 8 <= list(found.values()).count("test") <= 24
-    (warning,) = report_of(tmp_path, {"a.csv": "path,label,patient,split\n" + lines}, group_column="patient")[
-        "warnings"
-    ]
-    assert warning.startswith("1 groups have images in another of the source's splits")
+    lines = lines.replace("72.png,a,P18,train", "72.png,a,P20,test")
+    report = report_of(tmp_path, {"a.csv": "path,label,patient,split\n" + lines}, group_column="patient")
+    assert (report["test"], [each["file"] for each in report["left_out"]]) == (1, ["78.png", "79.png"])
+    assert "its group is in the train split" in report["warnings"][0]
 
 
 def test_a_class_of_near_copies_is_still_split_with_a_warning(tmp_path):

@@ -184,7 +184,7 @@ CASES = {
     ),
     "shared subfolders": Case(
         pictures("cat/a/{}.png", "cat/b/{}.png", "dog/a/{}.png", "dog/b/{}.png", count=5),
-        warning="every class has the subfolders a, b",
+        warning="the subfolders of cat, dog are too few",
     ),
     "nested copy": Case(
         PETS | {f"pets/{name}": content for name, content in PETS.items()}, left_out=20, warning="second copy"

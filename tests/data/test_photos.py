@@ -138,6 +138,7 @@ def test_the_summary_warns_of_what_a_user_would_want_to_know(tmp_path):
     files = laid_out(lambda number, label: f"train/{'rare' if number < 5 else 'common'}/{number}.png")
     files |= {"test/rare/a.png": encoded(PIXELS[0]), "test/new/b.png": encoded(GREY), "test/c.png": encoded(GREY)}
     files |= {
+        "test/common/f.png": encoded(~PIXELS[1]),
         "val/common/d.png": encoded(GREY.T),
         "train/rare/cut.png": encoded(PIXELS[0])[:80],
         "train/rare/e.jpg": b"",
@@ -145,8 +146,8 @@ def test_the_summary_warns_of_what_a_user_would_want_to_know(tmp_path):
     info, _ = prepare(Data(source=stored(tmp_path, files)))
     assert (info.classes, info.class_counts) == (["common", "new", "rare"], [25, 0, 5])
     expected = [
-        "in another of the source's splits, which inflates the scores: test/rare/a.png and train/rare/0.png",
         "left out 1 file (it is in no class's folder): test/c.png",
+        "left out 1 file (a copy of it is in the train split, which would inflate the test score): test/rare/a.png",
         "(image file is truncated): train/rare/cut.png",
         "(it is not an image in a known format): train/rare/e.jpg",
         "no training image is of the class 'new'",

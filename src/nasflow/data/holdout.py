@@ -8,36 +8,9 @@ from numpy.typing import NDArray
 
 Numbers = NDArray[Any]
 
-MIN_CORRELATION = 0.99  # Two thumbnails are near copies if they correlate this well,
-MAX_COLOUR_GAP = 40  # and their mean colours are this close, on a scale of 255.
-# Near copies are found by sorting the thumbnails by random projections, and comparing each with its next neighbours.
-SORTINGS, SORTING_BITS, NEIGHBOURS, BLOCK = 8, 30, 4, 4096
 # A class of up to EXACT_UP_TO photos gives a split its exact share. A larger class may stray from that share by up to
 # MAX_STRAY of its size, which is what lets a photo's own place decide its split.
 EXACT_UP_TO, MAX_STRAY = 20, 0.1
-
-
-def near_copies(thumbnails: NDArray[np.uint8]) -> list[tuple[int, int]]:
-    """Return pairs of rows that are near copies. `thumbnails` has the shape (image, pixel, channel)."""
-
-    def patterns(rows: Numbers) -> tuple[Numbers, Numbers]:
-        pixels = thumbnails[rows].astype(np.float32)
-        centred = (pixels - (colours := pixels.mean(1, keepdims=True))).reshape(len(rows), -1)
-        return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(min=1), colours[:, 0]
-
-    pairs, every = set[tuple[int, int]](), np.arange(len(thumbnails))
-    for planes in np.random.RandomState(0).normal(size=(SORTINGS, thumbnails[0].size, SORTING_BITS)).astype(np.float32):
-        keys = [
-            (patterns(every[at : at + BLOCK])[0] @ planes > 0) @ 2 ** np.arange(SORTING_BITS) for at in every[::BLOCK]
-        ]
-        order = np.argsort(np.concatenate(keys), kind="stable")
-        for at in every[::BLOCK]:
-            pattern, colour = patterns(rows := order[at : at + BLOCK + NEIGHBOURS])
-            for gap in range(1, NEIGHBOURS + 1):
-                is_near = np.einsum("ij,ij->i", pattern[gap:], pattern[:-gap]) >= MIN_CORRELATION
-                is_near &= abs(colour[gap:] - colour[:-gap]).max(1, initial=0) <= MAX_COLOUR_GAP
-                pairs.update(zip(rows[gap:][is_near].tolist(), rows[:-gap][is_near].tolist(), strict=True))
-    return sorted(pairs)
 
 
 def clusters(count: int, pairs: Sequence[tuple[int, int]]) -> Numbers:
@@ -63,15 +36,20 @@ def held_out(places: Numbers, labels: Numbers, groups: Numbers, share: float, is
     are chosen, as far as that keeps the classes in proportion. With `is_exact`, only the proportions count.
     """
     names, first, inverse, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
-    order = np.lexsort((places[first], labels[first]))
+    # A group of several classes counts for the rarest, which has the fewest other groups to give to each split.
+    by_rarity = np.lexsort((labels, np.bincount(labels)[labels], inverse))
+    classes = labels[by_rarity[np.cumsum(sizes) - sizes]]
+    order = np.lexsort((places[first], classes))
     is_taken, passed = np.zeros(len(names), bool), 0
-    for own in np.split(order, np.flatnonzero(np.diff(labels[first][order])) + 1):
+    for own in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
         count = int(sizes[own].sum())
         due, passed = int((passed + count) * share + 1e-9) - int(passed * share + 1e-9), passed + count
         stray = 0 if is_exact else min(MAX_STRAY * count, 1.5 * MAX_STRAY * max(0, count - EXACT_UP_TO))
         wanted = np.clip(sizes[own][places[first][own] < share].sum(), due - stray, due + stray)
         is_taken[own[:-1]] = (np.cumsum(sizes[own]) - sizes[own] / 2 < wanted)[:-1]  # A class keeps its last group.
-    if not is_taken.any() and len(own := order[labels[first][order] == np.bincount(labels[first]).argmax()]) > 1:
+        if due > stray and len(own) > 1 and not is_taken[own].any():  # A class of few groups is scored too.
+            is_taken[own[sizes[own].argmin()]] = True
+    if not is_taken.any() and len(own := order[classes[order] == np.bincount(classes).argmax()]) > 1:
         is_taken[own[0]] = True
     return np.asarray(is_taken[inverse])
 

@@ -29,6 +29,7 @@ class Photo(NamedTuple):
     label: str
     split: Split = "train"
     group: str = ""
+    subfolders: tuple[str, ...] = ()  # the folders between the class's folder and the file
 
 
 @dataclass

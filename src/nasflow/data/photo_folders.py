@@ -57,7 +57,9 @@ def read(root: Path, images: list[Path], layout: str | None) -> Index:
     index.left_out = {path: "it is in no class's folder" for path, parts in inner.items() if not parts[1:]}
     _leave_out_companions({path: parts for path, parts in inner.items() if parts[1:]}, index)
     index.photos = [
-        Photo(path, inner[path][0], splits[path] or "train") for path in paths if path not in index.left_out
+        Photo(path, inner[path][0], splits[path] or "train", subfolders=inner[path][1:-1])
+        for path in paths
+        if path not in index.left_out
     ]
     names = sorted({photo.label for photo in index.photos if photo.split == "train"})
     if len(names) < 2 or (parent is None and layout != "classes" and _are_splits(root, names, inner)):
@@ -76,7 +78,7 @@ def read(root: Path, images: list[Path], layout: str | None) -> Index:
 
 
 def _leave_out_companions(inner: Mapping[Path, Parts], index: Index) -> None:
-    """Leave out a nested copy of the classes and the images' masks, and warn of subfolders that every class has."""
+    """Leave out a nested copy of the classes and the images' masks."""
     subfolders = defaultdict[str, set[str]](set)
     for label, *rest in inner.values():
         subfolders[label].update(rest[:-1][:1])
@@ -91,9 +93,6 @@ def _leave_out_companions(inner: Mapping[Path, Parts], index: Index) -> None:
     for path, parts in inner.items():
         if any(map(MASK.search, (*parts[1:-1], path.stem))) and (parts[0], MASK.sub("", path.stem)) in stems:
             index.left_out[path] = "it seems to be another image's mask"
-    shared = sorted(set.intersection(*subfolders.values())) if subfolders else []
-    if len(shared := [name for name in shared if not MASK.search(name)]) > 1:
-        index.warnings.append(f"every class has the subfolders {some(shared)}, whose images are all examples of it")
 
 
 def _parent_of_splits(root: Path, images: list[Parts]) -> Parts | None:

@@ -2,12 +2,12 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, get_args
 
 import numpy as np
 
-from nasflow.data.holdout import Numbers, clusters, held_out, interleaved, near_copies
+from nasflow.data.holdout import Numbers, clusters, held_out, interleaved
 from nasflow.data.images import MAX_DEFAULT_VALIDATION, TEST_SHARE, VALIDATION_SHARE, Split
 from nasflow.data.index import Photo
 from nasflow.data.labels import some
@@ -69,38 +69,41 @@ def precedence(entry: Entry) -> tuple[bool, str, int]:
     return not entry.photo.group, _key(entry), entry.label
 
 
-def copy_clusters(entries: Sequence[Entry], thumbnails: Numbers, warnings: list[str]) -> Numbers:
-    """Return each photo's cluster of copies and near copies. A cluster that is most of a class cannot be kept whole."""
-    first_of: dict[str, int] = {}
-    same = [(row, first_of.setdefault(each.digest, row)) for row, each in enumerate(entries)]
-    found, labels = clusters(len(entries), same + near_copies(thumbnails)), np.array([each.label for each in entries])
-    _, inverse, sizes = np.unique(found * (labels.max() + 1) + labels, return_inverse=True, return_counts=True)
-    is_large = np.isin(found, found[(sizes[inverse] > 2) & (sizes[inverse] > np.bincount(labels)[labels] / 2)])
+def without_large_clusters(entries: Sequence[Entry], copies: Numbers, warnings: list[str]) -> Numbers:
+    """Dissolve each cluster of copies that is most of a class, since it cannot be kept in one split."""
+    labels = np.array([each.label for each in entries])
+    _, inverse, sizes = np.unique(copies * (labels.max() + 1) + labels, return_inverse=True, return_counts=True)
+    is_large = np.isin(copies, copies[(sizes[inverse] > 2) & (sizes[inverse] > np.bincount(labels)[labels] / 2)])
     if is_large.any():
         alike = f"{is_large.sum():,} images, over half of a class, are near copies of each other"
         warnings.append(f"{alike}; they cannot be kept in one split, so the scores may be too high")
-    return np.where(is_large, np.arange(len(entries)), found)
+    return np.where(is_large, np.arange(len(entries)), copies)
 
 
-def copy_warnings(
-    entries: Sequence[Entry], copies: Numbers, splits: Mapping[Split, list[Entry]], name: Callable[[Photo], str]
-) -> Iterator[str]:
-    """Yield warnings of copies that have different labels, and of copies or groups that the source's splits part."""
-    split_of = {entry: split for split, own in splits.items() for entry in own}
-    together = defaultdict[object, list[Entry]](list)
+def leaks(entries: Sequence[Entry], copies: Numbers) -> dict[Entry, str]:
+    """Return the reason for each photo that the source holds out, but whose copy or group is in an earlier split."""
+    found = {}
+    for what, keys in {
+        "its group": [each.photo.group or None for each in entries],
+        "a copy of it": copies.tolist(),
+    }.items():
+        earliest: dict[object, Split] = {}
+        for split in get_args(Split):
+            for entry, key in zip(entries, keys, strict=True):
+                if entry.photo.split == split and key is not None and earliest.setdefault(key, split) != split:
+                    found[entry] = f"{what} is in the {earliest[key]} split, which would inflate the {split} score"
+    return found
+
+
+def label_conflicts(entries: Sequence[Entry], copies: Numbers, name: Callable[[Photo], str]) -> Iterator[str]:
+    """Yield a warning if some copies have different labels."""
+    by_cluster = defaultdict[int, dict[int, Photo]](dict)
     for entry, cluster in zip(entries, copies.tolist(), strict=True):
-        for key in (cluster, entry.photo.group or None) if entry in split_of else ():
-            together[key] += [entry] * (key is not None)
-    findings = defaultdict[str, list[Mapping[Any, Entry]]](list)
-    for key, own in together.items():
-        if isinstance(key, int) and len(by_label := {each.label: each for each in own}) > 1:
-            findings["images have a copy or a near copy under another label"].append(by_label)
-        if len(by_split := {split_of[each]: each for each in own}) > 1:
-            what = "images have a copy or a near copy" if isinstance(key, int) else "groups have images"
-            findings[f"{what} in another of the source's splits, which inflates the scores"].append(by_split)
-    for finding, examples in findings.items():
-        named = sorted(" and ".join(sorted(name(each.photo) for each in example.values())[:2]) for example in examples)
-        yield f"{len(examples):,} {finding}: {some(named, 10)}"
+        by_cluster[cluster][entry.label] = entry.photo
+    if named := sorted(
+        " and ".join(sorted(map(name, own.values()))[:2]) for own in by_cluster.values() if len(own) > 1
+    ):
+        yield f"{len(named):,} images have a copy or a near copy under another label: {some(named, 10)}"
 
 
 def _key(entry: Entry) -> str:

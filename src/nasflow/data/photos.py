@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from statistics import median_low
 from tempfile import TemporaryFile
@@ -19,11 +19,14 @@ from rich.progress import track
 
 from nasflow.common.cpus import usable_cores
 from nasflow.common.digests import file_digest
+from nasflow.data.copies import CLOSE_UP, is_same_picture, original_name, proposed_pairs, turned
 from nasflow.data.decoding import DECODER, THUMBNAIL, Glance, Intensity, UnreadableError, decode, glance
+from nasflow.data.folder_groups import with_folder_groups
+from nasflow.data.holdout import Numbers, clusters
 from nasflow.data.images import Dataset, Images, Split, make_dataset
 from nasflow.data.index import BEYOND_LIMIT, Index, Photo, shown
 from nasflow.data.labels import caseless, numbered_classes, some
-from nasflow.data.photo_splits import Entry, copy_clusters, copy_warnings, dealt, precedence
+from nasflow.data.photo_splits import Entry, dealt, label_conflicts, leaks, precedence, without_large_clusters
 from nasflow.data.pixels import PixelsOnDisk
 from nasflow.data.settings import Data
 from nasflow.data.shapes import Shape
@@ -32,6 +35,7 @@ from nasflow.errors import InputError, NasflowError
 MAX_UNREADABLE_SHARE = 0.1  # the data set is refused if more than this fraction of its images is unreadable
 MAX_DEFAULT_SIDE = 128
 CHUNK = 32  # the number of files that a thread takes at a time
+CLOSE_UPS_KEPT = 20_000
 USUAL_WHITES = (1, 255, 65535)  # Values that fill most of one of these ranges are not stretched.
 FAINT_SHARE = 0.02  # An image gets a warning if its values span less than this share of the data's scale.
 
@@ -47,25 +51,30 @@ class Photos:
             (photo.label for photo in index.photos), settings.exact_labels, self.warnings
         )
         self.unreadable: dict[Path, str] = {}
+        self.leaks: dict[Entry, str] = {}
         self.decoder = DECODER
 
     def name(self, photo: Photo) -> str:
         return shown(photo.path, self.root)
 
     @cached_property
+    def digests(self) -> list[str]:
+        """The hash of each photo's file. Nothing is decoded, so that resuming a search is quick."""
+        return [*map(str, for_each(self.index.photos, _digest_if_readable, "checking"))]
+
+    @cached_property
     def entries(self) -> list[Entry]:
-        """Every photo, with the hash of its file. Nothing is decoded, so that resuming a search is quick."""
-        photos = self.index.photos
-        digests = for_each(photos, _digest_if_readable, "checking")
+        """Every photo, with its group, its class number and its hash."""
+        photos = with_folder_groups(self.index.photos, self.numbers, self.settings, self.warnings)
         return [
-            Entry(photo, self.numbers[photo.label], str(digest)) for photo, digest in zip(photos, digests, strict=True)
+            Entry(photo, self.numbers[photo.label], digest) for photo, digest in zip(photos, self.digests, strict=True)
         ]
 
     def contents(self) -> dict[str, str]:
-        """Describe each photo by its split, label, group and bytes, under its name."""
+        """Describe each photo by its split, label, any group in its table, and its bytes, under its name."""
         return {
             self.name(photo): " ".join([photo.split, caseless(photo.label), *filter(None, [photo.group]), digest])
-            for photo, _, digest in self.entries
+            for photo, digest in zip(self.index.photos, self.digests, strict=True)
         }
 
     def fingerprint(self) -> str:
@@ -113,24 +122,50 @@ class Photos:
 
     @cached_property
     def splits(self) -> dict[Split, list[Entry]]:
-        entries = sorted(self.glances, key=precedence)
-        thumbnails = np.frombuffer(b"".join(self.glances[each].thumbnail for each in entries), np.uint8)
-        copies = copy_clusters(entries, thumbnails.reshape(len(entries), -1, THUMBNAIL[0]), self.warnings)
-        # Photos that `data.limit` spares from being read still take part, so that the limit moves only near copies.
-        unread = [each for each in self.entries if each not in self.glances and each.photo.path not in self.unreadable]
-        every = sorted([*entries, *unread], key=precedence)
-        rows = {entry: row for row, entry in enumerate(every)}
-        clustered = np.arange(len(every))
-        clustered[[rows[each] for each in entries]] = [rows[entries[row]] for row in copies]
+        """The photos of each split. A held-out photo is left out if the source has its copy or its group elsewhere."""
+        # Assign splits before applying the limit. Only near copies can then change split.
+        read = self.glances
+        entries = sorted((each for each in self.entries if each.photo.path not in self.unreadable), key=precedence)
+        copies = self._copies(entries)
+        self.warnings += label_conflicts(entries, copies, self.name)
+        self.leaks = leaks(entries, copies)
+        rows = [row for row, each in enumerate(entries) if each not in self.leaks]
+        entries, (_, first, inverse) = (
+            [entries[row] for row in rows],
+            np.unique(copies[rows], return_index=True, return_inverse=True),
+        )
+        copies = without_large_clusters(entries, first[inverse], self.warnings)
         splits = {
-            split: [each for each in own if each in self.glances]
-            for split, own in dealt(every, clustered, self.settings, MAX_UNREADABLE_SHARE).items()
+            split: [each for each in own if each in read]
+            for split, own in dealt(entries, copies, self.settings, MAX_UNREADABLE_SHARE).items()
         }
         splits["train"] = splits["train"][: self.settings.limit]
         if not (splits["validation"] and splits["test"]):
             raise InputError(f"{self.root} has too few images, or too few groups of them, for three splits")
-        self.warnings += copy_warnings(entries, copies, splits, self.name)
         return splits
+
+    def _copies(self, entries: Sequence[Entry]) -> Numbers:
+        """Return each photo's cluster of copies, which share their bytes, their original's name or their picture."""
+        first_with, pairs = dict[object, int](), list[tuple[int, int]]()
+        for row, (photo, label, digest) in enumerate(entries):
+            original = original_name(photo.path.name)
+            pairs += [(row, first_with.setdefault(key, row)) for key in (digest, original and (label, original)) if key]
+        # One photo stands for all that have its bytes, so that those do not crowd out its other matches.
+        rows = [*{each.digest: row for row, each in enumerate(entries) if each in self.glances}.values()]
+        thumbnails = np.frombuffer(b"".join(self.glances[entries[row]].thumbnail for row in rows), np.uint8)
+        labels = np.array([entries[row].label for row in rows])
+        proposed = proposed_pairs(thumbnails.reshape(len(rows), *THUMBNAIL[1:], THUMBNAIL[0]), labels)
+
+        @lru_cache(maxsize=CLOSE_UPS_KEPT)
+        def close_up(at: int) -> Numbers:
+            entry = entries[rows[at]]
+            return decode(entry.photo.path, CLOSE_UP, self.glances[entry].intensity, self.decoder)
+
+        for first, second, first_turn, second_turn in proposed:
+            with suppress(UnreadableError):  # `pixels` reports a file that has changed since the first look.
+                if is_same_picture(turned(close_up(first), first_turn), turned(close_up(second), second_turn)):
+                    pairs.append((rows[first], rows[second]))
+        return clusters(len(entries), pairs)
 
     @cached_property
     def intensity(self) -> Intensity | None:
@@ -168,10 +203,10 @@ class Photos:
         train, validation, test = (images(split, size or self.default_size) for split in self.splits)
         left_out = dict.fromkeys(
             {each.photo.path for each in self.entries} - {each.photo.path for each in used}, BEYOND_LIMIT
-        )
+        ) | {each.photo.path: reason for each, reason in self.leaks.items()}
         return replace(
             make_dataset(train, test, [self.classes[label] for label in present], False, validation),
-            test_held_out=all(photo.split != "test" for photo in self.index.photos),
+            test_held_out=all(each.photo.split != "test" for each in self.splits["test"]),
             origin=self.fingerprint(),
             warnings=tuple(self.warnings),
             test_copies=tuple(images("test", each) for each in test_sizes),

@@ -1,8 +1,8 @@
 """The `data` part of a spec."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from nasflow.common.settings import Settings
 
@@ -26,6 +26,7 @@ class Data(Settings):
     path_column: str | None = None
     label_column: str | None = None
     group_column: str | None = None
+    groups: Literal["folders", "none"] | None = None
     exact_labels: bool = False
     intensity: tuple[float, float] | None = None
     encoding: str | None = None
@@ -45,6 +46,12 @@ class Data(Settings):
         except LookupError:
             raise ValueError("give one of Python's encodings, such as utf-8, cp1251 or shift_jis") from None
         return encoding
+
+    @model_validator(mode="after")
+    def _check_groups(self) -> Self:
+        if self.groups and self.group_column:
+            raise ValueError("give either groups or group_column")
+        return self
 
     @field_validator("size", mode="before")
     @classmethod

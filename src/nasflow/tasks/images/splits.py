@@ -1,13 +1,15 @@
 """Splitting labelled images into training, validation and test sets."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from typing import get_args
 
 import numpy as np
 
 from nasflow.data.images import MAX_DEFAULT_VALIDATION, VALIDATION_SHARE, Dataset, Images, Split
 from nasflow.data.index import left_out_warnings
 from nasflow.data.labels import some
+from nasflow.data.split_files import test_split_at
 from nasflow.errors import InputError, printable
 from nasflow.tasks.images.task import ImageTask
 
@@ -17,9 +19,10 @@ NEARLY_BLACK = 32  # a warning is given if all but a few stuck pixels are below 
 def image_splits(
     dataset: Dataset, validation: int | None, limit: int | None, parts_copies: bool = False
 ) -> tuple[ImageTask, dict[Split, Images]]:
-    """Return the data set's task and its three splits, holding out validation images if the source has none.
+    """Return the data set's task and its splits, holding out validation images if the source has none.
 
-    `parts_copies` gives the splits of an earlier release, in which a held-out image may have a copy in training.
+    The splits include the test images at each further size. `parts_copies` gives the splits of an earlier
+    release, in which a held-out image may have a copy in training.
     """
     if dataset.validation:
         train, held_out = (
@@ -34,16 +37,17 @@ def image_splits(
             raise InputError(f"data.validation is {validation:,} but there are {available:,} training images; lower it")
         train, held_out = dataset.train.split(validation)
     splits: dict[Split, Images] = {"train": train[:limit], "validation": held_out, "test": dataset.test}
+    splits |= {test_split_at(each.shape[1:]): each for each in dataset.test_copies}
     warnings = [*dataset.warnings, *left_out_warnings(dataset.left_out)]
     if not parts_copies:
         _refuse_blank_classes(splits["train"], dataset.classes)
     if not (dataset.has_copies_checked or parts_copies):
-        warnings += _drop_held_out_copies(splits, {"validation": not dataset.validation, "test": dataset.test_held_out})
+        warnings += _drop_held_out_copies(splits, dataset)
     mean, std = _channel_statistics(splits["train"])
     task = ImageTask(
         shape=train.shape,
         classes=dataset.classes,
-        counts={split: len(images) for split, images in splits.items()},
+        counts={split: len(splits[split]) for split in get_args(Split)},
         mean=mean,
         std=std,
         flip=dataset.flip,
@@ -91,18 +95,21 @@ def _warnings(splits: dict[Split, Images], classes: list[str]) -> Iterator[str]:
         yield f"the images use only {brightest + 1} of 256 levels, so they are nearly black"
 
 
-def _drop_held_out_copies(splits: dict[Split, Images], is_own: Mapping[Split, bool]) -> Iterator[str]:
-    """Drop the copies of earlier splits' images from nasflow's own held-out splits, and yield warnings of copies."""
+def _drop_held_out_copies(splits: dict[Split, Images], dataset: Dataset) -> Iterator[str]:
+    """Drop the copies of earlier splits' images from the held-out splits, and yield warnings of copies."""
     earlier: set[int] = set()
     labels: dict[int, set[int]] = defaultdict(set)
-    for split, images in splits.items():
+    is_given = {"validation": bool(dataset.validation), "test": not dataset.test_held_out}
+    for split in get_args(Split):
+        images = splits[split]
         digests = [hash(each.tobytes()) for chunk in images.chunks() for each in chunk]
         is_copy = np.array([digest in earlier for digest in digests])
-        if (count := is_copy.sum()) and is_own[split] and count <= len(images) / 2:
-            splits[split] = images[np.flatnonzero(~is_copy)]
+        count = is_copy.sum()
+        if count and not (dataset.keeps_own_splits and (is_given[split] or count > len(images) / 2)):
+            if count == len(images):
+                raise InputError(f"every {split} image is a copy of an image in another split, so none can be scored")
+            splits |= {name: own[np.flatnonzero(~is_copy)] for name, own in splits.items() if name.startswith(split)}
             yield f"left out {count:,} of the {split} images, which are copies of images in another split"
-        elif count:
-            yield f"{count:,} of the {split} images are copies of images in another split, which inflates the scores"
         earlier.update(digests)
         for digest, label in zip(digests, images.labels.tolist(), strict=True):
             labels[digest].add(label)
