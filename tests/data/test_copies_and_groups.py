@@ -141,3 +141,10 @@ def test_a_search_from_before_subfolders_were_groups_keeps_its_fingerprint_and_s
     with opened_source(Data(source=str(tmp_path))) as now:
         assert now.splits != before.splits and now.fingerprint() == before.fingerprint()
         assert released.with_splits(now, recorded, 1).splits == before.splits
+
+
+def test_a_folder_that_is_no_longer_a_class_is_no_change_of_the_files(tmp_path):
+    source = stored(tmp_path, pictures("a/{}.png", "b/{}.png", "unlabelled/{}.png"))
+    with opened_source(Data(source=source, exact_labels=True)) as before, opened_source(Data(source=source)) as now:
+        assert now.fingerprint() != before.fingerprint() and released.has_same_files(now, before.contents())
+        assert not released.has_same_files(now, before.contents() | {"a/0.png": "train a other"})

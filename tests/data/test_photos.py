@@ -352,6 +352,13 @@ def test_bad_data_is_refused_with_the_cause(tmp_path, monkeypatch, files, source
         read_source(f"{stored(tmp_path, files)}/{source}")
 
 
+def test_leaving_out_unlabelled_arrays_keeps_the_fingerprint(tmp_path):
+    source = stored(tmp_path, {"a.npz": saved(x=PIXELS, y=LABELS - 1, classes=["a", "b"])})
+    repaired, plain = (prepare(Data(source=source, exact_labels=exact))[0] for exact in (False, True))
+    assert (repaired.classes, plain.classes) == (["a", "b"], ["-1", "0", "1"])
+    assert repaired.fingerprint == plain.fingerprint
+
+
 def test_preparing_never_holds_the_pixels_in_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(images, "CHUNK_BYTES", 2**18)
     monkeypatch.setattr("nasflow.data.photos.CHUNK", 1)

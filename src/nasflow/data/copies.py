@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from nasflow.data.holdout import Numbers
 
 TURNS = 8  # A square has four rotations, each of which may be mirrored.
-MIN_CORRELATION = 0.99  # Two thumbnails are proposed if they correlate this well,
+MIN_CORRELATION = 0.96  # Two thumbnails are proposed if they correlate this well,
 MAX_COLOUR_GAP = 40  # and their mean colours are this close, on a scale of 255.
 MAX_PROPOSED = 3  # Each photo proposes only its best matches, so that look-alike data takes linear time.
 # Pairs are found by sorting the thumbnails by random projections, and comparing each with its next neighbours.
-SORTINGS, SORTING_BITS, NEIGHBOURS, BLOCK = 10, 30, 4, 4096
+SORTINGS, SORTING_BITS, NEIGHBOURS, BLOCK = 16, 30, 4, 4096
 CLOSE_UP = (1, 64, 64)  # the shape at which a pair is confirmed
 MARGIN, ALIGNING_STEPS = 4, 3
 # Once aligned, copies differ little on average and in every small patch: in levels, and as a share of their contrast.

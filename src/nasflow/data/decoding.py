@@ -154,7 +154,8 @@ def _low_bytes(path: Path, image: ImageFile.ImageFile) -> Image.Image | None:
 
 
 def _joined(high_bytes: Image.Image, low_bytes: Image.Image) -> NDArray[Any]:
-    return np.asarray(high_bytes)[..., :3].astype(np.uint16) << 8 | np.asarray(low_bytes)[..., :3]
+    high, low = (np.asarray(each)[..., :3] for each in (high_bytes, low_bytes))
+    return np.asarray(high.astype(np.uint16) << 8 | low)
 
 
 def _scaled_colour(image: Image.Image, low_bytes: Image.Image | None, intensity: Intensity | None) -> Image.Image:

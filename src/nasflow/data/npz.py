@@ -3,6 +3,7 @@
 import re
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -29,7 +30,15 @@ Array = NDArray[Any]
 
 def read(path: Path, settings: Data) -> Dataset:
     """Read a data set from an .npz file, recognising the images, labels and splits by the arrays' names."""
-    arrays = _load(path)
+    dataset = _dataset(path, arrays := _load(path), settings, repairs=True)
+    if dataset.warnings:  # The fingerprint ignores the repairs, so a search that was stored without them resumes.
+        with suppress(InputError):
+            return replace(dataset, origin=_dataset(path, arrays, settings, repairs=False).fingerprint())
+    return dataset
+
+
+def _dataset(path: Path, arrays: dict[str, Array], settings: Data, repairs: bool) -> Dataset:
+    """Build the data set. With `repairs`, unlabelled images are left out and dim 16-bit pixels are stretched."""
     pixels, labels = (_by_split(path, arrays, words) for words in (PIXELS, LABELS))
     is_unlabelled = "test" not in labels and pixels.pop("test", None) is not None
     warnings = ["left out the test images, which have no labels"] * is_unlabelled
@@ -44,7 +53,7 @@ def read(path: Path, settings: Data) -> Dataset:
     names = next(
         (list(map(str, _as_text(array).flat)) for key, array in arrays.items() if _normalised_key(key) in NAMES), None
     )
-    if not settings.exact_labels and _marks_unlabelled(path, [*labels.values()], names):
+    if repairs and not settings.exact_labels and _marks_unlabelled(path, [*labels.values()], names):
         count = sum(int((array == -1).sum()) for array in labels.values())
         warnings.append(f"left out {count:,} images with the label -1, which means that they have none")
         kept = {split: array != -1 for split, array in labels.items() if split == "train" or array.max() > -1}
@@ -54,7 +63,7 @@ def read(path: Path, settings: Data) -> Dataset:
         labels = {split: np.array([numbers[str(label)] for label in array]) for split, array in labels.items()}
     is_deep = all(array.dtype.kind in "iuf" and array.dtype != np.uint8 for array in pixels.values())
     intensity = settings.intensity if is_deep else None
-    if not intensity and settings.is_for_training and (intensity := _partly_used_scale([*pixels.values()])):
+    if repairs and not intensity and settings.is_for_training and (intensity := _partly_used_scale([*pixels.values()])):
         warnings.append(f"the pixels are stretched so that {intensity[1]:g} is white; data.intensity sets this")
     if intensity:
         pixels = {split: np.stack([on_scale(image, intensity) for image in array]) for split, array in pixels.items()}

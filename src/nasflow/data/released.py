@@ -9,6 +9,7 @@ from typing import get_args
 import numpy as np
 
 from nasflow.data.images import Dataset, Images, Split, make_dataset
+from nasflow.data.index import shown
 from nasflow.data.labels import caseless
 from nasflow.data.photos import Photos
 from nasflow.data.pixels import PixelsOnDisk
@@ -22,6 +23,13 @@ def fingerprint(photos: Photos, without: Collection[Path] = ()) -> str:
         if photo.path not in without
     ]
     return hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()
+
+
+def has_same_files(source: Photos, recorded: Mapping[str, str]) -> bool:
+    """Check whether the source has just the files that a search recorded, although it may now label them otherwise."""
+    now = {source.name(photo): digest for photo, digest in zip(source.index.photos, source.digests, strict=True)}
+    left_out = {shown(path, source.root) for path in source.index.left_out}
+    return now == {name: line.rpartition(" ")[2] for name, line in recorded.items() if name not in left_out}
 
 
 def with_splits(source: Photos, recorded: Mapping[str, Sequence[str]], decoder: int) -> Photos:
