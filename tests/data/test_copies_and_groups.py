@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 
 from nasflow.data import released
 from nasflow.data.images import Images, make_dataset
-from nasflow.data.settings import Data
+from nasflow.data.settings import Data, ScoredData
 from nasflow.data.sources import decoded, opened_source
 from nasflow.errors import InputError
 from nasflow.tasks.images.splits import image_splits
@@ -127,6 +127,8 @@ def test_subfolders_that_span_the_sources_splits_need_the_key(tmp_path):
     with pytest.raises(InputError, match=r"one subject in two splits; set data\.groups"):
         report_of(tmp_path, files)
     assert [report_of(tmp_path, {}, groups=groups)["test"] for groups in ("folders", "none")] == [4, 6]
+    with opened_source(ScoredData(source=str(tmp_path))) as scored:
+        assert (len(scored.entries), scored.warnings) == (46, [])
 
 
 def test_groups_by_folder_need_subfolders(tmp_path):

@@ -33,11 +33,11 @@ def with_folder_groups(
             groups |= levels[counts.index(max(counts))]
         elif max(counts, default=0) > 1:
             too_few.append(own[0].label)
-    if settings.groups and not groups:
+    if settings.is_for_training and settings.groups and not groups:
         raise InputError(
             "data.groups is folders, but the photos are not in CLASS/GROUP/; in a table, use data.group_column"
         )
-    if not settings.groups:
+    if settings.is_for_training and not settings.groups:
         _refuse_parted(groups, numbers)
         is_dealt = not {"validation", "test"} <= {photo.split for photo in photos}
         if groups and is_dealt:
