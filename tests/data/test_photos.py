@@ -138,6 +138,7 @@ def test_the_summary_warns_of_what_a_user_would_want_to_know(tmp_path):
     files = laid_out(lambda number, label: f"train/{'rare' if number < 5 else 'common'}/{number}.png")
     files |= {"test/rare/a.png": encoded(PIXELS[0]), "test/new/b.png": encoded(GREY), "test/c.png": encoded(GREY)}
     files |= {
+        "test/common/f.png": encoded(~PIXELS[1]),
         "val/common/d.png": encoded(GREY.T),
         "train/rare/cut.png": encoded(PIXELS[0])[:80],
         "train/rare/e.jpg": b"",
@@ -145,8 +146,8 @@ def test_the_summary_warns_of_what_a_user_would_want_to_know(tmp_path):
     info, _ = prepare(Data(source=stored(tmp_path, files)))
     assert (info.classes, info.class_counts) == (["common", "new", "rare"], [25, 0, 5])
     expected = [
-        "in another of the source's splits, which inflates the scores: test/rare/a.png and train/rare/0.png",
         "left out 1 file (it is in no class's folder): test/c.png",
+        "left out 1 file (a copy of it is in the train split, which would inflate the test score): test/rare/a.png",
         "(image file is truncated): train/rare/cut.png",
         "(it is not an image in a known format): train/rare/e.jpg",
         "no training image is of the class 'new'",
@@ -349,6 +350,13 @@ def test_bad_data_is_refused_with_the_cause(tmp_path, monkeypatch, files, source
     monkeypatch.setattr(archives, "ALWAYS_ALLOWED_BYTES", 0)
     with pytest.raises(InputError, match=cause):
         read_source(f"{stored(tmp_path, files)}/{source}")
+
+
+def test_leaving_out_unlabelled_arrays_keeps_the_fingerprint(tmp_path):
+    source = stored(tmp_path, {"a.npz": saved(x=PIXELS, y=LABELS - 1, classes=["a", "b"])})
+    repaired, plain = (prepare(Data(source=source, exact_labels=exact))[0] for exact in (False, True))
+    assert (repaired.classes, plain.classes) == (["a", "b"], ["-1", "0", "1"])
+    assert repaired.fingerprint == plain.fingerprint
 
 
 def test_preparing_never_holds_the_pixels_in_memory(tmp_path, monkeypatch):
