@@ -1,9 +1,12 @@
 """The intensity scale, large images, and what `predict` does with the same files."""
 
+import ast
 import errno
 import json
 import re
 import struct
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -87,9 +90,10 @@ def test_predict_and_the_documented_example_read_an_image_as_training_did(tmp_pa
     monkeypatch.chdir(tmp_path)
     (tags := Image.Exif())[0x0112] = 6
     Image.fromarray(np.tile(noise(1)[:1, :, :1], (8, 1, 3))).save("cat.jpg", exif=tags, quality=95)
-    printed, example = [], re.search(r"```python\n(import json.*?)```", (ROOT / "docs/model.md").read_text(), re.S)[1]
-    exec(example, {"print": printed.append})
-    assert printed == [nasflow.predict("model", "cat.jpg")[0]["label"]] == ["across"]
+    example = re.search(r"```python\n(from model.*?)```", (ROOT / "docs/model.md").read_text(), re.S)[1]
+    printed = subprocess.check_output([sys.executable, "-B", "-c", example], text=True)
+    assert ast.literal_eval(printed) == (rows := nasflow.predict("model", "cat.jpg", top=3))
+    assert rows[0]["label"] == "across"
     assert json.loads((tmp_path / "model/model.json").read_text()) == card
 
 

@@ -140,12 +140,14 @@ def test_the_keys_that_read_the_data_and_the_limits_are_carried_over(waste, tmp_
     assert (spec.data.group_column, spec.data.label_column, spec.data.limit) == ("bin", "kind", None)
     assert (spec.limits.latency_ms, spec.limits.params, spec.latency.threads) == (500, 10**7, 2)
     assert "data.group_column bin" in command("status", tmp_path / "next")
+    search, _ = started(tmp_path / "flat", "", tmp_path / origin, data={"source": data["source"], "groups": "none"})
+    assert search.manifest.spec.data.group_column is None
 
 
 @pytest.mark.parametrize("origin", ["search", "model"])
 def test_photos_that_the_earlier_model_saw_are_counted(waste, tmp_path, origin):
-    for split in ("train", "test"):
-        shutil.copytree(waste / "photos", tmp_path / "photos" / split)
+    shutil.copytree(waste / "photos", tmp_path / "photos/test")
+    waste_photos(tmp_path / "photos/train", ["glass", "paper", "plastic"], 10, seed=7)
     search, _ = started(tmp_path / "next", tmp_path / "photos", waste / origin)
     count = nasflow.Search(waste / "search").status()["data"]["train"]
     assert any(f"trained on {count} of the test photos" in each for each in search.manifest.task.warnings)

@@ -39,6 +39,16 @@ def test_a_grown_and_renamed_folder_is_scored_without_the_seen_photos(waste, tmp
     assert "not the reported score" in nasflow.evaluate(waste / "model", photos, split="test")["warnings"][-1]
 
 
+@pytest.mark.parametrize("new", [0, 5])
+def test_copies_in_the_sources_test_split_count_as_they_did_in_the_search(tmp_path, new):
+    waste_photos(tmp_path / "photos/train", ["glass", "paper"], 20)
+    waste_photos(tmp_path / "photos/test", ["glass", "paper"], 3)
+    waste_photos(tmp_path / "photos/test", ["glass", "paper"], new, seed=1)
+    trained(tmp_path / "s", make_spec(data={"source": str(tmp_path / "photos")}, final={"epochs": 1}), "1", steps=3)
+    nasflow.Search(tmp_path / "s").export(tmp_path / "model")
+    assert summary(tmp_path / "model", tmp_path / "photos", split="test")[1:] == counts_and_score(tmp_path / "s")[1:]
+
+
 def test_a_photo_is_recognised_in_another_lossless_form(waste, tmp_path):
     files = sorted(waste.glob("photos/*/*"))
     np.savez(tmp_path / "a.npz", x=np.stack([*map(Image.open, files)]), y=[each.parent.name for each in files])

@@ -80,9 +80,13 @@ def one_class(settings: Data, card: Card) -> Photos | None:
 
 
 def from_photos(source: Photos, decoding: Decoding, request: Request) -> Labelled:
-    part, scanned = _parts(sorted({photo.split for photo in source.index.photos}), request)
+    splits, sieve = {photo.split for photo in source.index.photos}, request.sieve
+    if request.is_own_data and sieve.digests:
+        # If the source's test photos were all copies, the search held out a test split of its own.
+        given = {each.digest for each in source.entries if each.photo.split == "test"}
+        splits -= set() if given.issuperset(sieve.digests.files.get("test", [])) else {"test"}
+    part, scanned = _parts(sorted(splits), request)
     left_out = {shown(path, source.root): reason for path, reason in source.index.left_out.items()}
-    sieve = request.sieve
     sieve.learn_groups((each.photo.group, each.digest) for each in source.entries)
     entries = [each for each in source.entries if scanned in ("all", each.photo.split)]
     digested = decoding._replace(shape=sieve.digests.shape) if sieve.digests else decoding

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # The first three describe one month's data. The others are carried over as the weights need them.
 NOT_LASTING = {"source", "limit", "validation", "size", "channels", "intensity", "unit", "vocabulary"}
+GROUP_KEYS = {"groups", "group_column"}  # A spec may have only one of these, so either replaces both.
 
 
 def lasting_settings(manifest: Manifest) -> dict[str, dict[str, Any]]:
@@ -73,7 +74,9 @@ def continued(spec: Spec, genotype: str | None, origin: Origin) -> Spec:
                 )
     data = ({"vocabulary": carried["vocabulary"]} if carried["vocabulary"] else {}) | given["data"] | carried["data"]
     keys = carried["defaults"] | given | {"genotype": carried["genotype"], "data": data}
-    keys |= {part: own | keys.get(part, {}) for part, own in carried.get("settings", {}).items()}
+    replaced = GROUP_KEYS if GROUP_KEYS & given["data"].keys() else set()
+    for part, own in carried.get("settings", {}).items():
+        keys[part] = {key: value for key, value in own.items() if key not in replaced} | keys.get(part, {})
     keys |= {} if is_custom else {"space": carried["space"]}
     try:
         return _with_recipe(validate_spec(keys), keys, carried)
