@@ -15,6 +15,7 @@ from nasflow.store import open_store
 from nasflow.training.weights import read_weights
 from nasflow.worker.worker import Worker
 from tests.backbones import backbone_folder, photo_folder
+from tests.data.pictures import pictures
 from tests.export.conftest import waste_photos
 from tests.faults.test_preempted_child import Hoarder
 from tests.helpers import ROOT, Simulation, command, make_spec, stored, trained
@@ -127,8 +128,8 @@ def test_lost_starting_weights_are_made_again(waste, tmp_path):
 
 
 def test_photos_that_the_earlier_model_saw_are_counted(waste, tmp_path):
-    for split in ("train", "test"):
-        shutil.copytree(waste / "photos", tmp_path / "photos" / split)
+    shutil.copytree(waste / "photos", tmp_path / "photos/test")
+    stored(tmp_path / "photos/train", pictures(*(f"{each.name}/{{}}.png" for each in (waste / "photos").iterdir())))
     search, _ = started(tmp_path / "next", tmp_path / "photos", waste / "search")
     count = nasflow.Search(waste / "search").status()["data"]["train"]
     assert any(f"trained on {count} of the test photos" in each for each in search.manifest.task.warnings)

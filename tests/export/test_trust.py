@@ -60,7 +60,7 @@ def test_evaluate_agrees_with_scikit_learn(waste, new):
 def test_evaluate_matches_classes_by_name_in_every_form(waste, new, tmp_path):
     expected, files = nasflow.evaluate(waste / "model", new), sorted(new.glob("*/*"))
     stored(
-        tmp_path, {"t/labels.csv": "\n".join(["path,kind", *(f"{each},{each.parent.name.upper()}" for each in files)])}
+        tmp_path, {"t/labels.csv": "\n".join(["path,label", *(f"{each},{each.parent.name.upper()}" for each in files)])}
     )
     np.savez(
         tmp_path / "arrays.npz",

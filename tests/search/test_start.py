@@ -57,16 +57,17 @@ def test_the_data_may_move_but_not_change(tmp_path):
     def spec(folder):
         return make_spec(**KEYS, data={"source": str(tmp_path / folder)})
 
+    pixels = np.random.default_rng(0).integers(0, 256, (30, 4, 4))
     (tmp_path / "a").mkdir()
-    (tmp_path / "a/train-images-idx3-ubyte").write_bytes(idx_bytes(np.zeros((20, 4, 4))))
+    (tmp_path / "a/train-images-idx3-ubyte").write_bytes(idx_bytes(pixels[:20]))
     (tmp_path / "a/train-labels-idx1-ubyte").write_bytes(idx_bytes([0, 1] * 10))
     Simulation(tmp_path / "search", spec("a")).round()
     shutil.move(tmp_path / "a", tmp_path / "b")
     assert Simulation(tmp_path / "search", spec("b")).round()
-    (tmp_path / "b/train-images-idx3-ubyte").write_bytes(idx_bytes(np.ones((20, 4, 4))))
+    (tmp_path / "b/train-images-idx3-ubyte").write_bytes(idx_bytes(pixels[10:]))
     with pytest.raises(InputError, match=r"not the data that it was started on .* but other contents"):
         Simulation(tmp_path / "search", spec("b"))
-    (tmp_path / "b/train-images-idx3-ubyte").write_bytes(idx_bytes(np.ones((30, 4, 4))))
+    (tmp_path / "b/train-images-idx3-ubyte").write_bytes(idx_bytes(pixels))
     (tmp_path / "b/train-labels-idx1-ubyte").write_bytes(idx_bytes([0, 1, 2] * 10))
     with pytest.raises(InputError, match=r"the train split had 13 examples and now has 20, .*new: '2'"):
         Simulation(tmp_path / "search", spec("b"))
