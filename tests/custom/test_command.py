@@ -10,7 +10,8 @@ import pytest
 import nasflow
 from nasflow.errors import InputError
 from nasflow.records.cards import CommandCard
-from nasflow.worker.command import workspace
+from nasflow.worker.command import process, workspace
+from nasflow.worker.command.masking import masked_stream
 from nasflow.worker.pool import pool_size
 from nasflow.worker.pool_member import IN_POD
 from nasflow.worker.worker import Worker
@@ -115,11 +116,60 @@ Path("pids").write_text(" ".join(str(child.pid) for child in children))
 @pytest.mark.parametrize(("body", "cause"), FAULTS.values(), ids=FAULTS)
 def test_a_fault_is_a_failed_trial_with_its_log_and_no_process_is_left(tmp_path, monkeypatch, body, cause):
     monkeypatch.setattr(workspace, "MAX_OUTPUT_BYTES", 1000)
+    monkeypatch.setattr(process, "GRACE_SECONDS", 0.2)
     found = search(tmp_path, LEAVES_PROCESSES + body, budget={"hang_seconds": 1 if "hung" in cause else 60}, steps=2)
     (row,) = found.trials()
     assert (row["state"], row["log"].splitlines()[0]) == ("failed", "started") and cause in row["error"]
     assert cause in found.status()["error"]
     assert not any(is_running(int(pid)) for pid in (tmp_path / "pids").read_text().split())
+
+
+LEFT_RUNNING = {
+    "its own script": ("os.fork() or time.sleep(600)", False),
+    "a busy program": ("subprocess.Popen(['sh', '-c', 'while :; do :; done'], start_new_session=True)", False),
+    "a reporter": (
+        "subprocess.Popen('sleep 0.4; echo {\\\\\"loss\\\\\":0} >> $NASFLOW_METRICS; exec sleep 600', shell=True)",
+        False,
+    ),
+    "an idle helper": ("subprocess.Popen(['sleep', '600'])", True),
+    "a child that soon ends": ("os.fork() or time.sleep(0.2)", True),
+}
+
+
+@pytest.mark.parametrize(("body", "succeeds"), LEFT_RUNNING.values(), ids=LEFT_RUNNING)
+def test_a_launcher_that_exits_before_its_training_fails(tmp_path, monkeypatch, body, succeeds):
+    monkeypatch.setattr(process, "GRACE_SECONDS", 1)
+    monkeypatch.setattr(process, "BUSY_SHARE", 0.01)  # Other tests may be using the cores.
+    (row,) = search(tmp_path, f"report(loss=1); {body}", steps=2).trials()
+    assert row["score"] == 1 if succeeds else "was still running, so that was killed" in row["error"]
+
+
+@pytest.mark.parametrize("key", ["hours", "command_hours"])
+def test_a_command_that_prints_for_ever_is_stopped(tmp_path, key):
+    body = "while True: report(loss=1); print('.'); time.sleep(0.05)"
+    (row,) = search(tmp_path, body, budget={key: 0.0001}, steps=2).trials()
+    assert (row["state"], row["error"]) == ("failed", f"the command had not ended after 0.0001 h (budget.{key})")
+
+
+@pytest.mark.parametrize("ending", ["report(loss=1)", "sys.exit(secret)", "write(secret)", "report(loss=secret)"])
+def test_a_secret_that_the_command_prints_is_neither_stored_nor_echoed(tmp_path, monkeypatch, capfd, ending):
+    monkeypatch.setenv(IN_POD, "1")
+    monkeypatch.setenv("NASFLOW_AWS_SECRET_ACCESS_KEY", "hunter2/" + "long" * 30)
+    monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", "hunter2\\'")
+    monkeypatch.setenv("DATABASE", "postgresql://ann:hunter2%21@127.0.0.1/db")
+    body = "secret = os.environ['NASFLOW_AWS_SECRET_ACCESS_KEY']\n"
+    body += "print([os.environ[name] for name in ('DATABASE', 'MLFLOW_TRACKING_PASSWORD')], 'key', secret)\n"
+    search(tmp_path, body + ending, steps=2)
+    kept = b"".join(path.read_bytes() for path in (tmp_path / "store").rglob("*.json")).decode()
+    for text in (kept, capfd.readouterr().err):
+        assert "hunter2" not in text and "ann:***@127.0.0.1" in text and "key ***" in text
+
+
+def test_a_secret_is_masked_wherever_the_output_is_split():
+    text, variables = b"a abcabcab, abcabcab-longer abc", {"A_KEY": "abcabcab", "A_TOKEN": "abcabcab-longer"}
+    for size in range(1, len(text)):
+        chunks = [text[at : at + size] for at in range(0, len(text), size)]
+        assert b"".join(masked_stream(chunks, variables | {"MAX_TOKENS": "longer abc"})) == b"a ***, *** abc"
 
 
 UNTIDY = {

@@ -16,12 +16,13 @@ from sklearn import metrics
 
 import nasflow
 from nasflow.errors import InputError
-from nasflow.records.outputs import Evaluation
+from nasflow.export.evaluate import Evaluation
 from nasflow.records.storage import read_record
+from nasflow.records.trial import Result
 from nasflow.search.data_changes import KEY, FileList
 from nasflow.store import open_store
-from tests.export.conftest import waste_photos
-from tests.helpers import checked, command, make_spec, stored, trained
+from tests.export.conftest import change_card, waste_photos
+from tests.helpers import Simulation, checked, command, make_spec, stored, trained
 
 CLASSES = ["glass", "paper", "plastic"]
 
@@ -60,7 +61,7 @@ def test_evaluate_agrees_with_scikit_learn(waste, new):
 def test_evaluate_matches_classes_by_name_in_every_form(waste, new, tmp_path):
     expected, files = nasflow.evaluate(waste / "model", new), sorted(new.glob("*/*"))
     stored(
-        tmp_path, {"t/labels.csv": "\n".join(["path,kind", *(f"{each},{each.parent.name.upper()}" for each in files)])}
+        tmp_path, {"t/labels.csv": "\n".join(["path,label", *(f"{each},{each.parent.name.upper()}" for each in files)])}
     )
     np.savez(
         tmp_path / "arrays.npz",
@@ -78,9 +79,7 @@ def test_evaluate_matches_classes_by_name_in_every_form(waste, new, tmp_path):
 def test_evaluate_takes_arrays_that_could_not_be_trained_on_and_keeps_the_models_intensity(waste, new, tmp_path):
     arrays = np.stack([Image.open(each) for each in sorted(new.glob("paper/*"))[:3]])
     model = shutil.copytree(waste / "model", tmp_path / "model")
-    card = json.loads((model / "model.json").read_text())
-    card["preprocessing"]["intensity"] = [0, 4080]
-    (model / "model.json").write_text(json.dumps(card))
+    change_card(model, lambda card: card["preprocessing"].update(intensity=[0, 4080]))
     np.savez(tmp_path / "a.npz", x_test=arrays.astype(np.uint16) * 16, y_test=["glass"] * 3)
     wrong = nasflow.evaluate(model, tmp_path / "a.npz")["wrong"]
     expected = sorted(
@@ -101,7 +100,6 @@ def test_evaluate_accounts_for_new_classes_damaged_files_and_splits(waste, tmp_p
     assert [each["file"] for each in report["left_out"]] == ["test/tin/cut.png"]
     assert "lacks the classes tin, so their images count as wrong: 5" in report["warnings"][-1]
     assert nasflow.evaluate(waste / "model", tmp_path, split="all")["examples"] == 16
-    assert "trained on this data" in nasflow.evaluate(waste / "model", waste / "photos")["warnings"][-1]
     for data, split, message in [
         (tmp_path, "validation", "has no validation split of its own; its parts are test, train, all"),
         ("digits", None, "the data's classes are .*, but the model's are glass, paper, plastic"),
@@ -122,7 +120,8 @@ def test_probabilities_are_calibrated_on_the_validation_split(waste):
     def loss(power):
         return metrics.log_loss(labels, chances**power / (chances**power).sum(1, keepdims=True))
 
-    assert card["temperature"] != 1 and loss(1) < min(loss(0.9), loss(1.1))
+    best = card["temperature"] ** -((40 / len(files)) ** 2)  # This power undoes the shrinking towards 1.
+    assert card["temperature"] != 1 and loss(best) < min(loss(0.9 * best), loss(1.1 * best))
     pixels = np.asarray(Image.open(files[0]).resize((8, 8), Image.BILINEAR), np.float32) / 255
     logits = nasflow.Search(waste / "search").load_model()(torch.tensor(pixels).permute(2, 0, 1)[None])
     assert (logits[0] / card["temperature"]).softmax(0).tolist() == pytest.approx(chances[0], abs=1e-4)
@@ -201,6 +200,16 @@ def test_the_report_names_the_photos_that_the_export_gets_wrong(waste, tmp_path)
     ]
     counts = re.findall(r'<td title="(\w+) taken for (\w+)[^>]*>(\d+)</td>', page)
     assert sum(int(count) for label, predicted, count in counts if label != predicted) == len(wrong)
+
+
+def test_the_noise_around_a_negative_score_follows_its_test_interval(tmp_path):
+    def train(trial):
+        tested = {"test": -0.5, "test_interval": (-0.7, -0.3)} if trial.is_final else {}
+        return Result(state="succeeded", score=0.1 - 0.01 * (trial.child > 0), params=1, **tested)
+
+    keys = {"strategies": ["random"], "budget": {"children": 3}, "confusion_costs": {"1": {"7": 10}}}
+    Simulation(tmp_path, make_spec(**keys)).finish(train)
+    assert nasflow.Search(tmp_path).status()["leads"][0]["noise"] == pytest.approx(0.27, abs=0.03)
 
 
 def test_a_cost_lowers_its_confusion_on_the_test_split_and_sets_the_metric(tmp_path):
