@@ -57,7 +57,12 @@ def _why_incomparable(manifests: list[Manifest]) -> Iterator[str]:
 def _held_out(manifest: Manifest) -> object:
     """Return what decides which examples of a source are held out. The seed of a search does not."""
     task, data = manifest.task, manifest.spec.data
-    return task.counts["validation"], task.counts["test"], data.group_column, getattr(task, "has_stable_splits", None)
+    return (
+        task.counts["validation"],
+        task.counts["test"],
+        data.group_column or data.groups,
+        getattr(task, "has_stable_splits", None),
+    )
 
 
 def _differences(manifests: list[Manifest]) -> dict[str, list[Any]]:

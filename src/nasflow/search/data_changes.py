@@ -69,6 +69,9 @@ def data_changes(store: Store, stored: Manifest, settings: Data) -> str | None:
             if not isinstance(source, Photos) or stored.task.kind != "images":
                 return _changed_counts(stored.task, source, settings)
             if listed := read_intact_record(store, KEY, FileList):
+                if listed.decoder == 1 and released.has_same_files(source, listed.photos):
+                    log.warning("warning: resuming from the prepared data; the source's labels now read differently")
+                    return None
                 return _changed_files(listed.photos, source)
             if not stored.task.has_stable_splits and _may_be_released_data(stored.task, source):
                 return None

@@ -2,11 +2,14 @@
 
 import logging
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from nasflow.data import released
 from nasflow.data.detect import Source
-from nasflow.data.images import Split
+from nasflow.data.images import Dataset, Split
+from nasflow.data.photos import Photos
 from nasflow.data.settings import NO_DATA
 from nasflow.data.shapes import Dimensions
 from nasflow.data.sources import opened_source, usual_shape
@@ -14,10 +17,12 @@ from nasflow.data.split_files import Examples, missing_splits
 from nasflow.errors import InputError
 from nasflow.records.checksums import is_damaged
 from nasflow.records.migrations import FORMAT
+from nasflow.records.storage import read_intact_record
 from nasflow.search import user_checks
 from nasflow.search.backbones import needed_backbones, with_pinned_space
 from nasflow.search.code import Code, import_model, import_own_model, read_code
 from nasflow.search.costs import check_latency_here, limited_space
+from nasflow.search.data_changes import KEY as FILE_LIST
 from nasflow.search.data_changes import FileList, file_list
 from nasflow.search.manifest import START_WEIGHTS, Manifest
 from nasflow.search.origin.carried_keys import continued, origin_of, without_dropped_classes
@@ -111,8 +116,16 @@ def missing_contents(store: Store, manifest: Manifest, spec: Spec) -> Contents:
         as_released = isinstance(manifest.task, ImageTask) and not manifest.task.has_stable_splits
         held_out = {"validation": manifest.task.counts["validation"]} if as_released or not image else {}
         with opened_source(settings := spec.data.model_copy(update={"size": size, **held_out})) as source:
+            listed = read_intact_record(store, FILE_LIST, FileList)
+            if isinstance(source, Photos) and listed and listed.splits:
+                recorded = {split: [listed.photos[name] for name in own] for split, own in listed.splits.items()}
+                source = released.with_splits(source, recorded, listed.decoder)
             task, splits = prepare_source(source, settings, space.test_sizes, as_released)
-        if task.counts != manifest.task.counts:
+            if isinstance(source, Dataset) and task.counts != manifest.task.counts:
+                source = replace(source, keeps_own_splits=True)
+                task, splits = prepare_source(source, settings, space.test_sizes, as_released)
+        scales = {getattr(each, "intensity", None) is None for each in (task, manifest.task)}
+        if task.counts != manifest.task.counts or len(scales) > 1:
             raise InputError(f"{store.location} lacks its {missing[0]} split, which {settings.source} no longer gives")
     teacher, stored = None, manifest.teacher
     if not stored or stored.name != manifest.spec.teacher or not store.keys(stored.key.partition("/")[0]):

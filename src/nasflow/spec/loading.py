@@ -29,7 +29,10 @@ from nasflow.spec.model import Spec, expand_bare_kinds
 MAX_SPEC_BYTES = 100_000
 # A file is a spec if `source:` follows `data:`, with at most the section's other lines between them.
 DATA_SOURCE_KEY = re.compile(rb"\bdata\W?:(.*\n(([ \t#].*|\r)?\n){0,30}?)??.{0,200}?\bsource\W?:")
-DATA_SUFFIX = re.compile(r"(\.(txt|text|md|csv|tsv|jsonl|ndjson|npz|zip|tar|tgz|tbz2?|txz|gz|bz2|xz))+$", re.IGNORECASE)
+DATA_SUFFIX = re.compile(
+    r"(\.(txt|text|md|csv|tsv|jsonl|ndjson|parquet|npz|zip|tar|tgz|tbz2?|txz|gz|bz2|xz))+$", re.IGNORECASE
+)
+COCO_KEY = re.compile(rb'"(file_name|category_id)"\s*:')
 PRESETS = {
     entry.name.removesuffix(".yaml"): entry
     for entry in files("nasflow.spec").joinpath("presets").iterdir()
@@ -104,8 +107,8 @@ def _is_data(argument: str) -> bool:
         return not argument.lower().endswith(".json")
     with suppress(OSError), Path(argument).open("rb") as file:
         start = file.read(MAX_SPEC_BYTES).replace(b"\0", b"")  # so that the pattern also matches UTF-16
-        if argument.lower().endswith(".json"):  # A spec is an object, and a table is an array.
-            return start.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"[")
+        if argument.lower().endswith(".json"):  # A spec is an object, and a table is an array or COCO's object.
+            return start.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"[") or bool(COCO_KEY.search(start))
         return not (argument.lower().endswith(".txt") and DATA_SOURCE_KEY.search(start))
     return True
 

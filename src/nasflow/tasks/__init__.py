@@ -13,7 +13,7 @@ from nasflow.data.photos import Photos
 from nasflow.data.settings import Data
 from nasflow.data.shapes import Dimensions, Shape
 from nasflow.data.sources import decoded, opened_source
-from nasflow.data.split_files import Examples, test_split_at
+from nasflow.data.split_files import Examples
 from nasflow.data.text import Corpus
 from nasflow.tasks.base import Task
 from nasflow.tasks.images.splits import image_splits
@@ -42,17 +42,16 @@ def prepare_source(
         data: Dataset | Corpus = released.decoded(source, settings.size, test_sizes)
     else:
         data = decoded(source, settings, test_sizes)
-    return split_data(data, settings, test_sizes, as_released)
+    return split_data(data, settings, as_released)
 
 
 def split_data(
-    data: Dataset | Corpus, settings: Data, test_sizes: Sequence[tuple[int, int]] = (), as_released: bool = False
+    data: Dataset | Corpus, settings: Data, as_released: bool = False
 ) -> tuple[StoredTask, Mapping[Split, Examples]]:
     """Return the task and the splits of decoded data."""
     if isinstance(data, Corpus):
         return text_splits(data, settings)
-    task, splits = image_splits(data, settings.validation, settings.limit, as_released)
-    return task, splits | dict(zip(map(test_split_at, test_sizes), data.test_copies, strict=True))
+    return image_splits(data, settings.validation, settings.limit, as_released)
 
 
 def task_of(source: Source) -> type[Task]:

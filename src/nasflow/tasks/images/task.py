@@ -38,7 +38,7 @@ class ImageTask(Task):
     training_class = ImageTraining
     data_keys: ClassVar = {
         *("size", "channels", "intensity"),
-        *("layout", "path_column", "label_column", "group_column", "exact_labels"),
+        *("layout", "path_column", "label_column", "group_column", "groups", "exact_labels"),
     }
     metrics: ClassVar = ["accuracy", "balanced_accuracy", "macro_f1", "weighted_accuracy"]
     baseline, baseline_title = "resnet18", "ResNet-18"
