@@ -1,77 +1,153 @@
-"""`nasflow run FOLDER` with its defaults beside a fine-tuned ResNet-18: test accuracy, CPU time and latency.
+"""The default photo search beside the stock envelope: the best whole backbone within each latency limit.
 
-The exported ONNX file is also scored on the raw test photos, with nothing but Pillow and what model.json says.
+python -m benchmarks.photos FOLDER... --store DIR
+
+DIR keeps the timings, the envelope's results and the searches, so that each is done once. The envelope's network, size
+and method are chosen on the validation split. Both sides are scored on the same test photos, nasflow by its ONNX file.
 """
 
 import argparse
 import json
+import os
 import resource
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import onnxruntime
+import timm
+import torch
 from PIL import Image
 
+from benchmarks.stock import LABEL_COLUMN, TABLE, labelled_files
+from nasflow.latency.graphs import as_onnx
 
-def timed(*arguments: object) -> dict[str, Any]:
-    """Run a Python module that prints JSON, and add the CPU seconds of all its processes."""
-    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-    printed = subprocess.run([sys.executable, "-m", *map(str, arguments)], check=True, stdout=subprocess.PIPE).stdout
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    cpu_seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return {**json.loads(printed), "cpu_seconds": round(cpu_seconds), "seconds": round(time.monotonic() - started)}
+REFERENCE = "mobilenetv4_conv_small.e2400_r224_in1k"  # The limits are multiples of its latency at 160 pixels.
+STOCK = [REFERENCE, "mobilenetv3_small_100.lamb_in1k", "mobilenetv3_large_100.ra_in1k"]
+SIZES = [48, 64, 80, 96, 112, 128, 160, 192, 224]
+LIMITS = {"first": 1.1, "third": 1.1 / 3, "none": None}
+ROUNDS, CALLS = 9, 10
 
 
-def exported_scores(export: Path, test_folder: Path) -> dict[str, float]:
-    """Return the ONNX file's accuracy on the photos, and its median time for one photo on one thread."""
-    card, options = json.loads((export / "model.json").read_text()), onnxruntime.SessionOptions()
+def kept(path: Path, compute: Callable[[], Any]) -> Any:
+    """Return the JSON in a file, computing and writing it first if the file is missing."""
+    if not path.exists():
+        path.write_text(json.dumps(compute()))
+    return json.loads(path.read_text())
+
+
+def one_thread_session(model: bytes) -> Any:
+    options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session, steps = onnxruntime.InferenceSession(export / "model.onnx", options), card["preprocessing"]
-    right, seconds = [], []
-    for path in sorted(test_folder.glob("*/*")):
+    return onnxruntime.InferenceSession(model, options)
+
+
+def quiet_ms(models: list[bytes]) -> list[float]:
+    """Return each ONNX file's median wall-clock time for one image on one thread. The files take turns."""
+    sessions, seconds = [*map(one_thread_session, models)], [list[float]() for _ in models]
+    for _ in range(ROUNDS):
+        for session, times in zip(sessions, seconds, strict=True):
+            inputs = {"image": np.random.default_rng(0).random((1, *session.get_inputs()[0].shape[1:]), np.float32)}
+            for _ in range(CALLS):
+                started = time.perf_counter()
+                session.run(None, inputs)
+                times.append(time.perf_counter() - started)
+    return [round(1000 * median(times), 3) for times in seconds]
+
+
+def stock_onnx(name: str, size: int) -> bytes:
+    return as_onnx(timm.create_model(name, num_classes=10), torch.zeros(1, 3, size, size))
+
+
+def stock_latencies() -> dict[str, float]:
+    models = {f"{name}@{size}": stock_onnx(name, size) for name in STOCK for size in SIZES}
+    return dict(zip(models, quiet_ms([*models.values()]), strict=True))
+
+
+def printed_json(*arguments: object, threads: str = "") -> Any:
+    command, limit = [sys.executable, "-m", *map(str, arguments)], {"OMP_NUM_THREADS": threads} if threads else {}
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, env=os.environ | limit).stdout)
+
+
+def envelope(folder: Path, limit: float | None, latencies: dict[str, float], store: Path) -> Iterator[dict[str, Any]]:
+    """Yield the probe and the fine-tuning of each stock network, at its largest size within the limit."""
+    for name in STOCK:
+        if size := max((size for size in SIZES if not limit or latencies[f"{name}@{size}"] <= limit), default=None):
+            train = partial(printed_json, "benchmarks.stock", folder, name, size, threads="1")
+            yield from kept(store / f"stock-{folder.name}-{name}-{size}.json", train)
+
+
+def right_answers(export: Path, folder: Path) -> list[bool]:
+    """Say whether the ONNX file labels each raw test photo rightly, with only Pillow and what model.json says."""
+    card, session = (
+        json.loads((export / "model.json").read_text()),
+        one_thread_session((export / "model.onnx").read_bytes()),
+    )
+    steps, right = card["preprocessing"], []
+    for path, label in labelled_files(folder, "test"):
         photo = Image.open(path).convert("RGB").resize((steps["width"], steps["height"]), Image.Resampling.BILINEAR)
         image = np.asarray(photo, np.float32).transpose(2, 0, 1)[None] * np.float32(steps["scale"])
-        started = time.perf_counter()
-        (logits,) = session.run(None, {"image": image})
-        seconds.append(time.perf_counter() - started)
-        right.append(card["classes"][logits.argmax()] == path.parent.name)
-    return {"onnx_test": float(np.mean(right)), "latency_ms": round(1000 * median(seconds), 2)}
+        right.append(card["classes"][session.run(None, {"image": image})[0].argmax()] == label)
+    return right
 
 
-def searched(folder: Path, seed: int, store: Path) -> dict[str, Any]:
-    name = f"{folder.name}-{seed}"
-    status = timed(
-        "nasflow", "run", folder, "--store", store, "--set", f"seed={seed}", "--set", f"name={name}", "--json"
-    )
-    with TemporaryDirectory() as export:
-        subprocess.run([sys.executable, "-m", "nasflow", "export", store / name, export], check=True, stdout=sys.stderr)
-        scores = exported_scores(Path(export), folder / "test")
-    winner = {key: status["winner"][key] for key in ("genotype", "params", "validation", "test")}
-    return winner | scores | {key: status[key] for key in ("cpu_seconds", "seconds")}
+def searched(folder: Path, name: str, limit: float | None, store: Path) -> dict[str, Any]:
+    """Run and export a default search. Its CPU time and its largest process's memory hold only if it is not resumed."""
+    keys = [f"name={name}", f"limits.latency_ms={limit or 'null'}"]
+    keys += [f"data.label_column={LABEL_COLUMN}"] * (folder / TABLE).exists()
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    status = printed_json("nasflow", "run", folder, "--store", store, *(f"--set={key}" for key in keys), "--json")
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    export = store / f"{name}-export"
+    subprocess.run([sys.executable, "-m", "nasflow", "export", store / name, export], check=True, stdout=sys.stderr)
+    return {key: status["winner"][key] for key in ("genotype", "validation", "latency_ms")} | {
+        "right": "".join(str(int(each)) for each in right_answers(export, folder)),
+        "cpu_seconds": round(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime),
+        "peak_gb": round(after.ru_maxrss / 2**20, 1),
+    }
+
+
+def compared(ours: dict[str, Any], stock: dict[str, Any]) -> dict[str, Any]:
+    """Return both test scores, and nasflow's lead with its paired 95% interval."""
+    own, rival = (np.array([*map(int, side["right"])]) for side in (ours, stock))
+    lead, reach = (own - rival).mean(), 1.96 * (own - rival).std(ddof=1) / len(own) ** 0.5
+    return {
+        "nasflow": {**ours, "right": None, "test": own.mean()},
+        "stock": {**stock, "right": None, "test": rival.mean()},
+        "lead": [lead - reach, lead, lead + reach],
+        "share_of_errors": (1 - own.mean()) / (1 - rival.mean()),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path, help="each with train/, val/ and test/")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
-    parser.add_argument("--sides", nargs="+", choices=["nasflow", "baseline"], default=["nasflow", "baseline"])
-    parser.add_argument("--store", type=Path, help="keeps the searches; it must not hold them already")
+    parser.add_argument(
+        "folders", nargs="+", type=Path, help="each with train/, val/ and test/, or coffee's labels.csv"
+    )
+    parser.add_argument("--store", type=Path, required=True)
+    parser.add_argument("--limits", nargs="+", choices=LIMITS, default=["first", "third"])
+    parser.add_argument("--sides", nargs="+", choices=["nasflow", "stock"], default=["nasflow", "stock"])
     options = parser.parse_args()
-    with TemporaryDirectory() as scratch:
-        for seed in options.seeds:
-            for folder in options.folders:
-                for side in options.sides:
-                    if side == "nasflow":
-                        row = searched(folder, seed, options.store or Path(scratch))
-                    else:
-                        row = timed("benchmarks.fine_tuned_resnet", folder, seed)
-                    print(json.dumps({"data": folder.name, "seed": seed, "side": side} | row), flush=True)
+    (store := options.store).mkdir(parents=True, exist_ok=True)
+    latencies = kept(store / "latencies.json", stock_latencies)
+    for folder in options.folders:
+        for case in options.limits:
+            factor, name = LIMITS[case], f"{folder.name}-{case}"
+            limit, sides = factor and round(factor * latencies[f"{REFERENCE}@160"], 2), {}
+            if "nasflow" in options.sides:
+                sides["ours"] = kept(store / f"{name}.json", partial(searched, folder, name, limit, store))
+            if "stock" in options.sides:
+                sides["stock"] = max(envelope(folder, limit, latencies, store), key=lambda row: row["validation"])
+            print(
+                json.dumps({"case": name, "limit_ms": limit} | (compared(**sides) if len(sides) == 2 else sides)),
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def test_a_cpu_gets_fewer_children_unless_a_budget_is_given(with_weights, photos
 
     assert planned(photos, on_gpu=True, budget={}).spec.budget.children == 24
     assert planned(photos, budget={"hours": 1}).spec.budget.children > 24
-    assert [children(), children(parallel=1), children(children=24)] == [8, 8, 24]
+    assert [children(), children(parallel=1), children(children=24)] == [6, 6, 24]
 
 
 @pytest.mark.parametrize(
@@ -108,13 +108,6 @@ def test_a_name_and_a_size_stand_for_the_whole_backbone(spec, tmp_path):
     for _ in range(2):  # the second run resumes
         search = Simulation(tmp_path, spec("resnet", "convnext"), "resnet@40")
         assert [trial.canonical for trial in search.finish().trials] == ["resnet@40:1-11-111-11"]
-    assert search.manifest.spec.space.pins.teachers == {"resnet": (48, 64), "convnext": (48, 64)}
-
-
-@pytest.mark.parametrize("keys", [{"final": {"teacher": "none"}}, {"training": {"distillation": 0}}])
-def test_without_a_teacher_a_genotype_needs_only_its_own_backbone(spec, keys):
-    pins = plan_search(spec("resnet", "convnext", **keys), "resnet@40").manifest.spec.space.pins
-    assert ([*pins.backbones], pins.teachers) == (["resnet"], {})
 
 
 def test_a_stored_search_needs_its_backbone_no_more_and_restores_what_the_store_lost(spec, backbone, tmp_path):

@@ -15,6 +15,7 @@ from nasflow.spaces.module_size import measured
 from nasflow.spaces.pretrained import ridge
 from nasflow.spaces.pretrained.network import backbone_network, stages_of
 from nasflow.store.memory import MemoryStore
+from nasflow.training.hooks import CheckpointHooks
 from nasflow.training.step import Step
 from nasflow.worker.fine_tuner import FineTuner
 from tests.backbones import FAMILIES
@@ -90,37 +91,42 @@ def test_a_probe_inherits_the_weights_and_the_statistics(spec):
     torch.testing.assert_close(network.eval()(images), logits, atol=0.02 * logits.abs().max().item(), rtol=0)
 
 
-def test_a_teachers_features_are_computed_once_for_all_workers_and_again_if_damaged(spec, monkeypatch):
-    def probe(tuner):
-        calls.clear()
-        return tuner.probed("resnet@48", tuner.task.training({}))[2], len(calls)
-
-    calls, convolve = [], torch.nn.Conv2d.forward
-    monkeypatch.setattr(torch.nn.Conv2d, "forward", lambda *arguments: calls.append(1) or convolve(*arguments))
-    monkeypatch.setattr("nasflow.worker.stored_outputs.CHUNK", 16)
-    first, second = fine_tuner(spec()), fine_tuner(spec())
-    second.store = first.store
-    (logits, all_calls), (shared, no_calls) = probe(first), probe(second)
-    key = first.store.keys("features")[0]
-    first.store.put(key, first.store.get(key)[:-1] + b"!")
-    mended, few_calls = probe(second)
-    assert torch.equal(logits, shared) and torch.equal(logits, mended)
-    assert (no_calls, 5 * few_calls) == (0, all_calls)
-
-
 @pytest.mark.parametrize("frozen", [False, True])
 def test_scoring_takes_the_statistics_of_whole_images_for_the_layers_in_training(spec, frozen):
     tuner = fine_tuner(spec(space={"sizes": 96}))
     settings = tuner.task.training({"freeze": 1, "freeze_statistics": frozen, "resolution": 0.75, "crop": 0.3})
     trainable = tuner.trainable("resnet@96", settings)
     assert trainable.images.size == (72, 96)
-    tuner.prepare_for_scoring(trainable)
+    tuner.scorer(trainable, CheckpointHooks())(False)
     network, seen = trainable.model.eval(), []
     (layer := network.stages[1][0].bn1).register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     trainable.splits = lambda _: tuner.on_device("train").unnormalised((96, 128))
     trainable.predict("train")
     torch.testing.assert_close(layer.running_mean, torch.cat(seen).mean((0, 2, 3)) * (not frozen))
     assert not network.stages[0][0][1].bn1.running_mean.any()
+
+
+@pytest.mark.parametrize(("scores", "share"), [([0.5, 0.9, 0.6], 0.4), ([0.5, 0.6, 0.9], 0), ([0.9, 0.5, 0.6], 0)])
+def test_finishing_keeps_the_weights_that_score_best(spec, scores, share):
+    tuner = fine_tuner(spec())
+    trainable = tuner.trainable("resnet@32", tuner.task.training({"freeze_statistics": True}))
+    finish, weights = tuner.scorer(trainable, CheckpointHooks()), trainable.model.stages[3][0].conv1.weight
+    start, real_score = weights.detach().clone(), trainable.score
+    with torch.no_grad():  # This stands for a training that spoils the classifier.
+        weights += 0.01
+        trainable.model.classifier.weight.zero_()
+    trainable.score = lambda split, left=iter(scores): next(left)  # noqa: B008
+    assert finish(True) == 0.9
+    torch.testing.assert_close(weights, start + 0.01 * (1 - share))
+    assert (real_score("validation") > 0.7) == (scores[0] < 0.9), "the classifier is fitted again"
+
+
+@pytest.mark.parametrize("family", ["mobilenet", "efficientnet"])
+def test_the_classifier_of_a_whole_mobilenet_also_reads_its_bottleneck(spec, family):
+    manifest, plain = plan_search(spec(family), None).manifest, backbone_network(*FAMILIES[family])
+    network = manifest.spec.space.module(f"{family}@32", manifest.dimensions, None)
+    assert network.classifier.in_features > plain.num_features
+    assert network(torch.rand(2, 3, 32, 40)).shape == (2, 3)
 
 
 def test_a_transformer_reads_every_pixel_and_can_be_timed(spec):

@@ -14,7 +14,7 @@ import torch
 from PIL import Image
 
 import nasflow
-from benchmarks.photos import exported_scores
+from benchmarks.photos import right_answers
 from nasflow.records.cards import ModelCard
 from nasflow.records.trial import Result
 from nasflow.search.journal.tickets import read_trial, write_result
@@ -58,7 +58,7 @@ def test_the_onnx_file_scores_raw_photos_as_reported_and_model_py_needs_no_nasfl
     search = nasflow.Search(tmp_path / "search")
     card = checked(search.export(tmp_path / "model"), ModelCard)
     assert card["inputs"]["image"] == ["batch", 3, 32, 40], "smaller than the prepared photos"
-    assert exported_scores(tmp_path / "model", Path(photos, "test"))["onnx_test"] == card["scores"]["test"] > 0.5
+    assert np.mean(right_answers(tmp_path / "model", Path(photos))) == card["scores"]["test"] > 0.5
     digest = hashlib.sha256(Path(backbone("resnet"), "model.safetensors").read_bytes()).hexdigest()
     origin = {"backbone": backbone("resnet"), "source": backbone("resnet"), "licence": "mit", "sha256": digest}
     build = card["provenance"]["weights"].pop("build")
@@ -112,8 +112,8 @@ def test_a_promoted_probe_is_tested_and_exported_as_it_was_scored(spec, tmp_path
     found = nasflow.Search(tmp_path / "search")
     status, card = found.status(), found.export(tmp_path / "model")
     assert status["winner"] == status["stock"] and status["winner"]["validation"] == search.ledger.results[0].score
-    assert exported_scores(tmp_path / "model", Path(spec().data.source, "test"))["onnx_test"] == status["stock"]["test"]
-    assert (card["provenance"]["training"]["epochs"], "teacher" in card["provenance"]) == (0, False)
+    assert np.mean(right_answers(tmp_path / "model", Path(spec().data.source))) == status["stock"]["test"]
+    assert card["provenance"]["training"]["epochs"] == 0
     found.report(tmp_path / "report.html")
     assert 'id="stock"' in (tmp_path / "report.html").read_text()
     next_month = make_spec(data={"source": spec().data.source}, start_from=str(tmp_path / "model"))

@@ -84,7 +84,7 @@ def test_the_stock_network_is_the_best_whole_backbone_within_the_limits_and_is_t
     assert probed == ["convnext@48:1-11-111-11", whole], "the third backbone is too large at every size"
     assert (status["stock"]["genotype"], status["stock"]["test"], status["baseline"]["genotype"]) == (whole, 0.6, whole)
     assert status["stock"].keys() == status["winner"].keys()
-    assert [ledger.trials[-1].training[key] for key in ("freeze", "layer_decay", "distillation")] == [0, 1, 0]
+    assert [ledger.trials[-1].training[key] for key in ("freeze", "layer_decay", "resolution")] == [0, 1, 1]
 
 
 def test_a_front_has_the_most_accurate_network_even_if_training_spoiled_it(spec, tmp_path):

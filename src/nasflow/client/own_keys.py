@@ -14,7 +14,6 @@ OWN_FILES = {
     "backbones/": r"[0-9a-f]{64}\.safetensors",
     "code/": r"(source|submitted)\.zip",
     "teacher/": r"model\.onnx",
-    "features/[0-9a-f]{16}/": r"(train|validation)-\d{7,}\.safetensors",
     "start/": r"weights\.safetensors",
     "timings/": r"[0-9a-f]{20}\.json|reference\.onnx",
     "timing-requests/": r"[0-9a-f]{20}\.onnx",
@@ -26,7 +25,7 @@ OWN_FILES = {
 }
 UNFINISHED_WRITE = rf"{re.escape(PARTIAL_FILE_PREFIX)}[0-9a-f]{{32}}"
 OWN_KEY = re.compile("|".join(f"{folder}({names}|{UNFINISHED_WRITE})" for folder, names in OWN_FILES.items()))
-OWN_FOLDER = re.compile("|".join([*OWN_FILES, f"trials/({TRIAL}/)?", "weights/", "features/"]))
+OWN_FOLDER = re.compile("|".join([*OWN_FILES, f"trials/({TRIAL}/)?", "weights/"]))
 
 
 def own_keys(keys: Collection[str]) -> list[str]:

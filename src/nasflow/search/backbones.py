@@ -39,9 +39,10 @@ def with_pinned_space(
         spec.data.size,
         on_gpu,
         has_costs=bool(spec.objective or spec.limits.model_dump(exclude_none=True)),
-        has_teacher=bool(spec.final.get("teacher", True) and spec.training.get("distillation", True)),
-        has_epochs=bool(LENGTH_KEYS & spec.final.keys() - {"epochs"})
-        or any(LENGTH_KEYS & keys for part, keys in spec.training_keys.items() if part != "final"),
+        # The final training's epochs may be given alone, and compute then still decides those of the shortlist.
+        has_epochs=bool(
+            LENGTH_KEYS & set().union(*(spec.training_keys | {"final": {*spec.final} - {"epochs"}}).values())
+        ),
     )
     space, files, warnings = pinned_space(spec.space, genotype, image, wishes)
     return spec.model_copy(update={"space": space}), files, warnings

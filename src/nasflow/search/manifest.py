@@ -122,13 +122,6 @@ class Plan(BaseModel):
         """Give a training the epochs that its shares of the search's compute buy, if the space decides the epochs."""
         return training
 
-    def teacher_of(self, trial: Trial) -> str | None:
-        """Name the teacher that the spec gave a final model, or else the backbones that taught it."""
-        if trial.teacher:
-            return trial.teacher.name
-        is_taught = trial.training_done["epochs"] and trial.training.get("distillation")
-        return " + ".join(self.spec.space.teachers) or None if is_taught else None
-
     def runs_alone(self, trial: Trial) -> bool:
         """Check whether the search never runs another trial beside this one, which may then use every core."""
         is_teacher = self.spec.teacher == FRONT and not trial.teacher

@@ -46,7 +46,7 @@ log = logging.getLogger(__name__)
 # By default, images with a side shorter than this many pixels get a network that is trained from scratch.
 MIN_PHOTO_SIDE = 48
 # The pretrained space has this many children by default on a CPU with no limit, where whole backbones seldom lose.
-CPU_PROBES = 8
+CPU_PROBES = 6
 
 
 class Contents(NamedTuple):
@@ -94,8 +94,7 @@ def plan_description(spec: Spec, genotype: str) -> tuple[Spec, str, Dimensions]:
     assert spelled
     if isinstance(spec.space, PretrainedSpace):
         assert dimensions.image
-        untaught = spec.model_copy(update={"final": spec.final | {"teacher": None}})
-        spec, _, _ = with_pinned_space(untaught, spelled, dimensions.image, False)
+        spec, _, _ = with_pinned_space(spec, spelled, dimensions.image, False)
     if isinstance(spec.space, CustomSpace):
         import_own_model(spec.space, read_code(spec.space))
         user_checks.check_model(spec.space, spelled, dimensions)

@@ -35,8 +35,8 @@ def provenance(manifest: Manifest, trial: Trial) -> Provenance:
         record["data"]["vocabulary"] = spec.data.vocabulary
     if spec.weighs_mistakes:
         record["class_weights"], record["confusion_costs"] = spec.class_weights, spec.confusion_costs
-    if teacher := manifest.teacher_of(trial):
-        record["teacher"] = teacher
+    if trial.teacher:
+        record["teacher"] = trial.teacher.name
     if trial.training_done != trial.training:  # The next model needs some epochs to train for.
         record["recipe"] = {key: trial.training[key] for key in ("epochs", "lr")}
     if manifest.origin:
@@ -48,9 +48,7 @@ def provenance(manifest: Manifest, trial: Trial) -> Provenance:
             }
     if isinstance(spec.space, PretrainedSpace):
         backbone = spec.space.backbone_of(trial.canonical)
-        build = backbone.model_dump(
-            mode="json", include={"architecture", "arguments", "mean", "std", "fixed_size", "patch"}
-        )
+        build = backbone.model_dump(mode="json", exclude={"name", "source", "licence", "sha256", "stages"})
         record["weights"] = {
             "backbone": backbone.name,
             "source": backbone.source,

@@ -119,7 +119,7 @@ def _winner(manifest: Manifest, journal: Journal, trial: Trial) -> Winner:
         "trial": trial.id,
         "model": f"{journal.store.location}/{result.model}",
         "cost": trial.cost,
-        "teacher": manifest.teacher_of(trial),
+        "teacher": trial.teacher.name if trial.teacher else None,
         "choices": trial.choices,
         "metrics": result.metrics,
     }

@@ -47,11 +47,6 @@ class SearchSpace(Settings, ABC):
         return []
 
     @property
-    def teachers(self) -> list[str]:
-        """The names of the pretrained networks whose features teach every training."""
-        return []
-
-    @property
     def is_command(self) -> bool:
         """Whether the user's own command does the training, so that nasflow has no network to build or measure."""
         return False

@@ -4,8 +4,7 @@ import hashlib
 import time
 from collections.abc import Callable
 from copy import deepcopy
-from functools import cache, partial
-from math import ceil
+from functools import cache
 from typing import Any
 
 import psutil
@@ -20,22 +19,22 @@ from nasflow.records.curve import CurvePoint
 from nasflow.records.trial import Result, Trial
 from nasflow.search.manifest import Manifest
 from nasflow.spaces.pretrained.features import SharedFeatures
+from nasflow.spaces.pretrained.finishing import Finisher
 from nasflow.spaces.pretrained.genotype import Genotype
-from nasflow.spaces.pretrained.network import Model, backbone_network, pooled
+from nasflow.spaces.pretrained.network import Model, backbone_network
 from nasflow.spaces.pretrained.ridge import fit_head
 from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.store.base import Store
+from nasflow.tasks.images.distillation import Distillation
 from nasflow.tasks.images.task import ImageTask
 from nasflow.training.hooks import CheckpointHooks
 from nasflow.training.trainable import DivergedError, Trainable
 from nasflow.training.weights import pack_tensors, unpack_tensors
-from nasflow.worker.stored_outputs import Encode, Encoder, stored_outputs
 from nasflow.worker.trainer import NO_HOOKS, Trainer
 
 # Backbone activations are cached for later probes to reuse. The smaller of these two limits bounds the cache.
 MAX_CACHE_BYTES = 2**29
 MAX_CACHE_RAM_FRACTION = 0.05
-STATISTICS_IMAGES, STATISTICS_BATCH = 512, 64
 
 
 class FineTuner(Trainer):
@@ -59,9 +58,6 @@ class FineTuner(Trainer):
         if trial.is_final:
             self.on_device(self._test_split(genotype))
 
-    def backbone_teachers(self, trial: Trial) -> list[Encoder]:
-        return [] if self._is_probe(trial) else [*map(self._teacher, self.space.teachers)]
-
     def trainable(
         self, genotype: str, settings: Any, hooks: CheckpointHooks = NO_HOOKS, has_start: bool = False
     ) -> Trainable:
@@ -78,24 +74,10 @@ class FineTuner(Trainer):
 
         return self.task.trainable(network, splits, settings, self.metric)
 
-    @torch.no_grad()
-    def prepare_for_scoring(self, trainable: Any) -> None:
-        """Take the statistics of the batch norms in training again, on whole images of the network's own size.
-
-        The statistics of the training's small, enlarged crops would cost several points of accuracy.
-        """
-        network = getattr(trainable.model, "network", trainable.model).train()
-        layers = [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d) and layer.training]
-        momenta, images = [layer.momentum for layer in layers], self.on_device("train").unnormalised(network.input_size)
-        network.eval()
-        for layer in layers:
-            layer.reset_running_stats()
-            layer.train().momentum = None  # None makes batch norm weight all batches equally.
-        count = min(len(images), STATISTICS_IMAGES)
-        for pixels in images.pixels[:count].tensor_split(ceil(count / STATISTICS_BATCH)) if layers else []:
-            network(images.prepared(pixels.to(self.device), trainable.settings, at_random=False))
-        for layer, momentum in zip(layers, momenta, strict=True):
-            layer.eval().momentum = momentum
+    def scorer(self, trainable: Any, hooks: CheckpointHooks) -> Callable[[bool], float]:
+        images = self.on_device("train").unnormalised(trainable.model.input_size)
+        count, _ = self.space.probed_images(self.task.counts, self.task.dimensions, trainable.settings.limit)
+        return Finisher(trainable, images, count, self.metric, hooks.pulse)
 
     def probed(self, genotype: str, settings: Any, hooks: CheckpointHooks = NO_HOOKS) -> tuple[Model, Tensor, Tensor]:
         """Build a network with its pretrained weights and a fitted classifier.
@@ -104,7 +86,8 @@ class FineTuner(Trainer):
         pretrained statistics, which give better features than new ones do even after blocks are dropped.
         """
         parsed, dimensions = self.space.parsed(genotype), self.task.dimensions
-        network = self._pretrained(parsed.backbone, self.space.model_arguments(genotype, dimensions))
+        network = Model(deepcopy(self.backbone(parsed.backbone)), **self.space.model_arguments(genotype, dimensions))
+        network.eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         splits: tuple[Split, Split] = "train", "validation"
         counts = self.space.probed_images(self.task.counts, dimensions, settings.limit)
         # Each split is stored in a stratified order, so its first images have the classes in proportion.
@@ -116,17 +99,14 @@ class FineTuner(Trainer):
             raise DivergedError("the network's features are not finite")
         labels = self.on_device("train").labels[: len(train)].to(self.device)
         head = fit_head(train, labels, dimensions.outputs, hooks.pulse)
-        network.feature_mean, network.feature_std = head.mean, head.std
-        network.classifier.load_state_dict({"weight": head.weight, "bias": head.bias})
+        head.put_in(network)
         return network, self.on_device("validation").labels[: len(validation)], head.logits(validation)
 
     def _features(
         self, network: Model, genotype: Genotype, split: Split, count: int, settings: Any, hooks: CheckpointHooks
     ) -> Tensor:
-        """Return the features of a split's first `count` images. A teacher's are shared through the store."""
-        images, pins = self.on_device(split).unnormalised(network.input_size), self.space.pins
-        if self.space.is_stock(str(genotype)) and pins.teachers.get(genotype.backbone) == pins.sizes[genotype.size]:
-            return stored_outputs(self.store, self._teacher(genotype.backbone), images, split, count, hooks).float()
+        """Return the features of a split's first `count` images."""
+        images = self.on_device(split).unnormalised(network.input_size)
 
         def inputs(rows: slice) -> Tensor:
             prepared: Tensor = images.prepared(images.pixels[:count][rows].to(self.device), settings, at_random=False)
@@ -147,13 +127,13 @@ class FineTuner(Trainer):
         on_epoch: Callable[[CurvePoint], None],
         hooks: CheckpointHooks,
         start: dict[str, Tensor] | None,
-        targets: Tensor | None,
+        distillation: Distillation | None,
     ) -> bytes | None:
         started, settings = time.perf_counter(), self.task.training(trial.training)
         key = trial.promotion and trial.promotion.weights
         weights = unpack_tensors(self.store.get(key) or b"") if key else None
         if not weights and not self._is_probe(trial):
-            return super()._evaluate(trial, result, on_epoch, hooks, start, targets)
+            return super()._evaluate(trial, result, on_epoch, hooks, start, distillation)
         if not weights:
             network, labels, logits = self.probed(trial.canonical, settings, hooks)
             confusion = self.task.confusion(logits.cpu().numpy(), labels.cpu().numpy())
@@ -170,22 +150,6 @@ class FineTuner(Trainer):
 
     def _is_probe(self, trial: Trial) -> bool:
         return trial.promotion.is_probe if trial.promotion else trial.is_search and bool(self.space.shortlisted)
-
-    def _teacher(self, label: str) -> Encoder:
-        return Encoder(f"{label} at {self.space.pins.teachers[label]}", partial(self._load_teacher, label))
-
-    def _load_teacher(self, label: str) -> tuple[Encode, tuple[int, ...]]:
-        pins = self.space.pins
-        backbone, size = pins.backbones[label], pins.teachers[label]
-        sizes = {"input_size": pins.input_size or size, "backbone_size": backbone.own_size(size)}
-        arguments = {"kept": self.space.whole(label, 0).kept, "mean": backbone.mean, "std": backbone.std}
-        network = self._pretrained(label, sizes | arguments | {"features": 1, "classes": 1})
-        return lambda images: pooled(network.stages(network.normalised(images))), network.input_size
-
-    def _pretrained(self, label: str, arguments: dict[str, Any]) -> Model:
-        network = Model(deepcopy(self.backbone(label)), **arguments).eval()
-        network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        return network
 
     def _test_split(self, genotype: Genotype) -> Split:
         """Name the copy of the test split that has the genotype's image size, or the plain split if there is none."""

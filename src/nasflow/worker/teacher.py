@@ -1,6 +1,4 @@
-"""Loading the trained model that `final.teacher` names from the store."""
-
-import hashlib
+"""Loading a trial's teacher from the store."""
 
 import torch
 from torch import Tensor
@@ -9,35 +7,24 @@ from nasflow.errors import InputError, StoreError
 from nasflow.records.trial import Teacher
 from nasflow.search.manifest import Manifest
 from nasflow.store.base import Store
+from nasflow.tasks.images.distillation import Distillation
 from nasflow.tasks.images.task import ImageTask
 from nasflow.training.weights import read_weights
-from nasflow.worker.stored_outputs import Encode, Encoder
 
 
-def teacher_encoder(teacher: Teacher, manifest: Manifest, store: Store, device: torch.device) -> Encoder:
-    """Return a teacher as an encoder. A winner of the same search runs on `device`, and an ONNX file on the CPU."""
+def load_teacher(teacher: Teacher, manifest: Manifest, store: Store, device: torch.device) -> Distillation:
+    """Load a teacher. A winner of the same search runs on `device`, and any other runs on the CPU as an ONNX file."""
     if teacher.training:
-        return Encoder(teacher.key, lambda: _own_winner(teacher, manifest, store, device))
-    model = store.get(teacher.key) or b""
-    return Encoder(hashlib.sha256(model).hexdigest(), lambda: _onnx_file(teacher, model))
-
-
-def _own_winner(
-    teacher: Teacher, manifest: Manifest, store: Store, device: torch.device
-) -> tuple[Encode, tuple[int, ...]]:
-    task = manifest.task
-    assert isinstance(task, ImageTask) and teacher.training
-    training = task.training(teacher.training)
-    network = manifest.spec.space.module(teacher.name, task.dimensions, training)
-    network.load_state_dict(read_weights(store, teacher.key))
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    served, image = task.served(network, training, device)
-    return served.eval(), tuple(image.shape[2:])
-
-
-def _onnx_file(teacher: Teacher, model: bytes) -> tuple[Encode, tuple[int, ...]]:
+        task: ImageTask = manifest.task  # type: ignore[assignment]
+        training = task.training(teacher.training)
+        network = manifest.spec.space.module(teacher.name, task.dimensions, training)
+        network.load_state_dict(read_weights(store, teacher.key))
+        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        served, image = task.served(network, training, device)
+        return Distillation(served.eval(), tuple(image.shape[2:]))
     from nasflow.latency.stopwatch import onnx_session  # other workers never load onnxruntime
 
+    model = store.get(teacher.key) or b""
     try:
         session = onnx_session(model, torch.get_num_threads())
     except InputError as error:
@@ -48,4 +35,4 @@ def _onnx_file(teacher: Teacher, model: bytes) -> tuple[Encode, tuple[int, ...]]
         (logits,) = session.run(None, {source.name: images.cpu().contiguous().numpy()})
         return torch.from_numpy(logits[:, teacher.outputs])
 
-    return predict, tuple(source.shape[2:])
+    return Distillation(predict, tuple(source.shape[2:]))

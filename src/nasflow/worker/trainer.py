@@ -20,6 +20,7 @@ from nasflow.records.trial import Result, Trial, log_tail
 from nasflow.spaces.base import SearchSpace
 from nasflow.tasks.base import Task
 from nasflow.tasks.images.classification import Classification
+from nasflow.tasks.images.distillation import Distillation
 from nasflow.training.allocator import reusing_memory
 from nasflow.training.checkpoints import Checkpoints
 from nasflow.training.hooks import CheckpointHooks
@@ -27,7 +28,6 @@ from nasflow.training.loop import train
 from nasflow.training.settings import Training
 from nasflow.training.trainable import DivergedError, Trainable
 from nasflow.training.weights import pack_tensors
-from nasflow.worker.stored_outputs import Encoder
 
 MAX_ERROR_LENGTH = 500
 ACCURACY = Metric()
@@ -71,19 +71,18 @@ class Trainer:
         on_epoch: Callable[[CurvePoint], None],
         hooks: CheckpointHooks = NO_HOOKS,
         start: dict[str, Tensor] | None = None,
-        targets: Tensor | None = None,
+        distillation: Distillation | None = None,
     ) -> tuple[Result, bytes | None]:
         """Train a trial, and return its result and its weights if they are to be kept.
 
-        A fault of the trial itself becomes a failed result. `start` holds initial weights, if there are any, and
-        `targets` a teacher's outputs for the training images.
+        A fault of the trial itself becomes a failed result. `start` holds initial weights, if there are any.
         """
         result = Result(state="failed", device=self.device.type, threads=torch.get_num_threads())
         self.load_inputs(trial)
         started = time.perf_counter()
         with reusing_memory():
             try:
-                return result, self._evaluate(trial, result, on_epoch, hooks, start, targets)
+                return result, self._evaluate(trial, result, on_epoch, hooks, start, distillation)
             except NasflowError:
                 raise
             except Exception as error:
@@ -102,10 +101,6 @@ class Trainer:
         if trial.is_final:
             self.on_device("test")
 
-    def backbone_teachers(self, trial: Trial) -> list[Encoder]:
-        """Return the teachers that the space gives a trial, beside any that the spec names."""
-        return []
-
     def trainable(
         self, genotype: str, settings: Training, hooks: CheckpointHooks = NO_HOOKS, has_start: bool = False
     ) -> Trainable:
@@ -116,8 +111,9 @@ class Trainer:
         network = self.task.baseline_network(genotype) or self.space.module(genotype, self.task.dimensions, settings)
         return self.task.trainable(network, self.on_device, settings, self.metric)
 
-    def prepare_for_scoring(self, trainable: Trainable) -> None:
-        """Adjust a network in training before it is scored, in a way that does not change how it goes on training."""
+    def scorer(self, trainable: Trainable, hooks: CheckpointHooks) -> Callable[[bool], float]:
+        """Return the function that gives a training's validation score. It is told whether the epoch was the last."""
+        return lambda is_last: trainable.score("validation")
 
     def _evaluate(
         self,
@@ -126,7 +122,7 @@ class Trainer:
         on_epoch: Callable[[CurvePoint], None],
         hooks: CheckpointHooks,
         start: dict[str, Tensor] | None,
-        targets: Tensor | None,
+        distillation: Distillation | None,
     ) -> bytes | None:
         settings, is_final = self.task.training(trial.training), trial.is_final
         torch.manual_seed(trial.seed)
@@ -137,9 +133,9 @@ class Trainer:
             network.load_state_dict(start)
         network.register_forward_pre_hook(lambda *_: hooks.pulse())  # scoring must not look like a hang
         result.params = sum(weights.numel() for weights in network.parameters())
-        if targets is not None:
-            assert isinstance(trainable, Classification)
-            trainable.learn_from(targets)
+        validate = self.scorer(trainable, hooks)
+        if isinstance(trainable, Classification):
+            trainable.distillation = distillation
         for epoch in train(trainable, Checkpoints(hooks, trial, result)):
             result.train_seconds += epoch.seconds
             point = CurvePoint(epoch=epoch.number, loss=epoch.loss)
@@ -148,8 +144,7 @@ class Trainer:
                 result.log = "The training ended early, because no gradient reaches this network's weights."
             is_watched = is_final and epoch.number % ceil(settings.epochs / self.most_scorings) == 0
             if is_watched or is_among_last or epoch.number in trial.cutoffs:
-                self.prepare_for_scoring(trainable)
-                point.validation = trainable.score("validation")
+                point.validation = validate(epoch.number == settings.epochs)
             result.curve = result.curve.extended(point)
             on_epoch(point)
             # Stop the trial early if its score is worse than the cutoff that the controller set for this epoch.

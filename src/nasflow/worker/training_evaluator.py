@@ -7,22 +7,17 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from nasflow.data.images import Split
 from nasflow.data.node_cache import read_through_cache
 from nasflow.data.split_files import Examples
 from nasflow.errors import NasflowError
 from nasflow.records.trial import Result, Trial
-from nasflow.tasks.images.distillation import joined_targets
-from nasflow.training.allocator import reusing_memory
-from nasflow.training.hooks import CheckpointHooks
 from nasflow.training.turns import taking_turns
 from nasflow.training.weights import read_weights
 from nasflow.worker.evaluator import Attempt, Evaluator, WorkerContext
 from nasflow.worker.pool_member import IN_POD
-from nasflow.worker.stored_outputs import stored_outputs
-from nasflow.worker.teacher import teacher_encoder
+from nasflow.worker.teacher import load_teacher
 from nasflow.worker.trainer import Trainer, pick_device
 
 GPU_DEVICE = Path("/dev/nvidiactl")  # this file exists in a container that was given an NVIDIA GPU
@@ -60,19 +55,9 @@ class TrainingEvaluator(Evaluator):
     def evaluate(self, trial: Trial, attempt: Attempt) -> tuple[Result, bytes | None]:
         torch.set_num_threads(attempt.threads)
         start = read_weights(self.context.store, trial.start_weights) if trial.start_weights else None
-        return self.trainer.run(trial, attempt.on_epoch, attempt.hooks, start, self._targets(trial, attempt.hooks))
-
-    def _targets(self, trial: Trial, hooks: CheckpointHooks) -> Tensor | None:
-        """Return the joined outputs of a trial's teachers for its training images, or None if it has no teacher."""
-        (manifest, store, _, _), trainer = self.context, self.trainer
-        teachers = trainer.backbone_teachers(trial)
-        teachers += [teacher_encoder(trial.teacher, manifest, store, trainer.device)] if trial.teacher else []
-        if not teachers or not getattr(settings := manifest.training(trial), "distillation", 0):
-            return None
-        images = trainer.on_device("train")
-        count = min(len(images), settings.limit or len(images))
-        with reusing_memory():
-            return joined_targets([stored_outputs(store, each, images, "train", count, hooks) for each in teachers])
+        manifest, store, _, _ = self.context
+        distillation = load_teacher(trial.teacher, manifest, store, self.trainer.device) if trial.teacher else None
+        return self.trainer.run(trial, attempt.on_epoch, attempt.hooks, start, distillation)
 
 
 class PretrainedEvaluator(TrainingEvaluator):

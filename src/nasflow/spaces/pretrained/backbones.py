@@ -62,6 +62,9 @@ def fetch_backbone(name: str) -> tuple[Backbone, Path]:
         raise InputError(f"cannot use the backbone {name}: {' '.join(str(error).split())[:200]}") from error
     if type(network) is models.VisionTransformer:  # its position embedding is resampled to any size
         backbone.fixed_size, backbone.patch = None, network.patch_embed.patch_size[0]
+    if isinstance(network, models.EfficientNet | models.MobileNetV3):
+        widening = network.conv_head if isinstance(network, models.EfficientNet) else network.blocks[-1][-1]
+        backbone.keeps_bottleneck = all(getattr(each, "stride", 1) in (1, (1, 1)) for each in widening.modules())
     return backbone, path
 
 
@@ -73,7 +76,7 @@ def measure_blocks(backbone: Backbone, sizes: dict[int, tuple[int, int]]) -> dic
         activations = torch.zeros(1, len(backbone.mean), *size, device="meta")
         stages: list[list[Block]] = []
         try:
-            for stage in stages_of(deepcopy(network), size):
+            for stage in stages_of(deepcopy(network), size, backbone.keeps_bottleneck):
                 stages.append([])
                 for position, block in enumerate(stage):
                     counts, output = measured(block, (activations,))

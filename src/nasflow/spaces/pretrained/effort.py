@@ -10,14 +10,12 @@ from math import sqrt
 from nasflow.training.settings import Training
 
 MULTIPLY_ADDS_A_SECOND = 36e9
-PIXEL_COST = (
-    1500  # Augmentation and the layers that multiply nothing cost about this many multiply-adds for each pixel.
-)
+PIXEL_COST = 3000  # Augmentation and the layers that multiply nothing cost about this much for each pixel.
 TRAINING_COST = 4.5  # Training a stage costs this many times as much as running it.
 GPU_SPEED = 40  # A GPU counts as this many cores.
 
 # By default a share of compute is this long for each training image. A GPU does GPU_EFFORT times the work.
-SECONDS_AN_IMAGE, GPU_EFFORT = 0.07, 4
+SECONDS_AN_IMAGE, GPU_EFFORT = 0.055, 4
 FEW_IMAGES, MANY_IMAGES = 500, 2000  # Fewer images get the time of FEW_IMAGES. Above MANY_IMAGES it grows more slowly.
 # A share of compute buys at most this many epochs by default, and at most the second number with `budget.hours`.
 MAX_EPOCHS, MAX_EPOCHS_IN_HOURS = 20, 250
@@ -26,7 +24,7 @@ MAX_EPOCHS, MAX_EPOCHS_IN_HOURS = 20, 250
 def image_seconds(stage_multiply_adds: Sequence[int], pixels: int, frozen: int) -> float:
     """Estimate the seconds that one core takes to train a network on one image, with `frozen` stages only run."""
     work = sum(stage_multiply_adds[:frozen]) + TRAINING_COST * sum(stage_multiply_adds[frozen:])
-    return (work + PIXEL_COST * pixels * (2 if frozen else TRAINING_COST)) / MULTIPLY_ADDS_A_SECOND
+    return (work + PIXEL_COST * pixels * (2 if frozen else 3)) / MULTIPLY_ADDS_A_SECOND
 
 
 def with_affordable_epochs(

@@ -16,6 +16,8 @@ STAGES = 4
 # A stage whose weights have this root mean square, as in ConvNeXt or MobileNet's last stage, needs no correction of its
 # learning rate.
 REFERENCE_WEIGHT_RMS = 0.07
+# A network without batch norm, such as ConvNeXt or a transformer, is spoiled by more than this share of the usual rate.
+RATE_WITHOUT_BATCH_NORM = 0.2
 
 
 def backbone_network(architecture: str, arguments: dict[str, Any]) -> Any:
@@ -23,10 +25,11 @@ def backbone_network(architecture: str, arguments: dict[str, Any]) -> Any:
     return models.model_entrypoint(architecture)(**arguments | {"pretrained": False, "num_classes": 0})
 
 
-def stages_of(backbone: Any, size: Sequence[int]) -> list[list[nn.Module]]:
+def stages_of(backbone: Any, size: Sequence[int], keeps_bottleneck: bool = False) -> list[list[nn.Module]]:
     """Split a timm network into stages of blocks, for images of this height and width.
 
-    The stem belongs to the first block. A network of an unknown family is a single block.
+    The stem belongs to the first block. A network of an unknown family is a single block. With `keeps_bottleneck`,
+    the last block of a network like MobileNet also passes its input on.
     """
     stages: list[list[nn.Module]]
     if isinstance(backbone, models.ResNet):
@@ -40,6 +43,8 @@ def stages_of(backbone: Any, size: Sequence[int]) -> list[list[nn.Module]]:
         stem, stages = nn.Sequential(backbone.conv_stem, backbone.bn1), _by_resolution(backbone.blocks)
         if isinstance(backbone, models.EfficientNet):
             stages[-1].append(nn.Sequential(backbone.conv_head, backbone.bn2))
+        if keeps_bottleneck:
+            stages[-1][-1] = WithInput(stages[-1][-1])
     elif type(backbone) is models.VisionTransformer and len(backbone.blocks) >= STAGES:
         blocks, stem = list(backbone.blocks), Tokens(backbone, size)
         stages = [blocks[len(blocks) * n // STAGES : len(blocks) * (n + 1) // STAGES] for n in range(STAGES)]
@@ -61,6 +66,20 @@ def _by_resolution(groups: Any) -> list[list[nn.Module]]:
         stages[-1] += group
     first = max(1, len(stages) - STAGES + 1)
     return [[block for stage in stages[:first] for block in stage], *stages[first:]]
+
+
+class WithInput(nn.Module):
+    """A block whose input is joined to its output.
+
+    The last block of a MobileNet widens its features for ImageNet's classes, and drops some that other data needs.
+    """
+
+    def __init__(self, block: nn.Module) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, activations: Tensor) -> Tensor:
+        return torch.cat([self.block(activations), activations], 1)
 
 
 class Tokens(nn.Module):
@@ -108,13 +127,14 @@ class Model(nn.Module):
         std: Sequence[float],
         features: int,
         classes: int,
+        keeps_bottleneck: bool = False,
     ) -> None:
         """Build the model. `kept` has a string of bits for each stage that is used, with 1 for each kept block."""
         super().__init__()
         self.input_size, self.backbone_size = tuple(input_size), tuple(backbone_size)
         self.frozen_stages, self.freezes_statistics = 0, False
         self.stages = nn.Sequential()
-        for blocks, bits in zip(stages_of(backbone, backbone_size), kept, strict=False):
+        for blocks, bits in zip(stages_of(backbone, backbone_size, keeps_bottleneck), kept, strict=False):
             self.stages.append(nn.Sequential(*(block for block, bit in zip(blocks, bits, strict=True) if bit == "1")))
         self.classifier = nn.Linear(features, classes)
         self.register_buffer("image_mean", torch.tensor(mean).view(-1, 1, 1))
@@ -124,11 +144,11 @@ class Model(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         """Return logits for floats between 0 and 1 of shape (batch, channel, *input_size)."""
-        return self.features_and_logits(image)[1]
+        logits: Tensor = self.classifier((self.pooled_features(image) - self.feature_mean) / self.feature_std)
+        return logits
 
-    def features_and_logits(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        features = (pooled(self.stages(self.normalised(image))) - self.feature_mean) / self.feature_std
-        return features, self.classifier(features)
+    def pooled_features(self, image: Tensor) -> Tensor:
+        return pooled(self.stages(self.normalised(image)))
 
     def normalised(self, image: Tensor) -> Tensor:
         """Turn images into the backbone's input. A grey image is repeated in each of the backbone's channels."""
@@ -155,7 +175,9 @@ class Model(nn.Module):
         square of the stage's weights, which differs tenfold among backbones.
         """
         scales: list[tuple[nn.Module, float]] = [(self.classifier, 1)]
+        has_batch_norm = any(isinstance(layer, nn.BatchNorm2d) for layer in self.modules())
+        scale = (1 if has_batch_norm else RATE_WITHOUT_BATCH_NORM) / REFERENCE_WEIGHT_RMS
         for depth, stage in enumerate(reversed(list(self.stages)), 1):
             weights = torch.cat([tensor.flatten() for tensor in stage.parameters() if tensor.ndim > 1])
-            scales.append((stage, decay**depth * float(weights.square().mean().sqrt()) / REFERENCE_WEIGHT_RMS))
+            scales.append((stage, scale * decay**depth * float(weights.square().mean().sqrt())))
         return scales

@@ -39,6 +39,7 @@ class Backbone(BaseModel):
     std: list[FiniteFloat]
     fixed_size: tuple[int, int] | None  # set if the network accepts no other size
     patch: int = Field(0, ge=0)  # the side of a vision transformer's patches, or 0 for any other network
+    keeps_bottleneck: bool = False  # whether the classifier also reads the input of a MobileNet's last block
     stages: dict[int, list[list[Block]]] = {}  # each stage's blocks, measured for each shorter side of the input
 
     @property
@@ -55,13 +56,12 @@ class Backbone(BaseModel):
 class Pinned(BaseModel):
     """The backbones and the input sizes of one search, which are fixed (pinned) when the search starts."""
 
-    backbones: dict[str, Backbone]  # keyed by `label_of`; this includes the teachers
+    backbones: dict[str, Backbone]  # keyed by `label_of`
     searched: list[str]  # the labels of the backbones that the search chooses among
     sizes: dict[int, tuple[int, int]]  # the height and width for each short side, in rising order
     input_size: tuple[int, int] | None  # the spec's `data.size`; if None, each network takes images at its own size
     on_gpu: bool
     max_multiply_adds: float | None  # a network that would cost more than this per image gets a smaller input size
-    teachers: dict[str, tuple[int, int]] = {}  # the backbones whose joined features teach, each with its input size
     decides_epochs: bool = False  # whether a training's epochs follow from its compute, since the spec gives none
 
 

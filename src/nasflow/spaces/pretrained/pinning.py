@@ -21,7 +21,7 @@ CPU_BACKBONES = [
 GPU_BACKBONES = [*CPU_BACKBONES, "resnet18.a1_in1k", "vit_small_patch14_dinov2.lvd142m"]
 # These are the shorter sides of the input, in pixels. A network needs fine steps to fill a limit.
 SIZES, SIZES_FOR_COSTS = [96, 128, 160, 224], [48, 64, 80, 96, 112, 128, 160, 192, 224]
-CPU_MULTIPLY_ADDS = 1.7e9  # the default limit on a network's cost per image when there is no GPU
+CPU_MULTIPLY_ADDS = 2.4e9  # the default limit on a network's cost per image when there is no GPU
 NON_COMMERCIAL = re.compile(r"\bnc\b|non.?commercial|research", re.IGNORECASE)
 MAX_ASPECT = 3  # more elongated images are squeezed to this aspect ratio, which bounds a batch's memory
 SIDE_STEP = 8  # a resized image's longer side is rounded to a multiple of this
@@ -39,14 +39,13 @@ class Wishes(NamedTuple):
     input_size: tuple[int, int] | None  # the spec's `data.size`
     on_gpu: bool
     has_costs: bool  # whether there are `limits` or `objectives`
-    has_teacher: bool
     has_epochs: bool  # whether the spec says how long to train
 
 
 def pinned_space(
     space: PretrainedSpace, genotype: str | None, image: Shape, wishes: Wishes
 ) -> tuple[PretrainedSpace, Files, list[str]]:
-    """Fix the space's backbones, input sizes and teachers, and return the space with its weight files and any warnings.
+    """Fix the space's backbones and input sizes, and return the space with its weight files and any warnings.
 
     `image` is the shape of a typical image of the data. A given genotype fixes the backbone and the size.
     """
@@ -55,31 +54,26 @@ def pinned_space(
     names = space.backbones or (GPU_BACKBONES if wishes.on_gpu else CPU_BACKBONES)
     given_side = wishes.input_size and [min(MAX_SIZE, max(MIN_SIZE, min(wishes.input_size)))]
     sides = space.sizes or given_side or (SIZES_FOR_COSTS if wishes.has_costs else SIZES)
-    sizes = {side: _with_short_side(side, wishes.input_size or image[1:]) for side in sorted(sides)}
-    searched, searched_sizes = names, sizes
     if genotype:
         label, side, _ = Genotype.parse(genotype)
-        searched = [next((name for name in names if label_of(name) == label), label)]
-        searched_sizes = {side: _with_short_side(side, wishes.input_size or image[1:])}
+        names, sides = [next((name for name in names if label_of(name) == label), label)], [side]
     pins = Pinned(
         backbones={},
-        searched=[*map(label_of, searched)],
-        sizes=searched_sizes,
+        searched=[*map(label_of, names)],
+        sizes={side: _with_short_side(side, wishes.input_size or image[1:]) for side in sorted(sides)},
         input_size=wishes.input_size,
         on_gpu=wishes.on_gpu,
         max_multiply_adds=None if wishes.on_gpu or space.sizes else CPU_MULTIPLY_ADDS,
         decides_epochs=not wishes.has_epochs,
     )
     files: Files = {}
-    for name in dict.fromkeys([*searched, *(names if wishes.has_teacher else [])]):
+    for name in names:
         try:
             backbone, path = fetch_backbone(name)
         except NoWeightsError as error:
             raise NoWeightsError(f"{error}; {NO_WEIGHTS_CURES}") from error
         pins.backbones[label_of(name)], files[backbone.key] = backbone, path
-        backbone.stages = measure_blocks(backbone, sizes | searched_sizes)
-        if wishes.has_teacher and name in names:
-            pins.teachers[label_of(name)] = sizes[_teaching_side(backbone, [*sizes], pins.max_multiply_adds)]
+        backbone.stages = measure_blocks(backbone, pins.sizes)
     warnings = [
         f"the weights of {each.name} have the licence {each.licence}, which may forbid commercial use of this model"
         for each in pins.backbones.values()
@@ -97,12 +91,6 @@ def fetch_again(backbones: list[Backbone], stored_keys: list[str]) -> Files:
             if fetched.sha256 != pinned.sha256:
                 raise InputError(f"the store has lost {pinned.key}, and {pinned.name} now has other weights")
     return files
-
-
-def _teaching_side(backbone: Backbone, sides: list[int], most: float | None) -> int:
-    """Return the largest side at which the whole backbone has at most `most` multiply-adds, or else the smallest."""
-    costs = {side: sum(block.multiply_adds for stage in backbone.stages[side] for block in stage) for side in sides}
-    return max((side for side in sides if most is None or costs[side] <= most), default=sides[0])
 
 
 def _with_short_side(side: int, size: tuple[int, ...]) -> tuple[int, int]:

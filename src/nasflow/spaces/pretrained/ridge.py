@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from nasflow.spaces.pretrained.network import Model
+
 # These ridge penalties are tried, as multiples of the mean eigenvalue of the features' Gram matrix.
 PENALTIES = [10 ** (power / 2) for power in range(-4, 5)]
 # These factors are tried for turning the regression's outputs into logits.
@@ -26,6 +28,10 @@ class Head(NamedTuple):
 
     def logits(self, features: Tensor) -> Tensor:
         return functional.linear((features - self.mean) / self.std, self.weight, self.bias)
+
+    def put_in(self, network: Model) -> None:
+        tensors = {"feature_mean": self.mean, "feature_std": self.std}
+        network.load_state_dict(tensors | {"classifier.weight": self.weight, "classifier.bias": self.bias}, False)
 
 
 def fit_head(features: Tensor, labels: Tensor, classes: int, pulse: Callable[[], None] = lambda: None) -> Head:

@@ -30,17 +30,17 @@ MAX_RAISED_PROBE_LIMIT = 20_000
 MIN_PROBED_VALIDATION = 2000  # a probe is scored on at least this many validation images, if the split has them
 # These are the default training settings for fine-tuning. docs/pretrained.md says how they were chosen.
 RECIPE = {"batch_size": 32, "crop": 0.35, "shift": 0, "label_smoothing": 0.1, "weight_decay": 0.02}
-RECIPE |= {"freeze": 1, "layer_decay": 0.7, "resolution": 0.8}
+RECIPE |= {"freeze": 1, "layer_decay": 0.9, "resolution": 0.8}
 NOMINAL_EPOCHS = 3  # These count only where compute does not decide the epochs, as for children that are trained.
 MIN_TRAINING_SIDE = 64  # `resolution` shrinks no crop below this many pixels.
-RATES = {"adamw": 1e-3, "adam": 1e-3, "sgd": 0.01}  # the default learning rate for each optimiser
+RATES = {"adamw": 2e-3, "adam": 2e-3, "sgd": 0.01}  # the default learning rate for each optimiser
 
 
 class PretrainedSpace(SearchSpace):
     """A space of pretrained networks that are made cheaper by dropping stages and blocks and by shrinking the input."""
 
     unused_keys: ClassVar = {"whiten", "upsample", "bn_epsilon"}
-    baseline_recipe: ClassVar = {"freeze": 0, "layer_decay": 1, "resolution": 1, "flip": True, "distillation": 0}
+    baseline_recipe: ClassVar = {"freeze": 0, "layer_decay": 1, "resolution": 1, "flip": True}
 
     kind: Literal["pretrained"] = "pretrained"
     backbones: list[Annotated[str, Field(min_length=1)]] | None = Field(None, min_length=1, max_length=32)
@@ -80,10 +80,6 @@ class PretrainedSpace(SearchSpace):
     @property
     def test_sizes(self) -> list[tuple[int, int]]:
         return [] if self.pins.input_size else list(self.pins.sizes.values())
-
-    @property
-    def teachers(self) -> list[str]:
-        return [*self.pins.teachers]
 
     def decisions(self, child: int) -> list[Decision]:
         return [
@@ -204,6 +200,7 @@ class PretrainedSpace(SearchSpace):
             "std": backbone.std,
             "features": self.blocks(parsed)[-1].features,
             "classes": data.outputs,
+            "keeps_bottleneck": backbone.keeps_bottleneck,
         }
 
     def module(self, genotype: str, data: Dimensions, training: Any) -> "Model":
@@ -241,10 +238,10 @@ class PretrainedSpace(SearchSpace):
         return [{key: value for key, value in each.items() if key not in chosen} for each in changes]
 
     def training_size(self, genotype: str, training: Any) -> tuple[int, int]:
-        """Return the height and width of the crops that a network trains on. A transformer has only one size."""
-        backbone = self.backbone_of(genotype)
-        height, width = backbone.own_size(self.pins.sizes[Genotype.parse(genotype).size])
-        if backbone.patch or backbone.fixed_size or "vit" in backbone.architecture:
+        """Return the size of the crops that a network trains on. Only known convolutional families take smaller ones."""
+        parsed, backbone = Genotype.parse(genotype), self.backbone_of(genotype)
+        height, width = backbone.own_size(self.pins.sizes[parsed.size])
+        if backbone.patch or backbone.fixed_size or len(self.whole(parsed.backbone, 0).kept) == 1:
             return height, width
         scale = max(training.resolution, min(1, MIN_TRAINING_SIDE / min(height, width)))
         return round(height * scale), round(width * scale)

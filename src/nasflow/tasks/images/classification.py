@@ -12,7 +12,7 @@ from nasflow.data.images import Split
 from nasflow.records.trial import Result
 from nasflow.tasks.images.batches import DeviceImages
 from nasflow.tasks.images.calibration import fitted_temperature, probabilities
-from nasflow.tasks.images.distillation import Student
+from nasflow.tasks.images.distillation import Distillation
 from nasflow.tasks.images.label_loss import LabelLoss
 from nasflow.tasks.images.mistake_costs import MistakeCosts
 from nasflow.tasks.images.mistakes import worst_mistakes
@@ -31,6 +31,7 @@ class Classification:
 
     loss_weight = 1.0
     divergence_loss = math.inf  # a classifier can recover from any finite loss
+    distillation: Distillation | None = None
 
     def __init__(
         self,
@@ -60,10 +61,6 @@ class Classification:
     def carried(self) -> Tensor:
         return self.order
 
-    def learn_from(self, targets: Tensor) -> None:
-        """Add a teacher, whose outputs for the training images are `targets`."""
-        self.model = Student(self.model, targets, self.classes).to(self.device)
-
     def compile(self, precision: torch.dtype | None) -> bool:
         return False  # Compiling a convolutional network takes minutes, and saves under a tenth of a step.
 
@@ -74,18 +71,18 @@ class Classification:
         chosen = self.order[position]
         if self.batch_buffer:
             self.batch_buffer.fill(self.images, chosen)
-        if isinstance(self.model, Student):
-            self.model.feed(chosen)
+            chosen = torch.arange(self.per_step, device=self.device)
+        if self.distillation:
+            self.distillation.feed(self.batch_buffer or self.images, chosen, self.settings)
 
     def loss(self, position: Tensor) -> Tensor:
+        if self.distillation:
+            return self.distillation.loss(self.model, self.label_loss)
         if self.batch_buffer:
             inputs, labels = self.batch_buffer.batch(torch.arange(self.per_step, device=self.device), self.settings)
         else:
             inputs, labels = self.images.batch(self.order.index_select(0, position)[0], self.settings)
-        if not isinstance(self.model, Student):
-            return self.label_loss(self.model(inputs), labels)
-        logits, distance = self.model.logits_and_distance(inputs)
-        return self.label_loss(logits, labels) + self.settings.distillation * distance
+        return self.label_loss(self.model(inputs), labels)
 
     def is_stuck(self) -> bool:
         return False

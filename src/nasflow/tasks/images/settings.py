@@ -22,7 +22,6 @@ class ImageTraining(Training):
     freeze: int = Field(0, ge=0, le=8)
     freeze_statistics: bool = False  # whether batch norm keeps its pretrained statistics
     resolution: float = Field(1.0, ge=0.25, le=1)  # the side of a training crop, as a share of the network's input
-    distillation: float = Field(6.0, ge=0, le=1000)  # the weight of the teacher's loss, if there is a teacher
     layer_decay: float = Field(1.0, gt=0, le=1)
     whiten: bool = False
     upsample: float = Field(1.0, ge=1, le=4)
