@@ -238,7 +238,7 @@ class PretrainedSpace(SearchSpace):
         return [{key: value for key, value in each.items() if key not in chosen} for each in changes]
 
     def training_size(self, genotype: str, training: Any) -> tuple[int, int]:
-        """Return the size of the crops that a network trains on. Only known convolutional families take smaller ones."""
+        """Return the size of the crops that a network trains on. Only convolutional families take smaller ones."""
         parsed, backbone = Genotype.parse(genotype), self.backbone_of(genotype)
         height, width = backbone.own_size(self.pins.sizes[parsed.size])
         if backbone.patch or backbone.fixed_size or len(self.whole(parsed.backbone, 0).kept) == 1:
