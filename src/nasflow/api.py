@@ -19,6 +19,7 @@ from nasflow.records.outputs import (
     DataReport,
     Description,
     Estimate,
+    Evaluation,
     Label,
     Preset,
     Preview,
@@ -40,7 +41,6 @@ from nasflow.ui import DEFAULT_HOST, DEFAULT_PORT
 if TYPE_CHECKING:
     from torch import nn
 
-    from nasflow.export.evaluate import Evaluation
     from nasflow.ui.server import Server
 
 PathLike = str | os.PathLike[str]
@@ -308,7 +308,7 @@ def evaluate(
     *,
     split: Literal["train", "validation", "test", "all"] | None = None,
     changes: Changes = None,
-) -> "Evaluation":
+) -> Evaluation:
     """Score the model in `folder` on labelled data, and return what `nasflow evaluate --json` prints."""
     from nasflow.export import evaluate as evaluating
 

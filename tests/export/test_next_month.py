@@ -8,7 +8,9 @@ import torch
 
 import nasflow
 from nasflow.errors import InputError
+from nasflow.records.storage import read_intact_record
 from nasflow.records.trial import Result
+from nasflow.search.data_changes import KEY, FileList
 from nasflow.search.manifest import START_WEIGHTS
 from nasflow.search.trained_model import TrainedModel
 from nasflow.store import open_store
@@ -35,6 +37,16 @@ def weights_of(search):
 def assert_same_parameters(search, other):
     found, expected = weights_of(search), weights_of(other)
     assert all(torch.allclose(found[name], expected[name]) for name in expected if name.endswith(("weight", "bias")))
+
+
+def photos_of(search):
+    return read_intact_record(open_store(str(search)), KEY, FileList)
+
+
+def assert_kept_apart(earlier, search):
+    for split in ("validation", "test"):
+        held_out = photos_of(search).in_order(split)
+        assert held_out and photos_of(earlier).trained_files.isdisjoint(held_out)
 
 
 def assert_equal(found, expected):
@@ -83,7 +95,9 @@ def test_the_command_trains_from_the_weights_and_resumes_without_its_origin(wast
     spec = make_spec(
         name="photos", data={"source": str(waste / "photos")}, start_from=str(model), final=STILL | {"epochs": 2}
     )
-    assert trained(tmp_path / "photos", spec, steps=3).ledger.winner.training["epochs"] == 2
+    ledger = trained(tmp_path / "photos", spec, steps=3).ledger
+    assert [trial.training["epochs"] for trial in ledger.trials] == [1, 2]
+    assert ledger.score(ledger.winner) == max(map(ledger.score, ledger.trials))
 
 
 @pytest.mark.parametrize(
@@ -101,13 +115,14 @@ def test_a_short_training_repeats_only_the_end_of_the_schedule(waste, tmp_path, 
     assert search.finish().winner.training["lr"] == rate
 
 
-def test_a_chain_keeps_the_full_recipe_and_the_warning_of_a_leak(waste, tmp_path):
+def test_a_chain_keeps_the_full_recipe_and_the_first_models_photos(waste, tmp_path):
     data = {"source": str(waste / "photos"), "validation": 90}
     trained(tmp_path / "a", make_spec(data=data, start_from=str(waste / "search"), final={"epochs": 1}), steps=3)
     assert "epochs 1 (was 6), lr 0.00333 (was 0.02); nasflow lowered" in command("status", tmp_path / "a")
     search, _ = started(tmp_path / "b", "", tmp_path / "a", data=data)
     assert [search.finish().winner.training[key] for key in ("epochs", "lr")] == [6, 0.02]
-    assert any("of the validation photos" in each for each in search.manifest.task.warnings)
+    assert photos_of(waste / "search").trained_files <= {*photos_of(tmp_path / "b").inherited}
+    assert_kept_apart(waste / "search", tmp_path / "b")
 
 
 def test_the_users_recipe_overrides_the_genotypes_choices_in_every_stage(waste, tmp_path):
@@ -145,12 +160,60 @@ def test_the_keys_that_read_the_data_and_the_limits_are_carried_over(waste, tmp_
 
 
 @pytest.mark.parametrize("origin", ["search", "model"])
-def test_photos_that_the_earlier_model_saw_are_counted(waste, tmp_path, origin):
+def test_photos_that_the_earlier_model_saw_are_left_out_of_the_sources_test_split(waste, tmp_path, origin):
     shutil.copytree(waste / "photos", tmp_path / "photos/test")
     waste_photos(tmp_path / "photos/train", ["glass", "paper", "plastic"], 10, seed=7)
     search, _ = started(tmp_path / "next", tmp_path / "photos", waste / origin)
     count = nasflow.Search(waste / "search").status()["data"]["train"]
-    assert any(f"trained on {count} of the test photos" in each for each in search.manifest.task.warnings)
+    assert any(f"left out {count} files (the earlier model" in each for each in search.manifest.task.warnings)
+    assert_kept_apart(waste / "search", tmp_path / "next")
+
+
+@pytest.mark.parametrize("origin", ["search", "model"])
+@pytest.mark.parametrize("role", ["start_from", "teacher"])
+def test_no_photo_that_was_trained_on_is_held_out_even_after_a_split_is_lost(waste, tmp_path, origin, role):
+    photos = waste_photos(shutil.copytree(waste / "photos", tmp_path / "photos"), ["glass", "paper"], 9, seed=5)
+    keys = {role: str(waste / origin)}
+    spec = make_spec(data={"source": photos, "validation": 90}, **({"final": keys} if role == "teacher" else keys))
+    genotype = "1" if role == "teacher" else None
+    search = Simulation(tmp_path / "next", spec, genotype)
+    assert_kept_apart(waste / "search", tmp_path / "next")
+    assert {*photos_of(tmp_path / "next").inherited} == photos_of(waste / "search").trained_files
+    assert not search.manifest.task.warnings
+    before = search.store.get(key := "data/validation.safetensors")
+    search.store.delete(key)
+    assert Simulation(tmp_path / "next", spec, genotype).store.get(key) == before
+
+
+def test_the_same_photos_keep_their_splits(waste, tmp_path):
+    started(tmp_path, waste / "photos", waste / "model")
+    assert photos_of(tmp_path).splits == photos_of(waste / "search").splits
+
+
+def test_a_few_new_photos_are_shared_between_the_held_out_splits(waste, tmp_path):
+    names = photos_of(waste / "search").splits["train"]
+    photos = stored(tmp_path / "photos", {name: (waste / "photos" / name).read_bytes() for name in names})
+    with pytest.raises(InputError, match="was trained on nearly all of"):
+        started(tmp_path / "next", photos, waste / "model")
+    waste_photos(tmp_path / "photos", ["glass", "paper", "plastic"], 4, seed=5)
+    started(tmp_path / "next", photos, waste / "model")
+    assert_kept_apart(waste / "search", tmp_path / "next")
+
+
+def test_a_teacher_that_is_named_later_may_not_have_seen_held_out_photos(waste, tmp_path):
+    data = {"source": str(waste / "photos"), "validation": 90}
+    Simulation(tmp_path, make_spec(data=data), "1").finish(lambda _: Result(state="failed", error="no memory"))
+    with pytest.raises(InputError, match="photos that this search holds out"):
+        Simulation(tmp_path, make_spec(data=data, final={"teacher": str(waste / "model")}), "1")
+
+
+def test_a_teacher_with_a_flipped_bit_is_refused(waste, tmp_path):
+    model = shutil.copytree(waste / "model", tmp_path / "model")
+    content = bytearray((model / "model.onnx").read_bytes())
+    content[len(content) // 2] ^= 1
+    (model / "model.onnx").write_bytes(content)
+    with pytest.raises(InputError, match=r"model\.onnx was damaged or changed"):
+        Simulation(tmp_path / "next", make_spec(data={"source": str(waste / "photos")}, final={"teacher": str(model)}))
 
 
 @pytest.mark.parametrize(

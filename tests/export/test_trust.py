@@ -16,7 +16,7 @@ from sklearn import metrics
 
 import nasflow
 from nasflow.errors import InputError
-from nasflow.export.evaluate import Evaluation
+from nasflow.records.outputs import Evaluation
 from nasflow.records.storage import read_record
 from nasflow.records.trial import Result
 from nasflow.search.data_changes import KEY, FileList

@@ -29,16 +29,20 @@ def clusters(count: int, pairs: Sequence[tuple[int, int]]) -> Numbers:
     return np.array([*map(root, range(count))], np.int64)
 
 
-def held_out(places: Numbers, labels: Numbers, groups: Numbers, share: float, is_exact: bool) -> Numbers:
+def held_out(
+    places: Numbers, labels: Numbers, groups: Numbers, share: float, is_exact: bool, is_barred: Numbers
+) -> Numbers:
     """Choose a share of the photos, in whole groups, and return it as a mask.
 
     A photo's place is a number from 0 to 1 that its group's content fixes. The photos whose places are below the share
     are chosen, as far as that keeps the classes in proportion. With `is_exact`, only the proportions count.
+    `is_barred` marks the photos of the groups that may not be chosen.
     """
     names, first, inverse, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
     # A group of several classes counts for the rarest, which has the fewest other groups to give to each split.
     by_rarity = np.lexsort((labels, np.bincount(labels)[labels], inverse))
     classes = labels[by_rarity[np.cumsum(sizes) - sizes]]
+    barred, places = is_barred[first], np.where(is_barred, np.inf, places)
     order = np.lexsort((places[first], classes))
     is_taken, passed = np.zeros(len(names), bool), 0
     for own in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
@@ -48,10 +52,11 @@ def held_out(places: Numbers, labels: Numbers, groups: Numbers, share: float, is
         wanted = np.clip(sizes[own][places[first][own] < share].sum(), due - stray, due + stray)
         is_taken[own[:-1]] = (np.cumsum(sizes[own]) - sizes[own] / 2 < wanted)[:-1]  # A class keeps its last group.
         if due > stray and len(own) > 1 and not is_taken[own].any():  # A class of few groups is scored too.
-            is_taken[own[sizes[own].argmin()]] = True
+            is_taken[own[np.where(barred[own], np.inf, sizes[own]).argmin()]] = True
+    is_taken &= ~barred
     if not is_taken.any() and len(own := order[classes[order] == np.bincount(classes).argmax()]) > 1:
         is_taken[own[0]] = True
-    return np.asarray(is_taken[inverse])
+    return np.asarray(is_taken[inverse] & ~is_barred)
 
 
 def interleaved(places: Numbers, labels: Numbers) -> Numbers:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -14,6 +14,8 @@ from nasflow.data.labels import some
 from nasflow.data.settings import Data
 from nasflow.errors import InputError
 
+MOST_TESTED = 2 / 3  # The test split takes at most this share of the photos that may be held out.
+
 
 class Entry(NamedTuple):
     """A photo with its class number and the SHA-256 of its file."""
@@ -24,24 +26,24 @@ class Entry(NamedTuple):
 
 
 def dealt(
-    entries: Sequence[Entry], copies: Numbers | None, settings: Data, spare: float = 0
+    entries: Sequence[Entry], copies: Numbers | None, settings: Data, spare: float, inherited: Collection[str]
 ) -> dict[Split, list[Entry]]:
     """Return the photos of each split. Splits that the source lacks are held out from its training photos.
 
     `entries` must be sorted by `precedence`. `copies` gives each photo's cluster of copies, if that is known.
-    The training split may exceed `data.limit` by the share `spare`.
+    The training split may exceed `data.limit` by the share `spare`. No photo whose digest is in `inherited` is held
+    out, and nor are its copies and its group.
     """
-    first_in_group: dict[str, int] = {}
-    pairs = [
-        (row, first_in_group.setdefault(each.photo.group, row)) for row, each in enumerate(entries) if each.photo.group
-    ]
-    groups = clusters(len(entries), pairs + ([] if copies is None else [*enumerate(copies.tolist())]))
+    groups = _inseparable(entries, copies)
+    is_barred = _is_inherited(entries, groups, inherited)
     labels, splits = np.array([each.label for each in entries]), np.array([each.photo.split for each in entries], "U10")
     places = np.array([int(_key(each)[32:44], 16) / 16**12 for each in entries])[groups]
     start = 0.0
     if "test" not in splits:
-        (rows,), start = np.nonzero(splits == "train"), TEST_SHARE
-        splits[rows[held_out(places[rows], labels[rows], groups[rows], TEST_SHARE, False)]] = "test"
+        (rows,) = np.nonzero(splits == "train")
+        # If few photos are not barred, the validation split must get some of them too.
+        start = min(TEST_SHARE, MOST_TESTED * (1 - is_barred[rows].sum() / max(1, len(rows))))
+        splits[rows[held_out(places[rows], labels[rows], groups[rows], start, False, is_barred[rows])]] = "test"
     caps: dict[Split, int | None] = {"train": settings.limit and int(settings.limit * (1 + spare) + 100 * spare)}
     if "validation" in splits:
         caps["validation"] = settings.validation
@@ -55,7 +57,8 @@ def dealt(
             (places[rows] - start) / (1 - start),
             bool(settings.validation) or count == MAX_DEFAULT_VALIDATION,
         )
-        splits[rows[held_out(rest, labels[rows], groups[rows], count / len(rows), is_exact)]] = "validation"
+        is_chosen = held_out(rest, labels[rows], groups[rows], count / len(rows), is_exact, is_barred[rows])
+        splits[rows[is_chosen]] = "validation"
     chosen: dict[Split, list[Entry]] = {}
     for split in ("train", "validation", "test"):
         (rows,) = np.nonzero(splits == split)
@@ -80,9 +83,18 @@ def without_large_clusters(entries: Sequence[Entry], copies: Numbers, warnings: 
     return np.where(is_large, np.arange(len(entries)), copies)
 
 
-def leaks(entries: Sequence[Entry], copies: Numbers) -> dict[Entry, str]:
-    """Return the reason for each photo that the source holds out, but whose copy or group is in an earlier split."""
-    found = {}
+def leaks(entries: Sequence[Entry], copies: Numbers, inherited: Collection[str]) -> dict[Entry, str]:
+    """Return the reason for each photo that the source holds out, but whose score would be inflated.
+
+    That is so if its copy or its group is in an earlier split, or is among the `inherited` digests.
+    """
+    found = {
+        entry: "the earlier model or the teacher was trained on it, on a copy of it or on its group"
+        for entry, is_seen in zip(
+            entries, _is_inherited(entries, _inseparable(entries, copies), inherited), strict=True
+        )
+        if is_seen and entry.photo.split != "train"
+    }
     for what, keys in {
         "its group": [each.photo.group or None for each in entries],
         "a copy of it": copies.tolist(),
@@ -104,6 +116,19 @@ def label_conflicts(entries: Sequence[Entry], copies: Numbers, name: Callable[[P
         " and ".join(sorted(map(name, own.values()))[:2]) for own in by_cluster.values() if len(own) > 1
     ):
         yield f"{len(named):,} images have a copy or a near copy under another label: {some(named, 10)}"
+
+
+def _inseparable(entries: Sequence[Entry], copies: Numbers | None) -> Numbers:
+    """Return each photo's cluster, which joins the photos that share a group or are copies."""
+    first_in_group: dict[str, int] = {}
+    pairs = [
+        (row, first_in_group.setdefault(each.photo.group, row)) for row, each in enumerate(entries) if each.photo.group
+    ]
+    return clusters(len(entries), pairs + ([] if copies is None else [*enumerate(copies.tolist())]))
+
+
+def _is_inherited(entries: Sequence[Entry], groups: Numbers, inherited: Collection[str]) -> Numbers:
+    return np.isin(groups, groups[np.array([each.digest in inherited for each in entries], bool)])
 
 
 def _key(entry: Entry) -> str:

@@ -53,6 +53,8 @@ class Photos:
         self.unreadable: dict[Path, str] = {}
         self.leaks: dict[Entry, str] = {}
         self.decoder = DECODER
+        # An earlier model or a teacher was trained on the files with these SHA-256s. Set this before any is read.
+        self.inherited: set[str] = set()
 
     def name(self, photo: Photo) -> str:
         return shown(photo.path, self.root)
@@ -86,11 +88,8 @@ class Photos:
         """A first look at each readable photo that the search may use. Too many unreadable ones are an error."""
         entries = self.entries
         if self.settings.limit:  # A few more than the limit are read, in case some are unreadable.
-            entries = [
-                each
-                for own in dealt(sorted(entries, key=precedence), None, self.settings, MAX_UNREADABLE_SHARE).values()
-                for each in own
-            ]
+            splits = dealt(sorted(entries, key=precedence), None, self.settings, MAX_UNREADABLE_SHARE, self.inherited)
+            entries = [each for own in splits.values() for each in own]
         found, outcomes = (
             {},
             for_each([each.photo for each in entries], partial(glance, decoder=self.decoder), "reading"),
@@ -128,7 +127,7 @@ class Photos:
         entries = sorted((each for each in self.entries if each.photo.path not in self.unreadable), key=precedence)
         copies = self._copies(entries)
         self.warnings += label_conflicts(entries, copies, self.name)
-        self.leaks = leaks(entries, copies)
+        self.leaks = leaks(entries, copies, self.inherited)
         rows = [row for row, each in enumerate(entries) if each not in self.leaks]
         entries, (_, first, inverse) = (
             [entries[row] for row in rows],
@@ -137,10 +136,15 @@ class Photos:
         copies = without_large_clusters(entries, first[inverse], self.warnings)
         splits = {
             split: [each for each in own if each in read]
-            for split, own in dealt(entries, copies, self.settings, MAX_UNREADABLE_SHARE).items()
+            for split, own in dealt(entries, copies, self.settings, MAX_UNREADABLE_SHARE, self.inherited).items()
         }
         splits["train"] = splits["train"][: self.settings.limit]
         if not (splits["validation"] and splits["test"]):
+            if self.inherited.intersection(self.digests):
+                raise InputError(
+                    f"the earlier model or the teacher was trained on nearly all of {self.root}, which leaves too few "
+                    "photos for validation and test; add new photos, or the ones that its own search held out"
+                )
             raise InputError(f"{self.root} has too few images, or too few groups of them, for three splits")
         return splits
 

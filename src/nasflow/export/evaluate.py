@@ -18,8 +18,7 @@ from nasflow.export.classifier import Classifier
 from nasflow.export.labelled import Labelled, Part, Request, chosen_part, from_arrays, from_photos, one_class
 from nasflow.export.language_model import LanguageModel
 from nasflow.export.unseen import Sieve
-from nasflow.records import outputs
-from nasflow.records.outputs import LeftOut, Wrong
+from nasflow.records.outputs import Evaluation, LeftOut, Wrong
 from nasflow.search.read_card import FullCard, read_card, read_split_digests
 from nasflow.tasks import task_of
 from nasflow.tasks.images.calibration import calibration_error
@@ -27,12 +26,6 @@ from nasflow.tasks.images.mistake_costs import MistakeCosts
 from nasflow.tasks.images.scores import Confusion
 from nasflow.tasks.text.stream_loss import perplexity, perplexity_interval
 from nasflow.tasks.text.task import text_splits
-
-
-class Evaluation(outputs.Evaluation):
-    """The output of `evaluate`, with the number of images that were left out because the model has seen them."""
-
-    seen: int
 
 
 def evaluate(folder: Path, settings: Data, part: Part | None = None) -> Evaluation:

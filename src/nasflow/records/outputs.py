@@ -306,6 +306,7 @@ class Evaluation(TypedDict):
 
     split: str
     examples: int
+    seen: int  # This many images were left out because the model was trained or selected on them.
     metric: str
     score: float
     score_interval: list[float] | None

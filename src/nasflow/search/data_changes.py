@@ -39,10 +39,6 @@ class FileList(BaseModel):
         """Return the SHA-256 of each photo of a split."""
         return [self.photos[name].rpartition(" ")[2] for name in self.splits[split]]
 
-    def digests(self, split: str) -> set[str] | None:
-        """Return the SHA-256s of a split's photos, or None if the splits were not recorded."""
-        return {*self.in_order(split)} if self.splits else None
-
     @property
     def trained_files(self) -> set[str] | None:
         """The SHA-256 of each photo that the search's models were trained on, or None if those are not known."""
@@ -56,6 +52,7 @@ def file_list(source: Source) -> FileList | None:
     return FileList(
         photos={name: line for name, line in source.contents().items() if name not in unreadable},
         splits={split: [source.name(each.photo) for each in own] for split, own in source.splits.items()},
+        inherited=sorted(source.inherited),
         decoder=source.decoder,
     )
 

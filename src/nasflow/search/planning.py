@@ -1,7 +1,8 @@
 """Planning a new search: reading its data, choosing its space, and gathering what the store must hold."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -27,7 +28,7 @@ from nasflow.search.data_changes import FileList, file_list
 from nasflow.search.manifest import START_WEIGHTS, Manifest
 from nasflow.search.origin.carried_keys import continued, origin_of, without_dropped_classes
 from nasflow.search.settle import names_a_search, settled
-from nasflow.search.teacher import with_teacher
+from nasflow.search.teacher import teachers_photos, with_teacher
 from nasflow.spaces.base import SearchSpace
 from nasflow.spaces.custom.space import CustomSpace
 from nasflow.spaces.pretrained import pinned
@@ -79,7 +80,7 @@ def plan_search(spec: Spec, genotype: str | None, on_gpu: bool | None = None) ->
     user_checks.warn_of_doubtful_ranges(early_spec)
     if isinstance(early_spec.space, CustomSpace):
         return _plan_custom(spec, genotype, on_gpu, earlier)
-    with opened_source(spec.data) as source:
+    with _opened_source(spec, earlier) as source:
         is_default = "space" not in early_spec.model_fields_set and spelled is None
         default_space = "pretrained" if is_default and _suits_pretrained(spec, source) else None
         return _build_contents(*settled(spec, genotype, task_of(source), default_space), source, on_gpu, earlier)
@@ -120,6 +121,8 @@ def missing_contents(store: Store, manifest: Manifest, spec: Spec) -> Contents:
             if isinstance(source, Photos) and listed and listed.splits:
                 recorded = {split: [listed.photos[name] for name in own] for split, own in listed.splits.items()}
                 source = released.with_splits(source, recorded, listed.decoder)
+            elif isinstance(source, Photos) and not as_released and (manifest.origin or manifest.teacher):
+                raise InputError(f"{store.location} lacks its {missing[0]} split, and the list of that split's photos")
             task, splits = prepare_source(source, settings, space.test_sizes, as_released)
             if isinstance(source, Dataset) and task.counts != manifest.task.counts:
                 source = replace(source, keeps_own_splits=True)
@@ -127,9 +130,14 @@ def missing_contents(store: Store, manifest: Manifest, spec: Spec) -> Contents:
         scales = {getattr(each, "intensity", None) is None for each in (task, manifest.task)}
         if task.counts != manifest.task.counts or len(scales) > 1:
             raise InputError(f"{store.location} lacks its {missing[0]} split, which {settings.source} no longer gives")
-    teacher, stored = None, manifest.teacher
+    teacher, stored, listed = None, manifest.teacher, None
     if not stored or stored.name != manifest.spec.teacher or not store.keys(stored.key.partition("/")[0]):
-        manifest, teacher = with_teacher(manifest)
+        name = manifest.spec.teacher
+        photos, known = teachers_photos(name), read_intact_record(store, FILE_LIST, FileList)
+        is_kept_apart = bool(photos and known and known.splits)
+        if photos and known and known.splits and not (stored and stored.name == name):
+            listed = _with_inherited(known, photos, name)
+        manifest, teacher = with_teacher(manifest, is_kept_apart)
     start = None
     if manifest.origin and not ((stored_start := store.get(START_WEIGHTS)) and not is_damaged(stored_start)):
         from nasflow.search.origin.earlier import read_earlier
@@ -137,7 +145,9 @@ def missing_contents(store: Store, manifest: Manifest, spec: Spec) -> Contents:
 
         import_model(manifest, store)
         start = start_weights(read_earlier(manifest.origin.name), manifest)
-    return Contents(manifest, {split: splits[split] for split in missing}, files, teacher, start=start)
+    return Contents(
+        manifest, {split: splits[split] for split in missing}, files, teacher, file_list=listed, start=start
+    )
 
 
 def given_keys(spec: Spec) -> dict[str, Any]:
@@ -164,6 +174,26 @@ def with_code(spec: Spec, runs_here: bool, earlier: Collection[str] | None = Non
     return spec.model_copy(update={"space": spec.space.model_copy(update={"folder": str(code.folder)})}), code
 
 
+@contextmanager
+def _opened_source(spec: Spec, earlier: "EarlierModel | None") -> Iterator[Source]:
+    """Open the spec's data, so that no photo which an earlier model or a teacher was trained on is held out."""
+    inherited = {*(teachers_photos(spec.teacher) or ()), *((earlier and earlier.trained_on) or ())}
+    with opened_source(spec.data) as source:
+        if isinstance(source, Photos):
+            source.inherited = inherited
+        yield source
+
+
+def _with_inherited(listed: FileList, photos: set[str], teacher: str | None) -> FileList:
+    """Record the photos of a teacher that is named after the splits were made, unless some of them are held out."""
+    if seen := photos & {*listed.in_order("validation"), *listed.in_order("test")}:
+        raise InputError(
+            f"the teacher {teacher} was trained on {len(seen):,} photos that this search holds out; "
+            "start another search with --set name=NEW, which keeps those photos out of its held-out splits"
+        )
+    return listed.model_copy(update={"inherited": sorted({*listed.inherited, *photos})})
+
+
 def _plan_custom(spec: Spec, genotype: str | None, on_gpu: bool | None, earlier: "EarlierModel | None") -> Contents:
     spec, genotype = settled(spec, genotype, None if spec.space.is_command else ImageTask)
     if spec.space.is_command:
@@ -179,7 +209,7 @@ def _plan_custom(spec: Spec, genotype: str | None, on_gpu: bool | None, earlier:
         )
         contents = Contents(manifest, {})
     else:
-        with opened_source(spec.data) as source:
+        with _opened_source(spec, earlier) as source:
             if spec.space.model and task_of(source) is not ImageTask:
                 raise InputError(f"{spec.data.source} holds text, but space.model classifies images; use space.command")
             contents = _build_contents(spec, genotype, source, on_gpu, earlier)
@@ -222,7 +252,8 @@ def _build_contents(
     if spec.is_timed and on_gpu is None and not spec.latency.agent:
         check_latency_here(manifest)
     _warn_of_ineffective_keys(spec, genotype)
-    (manifest, teacher), listed, start = with_teacher(manifest), file_list(source), None
+    listed, start = file_list(source), None
+    manifest, teacher = with_teacher(manifest, bool(listed and teachers_photos(spec.teacher)))
     if earlier:
         from nasflow.search.origin.start_weights import start_weights
         from nasflow.search.origin.takeover import taken_over

@@ -83,14 +83,10 @@ def _notes(manifest: Manifest, earlier: EarlierModel, has_statistics: bool) -> I
 
 
 def _leak_warnings(manifest: Manifest, earlier: EarlierModel, files: FileList | None) -> Iterator[str]:
-    """Warn if the earlier model was, or may have been, trained on examples that are now held out."""
+    """Warn if the earlier model's examples are not known, so that they could not be kept out of the held-out splits."""
     task, data = manifest.task, earlier.card.provenance["data"]
-    if earlier.trained_on is not None and files:
-        for split in ("validation", "test"):
-            if seen := earlier.trained_on & (files.digests(split) or set()):
-                photos = f"{len(seen):,} of the {split} photos of {manifest.spec.name}"
-                yield f"{earlier.name} was trained on {photos}, which inflates that score"
-    elif (data["fingerprint"], data["validation"]) != (task.fingerprint, task.counts["validation"]):
+    is_kept_apart = earlier.trained_on is not None and files
+    if not is_kept_apart and (data["fingerprint"], data["validation"]) != (task.fingerprint, task.counts["validation"]):
         yield (
             f"nasflow cannot tell which examples the earlier model, {earlier.name}, was trained on; if some of them "
             "are now held out, the scores are too high"
