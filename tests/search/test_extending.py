@@ -9,7 +9,10 @@ from nasflow.common.wording import wrapped
 from nasflow.errors import InputError
 from nasflow.records.trial import Result
 from nasflow.report import views
+from nasflow.search.journal.journal import Journal
+from nasflow.search.ranking import best_model
 from nasflow.search.status import search_status
+from nasflow.search.weights import checkpoint_key
 from tests.data.pictures import pictures
 from tests.helpers import Simulation, make_spec, stored
 
@@ -95,6 +98,50 @@ def test_a_terminal_gets_lines_that_break_between_words(monkeypatch):
     assert wrapped(text, stream) == text
     stream.isatty = lambda: True
     assert wrapped(text, stream) == "winner\n  0-00|1-00-001\n  within-the noise\n\nend"
+
+
+@pytest.mark.parametrize("fresh", [False, True])
+@pytest.mark.parametrize("final", [{"epochs": 4}, {}])
+@pytest.mark.parametrize(
+    "changes", [{"final": {"epochs": 4000}}, {"grid": {"lr": [0.01, 0.02, 0.05]}}, {"baseline": True}]
+)
+def test_the_winner_stands_until_an_extension_ends_and_the_first_command_withdraws_it(tmp_path, changes, final, fresh):
+    keys = KEYS | {"final": final}
+    Simulation(tmp_path, make_spec(**keys)).finish(by_rate)
+    before = nasflow.Search(tmp_path).status()
+    longer = Simulation(tmp_path, make_spec(**keys | changes))
+    (ticket,) = longer.round(lambda _: None)
+    longer.store.put(checkpoint := checkpoint_key(ticket.id, ticket.attempt), b"weights")
+    assert nasflow.Search(tmp_path).status()["winner"] == before["winner"]
+    assert best_model(Journal(longer.store).ledger, longer.manifest.metric).id == before["winner"]["trial"]
+    Simulation(tmp_path, make_spec(**keys))  # This run is killed before its first step.
+    assert Simulation(tmp_path, make_spec(**keys)).round(by_rate, fresh) == []
+    after = nasflow.Search(tmp_path).status()
+    assert after == before | {"stage": after["stage"]}
+    assert nasflow.Search(tmp_path).trials()[-1]["state"] == "withdrawn"
+    assert longer.store.get(checkpoint) is None
+    again = Simulation(tmp_path, make_spec(**keys | changes)).finish(by_rate, fresh)
+    assert again.winner and again.trials[ticket.id + 1].training == again.trials[ticket.id].training
+
+
+def test_a_failed_extension_leaves_the_winner_and_can_be_withdrawn(tmp_path):
+    winner = Simulation(tmp_path, make_spec(**KEYS)).finish(by_rate).winner
+    Simulation(tmp_path, make_spec(**KEYS | {"final": {"epochs": 9}})).finish(
+        lambda _: Result(state="failed", error="x")
+    )
+    status = nasflow.Search(tmp_path).status()
+    assert (status["state"], status["winner"]["trial"]) == ("failed", winner.id)
+    search = Simulation(tmp_path, make_spec(**KEYS))
+    assert (search.round(), search.ledger.winner) == ([], winner)
+
+
+def test_an_unfinished_extension_is_withdrawn_no_further_than_the_finished_search(tmp_path):
+    Simulation(tmp_path, make_spec(**KEYS)).finish(by_rate)
+    Simulation(tmp_path, make_spec(**KEYS | {"budget": {"children": 900}})).round(lambda _: None)
+    with pytest.raises(InputError, match=r"budget.children was 3 and may only grow"):
+        Simulation(tmp_path, make_spec(**KEYS | {"budget": {"children": 2}}))
+    ledger = Simulation(tmp_path, make_spec(**KEYS)).finish(by_rate)
+    assert ledger.winner and len(ledger.trials) < 20
 
 
 def test_a_first_grid_must_let_the_winners_own_settings_compete(tmp_path):

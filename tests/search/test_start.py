@@ -5,15 +5,21 @@ import shutil
 import numpy as np
 import pytest
 
+import nasflow
+from nasflow.client.catalogue import list_searches
+from nasflow.client.deletion import delete_search
 from nasflow.errors import InputError
-from nasflow.records.storage import write_record
+from nasflow.records.storage import read_intact_record, write_record
 from nasflow.records.trial import Result
+from nasflow.search.data_changes import KEY, FileList
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Owner
 from nasflow.search.manifest import MANIFEST
 from nasflow.search.status import search_status
+from nasflow.spec.loading import load_spec
 from nasflow.store import open_store
-from tests.helpers import Simulation, idx_bytes, made_up_result, make_spec
+from tests.data.pictures import pictures
+from tests.helpers import Simulation, idx_bytes, made_up_result, make_spec, stored
 
 KEYS = {"strategies": ["ga"], "budget": {"children": 4}}
 
@@ -26,6 +32,53 @@ def files(folder):
 def finished(tmp_path):
     Simulation(tmp_path, make_spec(**KEYS)).finish()
     return tmp_path
+
+
+def test_a_start_that_dies_before_its_manifest_is_listed_and_can_be_deleted(tmp_path):
+    Simulation(tmp_path / "early", make_spec(**KEYS)).store.delete(MANIFEST)
+    (row,) = list_searches(tmp_path)
+    assert (row["name"], row["state"]) == ("early", "interrupted") and "nasflow delete" in row["error"]
+    delete_search(open_store(row["location"]))
+    assert not files(tmp_path)
+
+
+def test_a_lost_split_is_rebuilt_from_its_recorded_photos_whatever_the_rules_are_now(tmp_path, monkeypatch):
+    spec = make_spec(data={"source": stored(tmp_path / "photos", pictures("cat/{}.png", "dog/{}.png"))})
+    store = Simulation(tmp_path / "search", spec).store
+    before = store.get(key := "data/test.safetensors")
+    store.delete(key)
+    monkeypatch.setattr("nasflow.data.photo_splits.TEST_SHARE", 0.4)
+    assert Simulation(tmp_path / "search", spec).store.get(key) == before
+
+
+def test_a_released_search_resumes_if_its_unchanged_files_are_now_labelled_otherwise(tmp_path, caplog):
+    spec = make_spec(data={"source": stored(tmp_path / "photos", pictures("cat/{}.png", "dog/{}.png"))})
+    search = Simulation(tmp_path / "search", spec)
+    listed = read_intact_record(search.store, KEY, FileList)
+    photos = {name: line.replace(" cat ", " monday ") for name, line in listed.photos.items()}
+    write_record(search.store, KEY, listed.model_copy(update={"photos": photos, "decoder": 1}))
+    search.manifest.task.fingerprint = "that of the other labels"
+    write_record(search.store, MANIFEST, search.manifest)
+    assert Simulation(tmp_path / "search", spec).round()
+    assert "labels now read differently" in caplog.text
+    (tmp_path / "photos/dog/0.png").unlink()
+    with pytest.raises(InputError, match=r"gone: dog/0\.png"):
+        Simulation(tmp_path / "search", spec)
+
+
+def test_searches_that_group_their_photos_differently_are_not_comparable(tmp_path):
+    source = stored(tmp_path / "photos", pictures("cat/a{}/1.png", "dog/b{}/1.png"))
+    for groups in ("folders", "none"):
+        Simulation(tmp_path / groups, make_spec(data={"source": source, "groups": groups}))
+    assert not nasflow.compare(tmp_path / "folders", tmp_path / "none")["comparable"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("labels.json", '{"images": [{"file_name": "a.jpg"}]}'), ("train-0.parquet", "PAR1")]
+)
+def test_a_coco_or_parquet_file_is_taken_for_data_and_not_for_a_spec(tmp_path, name, content):
+    (path := tmp_path / name).write_text(content)
+    assert load_spec(str(path)).data.source == str(path)
 
 
 def test_rerunning_a_finished_search_writes_nothing(finished):

@@ -4,9 +4,11 @@ import os
 from pathlib import PurePath
 from typing import Any, cast
 
+from nasflow.client.deletion import shows_life
 from nasflow.errors import DamagedError, InputError, NasflowError, UpgradeError
 from nasflow.records.searches import SearchRow
 from nasflow.records.tombstone import TOMBSTONE, half_deleted
+from nasflow.search.journal.gaps import steps_named
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import MANIFEST, Manifest, read_manifest
 from nasflow.search.status import search_status
@@ -16,11 +18,13 @@ from nasflow.store.nested import folders_in, store_inside
 
 
 def searches_in(store: Store) -> list[str]:
-    """Return the sorted names of the searches directly in a store, including any that are damaged."""
+    """Return the sorted names of the searches directly in a store, including any that are damaged or only begun."""
 
     def is_search(name: str) -> bool:
         try:
-            return store.get(f"{name}/{MANIFEST}") is not None
+            return store.get(f"{name}/{MANIFEST}") is not None or bool(
+                steps_named(store_inside(store, name), "snapshots")
+            )
         except InputError:  # The folder is someone else's, as lost+found is.
             return False
 
@@ -55,8 +59,10 @@ def search_row(store: Store, manifest: Manifest) -> SearchRow:
 
 def _row_or_problem(store: Store) -> SearchRow:
     try:
-        if store.get(MANIFEST) == TOMBSTONE:
+        if (content := store.get(MANIFEST)) == TOMBSTONE:
             return _row(store, "half-deleted", half_deleted(store.location))
+        if content is None:
+            return _row_without_manifest(store)
         return search_row(store, read_manifest(store))
     except UpgradeError as error:
         return _row(store, "needs-upgrade", str(error))
@@ -64,6 +70,16 @@ def _row_or_problem(store: Store) -> SearchRow:
         return _row(store, "damaged" if isinstance(error, DamagedError) else "unreadable", str(error))
     except Exception as error:  # Formats 1 to 3 have no checksums, so their damage may show as any error.
         return _row(store, "damaged", f"{store.location} cannot be read: {error!r}")
+
+
+def _row_without_manifest(store: Store) -> SearchRow:
+    """Describe a search that was claimed but has no manifest, which a start writes after the data."""
+    if shows_life(store):
+        return _row(store, "running", None)
+    cure = "run the command that began it, or `nasflow delete` it"
+    if steps_named(store, "journal"):
+        return _row(store, "damaged", f"{store.location}/{MANIFEST} is missing; {cure}")
+    return _row(store, "interrupted", f"{store.location} stopped while its data was being stored; {cure}")
 
 
 def _row(store: Store, state: str, error: str | None, **values: Any) -> SearchRow:

@@ -37,7 +37,7 @@ def check_deletable(store: Store) -> None:
         # Another program's search.json has no journal beside it.
         if not (steps_named(store, "snapshots") or steps_named(store, "journal") or _is_manifest(content)):
             raise InputError(f"there is no search at {store.location}; give STORE/NAME, such as runs/demo") from None
-        is_running = _shows_life(store)
+        is_running = shows_life(store)
     if is_running:
         raise InputError(f"{store.location} is running; wait for it, or `nasflow cancel` it first")
 
@@ -73,7 +73,7 @@ def _is_later_format(content: bytes | None) -> bool:
     return False
 
 
-def _shows_life(store: Store) -> bool:
+def shows_life(store: Store) -> bool:
     """Check whether a search that has no readable status, as while its data is written, is being run."""
     with suppress(NasflowError):
         journal = Journal(store)

@@ -91,6 +91,7 @@ class Dataset:
     origin: str | None = None  # the source's fingerprint, if the pixels were decoded or resized
     warnings: tuple[str, ...] = ()
     test_copies: tuple[Images, ...] = ()  # the test images at other sizes, each resized straight from the source
+    test_groups: tuple[str, ...] = ()  # the name of each test photo's group, which is empty if it has none
     left_out: Mapping[str, str] = field(default_factory=dict)  # the reason for each file that is not used
     intensity: tuple[float, float] | None = None  # the values of black and white in files of over 8 bits
     keeps_own_splits: bool = False  # True for a search that was stored when the source's splits were never thinned

@@ -42,7 +42,8 @@ def dealt(
     if "test" not in splits:
         (rows,) = np.nonzero(splits == "train")
         # If few photos are not barred, the validation split must get some of them too.
-        start = min(TEST_SHARE, MOST_TESTED * (1 - is_barred[rows].sum() / max(1, len(rows))))
+        free = 1 - is_barred[rows].sum() / max(1, len(rows))
+        start = TEST_SHARE if "validation" in splits else min(TEST_SHARE, MOST_TESTED * free)
         splits[rows[held_out(places[rows], labels[rows], groups[rows], start, False, is_barred[rows])]] = "test"
     caps: dict[Split, int | None] = {"train": settings.limit and int(settings.limit * (1 + spare) + 100 * spare)}
     if "validation" in splits:

@@ -214,6 +214,7 @@ class Photos:
             origin=self.fingerprint(),
             warnings=tuple(self.warnings),
             test_copies=tuple(images("test", each) for each in test_sizes),
+            test_groups=tuple(each.photo.group for each in self.splits["test"]),
             left_out={
                 shown(path, self.root): why
                 for path, why in sorted((self.index.left_out | left_out | self.unreadable).items())

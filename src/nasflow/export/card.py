@@ -2,7 +2,7 @@
 
 from nasflow.records.cards import EXPORT_FORMAT, ModelCard, ModelInterface
 from nasflow.records.trial import Result, Trial
-from nasflow.search.certainty import interval_of
+from nasflow.search.certainty import constant_score, interval_of, warnings_of
 from nasflow.search.manifest import Manifest
 from nasflow.search.origin.carried_keys import lasting_settings
 from nasflow.search.provenance import provenance
@@ -23,6 +23,8 @@ def model_card(manifest: Manifest, trial: Trial, result: Result, interface: Mode
             "validation": result.score_of_weights,
             "test": result.test,
             "test_interval": interval_of(manifest, result),
+            "constant": constant_score(manifest, result),
         },
+        "warnings": warnings_of(manifest, result),
         "provenance": {**provenance(manifest, trial), "settings": lasting_settings(manifest)},
     }

@@ -23,7 +23,7 @@ from nasflow.search.read_card import FullCard, read_card, read_split_digests
 from nasflow.tasks import task_of
 from nasflow.tasks.images.calibration import calibration_error
 from nasflow.tasks.images.mistake_costs import MistakeCosts
-from nasflow.tasks.images.scores import Confusion
+from nasflow.tasks.images.scores import Confusion, numbered_groups
 from nasflow.tasks.text.stream_loss import perplexity, perplexity_interval
 from nasflow.tasks.text.task import text_splits
 
@@ -73,7 +73,8 @@ def _score_images(model: Classifier, card: FullCard, data: Labelled, sieve: Siev
     numbers = {name: classes.index(name) if number is None else number for name, number in matches.items()}
     labels = np.array([numbers[example.label] for example, _, _ in scored])
     predicted, confidences = (np.array([each[at] for each in scored]) for at in (1, 2))
-    confusion, metric, source = Confusion.of(labels, predicted, len(classes)), card.scores.metric, card.provenance
+    confusion = Confusion.of(labels, predicted, len(classes), numbered_groups([each[0].group for each in scored]))
+    metric, source = card.scores.metric, card.provenance
     mistake_costs = MistakeCosts.named(source.get("class_weights", {}), source.get("confusion_costs", {}), classes)
     wrong = [
         Wrong(file=example.name, label=classes[label], predicted=classes[guess], probability=float(confidence))

@@ -28,10 +28,11 @@ Part = Split | Literal["all"]
 
 
 class Example(NamedTuple):
-    """A labelled image's file name, or its place in an array, and the name of its class."""
+    """A labelled image's file name, or its place in an array, and the names of its class and any group."""
 
     name: str
     label: str
+    group: str = ""
 
 
 class Request(NamedTuple):
@@ -100,7 +101,7 @@ def from_photos(source: Photos, decoding: Decoding, request: Request) -> Labelle
             if isinstance(outcome, UnreadableError):
                 left_out[source.name(entry.photo)] = str(outcome)
             elif sieve.passes(outcome[1], entry.digest, entry.photo.group):
-                yield Example(source.name(entry.photo), source.classes[entry.label]), outcome[0]
+                yield Example(source.name(entry.photo), source.classes[entry.label], entry.photo.group), outcome[0]
 
     return Labelled(part, scanned, images(), source.warnings, left_out)
 

@@ -89,7 +89,7 @@ def write_int8(trained: TrainedModel, folder: Path) -> Quantised:
     # The test images choose no recipe, but they may show a fault that the model's own training images hide.
     _require_close(Agreement.of(logits.argmax(1), outputs(source, _batches(trained, test))[0].argmax(1)), len(labels))
     (folder / INT8_FILE).write_bytes(best.model)
-    timing, tested = time_model(best.model, source, threads), task.confusion(logits, labels)
+    timing, tested = time_model(best.model, source, threads), task.confusion(logits, labels, task.test_groups)
     if timing.reference_ms < MIN_SPEED_UP * timing.ms:
         log.warning("warning: %s is no faster than model.onnx on this machine; time both on your device", INT8_FILE)
     return {

@@ -51,6 +51,7 @@ class ModelScores(TypedDict):
     validation: float | None
     test: float | None
     test_interval: NotRequired[list[float] | None]
+    constant: NotRequired[float | None]
 
 
 class DataOrigin(TypedDict):
@@ -125,6 +126,7 @@ class ModelCard(ModelInterface):
     timed_on: NotRequired[str]
     int8: NotRequired[Quantised]
     scores: ModelScores
+    warnings: NotRequired[list[str]]
     provenance: Provenance
     sha256: NotRequired[dict[str, str]]
 

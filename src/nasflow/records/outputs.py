@@ -109,7 +109,7 @@ class Baseline(FinalScores):
 
 
 class Lead(TypedDict):
-    """How far the winner is ahead of the runner-up or of the baseline, beside the noise in that difference."""
+    """How far the winner is ahead of the runner-up, the stock network or the baseline, and the noise in that lead."""
 
     over: str
     genotype: str
@@ -137,11 +137,13 @@ class Status(TypedDict):
     winners: list[Winner]
     objective: str | None
     timed_on: str | None
+    constant: float | None
     stock: Winner | None
     baseline: Baseline | None
     leads: list[Lead]
     started_from: str | None
     notes: list[str]
+    warnings: list[str]
     error: str | None
 
 

@@ -16,6 +16,7 @@ StageName = Literal["search", "shortlist", "grid", "final"]
 RETRAIN = "retrain"
 BASELINE = "baseline"
 STOCK = "stock"
+WITHDRAWN = "withdrawn"  # A trial gets this value when the extension of the search that it belongs to is withdrawn.
 
 LOG_LINES, LOG_CHARACTERS = 40, 4000  # A result keeps at most this much of a log.
 
@@ -86,9 +87,13 @@ class Trial(BaseModel):
         return self.is_final and self.strategy == BASELINE
 
     @property
+    def is_withdrawn(self) -> bool:
+        return self.strategy == WITHDRAWN
+
+    @property
     def contends(self) -> bool:
-        """Whether the trial's model may become a winner, which the baseline's may not."""
-        return self.strategy != BASELINE
+        """Whether the trial's model may become a winner, which the baseline's and a withdrawn trial's may not."""
+        return self.strategy not in (BASELINE, WITHDRAWN)
 
     @property
     def training_done(self) -> dict[str, Any]:

@@ -92,7 +92,7 @@ class Figures:
             return _networks(label, shown, cost, colour, style)
 
         children = [Ranked(trial.model_copy(update={"cost": cost(trial)}), score) for trial, score in self.ranked]
-        trained = (t for t in ledger.trials if t.is_final and (not t.promotion or t == ledger.winner))
+        trained = (t for t in ledger.trials if t.is_final and (not t.promotion or t == ledger.standing_winner))
         finals = [Ranked(t, score) for t in trained if (score := ledger.score(t)) is not None]
         stock = sorted((c for c in children if spec.space.is_stock(c.trial.canonical)), key=lambda c: cost(c.trial))
         lines = [
@@ -122,7 +122,7 @@ class Figures:
         """Return the score and loss curves of the final trainings of the winner and the baseline."""
         finals = [t for t in self.ledger.trials if t.is_final and not t.promotion and t.id in self.ledger.results]
         latest = {"baseline" if trial.is_baseline else "winner": trial for trial in finals}
-        latest |= {"winner": self.ledger.winner} if self.ledger.winner and not self.ledger.winner.promotion else {}
+        latest |= {"winner": winner} if (winner := self.ledger.standing_winner) and not winner.promotion else {}
         curves = [(name, self.ledger.results[t.id].curve, c) for (name, t), c in zip(latest.items(), cycle(COLOURS))]
         return curve_figures("Final training", curves, self.metric)
 

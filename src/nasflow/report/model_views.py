@@ -31,7 +31,7 @@ def export_view(card: ModelCard, folder: str) -> str:
             f"test {metric.show_tested(quantised['test'], quantised.get('test_interval'))}, "
             f"{latency(quantised['latency_ms'])} against {latency(quantised['float_latency_ms'])} here"
         )
-    return "\n".join(lines)
+    return "\n".join([*lines, *(f"warning: {each}" for each in card.get("warnings", []))])
 
 
 def flat_predictions(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:

@@ -12,6 +12,7 @@ from nasflow.search.certainty import interval_of, leads
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Manifest
 from nasflow.tasks.images.scores import Confusion
+from nasflow.tasks.images.task import ImageTask
 
 MOST_IN_MATRIX = 16  # With more classes, the matrix has only those that are most often in a mistake.
 
@@ -19,7 +20,7 @@ MOST_IN_MATRIX = 16  # With more classes, the matrix has only those that are mos
 def trust_section(manifest: Manifest, journal: Journal) -> dict[str, Any] | None:
     """Return the values for trust.html.jinja, or None unless the search has a winner with a test score."""
     ledger, metric, names = journal.ledger, manifest.metric, manifest.task.labels
-    if not ledger.winner or (result := ledger.results[ledger.winner.id]).test is None:
+    if not (winner := ledger.standing_winner) or (result := ledger.results[winner.id]).test is None:
         return None
     scores = [metric.show_tested(result.test, interval_of(manifest, result))]
     section = {"scores": scores, "leads": [lead_sentence(each, metric) for each in leads(manifest, ledger)]}
@@ -27,7 +28,10 @@ def trust_section(manifest: Manifest, journal: Journal) -> dict[str, Any] | None
         return section | {"classes": _older_class_rows(result, names), "matrix": None, "mistakes": []}
     confusion = Confusion.from_cells(result.confusion, len(names))
     if metric.name != "accuracy":
-        scores.append(Metric().show_tested(confusion.score("accuracy"), confusion.interval("accuracy")))
+        # The stored matrix does not say which groups its mistakes are in, so it gives no interval for groups.
+        has_groups = isinstance(manifest.task, ImageTask) and manifest.task.test_groups
+        interval = None if has_groups else confusion.interval("accuracy")
+        scores.append(Metric().show_tested(confusion.score("accuracy"), interval))
     present = [each for each in confusion.by_class(names) if each["examples"]]
     listed = read_intact_record(journal.store, data_changes.KEY, data_changes.FileList) if result.mistakes else None
     files = dict(enumerate(listed.splits.get("test", []))) if listed else {}

@@ -92,6 +92,8 @@ def status(report: Status) -> str:
             *([f"latency     {latency(winner['latency_ms'])} on {report['timed_on']}"] if report["timed_on"] else []),
             f"weights     {winner['model']}",
         ]
+    if (constant := report["constant"]) is not None:
+        lines += [f"constant    test {metric.show(constant)}, for the best answer that ignores the input"]
     if stock := report["stock"]:
         tested = f"test {metric.show_tested(stock['test'], stock['test_interval'])}"
         lines += [f"stock       {stock['genotype'].partition(':')[0]}, with a linear classifier: {tested}"]
@@ -102,6 +104,7 @@ def status(report: Status) -> str:
     if len(report["winners"]) > 1:
         lines += ["", _winners(report), "Export any of them with `nasflow export SEARCH DIR --trial ID`."]
     lines += [f"note: {note}" for note in report["notes"]]
+    lines += [f"warning: {warning}" for warning in report["warnings"]]
     if report["error"]:
         lines += ["", report["error"]]
     if report["state"] in ("interrupted", "cancelled"):
@@ -117,7 +120,7 @@ def lead_sentence(lead: Lead, metric: Metric) -> str:
     )
     stand = f"{gap} {'ahead of' if lead['lead'] > 0 else 'behind'}" if lead["lead"] else "level with"
     verdict = "within" if lead["within_noise"] else "beyond"
-    rival = f"the {lead['over']} on the {lead['split']} split"
+    rival = f"the {lead['over'].replace('stock', 'stock network')} on the {lead['split']} split"
     return f"the winner is {stand} {rival}, which is {verdict} the noise of {noise}"
 
 

@@ -1,6 +1,7 @@
 """How sure a finished search's scores are: their intervals, and whether the winner's leads exceed the noise."""
 
 from collections.abc import Iterator
+from math import isclose
 
 from nasflow.data.images import Split
 from nasflow.records.intervals import Interval, noise_between, wilson_interval
@@ -8,7 +9,7 @@ from nasflow.records.outputs import Lead
 from nasflow.records.trial import Result, Trial
 from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Manifest
-from nasflow.search.ranking import contenders
+from nasflow.search.ranking import contenders, tested_stock
 
 
 def interval_of(manifest: Manifest, result: Result) -> list[float] | None:
@@ -23,15 +24,31 @@ def interval_of(manifest: Manifest, result: Result) -> list[float] | None:
     )
 
 
+def constant_score(manifest: Manifest, result: Result | None) -> float | None:
+    """Return the constant answer's score on the split that `result` was tested on, or None if it was not tested."""
+    return manifest.task.constant_score(manifest.metric, result) if result and result.test is not None else None
+
+
+def warnings_of(manifest: Manifest, result: Result | None) -> list[str]:
+    """Return what weakens a model's score, starting with a failure to beat the constant answer."""
+    metric, constant, warnings = manifest.metric, constant_score(manifest, result), manifest.task.warnings
+    if not result or result.test is None or constant is None:
+        return [*warnings]
+    if metric.beats(result.test, constant) and not isclose(result.test, constant):
+        return [*warnings]
+    scores = f"it scores {metric.show(result.test)} on the test split, and that answer scores {metric.show(constant)}"
+    return [f"the model does not beat the constant answer, which ignores the input: {scores}", *warnings]
+
+
 def latest_baseline(ledger: Ledger) -> Trial | None:
     """Return the baseline's final training, if it has ended and no winner has been trained since."""
-    trial = next((trial for trial in reversed(ledger.trials) if trial.is_final), None)
+    trial = next((trial for trial in reversed(ledger.trials) if trial.is_final and not trial.is_withdrawn), None)
     return trial if trial and trial.is_baseline and trial.id in ledger.results else None
 
 
 def leads(manifest: Manifest, ledger: Ledger) -> Iterator[Lead]:
-    """Yield the winner's lead over the runner-up, on the scores that chose between them, and over the baseline."""
-    if not (winner := ledger.winner) or not (tested := interval_of(manifest, ledger.results[winner.id])):
+    """Yield the winner's lead over the runner-up, on the scores that chose between them, and its test leads."""
+    if not (winner := ledger.standing_winner) or not (tested := interval_of(manifest, ledger.results[winner.id])):
         return
     metric, counts = manifest.metric, manifest.task.counts
 
@@ -58,6 +75,7 @@ def leads(manifest: Manifest, ledger: Ledger) -> Iterator[Lead]:
     if others and ranked[0].trial.canonical == winner.canonical:
         scores = ranked[0].score, others[0].score
         yield lead("runner-up", others[0].trial, "validation", scores, noise_between(*map(validation_interval, scores)))
-    if (baseline := latest_baseline(ledger)) and (rival := interval_of(manifest, ledger.results[baseline.id])):
-        scores = ledger.results[winner.id].test or 0, ledger.results[baseline.id].test or 0
-        yield lead("baseline", baseline, "test", scores, noise_between((tested[0], tested[1]), (rival[0], rival[1])))
+    for over, trial in {"stock": tested_stock(ledger), "baseline": latest_baseline(ledger)}.items():
+        if trial and trial.id != winner.id and (rival := interval_of(manifest, ledger.results[trial.id])):
+            scores = ledger.results[winner.id].test or 0, ledger.results[trial.id].test or 0
+            yield lead(over, trial, "test", scores, noise_between((tested[0], tested[1]), (rival[0], rival[1])))

@@ -11,7 +11,7 @@ from nasflow.search.costs import limited_space, reward
 from nasflow.search.damage import damaged_winners
 from nasflow.search.halving import SuccessiveHalving
 from nasflow.search.journal.journal import Journal
-from nasflow.search.journal.ledger import Accepted, Checked, Ended, Issued, Reopened, Told
+from nasflow.search.journal.ledger import Accepted, Checked, Ended, Issued, Reopened, Told, Withdrawn
 from nasflow.search.journal.strategy_state import StrategyState, pack_strategies, restore_strategies
 from nasflow.search.journal.tickets import Ticket, read_result
 from nasflow.search.machine_check import FAILURES_AT_THE_END, check_due, failed_alike, machine_failed
@@ -86,6 +86,9 @@ class Controller:
         if self.refusal:
             self.give_up(self.refusal)
             return []
+        trials = self.ledger.trials
+        if ids := [id for id in self.plan.withdrawn if id < len(trials) and not trials[id].is_withdrawn]:
+            self.journal.record(Withdrawn(ids=ids))
         self._accept_results(running, losses)
         # Trials that failed with the machine wait for a sign that it works, or until no other child is left to try.
         if self.ledger.to_retry and self.has_scores and not self.ledger.ending:

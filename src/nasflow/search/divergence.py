@@ -13,7 +13,7 @@ def diverged_finals(ledger: Ledger) -> dict[str, list[Trial]]:
     """Return each architecture's final trainings that diverged. A run that ends with an error resets the record."""
     diverged = defaultdict(list)
     for trial in ledger.trials[ledger.first_since_error :]:
-        if trial.is_final and not trial.is_baseline and (result := ledger.results.get(trial.id)) and result.diverged:
+        if trial.is_final and trial.contends and (result := ledger.results.get(trial.id)) and result.diverged:
             diverged[trial.canonical].append(trial)
     return dict(diverged)
 

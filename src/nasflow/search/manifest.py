@@ -15,6 +15,7 @@ from nasflow.records.migrations import FORMAT
 from nasflow.records.storage import parse_record
 from nasflow.records.tombstone import TOMBSTONE, half_deleted
 from nasflow.records.trial import Teacher, Trial
+from nasflow.spec.budget import Budget
 from nasflow.spec.metric import ReportedMetric
 from nasflow.spec.model import FINAL_EPOCHS_FACTOR, FRONT, Spec
 from nasflow.store.base import Store
@@ -38,6 +39,15 @@ class Origin(BaseModel):
     leaks: list[str] = []  # These warn that the model, or one before it, saw examples that are now held out.
 
 
+class Finished(BaseModel):
+    """A search as it had finished before it was extended, recorded so that the extension can be withdrawn."""
+
+    trials: int
+    budget: Budget
+    grid: dict[str, list[Any]]
+    final: dict[str, Any]
+
+
 class Plan(BaseModel):
     """The part of a search that is known before its data is read.
 
@@ -49,6 +59,8 @@ class Plan(BaseModel):
     teacher: Teacher | None = None  # This is set if `final.teacher` is another search or an export.
     code: dict[str, str] = {}  # This maps each file of the user's code to its SHA-256.
     origin: Origin | None = None
+    finished: Finished | None = None
+    withdrawn: list[int] = []  # These are the ids of the trials that the controller must drop, if it has not yet.
 
     @property
     def start_weights(self) -> str | None:

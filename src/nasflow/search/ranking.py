@@ -87,11 +87,11 @@ def final_models(ledger: Ledger, metric: Metric) -> list[Ranked]:
 def best_model(ledger: Ledger, metric: Metric) -> Trial | None:
     """Return the trial whose weights are exported as the search's model.
 
-    That is the winner. Before the search ends, it is the best final trial that has weights. Before there is any, it is
+    That is the winner. Before there is one, it is the best final trial that has weights. Before there is any, it is
     the best child.
     """
-    if ledger.winner:
-        return ledger.winner
+    if ledger.standing_winner:
+        return ledger.standing_winner
     with_weights = (trial for trial, _ in final_models(ledger, metric) if ledger.results[trial.id].model)
     return next(with_weights, None) or best_kept_child(ledger, metric)
 

@@ -51,5 +51,5 @@ class Reuse:
         need complete trainings, so they do not reuse a stopped one.
         """
         if not (result := self.ledger.results.get(earlier)):
-            return True
+            return not self.ledger.trials[earlier].is_withdrawn
         return {"succeeded": True, "failed": result.diverged, "stopped": trial.is_search}[result.state]

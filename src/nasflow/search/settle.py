@@ -90,7 +90,7 @@ def _winner(location: str) -> tuple[str, dict[str, Any]]:
     store = open_store(location)
     manifest, ledger = read_manifest(store), Journal(store).ledger
     best = best_architecture(ledger, manifest.metric)
-    trial = ledger.winner or (best.trial if best else None)
+    trial = ledger.standing_winner or (best.trial if best else None)
     genotype = manifest.genotype or (trial.genotype if trial else None)
     if not genotype:
         raise InputError(f"{store.location} has no winner yet, since no child has succeeded")

@@ -10,18 +10,17 @@ from nasflow.errors import DamagedError, InputError
 from nasflow.latency.requests import has_timings
 from nasflow.records.migrations import FORMAT
 from nasflow.records.storage import write_record
-from nasflow.search import code, data_changes
+from nasflow.search import code, data_changes, extension
 from nasflow.search.damage import is_finished
 from nasflow.search.journal.heartbeat import refuse_if_held_elsewhere, sending_heartbeats
 from nasflow.search.journal.journal import Journal
-from nasflow.search.journal.ledger import Ledger, Owner
+from nasflow.search.journal.ledger import Owner
 from nasflow.search.manifest import MANIFEST, START_WEIGHTS, Manifest, find_manifest, read_manifest
 from nasflow.search.origin.carried_keys import continued
 from nasflow.search.planning import Contents, given_keys, missing_contents, plan_search, with_code, with_default_budget
 from nasflow.search.settle import settled
 from nasflow.search.user_checks import check_command_keys
 from nasflow.spaces.custom.space import CustomSpace
-from nasflow.spec.budget import MAX_CHILDREN
 from nasflow.spec.loading import validate_spec
 from nasflow.spec.model import Spec
 from nasflow.store import open_store
@@ -120,14 +119,14 @@ def _resume(
 ) -> tuple[Manifest, Journal]:
     spec, journal = with_default_budget(spec, stored.spec.space), Journal(store)
     # `final` may change after a failure. Otherwise a search whose final training diverges could never finish.
-    free: tuple[str, ...] = (*FREE_TO_CHANGE, *FREE_TO_GROW, *["final."] * _has_failed(journal.ledger))
+    free: tuple[str, ...] = (*FREE_TO_CHANGE, *FREE_TO_GROW, *["final."] * extension.has_failed(journal.ledger))
     if not journal.ledger.trials:
         # A limit that proved impossible may change too, since no trial depends on it.
         free += ("limits.latency_ms",)
         if not has_timings(store):  # Timings that were taken with different settings cannot be compared.
             free += ("latency.",)
-    changes = _forbidden_changes(stored, spec, genotype, free) + _shrunken_budget(stored, spec, journal.ledger)
-    if changes := changes + _shrunken_stages(stored, spec, journal.ledger):
+    least = extension.as_last_finished(stored, journal.ledger)
+    if changes := _forbidden_changes(stored, spec, genotype, free) + extension.losses(least, spec, journal.ledger):
         raise _different_search(store, changes)
     if (spec.data.source == NO_DATA) != (stored.spec.data.source == NO_DATA):
         raise _different_search(store, [f"data.source was {stored.spec.data.source} and is now {spec.data.source}"])
@@ -151,6 +150,7 @@ def _resume(
         and is_finished(stored, journal)
     ):
         return stored, journal
+    manifest = manifest.model_copy(update=extension.changed_fields(stored, spec, journal.ledger))
     contents = missing_contents(store, manifest, spec)._replace(code=archive)
     refuse_if_held_elsewhere(journal)
     journal.claim(owner)
@@ -172,12 +172,6 @@ def _warn_of_corrected_schedule(stored: Manifest) -> None:
     training = stored.spec.child_training
     if stored.format < 4 and training.decay_every and training.decay_epoch is None:
         log.warning("warning: the trials so far ignored `decay_every`, but the new ones apply it")
-
-
-def _has_failed(ledger: Ledger) -> bool:
-    final = next((trial for trial in reversed(ledger.trials) if trial.is_final and not trial.is_baseline), None)
-    result = final and ledger.results.get(final.id)
-    return bool((ledger.ending and ledger.ending.error) or (result and result.state == "failed"))
 
 
 def _extendable_settings(spec: Spec) -> tuple[object, ...]:
@@ -210,43 +204,6 @@ def _forbidden_changes(stored: Manifest, spec: Spec, genotype: str | None, free:
         for each in (stored.spec, spec)
     )
     return changes or ["space.decisions have another order, or other types of number"] * (then != now)
-
-
-def _shrunken_budget(stored: Manifest, spec: Spec, ledger: Ledger) -> list[str]:
-    """Return a list with one message if `budget.children` was lowered too far, and otherwise an empty list."""
-    before, after = stored.spec.budget.children, spec.budget.children
-    if before < MAX_CHILDREN:
-        return [f"budget.children was {before} and may only grow"] if after < before else []
-    # Only `budget.hours` bounded the search, so `budget.children` may be any number that covers the children so far.
-    most = max((trial.child + 1 for trial in ledger.trials if trial.is_child), default=0)
-    return [f"a strategy has had {most} children, so budget.children cannot be {after}"] if after < most else []
-
-
-def _shrunken_stages(stored: Manifest, spec: Spec, ledger: Ledger) -> list[str]:
-    """Describe each value that `grid` has lost, and a final training that would be shorter.
-
-    Without this check, a command that forgot a --set would replace the winner with a weaker one.
-    """
-    changes = [
-        f"grid.{key} was {values} and may only gain values"
-        for key, values in stored.spec.grid.items()
-        if any(value not in spec.grid.get(key, []) for value in values)
-    ]
-    if stored.genotype and ledger.winner and not stored.spec.grid:  # No trial has scored the winner's own settings yet.
-        used = stored.resolved(stored.spec.training_of(stored.genotype)).model_dump()
-        changes += [
-            f"grid.{key} must list the winner's own {used[key]} too"
-            for key, own in spec.grid.items()
-            if used[key] not in own
-        ]
-    before, after = (each.final.get("epochs") for each in (stored.spec, spec))
-    if before != after and not _has_failed(ledger):
-        trained = [
-            each for each in ledger.trials if (each.is_final or stored.ends_at_best_trial) and not each.is_baseline
-        ]
-        least = before or max((each.training["epochs"] for each in trained), default=0)
-        changes += [f"final.epochs was {least} and may only grow"] * ((after or 0) < least)
-    return changes
 
 
 def _different_search(store: Store, changes: list[str]) -> InputError:

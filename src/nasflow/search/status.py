@@ -6,8 +6,8 @@ from typing import cast
 
 from nasflow.latency.requests import unanswered
 from nasflow.records.outputs import Baseline, Epoch, FinalScores, Status, TrialRow, Winner
-from nasflow.records.trial import Result, Trial
-from nasflow.search.certainty import interval_of, latest_baseline, leads
+from nasflow.records.trial import WITHDRAWN, Result, Trial
+from nasflow.search.certainty import constant_score, interval_of, latest_baseline, leads, warnings_of
 from nasflow.search.divergence import divergence_notes
 from nasflow.search.journal.heartbeat import STALE_SECONDS, owner_heartbeat
 from nasflow.search.journal.journal import Journal
@@ -29,8 +29,8 @@ def search_status(manifest: Manifest, journal: Journal) -> Status:
     state, waiting = _state(journal)
     if state == "running" and manifest.spec.latency.agent and unanswered(journal.store):
         waiting = [*waiting, waiting_for_agent(journal.store.location)]
-    winners = [ledger.trials[id] for id in ledger.ending.winners] if ledger.ending else []
-    winners.sort(key=lambda trial: trial.cost or 0)
+    winner, winners = ledger.standing_winner, sorted(ledger.standing_winners, key=lambda trial: trial.cost or 0)
+    result = ledger.results[winner.id] if winner else None
     return {
         "name": manifest.spec.name,
         "state": state,
@@ -42,7 +42,7 @@ def search_status(manifest: Manifest, journal: Journal) -> Status:
             "succeeded": states["succeeded"],
             "stopped": states["stopped"],
             "failed": states["failed"],
-            "unfinished": len(ledger.trials) - len(ledger.results),
+            "unfinished": _wanted_trials(ledger) - len(ledger.results),
         },
         "metric": metric.name,
         **({"goal": metric.goal} if metric.goal else {}),  # type: ignore[typeddict-item]
@@ -50,15 +50,17 @@ def search_status(manifest: Manifest, journal: Journal) -> Status:
         "data": manifest.task.summary(),
         "train_seconds": sum(result.train_seconds for result in ledger.results.values()),
         "best": leader(best_architecture(ledger, metric)),
-        "winner": _winner(manifest, journal, ledger.winner) if ledger.winner else None,
+        "winner": _winner(manifest, journal, winner) if winner else None,
         "winners": [_winner(manifest, journal, trial) for trial in winners],
         "objective": manifest.spec.objective,
         "timed_on": ledger.trials[0].timed_on if ledger.trials else None,
+        "constant": constant_score(manifest, result),
         "stock": _winner(manifest, journal, stock) if (stock := tested_stock(ledger)) else None,
         "baseline": _baseline(manifest, ledger),
         "leads": [*leads(manifest, ledger)],
         "started_from": manifest.origin.name if manifest.origin else None,
         "notes": [*carried_over(manifest), *divergence_notes(ledger), *_promotion_notes(winners)],
+        "warnings": warnings_of(manifest, result),
         "error": ledger.ending.error if ledger.ending else None,
     }
 
@@ -75,12 +77,17 @@ def planned_trials(manifest: Manifest, ledger: Ledger) -> int:
     """
     planned = planned_by_stage(manifest)
     if ledger.winner:
-        return len(ledger.trials)
+        return _wanted_trials(ledger)
     if seconds := manifest.children_seconds:
         others = Retraining().planned(manifest) + len(manifest.stock_networks)
         planned["search"] = min(planned["search"], _children_within(ledger, seconds) + others)
     earlier_grids_and_finals = sum(not t.is_search for t in ledger.trials[: _last_search_trial_id(ledger)])
-    return max(len(ledger.trials), sum(planned.values()) + earlier_grids_and_finals)
+    return max(_wanted_trials(ledger), sum(planned.values()) + earlier_grids_and_finals)
+
+
+def _wanted_trials(ledger: Ledger) -> int:
+    """Count the trials, apart from those that were withdrawn before they ended."""
+    return sum(trial.id in ledger.results or not trial.is_withdrawn for trial in ledger.trials)
 
 
 def _children_within(ledger: Ledger, allowed: float) -> int:
@@ -158,7 +165,12 @@ def _final_scores(manifest: Manifest, trial: Trial, result: Result) -> FinalScor
 
 def _row(trial: Trial, result: Result | None, unfinished: str) -> TrialRow:
     """Build a row of `trials` from only the keys of `TrialRow`, since other fields may change between versions."""
-    values = {"state": unfinished, "metrics": {}, **vars(result or trial), **vars(trial)}
+    values = {
+        "state": WITHDRAWN if trial.is_withdrawn else unfinished,
+        "metrics": {},
+        **vars(result or trial),
+        **vars(trial),
+    }
     values["training"] = with_every_key(trial.training)
     if result:
         values["test_interval"] = result.test_interval and [*result.test_interval]

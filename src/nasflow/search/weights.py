@@ -76,10 +76,15 @@ class BestWeights:
             journal.store.keys(FOLDER),
             {*self.to_delete, *(self.ledger.results[id].model for id in self.kept)},
         )
+        withdrawn = {trial.id for trial in self.ledger.trials if trial.is_withdrawn}
         # The claim is checked after the listing, so that no listed key can belong to a run that took over.
         journal.check_claim(journal.head.epoch)
         for key in keys:
-            if (match := OWN_KEY.fullmatch(key)) and (result := self.ledger.results.get(int(match[1]))):
+            if not (match := OWN_KEY.fullmatch(key)):
+                continue
+            if result := self.ledger.results.get(int(match[1])):
                 is_final = self.ledger.trials[int(match[1])].is_final and key in (result.model, result.export)
                 if not is_final and key not in wanted:
                     journal.store.delete(key)
+            elif int(match[1]) in withdrawn:
+                journal.store.delete(key)

@@ -12,6 +12,7 @@ from nasflow.data.split_files import Examples
 from nasflow.records.cards import ModelInterface
 from nasflow.records.metric import Metric, MetricName
 from nasflow.records.outputs import DataSummary
+from nasflow.records.trial import Result
 from nasflow.training.settings import Training
 
 if TYPE_CHECKING:
@@ -82,6 +83,13 @@ class Task(BaseModel, ABC):
     def metric(self, name: MetricName | None) -> Metric:
         """Return the named metric, or the task's default metric if `name` is None."""
         return Metric(name or self.metrics[0])
+
+    def constant_score(self, metric: Metric, result: Result) -> float | None:
+        """Return the test score of the answer that ignores the input, as chosen on the training split, if it is known.
+
+        `result` is that of any training that was tested.
+        """
+        return None
 
     def resolved(self, training: Any) -> Training:
         """Fill in the training settings whose defaults depend on the data."""

@@ -29,7 +29,7 @@ class Side(NamedTuple):
 def side_of(name: str, colour: str, search: Watched) -> Side:
     ledger = search.journal.ledger
     best = top_so_far(ledger, search.manifest.metric, [trial for trial in ledger.trials if trial.is_child], 1)
-    curve = ledger.results[ledger.winner.id].curve if ledger.winner else Curve()
+    curve = ledger.results[winner.id].curve if (winner := ledger.standing_winner) else Curve()
     identity = search.journal.store.location, search.checksum
     return Side(name, colour, search.manifest, search.status, Series(name, *best, colour, "steps"), curve, identity)
 

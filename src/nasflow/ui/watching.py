@@ -119,7 +119,8 @@ class Watcher:
             with self.reading(name) as search:
                 return Listed(name, search.status, search.manifest.metric)
         except NasflowError as error:
-            return Listed(name, error=str(error))
+            is_begun = isinstance(error, NotFoundError) and store_inside(self.store, name).get(MANIFEST) is None
+            return Listed(name, error="it is starting, or its start was cut short" if is_begun else str(error))
         except Exception as error:  # Whatever is wrong with one search, the others are still listed.
             log.debug("cannot read %r", name, exc_info=True)
             return Listed(name, error=printable(f"{type(error).__name__}: {error}"))

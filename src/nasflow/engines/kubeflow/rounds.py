@@ -40,7 +40,7 @@ def rounds_needed(plan: Plan, ledger: Ledger) -> int:
     asked = Counter(trial.strategy for trial in ledger.trials if trial.is_child)
     children = short_rounds = 0
     for strategy in plan.strategies:
-        left = budget.children - asked[strategy.label]
+        left = max(0, budget.children - asked[strategy.label])
         children += left
         # A short round has fewer than `parallel` children. It occurs only when every strategy has used its budget or
         # awaits a batch's results, so there are no more short rounds than the most batches of any strategy.

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import psutil
 from pydantic import BaseModel, Field
 
-from nasflow.records.trial import Result, Trial
+from nasflow.records.trial import WITHDRAWN, Result, Trial
 
 # `Owner.engine` has one of these values when no engine is running the search.
 SUBMITTED = "submitted"
@@ -109,7 +109,14 @@ class Reopened(BaseModel):
     ids: list[int]
 
 
-Event = Annotated[Issued | Accepted | Told | Ended | Checked | Reopened, Field(discriminator="event")]
+class Withdrawn(BaseModel):
+    """The event that the trials of an unfinished extension are no longer wanted."""
+
+    event: Literal["withdrawn"] = "withdrawn"
+    ids: list[int]
+
+
+Event = Annotated[Issued | Accepted | Told | Ended | Checked | Reopened | Withdrawn, Field(discriminator="event")]
 
 
 class Ledger(BaseModel):
@@ -120,6 +127,7 @@ class Ledger(BaseModel):
     attempts: dict[int, list[str]] = {}  # This maps the id of each trial that awaits a result to its attempts' names.
     untold: list[int] = []  # These are the ids of the trials that have no `Told` event yet.
     ending: Ended | None = None
+    last_winners: list[int] = []  # These trials won when the search last finished. A new claim keeps them.
     suspects: list[int] = []  # These trials have failed since the last success, perhaps through the machine's fault.
     checks_passed: int = 0
     to_retry: list[int] = []  # These failed trials wait to be reopened.
@@ -129,6 +137,8 @@ class Ledger(BaseModel):
     def model_post_init(self, _: object) -> None:
         if self.ending and self.ending.error:  # Earlier releases did not store this field.
             self.first_since_error = len(self.trials)
+        if self.ending and self.ending.winners:  # Nor did they store this one.
+            self.last_winners = self.ending.winners
 
     def apply(self, event: Event, attempt: str) -> None:
         """Update the ledger with an event. `attempt` is the name of the journal entry that holds the event."""
@@ -148,6 +158,7 @@ class Ledger(BaseModel):
                 self._mark_told(event.id)
             case Ended():
                 self.ending, self.suspects = event, []
+                self.last_winners = event.winners or self.last_winners
                 self.to_retry = sorted({*self.to_retry, *event.to_retry})
                 if event.error:
                     self.first_since_error = len(self.trials)
@@ -159,6 +170,13 @@ class Ledger(BaseModel):
                 for id in event.ids:
                     self._reopen(self.trials[id])
                 self.to_retry = sorted(set(self.to_retry) - set(event.ids))
+            case Withdrawn():
+                for id in event.ids:
+                    changes = {"strategy": WITHDRAWN, "promotion": None, "is_stock": False}
+                    self.trials[id] = self.trials[id].model_copy(update=changes)
+                    self.attempts.pop(id, None)
+                for ids in (self.untold, self.to_retry, self.reopened, self.suspects):
+                    ids[:] = [id for id in ids if id not in event.ids]
 
     def _mark_told(self, id: int) -> None:
         self.untold.remove(id)
@@ -193,6 +211,17 @@ class Ledger(BaseModel):
     def winner(self) -> Trial | None:
         """The final training of the first winner, or None unless the search has finished."""
         return self.trials[self.ending.winners[0]] if self.ending and self.ending.winners else None
+
+    @property
+    def standing_winners(self) -> list[Trial]:
+        """The winners, or the earlier ones while an extension is unfinished or has failed. The best comes first."""
+        # A child that has won loses its weights to a better child, and a reopened winner has none.
+        trials = [self.trials[id] for id in self.last_winners]
+        return [trial for trial in trials if self.winner or (trial.is_final and self.score(trial) is not None)]
+
+    @property
+    def standing_winner(self) -> Trial | None:
+        return next(iter(self.standing_winners), None)
 
     @property
     def told_in_a_row(self) -> int:

@@ -1,7 +1,7 @@
 """Training and scoring a classifier of images."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -40,9 +40,10 @@ class Classification:
         metric: str,
         classes: int,
         costs: MistakeCosts | None = None,
+        test_groups: Sequence[int] = (),
     ) -> None:
         self.model, self.splits, self.settings, self.metric = model, splits, settings, metric
-        self.images, self.classes, self.costs = splits("train"), classes, costs
+        self.images, self.classes, self.costs, self.test_groups = splits("train"), classes, costs, test_groups
         self.label_loss = LabelLoss(settings.label_smoothing, costs, self.images, classes)
         self.device = self.images.device
         self.model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -96,7 +97,7 @@ class Classification:
 
     def test(self, result: Result) -> None:
         temperature, (logits, labels) = fitted_temperature(*self.predict("validation")), self.predict("test")
-        confusion = Confusion.of(labels, logits.argmax(1), self.classes)
+        confusion = Confusion.of(labels, logits.argmax(1), self.classes, self.test_groups)
         result.test, result.confusion = confusion.score(self.metric, self.costs), confusion.cells()
         result.test_interval = confusion.interval(self.metric, self.costs)
         result.mistakes = worst_mistakes(probabilities(logits, temperature), labels, self.splits("test").pixels)

@@ -1,5 +1,7 @@
 """A classifier's confusion matrix, and the scores and intervals that follow from it."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -19,6 +21,13 @@ PRIOR_EXAMPLES = 1.0
 PRIOR_COSTLY = 0.5  # Each costly confusion gets this much of an imagined mistake too.
 
 
+def numbered_groups(names: Sequence[str]) -> list[int]:
+    """Number each example's group, with -1 for an example that is alone. Return nothing if all of them are alone."""
+    sizes = Counter(filter(None, names))
+    numbers = {name: number for number, name in enumerate(sorted(name for name in sizes if sizes[name] > 1))}
+    return [numbers.get(name, -1) for name in names] if numbers else []
+
+
 @dataclass(frozen=True)
 class Confusion:
     """A confusion matrix, kept as a list of its cells that are not 0, since there may be thousands of classes."""
@@ -27,11 +36,15 @@ class Confusion:
     predicted: Labels
     counts: NDArray[Any]
     classes: int
+    groups: Labels | None = None  # If the examples have groups, each has cells of its own. -1 stands for no group.
 
     @classmethod
-    def of(cls, labels: Labels, predicted: Labels, classes: int) -> Self:
-        cells, counts = np.unique(labels * classes + predicted, return_counts=True)
-        return cls(cells // classes, cells % classes, counts, classes)
+    def of(cls, labels: Labels, predicted: Labels, classes: int, groups: Sequence[int] = ()) -> Self:
+        """Count the examples. `groups` numbers their groups as `numbered_groups` does."""
+        offsets = (np.array(groups) + 1) * classes**2 if groups else 0
+        cells, counts = np.unique(offsets + labels * classes + predicted, return_counts=True)
+        own, cells = np.divmod(cells, classes**2)
+        return cls(cells // classes, cells % classes, counts, classes, own - 1 if groups else None)
 
     @classmethod
     def from_cells(cls, cells: list[tuple[int, int, int]], classes: int) -> Self:
@@ -39,12 +52,15 @@ class Confusion:
         return cls(labels, predicted, counts, classes)
 
     def cells(self) -> list[tuple[int, int, int]]:
-        return list(zip(self.labels.tolist(), self.predicted.tolist(), self.counts.tolist(), strict=True))
+        totals = Counter[tuple[int, int]]()
+        for label, predicted, count in np.c_[self.labels, self.predicted, self.counts].tolist():
+            totals[label, predicted] += count
+        return [(*cell, count) for cell, count in sorted(totals.items())]
 
     def matrix(self) -> NDArray[np.int64]:
         """Return the whole matrix, with a row for each true class and a column for each predicted class."""
         matrix = np.zeros((self.classes, self.classes), np.int64)
-        matrix[self.labels, self.predicted] = self.counts
+        np.add.at(matrix, (self.labels, self.predicted), self.counts)
         return matrix
 
     def score(self, metric: str, costs: MistakeCosts | None = None) -> float:
@@ -63,9 +79,12 @@ class Confusion:
         return float(1 - weights @ paid / (weights @ examples))
 
     def interval(self, metric: str, costs: MistakeCosts | None = None) -> Interval:
-        """Return the score's 95% interval: Wilson's for accuracy, and a Bayesian bootstrap's for the other metrics."""
+        """Return the score's 95% interval, from a Bayesian bootstrap that reweights each group as a whole.
+
+        The accuracy of examples without groups gets Wilson's interval.
+        """
         score = self.score(metric, costs)
-        if metric == "accuracy":
+        if metric == "accuracy" and self.groups is None:
             return wilson_interval(score, int(self.counts.sum()))
         present = np.unique(self.labels)
         others = np.roll(present, 1) if len(present) > 1 else (present + 1) % self.classes
@@ -76,13 +95,18 @@ class Confusion:
             labels=np.r_[self.labels, present, present, true],
             predicted=np.r_[self.predicted, present, others, rivals],
         )
-        counts = np.r_[
-            self.counts, np.full(2 * len(present), PRIOR_EXAMPLES / len(present)), np.full(len(true), PRIOR_COSTLY)
-        ]
-        rng = np.random.RandomState(0)
-        scores = [
-            replace(padded, counts=rng.gamma(counts, size=len(counts))).score(metric, costs) for _ in range(DRAWS)
-        ]
+        imagined = np.r_[np.full(2 * len(present), PRIOR_EXAMPLES / len(present)), np.full(len(true), PRIOR_COSTLY)]
+        groups = np.full(len(self.counts), -1) if self.groups is None else self.groups
+        is_grouped, group_count, rng = groups >= 0, groups.max() + 1, np.random.RandomState(0)
+        # An imagined answer stands for a group of the mean size, or a perfect score on four clips would look certain.
+        mean_size = self.counts.sum() / (group_count + self.counts[~is_grouped].sum())
+
+        def drawn() -> NDArray[Any]:
+            counts = rng.gamma(self.counts)
+            counts[is_grouped] = self.counts[is_grouped] * rng.gamma(1, size=group_count)[groups[is_grouped]]
+            return np.concatenate([counts, mean_size * rng.gamma(imagined)])
+
+        scores = [replace(padded, counts=drawn()).score(metric, costs) for _ in range(DRAWS)]
         low, high = np.quantile(scores, [0.025, 0.975]).tolist()
         return min(low, score), max(high, score)
 

@@ -11,6 +11,7 @@ from nasflow.data.index import left_out_warnings
 from nasflow.data.labels import some
 from nasflow.data.split_files import test_split_at
 from nasflow.errors import InputError, printable
+from nasflow.tasks.images.scores import numbered_groups
 from nasflow.tasks.images.task import ImageTask
 
 NEARLY_BLACK = 32  # a warning is given if all but a few stuck pixels are below this value
@@ -56,6 +57,7 @@ def image_splits(
         class_counts=np.bincount(splits["train"].labels, minlength=len(dataset.classes)).tolist(),
         warnings=[*map(printable, [*warnings, *_warnings(splits, dataset.classes)])],
         intensity=dataset.intensity,
+        test_groups=numbered_groups(dataset.test_groups),
         has_stable_splits=not parts_copies,
     )
     return task, splits

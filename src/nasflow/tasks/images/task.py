@@ -1,6 +1,6 @@
 """The task of classifying images."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ from nasflow.data.images import Images, Split
 from nasflow.data.shapes import Dimensions, Shape
 from nasflow.records.cards import ModelInterface
 from nasflow.records.metric import Metric, MetricName
+from nasflow.records.trial import Result
 from nasflow.tasks.base import Task
 from nasflow.tasks.images.mistake_costs import MistakeCosts
 from nasflow.tasks.images.scores import Confusion, Labels
@@ -53,6 +54,7 @@ class ImageTask(Task):
     intensity: tuple[float, float] | None = None  # the values of black and white in files of over 8 bits
     has_stable_splits: bool = False  # False for a search that was stored before photos kept their splits
     costs: MistakeCosts | None = None
+    test_groups: list[int] = Field([])  # each test image's group, or -1 for none; empty if no image has one
 
     @property
     def labels(self) -> list[str]:
@@ -83,8 +85,25 @@ class ImageTask(Task):
             return Metric("weighted_accuracy", worst=1 - self.costs.highest)
         return super().metric(name)
 
-    def confusion(self, logits: Any, labels: Labels) -> Confusion:
-        return Confusion.of(labels, logits.argmax(1), len(self.classes))
+    def confusion(self, logits: Any, labels: Labels, groups: Sequence[int] = ()) -> Confusion:
+        return Confusion.of(labels, logits.argmax(1), len(self.classes), groups)
+
+    def constant_score(self, metric: Metric, result: Result) -> float | None:
+        tested = np.array([each.count for each in result.classes or []])
+        if result.confusion:
+            cells = Confusion.from_cells(result.confusion, len(self.classes))
+            tested = np.bincount(cells.labels, cells.counts, len(self.classes))
+        if not (tested.any() and self.class_counts):
+            return None
+
+        def score(answer: int, counts: Labels) -> float:
+            always = Confusion(np.arange(len(counts)), np.full(len(counts), answer), counts, len(counts))
+            return always.score(metric.name, self.costs)
+
+        trained = np.array(self.class_counts)
+        # A tie goes to the largest class. Rounding keeps the order of a sum from breaking it.
+        answer = max(range(len(trained)), key=lambda each: (round(score(each, trained), 9), trained[each]))
+        return score(answer, tested)
 
     def resolved(self, training: ImageTraining) -> ImageTraining:
         defaults = {"flip": self.flip, "shift": min(self.shape[1:]) // PIXELS_PER_SHIFT * (training.upsample == 1)}
@@ -107,7 +126,8 @@ class ImageTask(Task):
     ) -> "Trainable":
         from nasflow.tasks.images.classification import Classification
 
-        return Classification(network, splits, self.resolved(training), metric.name, len(self.classes), self.costs)
+        settings, classes = self.resolved(training), len(self.classes)
+        return Classification(network, splits, settings, metric.name, classes, self.costs, self.test_groups)
 
     @staticmethod
     def blank_inputs(network: Any, data: Dimensions) -> "tuple[Tensor, ...]":

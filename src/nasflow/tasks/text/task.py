@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+import numpy as np
+
 from nasflow.data.images import Split
 from nasflow.data.index import left_out_warnings
 from nasflow.data.settings import Data
@@ -11,6 +13,7 @@ from nasflow.data.text import END, SCORED_STREAMS, UNKNOWN, Corpus, Tokens, Unit
 from nasflow.records.cards import ModelInterface
 from nasflow.records.metric import Metric, MetricName
 from nasflow.records.outputs import DataSummary
+from nasflow.records.trial import Result
 from nasflow.tasks.base import Task
 from nasflow.tasks.text.settings import TextTraining
 
@@ -34,6 +37,7 @@ class TextTask(Task):
     kind: Literal["text"] = "text"
     unit: Unit
     vocabulary: list[str]
+    unigram_perplexity: float | None = None  # the test score of always giving the training tokens' frequencies
 
     @property
     def labels(self) -> list[str]:
@@ -48,6 +52,9 @@ class TextTask(Task):
 
     def metric(self, name: MetricName | None) -> Metric:
         return Metric("perplexity", worst=len(self.vocabulary), by_character=self.unit == "character")
+
+    def constant_score(self, metric: Metric, result: Result) -> float | None:
+        return self.unigram_perplexity
 
     def on_device(self, examples: Any, device: "torch.device") -> "Tensor":
         import torch
@@ -90,7 +97,9 @@ def text_splits(corpus: Corpus, settings: Data) -> tuple[TextTask, dict[Split, T
     text = tokenise(corpus, settings.unit, settings.vocabulary, settings.validation)
     splits: dict[Split, Tokens] = {"train": text.train[: settings.limit], "validation": text.validation}
     splits["test"] = text.test
+    counts = np.bincount(splits["train"], minlength=len(text.vocabulary)) + 1  # The 1 keeps every token possible.
     task = TextTask(
+        unigram_perplexity=float(np.exp(-np.log(counts / counts.sum())[text.test].mean())),
         unit=settings.unit,
         vocabulary=text.vocabulary,
         counts={split: len(tokens) for split, tokens in splits.items()},
