@@ -124,5 +124,6 @@ def test_a_fronts_teacher_is_trained_again_before_its_students(tmp_path):
     finish(search := Simulation(tmp_path, spec := make_spec(strategies=["random"], **keys)), pack_tensors({}))
     shutil.rmtree(tmp_path / "weights")
     teacher, *students = finish(Simulation(tmp_path, spec), pack_tensors({}))
-    assert [trial.id for trial in [teacher, *students]] == sorted(search.ledger.ending.winners)
+    assert [trial.id for trial in [teacher, *students]] == sorted({teacher.id, *search.ledger.ending.winners})
+    assert students and not teacher.teacher
     assert {student.teacher.key for student in students} == {Journal(search.store).ledger.results[teacher.id].model}

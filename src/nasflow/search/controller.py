@@ -8,7 +8,7 @@ from nasflow.errors import InputError
 from nasflow.records.trial import RETRAIN, STOCK, Result, Trial
 from nasflow.search.code import import_model
 from nasflow.search.costs import limited_space, reward
-from nasflow.search.damage import damaged_winners
+from nasflow.search.damage import damaged_teachers, damaged_winners
 from nasflow.search.halving import SuccessiveHalving
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Accepted, Checked, Ended, Issued, Reopened, Told, Withdrawn
@@ -191,6 +191,7 @@ class Controller:
             self.journal.record(ending.model_copy(update={"to_retry": failed_alike(self.ledger)}))
         elif damaged := damaged_winners(self.plan, self.journal, ending.winners, trust_this_run=True):
             # A teacher is trained before its students, so it has the lowest id and is trained again first.
+            damaged += damaged_teachers(self.plan, self.journal, damaged)
             self._reopen([min(damaged)] if self.spec.teacher == FRONT else damaged)
             self._issue_again(running)
         # A final training that succeeded has shown that the machine works.

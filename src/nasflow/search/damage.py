@@ -40,6 +40,14 @@ def damaged_winners(plan: Plan, journal: Journal, winners: list[int], trust_this
     return damaged
 
 
+def damaged_teachers(plan: Plan, journal: Journal, students: list[int]) -> list[int]:
+    """Return the trials that taught these students and have lost their weights. A teacher need not be a winner."""
+    ledger = journal.ledger
+    keys = {teacher.key for id in students if (teacher := ledger.trials[id].teacher)}
+    teachers = [id for id, result in ledger.results.items() if result.model in keys]
+    return damaged_winners(plan, journal, teachers, trust_this_run=True)
+
+
 def _is_sound(plan: Plan, journal: Journal, id: int, key: str) -> bool:
     if not (content := journal.store.get(key)):
         return False
