@@ -18,21 +18,14 @@ from nasflow.export.classifier import Classifier
 from nasflow.export.labelled import Labelled, Part, Request, chosen_part, from_arrays, from_photos, one_class
 from nasflow.export.language_model import LanguageModel
 from nasflow.export.unseen import Sieve
-from nasflow.records import outputs
-from nasflow.records.outputs import LeftOut, Wrong
+from nasflow.records.outputs import Evaluation, LeftOut, Wrong
 from nasflow.search.read_card import FullCard, read_card, read_split_digests
 from nasflow.tasks import task_of
 from nasflow.tasks.images.calibration import calibration_error
 from nasflow.tasks.images.mistake_costs import MistakeCosts
-from nasflow.tasks.images.scores import Confusion
+from nasflow.tasks.images.scores import Confusion, numbered_groups
 from nasflow.tasks.text.stream_loss import perplexity, perplexity_interval
 from nasflow.tasks.text.task import text_splits
-
-
-class Evaluation(outputs.Evaluation):
-    """The output of `evaluate`, with the number of images that were left out because the model has seen them."""
-
-    seen: int
 
 
 def evaluate(folder: Path, settings: Data, part: Part | None = None) -> Evaluation:
@@ -80,7 +73,8 @@ def _score_images(model: Classifier, card: FullCard, data: Labelled, sieve: Siev
     numbers = {name: classes.index(name) if number is None else number for name, number in matches.items()}
     labels = np.array([numbers[example.label] for example, _, _ in scored])
     predicted, confidences = (np.array([each[at] for each in scored]) for at in (1, 2))
-    confusion, metric, source = Confusion.of(labels, predicted, len(classes)), card.scores.metric, card.provenance
+    confusion = Confusion.of(labels, predicted, len(classes), numbered_groups([each[0].group for each in scored]))
+    metric, source = card.scores.metric, card.provenance
     mistake_costs = MistakeCosts.named(source.get("class_weights", {}), source.get("confusion_costs", {}), classes)
     wrong = [
         Wrong(file=example.name, label=classes[label], predicted=classes[guess], probability=float(confidence))
