@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.linear_model import Ridge
+from torch.nn.functional import cross_entropy
 
 from nasflow.common.seeding import random_stream
 from nasflow.errors import InputError
@@ -106,7 +107,10 @@ def test_scoring_takes_the_statistics_of_whole_images_for_the_layers_in_training
     assert not network.stages[0][0][1].bn1.running_mean.any()
 
 
-@pytest.mark.parametrize(("scores", "share"), [([0.5, 0.9, 0.6], 0.4), ([0.5, 0.6, 0.9], 0), ([0.9, 0.5, 0.6], 0)])
+@pytest.mark.parametrize(
+    ("scores", "share"),
+    [([0.5, 0.9, 0.6, 0.9], 0.4), ([0.5, 0.6, 0.9, 0.5], 0), ([0.9, 0.5, 0.6, 0.5], 0), ([0.5, 0.6, 0.6, 0.9], 1)],
+)
 def test_finishing_keeps_the_weights_that_score_best(spec, scores, share):
     tuner = fine_tuner(spec())
     trainable = tuner.trainable("resnet@32", tuner.task.training({"freeze_statistics": True}))
@@ -119,6 +123,17 @@ def test_finishing_keeps_the_weights_that_score_best(spec, scores, share):
     assert finish(True) == 0.9
     torch.testing.assert_close(weights, start + 0.01 * (1 - share))
     assert (real_score("validation") > 0.7) == (scores[0] < 0.9), "the classifier is fitted again"
+
+
+def test_a_training_starts_with_a_classifier_that_suits_the_statistics_of_its_batches(spec):
+    tuner = fine_tuner(spec())
+    tuner.backbone("resnet").layer4[0].bn2.running_var.mul_(100)  # as for photos that are unlike the pretraining's
+    trainable = tuner.trainable("resnet@32", tuner.task.training({}))
+    images = tuner.on_device("train").unnormalised(trainable.model.input_size)
+    inputs, labels = next(images.in_order(len(images), trainable.settings))
+    unprepared = cross_entropy(deepcopy(trainable.model).train()(inputs), labels)
+    tuner.scorer(trainable, CheckpointHooks())
+    assert cross_entropy(trainable.model.train()(inputs), labels) < unprepared / 2
 
 
 @pytest.mark.parametrize("family", ["mobilenet", "efficientnet"])
