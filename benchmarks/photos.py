@@ -12,27 +12,24 @@ import os
 import resource
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import timm
 import torch
 from PIL import Image
 
 from benchmarks.stock import LABEL_COLUMN, TABLE, labelled_files
 from nasflow.latency.graphs import as_onnx
+from nasflow.latency.stopwatch import onnx_session, time_model
 
 REFERENCE = "mobilenetv4_conv_small.e2400_r224_in1k"  # The limits are multiples of its latency at 160 pixels.
 STOCK = [REFERENCE, "mobilenetv3_small_100.lamb_in1k", "mobilenetv3_large_100.ra_in1k"]
 SIZES = [48, 64, 80, 96, 112, 128, 160, 192, 224]
 LIMITS = {"first": 1.1, "third": 1.1 / 3, "none": None}
-ROUNDS, CALLS = 9, 10
 
 
 def kept(path: Path, compute: Callable[[], Any]) -> Any:
@@ -42,32 +39,23 @@ def kept(path: Path, compute: Callable[[], Any]) -> Any:
     return json.loads(path.read_text())
 
 
-def one_thread_session(model: bytes) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(model, options)
-
-
-def quiet_ms(models: list[bytes]) -> list[float]:
-    """Return each ONNX file's median wall-clock time for one image on one thread. The files take turns."""
-    sessions, seconds = [*map(one_thread_session, models)], [list[float]() for _ in models]
-    for _ in range(ROUNDS):
-        for session, times in zip(sessions, seconds, strict=True):
-            inputs = {"image": np.random.default_rng(0).random((1, *session.get_inputs()[0].shape[1:]), np.float32)}
-            for _ in range(CALLS):
-                started = time.perf_counter()
-                session.run(None, inputs)
-                times.append(time.perf_counter() - started)
-    return [round(1000 * median(times), 3) for times in seconds]
-
-
 def stock_onnx(name: str, size: int) -> bytes:
     return as_onnx(timm.create_model(name, num_classes=10), torch.zeros(1, 3, size, size))
 
 
+@cache
+def reference_onnx() -> bytes:
+    return stock_onnx(REFERENCE, 160)
+
+
+def relative_latency(model: bytes) -> float:
+    """Return a file's latency as a multiple of the reference's. They take turns, since a machine's speed drifts."""
+    timing = time_model(model, reference_onnx())
+    return round(timing.ms / timing.reference_ms, 3)
+
+
 def stock_latencies() -> dict[str, float]:
-    models = {f"{name}@{size}": stock_onnx(name, size) for name in STOCK for size in SIZES}
-    return dict(zip(models, quiet_ms([*models.values()]), strict=True))
+    return {f"{name}@{size}": relative_latency(stock_onnx(name, size)) for name in STOCK for size in SIZES}
 
 
 def printed_json(*arguments: object, threads: str = "") -> Any:
@@ -85,10 +73,8 @@ def envelope(folder: Path, limit: float | None, latencies: dict[str, float], sto
 
 def right_answers(export: Path, folder: Path) -> list[bool]:
     """Say whether the ONNX file labels each raw test photo rightly, with only Pillow and what model.json says."""
-    card, session = (
-        json.loads((export / "model.json").read_text()),
-        one_thread_session((export / "model.onnx").read_bytes()),
-    )
+    card = json.loads((export / "model.json").read_text())
+    session = onnx_session((export / "model.onnx").read_bytes(), threads=1)
     steps, right = card["preprocessing"], []
     for path, label in labelled_files(folder, "test"):
         photo = Image.open(path).convert("RGB").resize((steps["width"], steps["height"]), Image.Resampling.BILINEAR)
@@ -99,7 +85,8 @@ def right_answers(export: Path, folder: Path) -> list[bool]:
 
 def searched(folder: Path, name: str, limit: float | None, store: Path) -> dict[str, Any]:
     """Run and export a default search. Its CPU time and its largest process's memory hold only if it is not resumed."""
-    keys = [f"name={name}", f"limits.latency_ms={limit or 'null'}"]
+    limit_ms = limit and round(limit * time_model(reference_onnx()).ms, 2)
+    keys = [f"name={name}", f"limits.latency_ms={limit_ms or 'null'}"]
     keys += [f"data.label_column={LABEL_COLUMN}"] * (folder / TABLE).exists()
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     status = printed_json("nasflow", "run", folder, "--store", store, *(f"--set={key}" for key in keys), "--json")
@@ -107,6 +94,8 @@ def searched(folder: Path, name: str, limit: float | None, store: Path) -> dict[
     export = store / f"{name}-export"
     subprocess.run([sys.executable, "-m", "nasflow", "export", store / name, export], check=True, stdout=sys.stderr)
     return {key: status["winner"][key] for key in ("genotype", "validation", "latency_ms")} | {
+        "limit_ms": limit_ms,
+        "relative_latency": relative_latency((export / "model.onnx").read_bytes()),
         "right": "".join(str(int(each)) for each in right_answers(export, folder)),
         "cpu_seconds": round(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime),
         "peak_gb": round(after.ru_maxrss / 2**20, 1),
@@ -138,14 +127,13 @@ def main() -> None:
     latencies = kept(store / "latencies.json", stock_latencies)
     for folder in options.folders:
         for case in options.limits:
-            factor, name = LIMITS[case], f"{folder.name}-{case}"
-            limit, sides = factor and round(factor * latencies[f"{REFERENCE}@160"], 2), {}
+            limit, name, sides = LIMITS[case], f"{folder.name}-{case}", {}
             if "nasflow" in options.sides:
                 sides["ours"] = kept(store / f"{name}.json", partial(searched, folder, name, limit, store))
             if "stock" in options.sides:
                 sides["stock"] = max(envelope(folder, limit, latencies, store), key=lambda row: row["validation"])
             print(
-                json.dumps({"case": name, "limit_ms": limit} | (compared(**sides) if len(sides) == 2 else sides)),
+                json.dumps({"case": name} | (compared(**sides) if len(sides) == 2 else sides)),
                 flush=True,
             )
 

@@ -30,7 +30,7 @@ def pairs(ranked):
 
 def slower_is_better(trial):
     result = made_up_result(trial)
-    score = 0.5 + trial.cost / 20 + result.score / 100
+    score = 0.5 + trial.cost / 20 + (0 if trial.is_final else result.score / 100)
     return result.model_copy(update={"score": score, "model": "weights/made-up" if trial.is_final else None})
 
 

@@ -149,7 +149,7 @@ def test_a_spec_saved_as_txt_is_recognised_wherever_its_source_stands(tmp_path, 
     assert load_spec(str(tmp_path / "spec.txt")).data.source == "digits"
 
 
-@pytest.mark.parametrize(("kind", "rate"), [("genetic", 0.002), ("cell", 0.01), ("pretrained", 0.001)])
+@pytest.mark.parametrize(("kind", "rate"), [("genetic", 0.002), ("cell", 0.01), ("pretrained", 0.002)])
 @pytest.mark.parametrize("optimiser", ["adam", "adamw"])
 def test_adam_and_adamw_have_the_same_default_rate(kind, rate, optimiser):
     assert parse_spec(MINIMAL, [f"space.kind={kind}", f"training.optimiser={optimiser}"]).child_training.lr == rate

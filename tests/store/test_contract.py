@@ -83,8 +83,10 @@ def test_searches_are_found_without_listing_their_objects(store, monkeypatch):
     for key in ["b/search.json", "a-1/search.json", "a/search.json", "a/x/search.json", "notes/deep/search.json", "f"]:
         store.put(key, b"")
     assert searches_in(with_six_methods(store)) == ["a", "a-1", "b"]
-    monkeypatch.delattr(type(store), "keys")
+    listed, keys = [], type(store).keys
+    monkeypatch.setattr(type(store), "keys", lambda self, at: listed.append(f"{self.location}/{at}") or keys(self, at))
     assert searches_in(store) == ["a", "a-1", "b"]
+    assert listed == [f"{store.location}/notes/snapshots"], "only a folder with no manifest is searched for a claim"
 
 
 @pytest.mark.parametrize("wrap", [with_six_methods, lambda store: store])

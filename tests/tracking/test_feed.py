@@ -90,7 +90,7 @@ def test_an_extended_search_runs_again_and_shows_its_new_winner(mlflow_server, n
     extended = simulated(tmp_path, name, children=4)
     send(tmp_path / name, MlflowTracker, mlflow_server.uri)
     assert mlflow_server.runs(name)[0]["status"] == "RUNNING"
-    assert extended.finish(with_curve).winner.id > 2
+    assert extended.finish(lambda trial: with_curve(trial).model_copy(update={"score": 1.0})).winner.id > 2
     send(tmp_path / name, MlflowTracker, mlflow_server.uri)
     assert_in_mlflow(mlflow_server, tmp_path / name, METRIC)
 

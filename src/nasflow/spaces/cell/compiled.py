@@ -12,6 +12,7 @@ from torch import Tensor
 
 from nasflow.spaces.cell.elementwise import ON_TENSORS, evaluate, pull_back
 from nasflow.spaces.cell.equations import PREVIOUS_CELL, Cell
+from nasflow.training.precision import fastest_type
 
 # A kernel is too small to repay waking other threads, and a worker should not start a compiling process for each core.
 OPTIONS: Any = {"cpp.threads": 1, "compile_threads": 1}
@@ -25,7 +26,8 @@ def _quick_tanh(value: Tensor) -> Tensor:
 
 def _repeated_product(weights: Tensor, rows: int) -> Callable[[Tensor], Tensor]:
     """Return a function that multiplies a matrix of this many rows by the transposed weights."""
-    if not (weights.is_cpu and torch.backends.mkldnn.is_available()) or weights.dtype == torch.double:
+    is_native = weights.is_cpu and weights.dtype in (torch.float, fastest_type(weights.device))
+    if not (is_native and torch.backends.mkldnn.is_available()):
         return lambda left: left @ weights.T
     # An ordinary product spends half its time in rearranging the weights. These operators, which torch's compiler uses
     # for frozen weights, do that once.

@@ -63,7 +63,9 @@ def fetch_backbone(name: str) -> tuple[Backbone, Path]:
     if type(network) is models.VisionTransformer:  # its position embedding is resampled to any size
         backbone.fixed_size, backbone.patch = None, network.patch_embed.patch_size[0]
     if isinstance(network, models.EfficientNet | models.MobileNetV3):
-        widening = network.conv_head if isinstance(network, models.EfficientNet) else network.blocks[-1][-1]
+        widening = (
+            network.conv_head if isinstance(network, models.EfficientNet) else [*network.blocks[-1].children()][-1]
+        )
         backbone.keeps_bottleneck = all(getattr(each, "stride", 1) in (1, (1, 1)) for each in widening.modules())
     return backbone, path
 
