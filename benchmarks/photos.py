@@ -12,6 +12,7 @@ import os
 import resource
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -23,8 +24,14 @@ import torch
 from PIL import Image
 
 from benchmarks.stock import LABEL_COLUMN, TABLE, labelled_files
+from nasflow.latency import requests
 from nasflow.latency.graphs import as_onnx
 from nasflow.latency.stopwatch import onnx_session, time_model
+from nasflow.search.journal.ledger import CANCELLED, Owner
+from nasflow.search.start import search_store, start_search
+from nasflow.search.timer import Timer
+from nasflow.spec.loading import load_spec
+from nasflow.spec.model import Spec
 
 REFERENCE = "mobilenetv4_conv_small.e2400_r224_in1k"  # The limits are multiples of its latency at 160 pixels.
 STOCK = [REFERENCE, "mobilenetv3_small_100.lamb_in1k", "mobilenetv3_large_100.ra_in1k"]
@@ -83,11 +90,19 @@ def right_answers(export: Path, folder: Path) -> list[bool]:
     return right
 
 
+def limit_in_ms(spec: Spec, limit: float, store: Path) -> float:
+    """Let a search take its first timings, and return the limit at the speed that the machine had during them."""
+    manifest, journal = start_search(search_store(str(store), spec.name), spec, None, Owner(engine=CANCELLED))
+    timer, timing = Timer(manifest, journal), time_model(reference_onnx(), journal.store.get(requests.REFERENCE))
+    return round(limit * timing.ms * timer.reference_ms / timing.reference_ms, 2)
+
+
 def searched(folder: Path, name: str, limit: float | None, store: Path) -> dict[str, Any]:
     """Run and export a default search. Its CPU time and its largest process's memory hold only if it is not resumed."""
-    limit_ms = limit and round(limit * time_model(reference_onnx()).ms, 2)
-    keys = [f"name={name}", f"limits.latency_ms={limit_ms or 'null'}"]
-    keys += [f"data.label_column={LABEL_COLUMN}"] * (folder / TABLE).exists()
+    keys = [f"name={name}"] + [f"data.label_column={LABEL_COLUMN}"] * (folder / TABLE).exists()
+    started = time.process_time()
+    limit_ms = limit and limit_in_ms(load_spec(str(folder), [*keys, "limits.latency_ms=1000"]), limit, store)
+    keys, timing_seconds = [*keys, f"limits.latency_ms={limit_ms or 'null'}"], time.process_time() - started
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     status = printed_json("nasflow", "run", folder, "--store", store, *(f"--set={key}" for key in keys), "--json")
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -97,7 +112,7 @@ def searched(folder: Path, name: str, limit: float | None, store: Path) -> dict[
         "limit_ms": limit_ms,
         "relative_latency": relative_latency((export / "model.onnx").read_bytes()),
         "right": "".join(str(int(each)) for each in right_answers(export, folder)),
-        "cpu_seconds": round(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime),
+        "cpu_seconds": round(timing_seconds + after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime),
         "peak_gb": round(after.ru_maxrss / 2**20, 1),
     }
 
