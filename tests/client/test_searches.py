@@ -87,7 +87,7 @@ def test_compare_shows_the_results_and_the_keys_that_differ(tmp_path):
 @pytest.mark.parametrize(
     ("keys", "reason"),
     [
-        ({"data": {"source": str(ROOT / "tests/fixtures/format-1/images")}}, "ran on different data"),
+        ({"data": {"source": str(ROOT / "tests/fixtures/format-3/images")}}, "ran on different data"),
         ({"data": {"source": "digits", "validation": 100}}, "split their data differently"),
         ({"metric": "macro_f1"}, "use different metrics (accuracy, macro F1)"),
     ],

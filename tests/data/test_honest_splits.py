@@ -11,6 +11,7 @@ from nasflow.data.images import Images, make_dataset
 from nasflow.data.split_files import read_split
 from nasflow.errors import InputError
 from nasflow.spec.loading import load_spec
+from nasflow.store import open_store
 from nasflow.tasks.images.splits import image_splits
 from tests.data.pictures import encoded, noise, pictures, report_of, rows, split_of, splits_by
 from tests.helpers import ROOT, Simulation, make_spec, stored
@@ -115,12 +116,13 @@ def test_a_deleted_split_is_prepared_again_as_it_was(tmp_path):
 def test_a_search_of_photos_from_an_earlier_release_keeps_its_splits(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures/photos-format-3", tmp_path / "copy"))
     stored("photos", {"a/broken.png": b"x"})
+    released = read_split(open_store(str(ROOT / "tests/fixtures/photos-format-3/search")), "test")
     store = Simulation("search", spec := load_spec("spec.yaml")).store
-    before = {split: read_split(store, split) for split in ("train", "validation", "test")}
-    shutil.move("search/data", "released")
-    Simulation("search", spec)
-    for split, images in before.items():
-        assert np.array_equal(read_split(store, split).pixels, images.pixels)
+    assert read_split(store, "test").pixels.tobytes() == released.pixels.tobytes()
+    shutil.move("search/data", "lost")
+    with pytest.raises(InputError, match="lacks its train split, and any record of it"):
+        Simulation("search", spec)
+    shutil.move("lost", "search/data")
     stored("photos", {"a/new.png": encoded(noise(0))})
     with pytest.raises(InputError, match="not the data that it was started on"):
         Simulation("search", spec)

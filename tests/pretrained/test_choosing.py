@@ -47,8 +47,6 @@ def test_a_cpu_gets_fewer_children_unless_a_budget_is_given(with_weights, photos
         {"space": {"nodes": [2, 3]}},
         {"space": {"downsample": 1}},
         {"genotype": "1-01"},
-        {"training": {"whiten": True}},
-        {"grid": {"upsample": [1, 2]}},
     ],
 )
 def test_a_spec_that_meant_the_genetic_space_still_gets_it(with_weights, photos, keys):
@@ -60,11 +58,10 @@ def test_small_images_get_the_genetic_space(with_weights, tmp_path):
 
 
 @pytest.mark.parametrize("keys", [{"training": {"lr": 0.05}}, {"grid": {"lr": [0.05]}}, {"final": {"lr": 0.05}}])
-def test_a_rate_is_for_sgd_unless_the_space_is_named(with_weights, photos, tmp_path, keys):
+def test_a_rate_does_not_choose_the_optimiser(with_weights, photos, tmp_path, keys):
     spec = make_spec(data={"source": photos}, **keys)
     for _ in range(2):  # the second run resumes
-        assert Simulation(tmp_path, spec).manifest.spec.training["optimiser"] == "sgd"
-    assert planned(photos, space={"kind": "pretrained"}, **keys).spec.training["optimiser"] == "adamw"
+        assert Simulation(tmp_path, spec).manifest.spec.training["optimiser"] == "adamw"
 
 
 @pytest.mark.parametrize("has_one", [False, True])
@@ -167,7 +164,7 @@ def test_a_wrong_folder_is_explained(spec, backbone, tmp_path, file, content, me
         ({"space": {"backbones": ["~nobody-at-all/net"]}}, "not a folder or a timm model"),
         ({"space": {"backbones": ["a/net", "b/net"]}}, "the same name"),
         ({"space": {"kind": "pretrained", "pinned": {}}}, "nasflow fills in this key"),
-        ({"space": {"kind": "pretrained"}, "training": {"whiten": True}}, "whiten does not apply to the pretrained"),
+        ({"training": {"whiten": True}}, "whiten does not apply to the pretrained space; .* another space.kind"),
         ({"space": {"kind": "macro"}, "grid": {"freeze": [1]}}, "freeze does not apply to the macro"),
     ],
 )
@@ -197,8 +194,7 @@ def test_a_failed_final_training_can_be_given_another_rate(with_weights, photos,
     assert (training["optimiser"], training["lr"]) == ("adamw", 1e-4)
 
 
-def test_old_training_keys_keep_their_meaning(with_weights, photos):
-    assert planned(photos, "resnet@48:1-11", training={"lr": 0.03}).spec.training["optimiser"] == "sgd"
+def test_a_stepped_schedule_gets_a_fixed_number_of_epochs(with_weights, photos):
     assert planned(photos, training={"decay_epoch": 3}).spec.training["epochs"] == 5
 
 

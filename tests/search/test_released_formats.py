@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from nasflow.api import Search
+from nasflow.errors import InputError
 from nasflow.records.migrations import FORMAT
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Owner
@@ -20,10 +21,10 @@ from nasflow.worker.worker import Worker
 from tests.helpers import ROOT, Simulation, nasflow_json, trained
 
 
-@pytest.fixture(params=sorted((ROOT / "tests/fixtures").glob("format-*")), ids=lambda path: path.name)
-def released(request, tmp_path, monkeypatch):
+@pytest.fixture
+def released(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return shutil.copytree(request.param, tmp_path / "copy")
+    return shutil.copytree(ROOT / "tests/fixtures/format-3", tmp_path / "copy")
 
 
 def part_of(now, then):
@@ -36,6 +37,12 @@ def part_of(now, then):
 def test_it_opens_whole(released):
     expected = json.loads((released / "trials.json").read_text())
     assert part_of(trial_rows(Journal(open_store(str(released / "search")))), expected) == expected
+
+
+def test_a_format_that_was_never_released_is_refused(released):
+    (released / "search/search.json").write_text('{"format": 2}')
+    with pytest.raises(InputError, match="has format 2, which no release wrote"):
+        read_manifest(open_store(str(released / "search")))
 
 
 def test_it_resumes_to_the_end(released):
@@ -64,23 +71,14 @@ def test_a_checkpoint_of_an_earlier_release_is_restored(tmp_path, monkeypatch):
     assert restored[0].steps > 0
 
 
-def without_new_keys(now, released):
-    """A later release may add keys to its JSON, but must keep every released key and value."""
-    if isinstance(released, dict):
-        return {key: without_new_keys(now[key], value) for key, value in released.items()}
-    if isinstance(released, list):
-        return [without_new_keys(*pair) for pair in zip(now, released, strict=True)]
-    return now
-
-
 def test_a_finished_search_of_format_3_opens_exports_and_extends(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures/finished-format-3", tmp_path / "copy"))
     for command in ("status", "trials"):
         expected = json.loads(Path(f"{command}.json").read_text())
-        assert without_new_keys(nasflow_json(command, "search"), expected) == expected
+        assert part_of(nasflow_json(command, "search"), expected) == expected
     card, expected = Search("search").export("model"), json.loads(Path("model.json").read_text())
     card["provenance"]["exported_by"] = expected["provenance"]["exported_by"]
-    assert without_new_keys(card, expected) == expected
+    assert part_of(card, expected) == expected
     ledger = trained("search", load_spec("spec.yaml", ["budget.children=3"])).ledger
     assert (sum(trial.is_child for trial in ledger.trials), ledger.winner.is_final) == (3, True)
 
@@ -88,7 +86,7 @@ def test_a_finished_search_of_format_3_opens_exports_and_extends(tmp_path, monke
 def test_a_pretrained_search_of_format_4_opens_exports_and_extends(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures/pretrained-format-4", tmp_path / "copy"))
     expected = json.loads(Path("status.json").read_text())
-    assert without_new_keys(nasflow_json("status", "search"), expected) == expected
+    assert part_of(nasflow_json("status", "search"), expected) == expected
     assert Search("search").export("model")["scores"]["test"] == expected["winner"]["test"]
     assert len(trained("search", load_spec("spec.yaml")).ledger.trials) == expected["trials"]["done"]
     ledger = trained("search", load_spec("spec.yaml", ["budget.children=5"]), steps=30).ledger

@@ -1,10 +1,7 @@
 import pytest
 
-from nasflow.search.manifest import read_manifest
 from nasflow.spaces.genetic import GeneticSpace
-from nasflow.store import open_store
 from nasflow.strategies.ga import GaSettings, roulette
-from tests.helpers import ROOT
 
 
 def two_generations(**settings):
@@ -81,9 +78,3 @@ def test_the_elite_are_the_only_parents_and_outlive_their_generation():
         assert {strategy.ask(start + child).genotype for child in range(12)} == set(first[-2:])
         for child in range(12):
             strategy.tell(start + child, None)
-
-
-def test_a_search_stored_before_there_was_an_elite_keeps_its_roulette():
-    manifest = read_manifest(open_store(str(ROOT / "tests/fixtures/format-1/search")))
-    assert [each.elite for each in manifest.strategies if each.kind == "ga"] == [0]
-    assert GaSettings().elite > 0

@@ -68,7 +68,7 @@ def _row_or_problem(store: Store) -> SearchRow:
         return _row(store, "needs-upgrade", str(error))
     except NasflowError as error:
         return _row(store, "damaged" if isinstance(error, DamagedError) else "unreadable", str(error))
-    except Exception as error:  # Formats 1 to 3 have no checksums, so their damage may show as any error.
+    except Exception as error:  # Format 3 has no checksums, so its damage may show as any error.
         return _row(store, "damaged", f"{store.location} cannot be read: {error!r}")
 
 

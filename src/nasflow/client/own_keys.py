@@ -20,7 +20,7 @@ OWN_FILES = {
     "snapshots/": rf"{STEP_NAME}\.json",
     "journal/": rf"{STEP_NAME}\.json",
     "strategies/": rf"({STEP_NAME}|{EPOCH}-\d+\.[^/]+)\.safetensors",
-    f"trials/{TRIAL}/{STEP_NAME}/": rf"(result|loss|log)\.json|({MODEL}|checkpoint)\.safetensors",
+    f"trials/{TRIAL}/{STEP_NAME}/": r"(result|loss|log)\.json",
     f"weights/{TRIAL}/": rf"{STEP_NAME}-((checkpoint|{MODEL})\.(safetensors|zip)|progress\.json)",
 }
 UNFINISHED_WRITE = rf"{re.escape(PARTIAL_FILE_PREFIX)}[0-9a-f]{{32}}"

@@ -94,7 +94,6 @@ class Dataset:
     test_groups: tuple[str, ...] = ()  # the name of each test photo's group, which is empty if it has none
     left_out: Mapping[str, str] = field(default_factory=dict)  # the reason for each file that is not used
     intensity: tuple[float, float] | None = None  # the values of black and white in files of over 8 bits
-    keeps_own_splits: bool = False  # True for a search that was stored when the source's splits were never thinned
     has_copies_checked: bool = False  # True if the reader has already kept copies of an image in one split
     unsplit: Images | None = None  # the training images as the source has them, before a test split was cut from them
 

@@ -21,7 +21,7 @@ def with_checksum(start: bytes, rest: Iterable[bytes] = ()) -> bytes:
 
 
 def is_damaged(start: bytes, rest: Iterable[bytes] = ()) -> bool:
-    """Check whether an object differs from its checksum. Objects of formats 1 to 3 have no checksum, and pass."""
+    """Check whether an object differs from its checksum. Objects of format 3 have no checksum, and pass."""
     match = CHECKSUM.match(start)
     return match is not None and match[1] != _crc(match, rest)
 

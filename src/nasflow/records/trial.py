@@ -103,7 +103,7 @@ class Trial(BaseModel):
 
 @dataclass(slots=True)
 class ClassErrors:
-    """How a model misclassified one class. Formats 1 to 3 stored these in place of a confusion matrix."""
+    """How a model misclassified one class. Format 3 stored these in place of a confusion matrix."""
 
     count: int
     wrong: int

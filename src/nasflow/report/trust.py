@@ -65,7 +65,7 @@ def _matrix(cells: list[tuple[int, int, int]], names: list[str]) -> dict[str, An
 
 
 def _older_class_rows(result: Result, names: list[str]) -> list[dict[str, Any]]:
-    """Return each class's recall from a result of formats 1 to 3, which has no confusion matrix."""
+    """Return each class's recall from a result of format 3, which has no confusion matrix."""
     rows: list[dict[str, Any]] = [
         {"name": name, "examples": errors.count, "precision": None, "recall": 1 - errors.wrong / errors.count}
         | {"mistaken_for": "" if errors.mistaken_for is None else names[errors.mistaken_for]}

@@ -13,7 +13,7 @@ from nasflow.search.ranking import contenders, tested_stock
 
 
 def interval_of(manifest: Manifest, result: Result) -> list[float] | None:
-    """Return the 95% interval of a test score. Formats 1 to 3 stored none, but an accuracy's follows from the count."""
+    """Return the 95% interval of a test score. Format 3 stored none, but an accuracy's follows from the count."""
     if result.test_interval:
         return [*result.test_interval]
     is_accuracy = manifest.metric.name == "accuracy" and not manifest.metric.goal

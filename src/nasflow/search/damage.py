@@ -55,7 +55,7 @@ def _is_sound(plan: Plan, journal: Journal, id: int, key: str) -> bool:
         return is_intact(content)
     if CHECKSUM.match(content):
         return not is_damaged(content)
-    # Formats 1 to 3 had no checksums, so only the score shows damage. They had no code of the user's either.
+    # Format 3 had no checksums, so only the score shows damage. It had no code of the user's either.
     if not isinstance(plan, Manifest) or plan.spec.space.kind == "custom":
         return False
     from nasflow.search.rescoring import check_score, torch_runner

@@ -1,16 +1,19 @@
 """Comparing a resumed search's source with the data that the search was prepared from."""
 
+import hashlib
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import get_args
 
 from pydantic import BaseModel
 
-from nasflow.data import released
 from nasflow.data.decoding import UnreadableError, glance
 from nasflow.data.detect import Source
-from nasflow.data.index import left_out_warnings
-from nasflow.data.labels import some
+from nasflow.data.images import Split
+from nasflow.data.index import left_out_warnings, shown
+from nasflow.data.labels import caseless, some
 from nasflow.data.photos import Photos, for_each
 from nasflow.data.settings import Data
 from nasflow.data.sources import opened_source
@@ -57,6 +60,19 @@ def file_list(source: Source) -> FileList | None:
     )
 
 
+def with_recorded_splits(source: Photos, listed: FileList) -> Photos:
+    """Return the photos in the splits that a search recorded, whatever the rules for splitting are now."""
+    photos = Photos(source.root, source.index, source.settings.model_copy(update={"groups": "none"}))
+    photos.decoder, contents = listed.decoder, photos.contents()
+    entries = {contents[photos.name(each.photo)]: each for each in photos.entries}
+    if not all(listed.photos[name] in entries for names in listed.splits.values() for name in names):
+        raise InputError(f"{source.root} no longer gives the photos of the search's splits")
+    photos.splits = {
+        split: [entries[listed.photos[name]] for name in listed.splits[split]] for split in get_args(Split)
+    }
+    return photos
+
+
 def data_changes(store: Store, stored: Manifest, settings: Data) -> str | None:
     """Describe how the source differs from the search's data, or return None if the search may go on with that data."""
     try:
@@ -66,11 +82,11 @@ def data_changes(store: Store, stored: Manifest, settings: Data) -> str | None:
             if not isinstance(source, Photos) or stored.task.kind != "images":
                 return _changed_counts(stored.task, source, settings)
             if listed := read_intact_record(store, KEY, FileList):
-                if listed.decoder == 1 and released.has_same_files(source, listed.photos):
+                if listed.decoder == 1 and _has_same_files(source, listed.photos):
                     log.warning("warning: resuming from the prepared data; the source's labels now read differently")
                     return None
                 return _changed_files(listed.photos, source)
-            if not stored.task.has_stable_splits and _may_be_released_data(stored.task, source):
+            if not stored.task.has_stable_splits and _may_be_format_3_data(stored.task, source):
                 return None
             return _changed_counts(stored.task, source, settings)
     except InputError as error:
@@ -100,10 +116,26 @@ def _changed_files(before: Mapping[str, str], source: Photos) -> str | None:
     return "; ".join(f"{kind}: {some(sorted(names))}" for kind, names in kinds.items() if names) or None
 
 
-def _may_be_released_data(task: Task, source: Photos) -> bool:
-    """Check the source of a search that an earlier release stored, which kept no list of its files."""
-    if released.fingerprint(source) == task.fingerprint or (
-        source.glances and released.fingerprint(source, source.unreadable) == task.fingerprint
+def _has_same_files(source: Photos, recorded: Mapping[str, str]) -> bool:
+    """Check whether the source has just the files that a search recorded, although it may now label them otherwise."""
+    now = {source.name(photo): digest for photo, digest in zip(source.index.photos, source.digests, strict=True)}
+    left_out = {shown(path, source.root) for path in source.index.left_out}
+    return now == {name: line.rpartition(" ")[2] for name, line in recorded.items() if name not in left_out}
+
+
+def _format_3_fingerprint(photos: Photos, without: Collection[Path] = ()) -> str:
+    lines = [
+        f"{photo.split} {caseless(photo.label)} {digest}"
+        for photo, digest in zip(photos.index.photos, photos.digests, strict=True)
+        if photo.path not in without
+    ]
+    return hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()
+
+
+def _may_be_format_3_data(task: Task, source: Photos) -> bool:
+    """Check the source of a search in store format 3, which kept no list of its files."""
+    if _format_3_fingerprint(source) == task.fingerprint or (
+        source.glances and _format_3_fingerprint(source, source.unreadable) == task.fingerprint
     ):
         return True
     # That release may have read an untidy source in another way, so the hashes can differ although no file does.

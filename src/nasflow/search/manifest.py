@@ -11,7 +11,7 @@ from nasflow.common.settings import STORED
 from nasflow.data.shapes import Dimensions
 from nasflow.errors import InputError, UpgradeError
 from nasflow.records.metric import Metric
-from nasflow.records.migrations import FORMAT
+from nasflow.records.migrations import FIRST_FORMAT, FORMAT
 from nasflow.records.storage import parse_record
 from nasflow.records.tombstone import TOMBSTONE, half_deleted
 from nasflow.records.trial import Teacher, Trial
@@ -227,6 +227,8 @@ def find_manifest(store: Store) -> Manifest | None:
     with suppress(ValueError, LookupError, TypeError):  # If the file is damaged, `parse_record` says so below.
         if (version := json.loads(content)["format"]) > FORMAT:
             raise UpgradeError(f"{store.location} has format {version}, but this nasflow reads {FORMAT}; upgrade it")
+        if version < FIRST_FORMAT:
+            raise InputError(f"{store.location} has format {version}, which no release wrote; start the search again")
     return parse_record(content, Manifest, f"{store.location}/{MANIFEST}")
 
 

@@ -3,13 +3,11 @@
 import logging
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nasflow.data import released
 from nasflow.data.detect import Source
-from nasflow.data.images import Dataset, Split
+from nasflow.data.images import Split
 from nasflow.data.photos import Photos
 from nasflow.data.settings import NO_DATA
 from nasflow.data.shapes import Dimensions
@@ -24,7 +22,7 @@ from nasflow.search.backbones import needed_backbones, with_pinned_space
 from nasflow.search.code import Code, import_model, import_own_model, read_code
 from nasflow.search.costs import check_latency_here, limited_space
 from nasflow.search.data_changes import KEY as FILE_LIST
-from nasflow.search.data_changes import FileList, file_list
+from nasflow.search.data_changes import FileList, file_list, with_recorded_splits
 from nasflow.search.manifest import START_WEIGHTS, Manifest
 from nasflow.search.origin.carried_keys import continued, origin_of, without_dropped_classes
 from nasflow.search.settle import names_a_search, settled
@@ -113,19 +111,19 @@ def missing_contents(store: Store, manifest: Manifest, spec: Spec) -> Contents:
     if missing := [] if spec.data.source == NO_DATA else missing_splits(store, space.test_sizes):
         image = manifest.task.dimensions.image
         size = image[1:] if image and space.test_sizes else spec.data.size
-        as_released = isinstance(manifest.task, ImageTask) and not manifest.task.has_stable_splits
-        held_out = {"validation": manifest.task.counts["validation"]} if as_released or not image else {}
+        held_out = {} if image else {"validation": manifest.task.counts["validation"]}
+        lost = InputError(
+            f"{store.location} lacks its {missing[0]} split, and any record of it; restore it from a backup"
+        )
+        if isinstance(manifest.task, ImageTask) and not manifest.task.has_stable_splits:
+            raise lost
         with opened_source(settings := spec.data.model_copy(update={"size": size, **held_out})) as source:
             listed = read_intact_record(store, FILE_LIST, FileList)
             if isinstance(source, Photos) and listed and listed.splits:
-                recorded = {split: [listed.photos[name] for name in own] for split, own in listed.splits.items()}
-                source = released.with_splits(source, recorded, listed.decoder)
-            elif isinstance(source, Photos) and not as_released and (manifest.origin or manifest.teacher):
-                raise InputError(f"{store.location} lacks its {missing[0]} split, and the list of that split's photos")
-            task, splits = prepare_source(source, settings, space.test_sizes, as_released)
-            if isinstance(source, Dataset) and task.counts != manifest.task.counts:
-                source = replace(source, keeps_own_splits=True)
-                task, splits = prepare_source(source, settings, space.test_sizes, as_released)
+                source = with_recorded_splits(source, listed)
+            elif isinstance(source, Photos) and (manifest.origin or manifest.teacher):
+                raise lost
+            task, splits = prepare_source(source, settings, space.test_sizes)
         scales = {getattr(each, "intensity", None) is None for each in (task, manifest.task)}
         if task.counts != manifest.task.counts or len(scales) > 1:
             raise InputError(f"{store.location} lacks its {missing[0]} split, which {settings.source} no longer gives")
@@ -216,8 +214,8 @@ def _plan_custom(spec: Spec, genotype: str | None, on_gpu: bool | None, earlier:
 
 
 def _suits_pretrained(spec: Spec, source: Source) -> bool:
-    """Check whether the data and the training settings allow the pretrained space to be the default."""
-    if task_of(source) is not ImageTask or _training_keys(spec) & PretrainedSpace.unused_keys:
+    """Check whether the data allows the pretrained space to be the default."""
+    if task_of(source) is not ImageTask:
         return False
     image = usual_shape(source, spec.data)
     return image.channels in (1, 3) and min(spec.data.size or image[1:]) >= MIN_PHOTO_SIDE

@@ -44,10 +44,6 @@ def settled(
         return spec, genotype
     if task:
         given.setdefault("space", {"kind": default_space or task.default_space})
-    names_no_space = "space" not in spec.model_fields_set
-    if names_no_space and given["space"]["kind"] == "pretrained" and "lr" in {*spec.training, *spec.grid, *spec.final}:
-        # A spec that names no space and no optimiser means its `lr` for SGD, even if it gets the pretrained space.
-        given["training"] = {"optimiser": "sgd"} | spec.training
     spec = validate_spec(given)
     if task and not spec.space.is_command:
         _check_spec_suits_task(spec, task)
@@ -117,7 +113,8 @@ def _check_spec_suits_task(spec: Spec, task: type[Task]) -> None:
     for part, keys in spec.training_keys.items():
         other_tasks_keys[part] = keys - task.training_class.model_fields.keys()
         if unused := keys & spec.space.unused_keys:
-            raise InputError(f"bad spec: {part}.{min(unused)} does not apply to the {spec.space.kind} space; remove it")
+            cure = "remove it, or choose another space.kind"
+            raise InputError(f"bad spec: {part}.{min(unused)} does not apply to the {spec.space.kind} space; {cure}")
     for part, wrong in other_tasks_keys.items():
         if wrong:
             raise InputError(f"bad spec: {part}.{min(wrong)} does not apply to {task.name}; remove it")

@@ -56,13 +56,6 @@ def start_search(
         spec = continued(spec, genotype, stored.origin)
     # A resumed search keeps the kind of space that it started with, even if the default would now differ.
     default_space = "pretrained" if stored.spec.space.kind == "pretrained" else None
-    if default_space and "optimiser" not in stored.given.get("training", {}) | spec.training:
-        # Name the space explicitly, or a newly added `final.lr` would make `settled` switch the optimiser to SGD.
-        spec = (
-            spec
-            if "space" in spec.model_fields_set
-            else validate_spec(given_keys(spec) | {"space": {"kind": default_space}})
-        )
     task = stored.spec.space.task if stored.spec.space.is_command else type(stored.task)
     return _resume(store, stored, *settled(spec, genotype, task, default_space), owner, runs_here=on_gpu is None)
 

@@ -5,11 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from nasflow.data import released
 from nasflow.data.builtin import BUILTIN, PTB_VOCABULARY
 from nasflow.data.detect import Source
 from nasflow.data.images import Dataset, Split
-from nasflow.data.photos import Photos
 from nasflow.data.settings import Data
 from nasflow.data.shapes import Dimensions, Shape
 from nasflow.data.sources import decoded, opened_source
@@ -32,26 +30,17 @@ def prepare(settings: Data) -> tuple[StoredTask, Mapping[Split, Examples]]:
 
 
 def prepare_source(
-    source: Source, settings: Data, test_sizes: Sequence[tuple[int, int]] = (), as_released: bool = False
+    source: Source, settings: Data, test_sizes: Sequence[tuple[int, int]] = ()
 ) -> tuple[StoredTask, Mapping[Split, Examples]]:
-    """Decode and split an opened source. The splits include a copy of the test images at each of `test_sizes`.
-
-    `as_released` gives the splits of a search that was stored before photos kept their splits.
-    """
-    if as_released and isinstance(source, Photos):
-        data: Dataset | Corpus = released.decoded(source, settings.size, test_sizes)
-    else:
-        data = decoded(source, settings, test_sizes)
-    return split_data(data, settings, as_released)
+    """Decode and split an opened source. The splits include a copy of the test images at each of `test_sizes`."""
+    return split_data(decoded(source, settings, test_sizes), settings)
 
 
-def split_data(
-    data: Dataset | Corpus, settings: Data, as_released: bool = False
-) -> tuple[StoredTask, Mapping[Split, Examples]]:
+def split_data(data: Dataset | Corpus, settings: Data) -> tuple[StoredTask, Mapping[Split, Examples]]:
     """Return the task and the splits of decoded data."""
     if isinstance(data, Corpus):
         return text_splits(data, settings)
-    return image_splits(data, settings.validation, settings.limit, as_released)
+    return image_splits(data, settings.validation, settings.limit)
 
 
 def task_of(source: Source) -> type[Task]:

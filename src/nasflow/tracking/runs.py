@@ -99,7 +99,7 @@ def trial_run(manifest: Manifest, trial: Trial, result: Result) -> TrialRun:
         f"test_{metric.name}": result.test,
     }
     identity = (result.state, result.score, result.test, result.error, result.ended, result.model)
-    ended = result.ended or time.time()  # Formats 1 to 3 kept no times.
+    ended = result.ended or time.time()  # Format 3 kept no times.
     return TrialRun(
         id=trial.id,
         version=hashlib.sha256(repr(identity).encode()).hexdigest()[:12],

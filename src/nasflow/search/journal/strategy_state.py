@@ -15,7 +15,6 @@ from safetensors import numpy as safetensors
 
 from nasflow.errors import StoreError
 from nasflow.records.checksums import BLANK, is_damaged, with_checksum
-from nasflow.records.migrations import upgraded_strategy_state
 from nasflow.store.base import Store, in_parallel
 from nasflow.strategies.base import Arrays, State, Strategy
 
@@ -56,7 +55,6 @@ def restore_strategies(strategies: list[Strategy], store: Store, key: str, part_
         index, _, name = name.partition(".")
         states[int(index)].parts[name] = parts[part_key]
     for strategy, state in zip(strategies, states, strict=True):
-        upgraded_strategy_state(state.values, state.arrays, state.parts)
         strategy.load_state(state)
 
 

@@ -17,13 +17,10 @@ from nasflow.tasks.images.task import ImageTask
 NEARLY_BLACK = 32  # a warning is given if all but a few stuck pixels are below this value
 
 
-def image_splits(
-    dataset: Dataset, validation: int | None, limit: int | None, parts_copies: bool = False
-) -> tuple[ImageTask, dict[Split, Images]]:
+def image_splits(dataset: Dataset, validation: int | None, limit: int | None) -> tuple[ImageTask, dict[Split, Images]]:
     """Return the data set's task and its splits, holding out validation images if the source has none.
 
-    The splits include the test images at each further size. `parts_copies` gives the splits of an earlier
-    release, in which a held-out image may have a copy in training.
+    The splits include the test images at each further size.
     """
     if dataset.validation:
         train, held_out = (
@@ -40,10 +37,9 @@ def image_splits(
     splits: dict[Split, Images] = {"train": train[:limit], "validation": held_out, "test": dataset.test}
     splits |= {test_split_at(each.shape[1:]): each for each in dataset.test_copies}
     warnings = [*dataset.warnings, *left_out_warnings(dataset.left_out)]
-    if not parts_copies:
-        _refuse_blank_classes(splits["train"], dataset.classes)
-    if not (dataset.has_copies_checked or parts_copies):
-        warnings += _drop_held_out_copies(splits, dataset)
+    _refuse_blank_classes(splits["train"], dataset.classes)
+    if not dataset.has_copies_checked:
+        warnings += _drop_held_out_copies(splits)
     mean, std = _channel_statistics(splits["train"])
     task = ImageTask(
         shape=train.shape,
@@ -58,7 +54,7 @@ def image_splits(
         warnings=[*map(printable, [*warnings, *_warnings(splits, dataset.classes)])],
         intensity=dataset.intensity,
         test_groups=numbered_groups(dataset.test_groups),
-        has_stable_splits=not parts_copies,
+        has_stable_splits=True,
     )
     return task, splits
 
@@ -97,17 +93,15 @@ def _warnings(splits: dict[Split, Images], classes: list[str]) -> Iterator[str]:
         yield f"the images use only {brightest + 1} of 256 levels, so they are nearly black"
 
 
-def _drop_held_out_copies(splits: dict[Split, Images], dataset: Dataset) -> Iterator[str]:
+def _drop_held_out_copies(splits: dict[Split, Images]) -> Iterator[str]:
     """Drop the copies of earlier splits' images from the held-out splits, and yield warnings of copies."""
     earlier: set[int] = set()
     labels: dict[int, set[int]] = defaultdict(set)
-    is_given = {"validation": bool(dataset.validation), "test": not dataset.test_held_out}
     for split in get_args(Split):
         images = splits[split]
         digests = [hash(each.tobytes()) for chunk in images.chunks() for each in chunk]
         is_copy = np.array([digest in earlier for digest in digests])
-        count = is_copy.sum()
-        if count and not (dataset.keeps_own_splits and (is_given[split] or count > len(images) / 2)):
+        if count := is_copy.sum():
             if count == len(images):
                 raise InputError(f"every {split} image is a copy of an image in another split, so none can be scored")
             splits |= {name: own[np.flatnonzero(~is_copy)] for name, own in splits.items() if name.startswith(split)}
