@@ -9,13 +9,13 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from nasflow.common.cpus import usable_cores
+from nasflow.common.devices import usable_cores
 from nasflow.data.images import Images
 from nasflow.spaces.convolutional.blueprint import Blueprint
 from nasflow.spaces.convolutional.network import ConvNet
 from nasflow.tasks.images.settings import ImageTraining
 from nasflow.tasks.images.task import ImageTask
-from nasflow.training.schedule import rate_factor
+from nasflow.training.loop import rate_factor
 from nasflow.worker.trainer import Trainer
 
 MAX_LOADER_WORKERS = 12

@@ -21,7 +21,7 @@ from torch import nn
 from benchmarks.children import command_line, random_genotype
 from benchmarks.plain_cell import PlainLayer
 from benchmarks.sides import in_turn, own_processes
-from nasflow.common.cpus import thread_count
+from nasflow.common.devices import thread_count
 from nasflow.data.settings import Data
 from nasflow.records.trial import Trial
 from nasflow.spaces.cell.space import CellSpace

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 
 import torch
 
-from nasflow.common.cpus import thread_count
+from nasflow.common.devices import thread_count
 from nasflow.common.seeding import random_stream
 from nasflow.data.settings import Data
 from nasflow.records.trial import Result, Trial

@@ -17,12 +17,12 @@ import torch
 
 from benchmarks import stock
 from benchmarks.photos import REFERENCE
-from nasflow.search.planning import plan_search
+from nasflow.search.setup.planning import plan_search
+from nasflow.spaces.pretrained.evaluator import FineTuner
 from nasflow.spec.loading import load_spec
 from nasflow.store.memory import MemoryStore
 from nasflow.training.allocator import reusing_memory
 from nasflow.training.loop import stepper
-from nasflow.worker.fine_tuner import FineTuner
 
 IMAGES, EPOCHS = 128, 5
 

@@ -15,7 +15,7 @@ from playwright.sync_api import Browser, sync_playwright
 
 from benchmarks.resume import CHILDREN, EPOCHS, NASFLOW, RUNS, simulated
 from nasflow.search.manifest import MANIFEST
-from nasflow.search.start import search_store
+from nasflow.search.setup.start import search_store
 from nasflow.store.base import in_parallel
 
 NAME = "simulated"

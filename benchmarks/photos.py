@@ -24,12 +24,12 @@ import torch
 from PIL import Image
 
 from benchmarks.stock import LABEL_COLUMN, TABLE, labelled_files
-from nasflow.latency import requests
-from nasflow.latency.graphs import as_onnx
-from nasflow.latency.stopwatch import onnx_session, time_model
+from nasflow.runtimes import requests
+from nasflow.runtimes.graphs import as_onnx
+from nasflow.runtimes.onnx_runtime import onnx_session, time_model
 from nasflow.search.journal.ledger import CANCELLED, Owner
-from nasflow.search.start import search_store, start_search
-from nasflow.search.timer import Timer
+from nasflow.search.selection.timer import Timer
+from nasflow.search.setup.start import search_store, start_search
 from nasflow.spec.loading import load_spec
 from nasflow.spec.model import Spec
 

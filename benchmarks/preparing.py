@@ -15,7 +15,7 @@ from PIL import Image
 from benchmarks.peak import peak_resident_bytes
 from nasflow.common.seeding import random_stream
 from nasflow.search.journal.ledger import Owner
-from nasflow.search.start import search_store, start_search
+from nasflow.search.setup.start import search_store, start_search
 from nasflow.spec.loading import load_spec
 
 COUNTS, SIDE, CLASSES = (10_000, 100_000), 64, 10

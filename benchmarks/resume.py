@@ -21,7 +21,7 @@ from nasflow.search.journal import journal as journals
 from nasflow.search.journal.journal import current_epoch
 from nasflow.search.journal.ledger import Owner
 from nasflow.search.journal.tickets import write_result
-from nasflow.search.start import search_store, start_search
+from nasflow.search.setup.start import search_store, start_search
 from nasflow.spec.loading import validate_spec
 from nasflow.store.base import Store
 from nasflow.store.memory import MemoryStore

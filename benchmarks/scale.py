@@ -19,11 +19,11 @@ from typing import NamedTuple
 from uuid import uuid4
 
 from benchmarks.scale_nodes import SimulatedNodes
-from nasflow.client.submit import submit_search
-from nasflow.client.target import Target
 from nasflow.cluster.release import open_release
 from nasflow.search.journal.journal import Journal
-from nasflow.search.start import search_store
+from nasflow.search.setup.start import search_store
+from nasflow.searches.submit import submit_search
+from nasflow.searches.target import Target
 from nasflow.spec.loading import validate_spec
 
 WINDOWS = 8

@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 import torch
 
-from nasflow.common.cpus import OPENMP_SPIN_LIMIT, thread_count
+from nasflow.common.devices import OPENMP_SPIN_LIMIT, thread_count
 from nasflow.training.precision import fastest_type
 from nasflow.worker.trainer import pick_device
 from nasflow.worker.training_evaluator import TrainingEvaluator

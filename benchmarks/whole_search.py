@@ -16,7 +16,7 @@ import optuna
 from benchmarks.baseline import train_plainly
 from benchmarks.children import SPACES, command_line, trainers
 from benchmarks.sides import own_processes
-from nasflow.common.cpus import usable_cores
+from nasflow.common.devices import usable_cores
 from nasflow.tasks.images.settings import ImageTraining
 
 NASFLOW = [sys.executable, "-m", "nasflow"]

@@ -19,7 +19,7 @@ from nasflow.search.controller import Controller
 from nasflow.search.journal.journal import Journal, read_entry
 from nasflow.search.journal.ledger import Accepted, Owner, Told
 from nasflow.search.journal.tickets import read_trial, write_result
-from nasflow.search.start import start_search
+from nasflow.search.setup.start import start_search
 from nasflow.spec.loading import validate_spec
 from nasflow.store import open_store
 from nasflow.worker.worker import Worker

@@ -31,7 +31,7 @@ def test_a_notebook_runs_a_spec_and_loads_the_winner(tmp_path):
 
 
 def test_an_interrupted_notebook_lets_go_of_the_search(tmp_path, monkeypatch):
-    monkeypatch.setattr("nasflow.client.here.run_locally", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr("nasflow.searches.here.run_locally", Mock(side_effect=KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
         nasflow.run("digits", store=tmp_path)
     assert nasflow.Search(tmp_path / "digits").status()["state"] == "cancelled"

@@ -17,8 +17,8 @@ from safetensors.torch import save_file
 from benchmarks import speed
 from benchmarks.cells import Setting, timings
 from benchmarks.sides import in_turn, own_processes
-from nasflow.common.cpus import usable_cores
-from nasflow.data.sources import read_source
+from nasflow.common.devices import usable_cores
+from nasflow.data.sources.opening import read_source
 from nasflow.search.journal.journal import Journal
 from nasflow.store import open_store
 from nasflow.tasks.images.settings import ImageTraining

@@ -8,10 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from nasflow.client.description import described
-from nasflow.client.here import estimate, for_training, run_in_caller
-from nasflow.client.observe import statuses
-from nasflow.common.whole_files import write_whole
+from nasflow.common.files import write_whole
 from nasflow.errors import InputError
 from nasflow.records.cards import CommandCard, ModelCard
 from nasflow.records.outputs import (
@@ -32,16 +29,19 @@ from nasflow.records.searches import Comparison, Deletion, SearchRow
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import read_manifest
 from nasflow.search.status import search_status, trial_rows
+from nasflow.searches.description import described
+from nasflow.searches.here import estimate, for_training, run_in_caller
+from nasflow.searches.observe import statuses
 from nasflow.spec.loading import PRESETS, load_spec, parse_spec
 from nasflow.spec.model import Spec
 from nasflow.store import open_store
 from nasflow.tasks.inspection import data_report
-from nasflow.ui import DEFAULT_HOST, DEFAULT_PORT
+from nasflow.views.server import DEFAULT_HOST, DEFAULT_PORT
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from nasflow.ui.server import Server
+    from nasflow.views.server.server import Server
 
 PathLike = str | os.PathLike[str]
 GivenSpec = PathLike | Mapping[str, Any] | Spec
@@ -59,7 +59,7 @@ class Search:
         return f"Search({self._store.location!r})"
 
     def _repr_html_(self) -> str:
-        from nasflow.report.summary import summary_html
+        from nasflow.views.html.summary import summary_html
 
         return summary_html(read_manifest(self._store), Journal(self._store))
 
@@ -81,14 +81,14 @@ class Search:
 
         KFP's credentials are sent only to a `host` that the caller names.
         """
-        from nasflow.client.cancel import cancel_search
         from nasflow.engines.kubeflow.client import kfp_at
+        from nasflow.searches.cancel import cancel_search
 
         cancel_search(self._store, kfp_at(host))
 
     def delete(self) -> Deletion:
         """Delete the search without asking, unless it is running. Other files in its folder stay."""
-        from nasflow.client.deletion import delete_search
+        from nasflow.searches.deletion import delete_search
 
         return delete_search(self._store)
 
@@ -101,8 +101,8 @@ class Search:
 
         A user's own network needs `trust_code`, which allows running the code that is stored with the search.
         """
-        from nasflow.export.write import write_module
-        from nasflow.search.trained_model import TrainedModel
+        from nasflow.model.export.write import write_module
+        from nasflow.search.trained.model import TrainedModel
 
         with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             return write_module(TrainedModel.read(self._store, trial, trust_code), Path(scratch))
@@ -116,16 +116,16 @@ class Search:
         `trust_code` allows running the code that is stored with the search. A command's model is its output folder.
         """
         if (manifest := read_manifest(self._store)).spec.space.is_command and not int8:
-            from nasflow.export.command_output import export_output
+            from nasflow.model.export.command_output import export_output
 
             return export_output(self._store, manifest, Path(folder), trial)
-        from nasflow.export.write import export_model
+        from nasflow.model.export.write import export_model
 
         return export_model(self._store, Path(folder), trial, int8, trust_code)
 
     def report(self, file: PathLike) -> None:
         """Write the search's HTML report to `file`."""
-        from nasflow.report.page import report_page
+        from nasflow.views.html.page import report_page
 
         page, path = report_page(read_manifest(self._store), Journal(self._store)), Path(file)
         try:
@@ -200,10 +200,10 @@ def submit(
     dry_run: bool = False,
 ) -> Submitted | Preview:
     """Start or resume a search on Kubeflow Pipelines at `host`, or else as Kubernetes Jobs."""
-    from nasflow.client.preview import preview
-    from nasflow.client.submit import KfpRun, submit_search
-    from nasflow.client.target import find_target
     from nasflow.engines.kubeflow.client import kfp_at
+    from nasflow.searches.preview import preview
+    from nasflow.searches.submit import KfpRun, submit_search
+    from nasflow.searches.target import find_target
 
     loaded, kfp = _load_with_changes(spec, changes), kfp_at(host)
     target = find_target(
@@ -223,14 +223,14 @@ def submit(
 
 def list_searches(store: PathLike = "runs") -> list[SearchRow]:
     """Return a row for each search in a store, as `nasflow list --json` prints them."""
-    from nasflow.client import catalogue
+    from nasflow.searches import catalogue
 
     return catalogue.list_searches(store)
 
 
 def compare(*searches: PathLike | Search) -> Comparison:
     """Return what `nasflow compare --json` prints for two or more searches."""
-    from nasflow.client import comparison
+    from nasflow.searches import comparison
 
     return comparison.compare(*(each._store.location if isinstance(each, Search) else each for each in searches))
 
@@ -244,7 +244,7 @@ def serve(
     wait_for_store: bool = False,
 ) -> "Server":
     """Serve the pages of `nasflow ui` from a background thread, and return the server once it answers."""
-    from nasflow.ui import server
+    from nasflow.views.server import server
 
     return server.serve(store, host=host, port=port, allow_hosts=allow_hosts, wait_for_store=wait_for_store)
 
@@ -295,7 +295,7 @@ def predict(folder: PathLike, files: Any, *, top: int | Literal["all"] | None = 
 
     `files` is a path, a PIL image or an array, or several of them. `top` adds that many of the likeliest classes.
     """
-    from nasflow.export import predict as predicting
+    from nasflow.model import predict as predicting
 
     files = files.tolist() if getattr(getattr(files, "dtype", None), "kind", None) in ("U", "O") else files
     is_several = isinstance(files, Iterable) and not isinstance(files, str | bytes) and not hasattr(files, "__array__")
@@ -310,7 +310,7 @@ def evaluate(
     changes: Changes = None,
 ) -> Evaluation:
     """Score the model in `folder` on labelled data, and return what `nasflow evaluate --json` prints."""
-    from nasflow.export import evaluate as evaluating
+    from nasflow.model import evaluate as evaluating
 
     return evaluating.evaluate(Path(folder).expanduser(), _load_with_changes(data, changes).data, split)
 
@@ -327,7 +327,7 @@ def run_agent(
     With `job`, `node_selector` or `pod_template`, start a Job that does so on the search's cluster, and return at once.
     """
     if job or node_selector or pod_template:
-        from nasflow.client.agent_job import start_agent_job
+        from nasflow.searches.agent_job import start_agent_job
 
         start_agent_job(os.fspath(search), node_selector or {}, Path(pod_template) if pod_template else None)
     else:

@@ -6,9 +6,8 @@ from xml.etree import ElementTree
 import pytest
 from typer.testing import CliRunner
 
-from nasflow.bench import simulation
-from nasflow.bench.regret import front_regret, measure
-from nasflow.bench.simulation import simulate
+from nasflow.bench import regret as simulation
+from nasflow.bench.regret import front_regret, measure, simulate
 from nasflow.bench.table import Entry, Table, read_table
 from nasflow.cli import app
 from nasflow.errors import InputError

@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from nasflow.bench.table import Entry, read_table
-from nasflow.data import sheet
+from nasflow.data.readers import sheet
 from nasflow.errors import InputError
 
 TIDY = "op_a,op_b,acc\nskip,16,0.5\nconv,8,91.25\nconv,16,\n"

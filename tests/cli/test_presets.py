@@ -5,7 +5,7 @@ from unittest.mock import Mock
 import pytest
 
 from nasflow.errors import InputError
-from nasflow.search.planning import plan_search
+from nasflow.search.setup.planning import plan_search
 from nasflow.search.status import search_status
 from nasflow.spaces.named import NAMED
 from nasflow.spec.loading import PRESETS, load_spec, parse_spec

@@ -9,11 +9,11 @@ import pytest
 import yaml
 
 from nasflow import api
-from nasflow.client.parameters import round_pipeline
 from nasflow.records.outputs import Preview, Submitted
 from nasflow.search.controller import Controller
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import read_manifest
+from nasflow.searches.parameters import round_pipeline
 from nasflow.store import open_store
 from tests.helpers import checked, idx_bytes, make_spec, nasflow, nasflow_json
 

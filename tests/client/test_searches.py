@@ -8,18 +8,18 @@ from itertools import count
 import pytest
 
 from nasflow import api
-from nasflow.client.cancel import cancel_search
-from nasflow.client.catalogue import list_searches
-from nasflow.client.comparison import compare
-from nasflow.client.deletion import delete_search
 from nasflow.errors import InputError, StoreError, UpgradeError
 from nasflow.records.searches import Comparison, Deletion, SearchRow
-from nasflow.records.tombstone import TOMBSTONE
-from nasflow.report.search_views import list_view
+from nasflow.records.storage import TOMBSTONE
 from nasflow.search.journal.ledger import Owner
-from nasflow.search.start import start_search
+from nasflow.search.setup.start import start_search
+from nasflow.searches.cancel import cancel_search
+from nasflow.searches.catalogue import list_searches
+from nasflow.searches.comparison import compare
+from nasflow.searches.deletion import delete_search
 from nasflow.store import open_store
 from nasflow.store.folder import FolderStore
+from nasflow.views.terminal.searches import list_view
 from tests.helpers import ROOT, Simulation, checked, command, make_spec, nasflow, stored, trained
 
 FIXTURES = sorted((ROOT / "tests/fixtures").glob("*/search"))

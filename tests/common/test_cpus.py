@@ -1,6 +1,6 @@
 import pytest
 
-from nasflow.common import cpus
+from nasflow.common import devices as cpus
 
 
 @pytest.mark.parametrize(

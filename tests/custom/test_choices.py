@@ -58,7 +58,7 @@ def test_the_text_form_keeps_every_value_and_its_type(choices):
 def test_a_condition_may_name_a_later_decision_and_may_be_nested():
     space = space_of("{c: {values: [5], when: {b: [2, 3]}}, b: {low: 1, high: 3, when: {a: p}}, a: [p, q]}")
     assert [space.decode(values) for values in ([0, 0, 0], [0, 2, 0], [1, 2, 0])] == ["a=p,b=1", "a=p,b=3,c=5", "a=q"]
-    assert space.spelled(" c=5.0, b = 2,a=p") == "a=p,b=2,c=5"
+    assert space.format_genotype(" c=5.0, b = 2,a=p") == "a=p,b=2,c=5"
     for text, cause in {
         "a=p": "needs a value for b",
         "a=r": "one of p, q",
@@ -66,7 +66,7 @@ def test_a_condition_may_name_a_later_decision_and_may_be_nested():
         "d=1": "'d'",
     }.items():
         with pytest.raises(InputError, match=cause):
-            space.spelled(text)
+            space.format_genotype(text)
 
 
 def test_set_reaches_a_decision_whose_name_has_dots():

@@ -10,9 +10,8 @@ from nasflow.common.zips import Link, unzip, zipped
 from nasflow.errors import DamagedError, InputError
 from nasflow.records.storage import write_record
 from nasflow.records.trial import Result
-from nasflow.search import code
 from nasflow.search.manifest import MANIFEST
-from nasflow.spaces.custom import sources
+from nasflow.spaces.custom import code, sources
 from nasflow.spaces.custom.space import CustomSpace
 from nasflow.spec.loading import load_spec
 from nasflow.worker.worker import Worker

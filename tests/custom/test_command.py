@@ -10,8 +10,8 @@ import pytest
 import nasflow
 from nasflow.errors import InputError
 from nasflow.records.cards import CommandCard
-from nasflow.worker.command import process, workspace
-from nasflow.worker.command.masking import masked_stream
+from nasflow.spaces.custom.command import process, workspace
+from nasflow.spaces.custom.command.masking import masked_stream
 from nasflow.worker.pool import pool_size
 from nasflow.worker.pool_member import IN_POD
 from nasflow.worker.worker import Worker

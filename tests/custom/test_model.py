@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import nasflow
-from nasflow.data.split_files import read_split
+from nasflow.data.prepared.split_files import read_split
 from nasflow.errors import InputError
 from tests.helpers import Simulation, command, make_spec, stored, trained
 

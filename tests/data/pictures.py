@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from nasflow.data.settings import Data
-from nasflow.data.sources import opened_source
+from nasflow.data.sources.opening import opened_source
 from nasflow.tasks.inspection import data_report
 from tests.helpers import stored
 

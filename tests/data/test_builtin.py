@@ -14,10 +14,10 @@ import pytest
 import scipy.io
 from torchvision import datasets
 
-from nasflow.data import builtin
-from nasflow.data.builtin import BUILTIN
 from nasflow.data.settings import Data
-from nasflow.data.sources import read_source
+from nasflow.data.sources import builtin
+from nasflow.data.sources.builtin import BUILTIN
+from nasflow.data.sources.opening import read_source
 from nasflow.errors import InputError
 from nasflow.tasks import task_and_dimensions
 from tests.helpers import idx_bytes

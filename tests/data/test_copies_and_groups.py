@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw
 from nasflow.data import released
 from nasflow.data.images import Images, make_dataset
 from nasflow.data.settings import Data, ScoredData
-from nasflow.data.sources import decoded, opened_source
+from nasflow.data.sources.opening import decoded, opened_source
 from nasflow.errors import InputError
 from nasflow.tasks.images.splits import image_splits
 from tests.data.pictures import encoded, noise, pictures, report_of, split_of, splits_by

@@ -5,8 +5,8 @@ import struct
 import numpy as np
 import pytest
 
-from nasflow.data import files
-from nasflow.data.sources import read_source
+from nasflow.data.sources import files
+from nasflow.data.sources.opening import read_source
 from nasflow.errors import InputError
 from tests.helpers import idx_bytes, stored
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from nasflow.data import photos
 from nasflow.data.images import Images, make_dataset
-from nasflow.data.split_files import read_split
+from nasflow.data.prepared.split_files import read_split
 from nasflow.errors import InputError
 from nasflow.spec.loading import load_spec
 from nasflow.store import open_store

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from nasflow.data import archives, decoding, images
+from nasflow.data import decoding, images
+from nasflow.data.prepared.split_files import read_split, write_split
 from nasflow.data.settings import Data
 from nasflow.data.shapes import Shape
-from nasflow.data.sources import read_source
-from nasflow.data.split_files import read_split, write_split
+from nasflow.data.sources import archives
+from nasflow.data.sources.opening import read_source
 from nasflow.errors import InputError
 from nasflow.store import open_store
 from nasflow.tasks import prepare

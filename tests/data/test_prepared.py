@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nasflow.data.images import Images, make_dataset
-from nasflow.data.split_files import read_split, write_split
+from nasflow.data.prepared.split_files import read_split, write_split
 from nasflow.errors import InputError, StoreError
 from nasflow.store import open_store
 from nasflow.tasks.images.splits import image_splits

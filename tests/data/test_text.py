@@ -3,10 +3,10 @@ import tracemalloc
 
 import pytest
 
-from nasflow.data import text_files
-from nasflow.data.files import decode
+from nasflow.data.readers import text_files
 from nasflow.data.settings import Data
-from nasflow.data.sources import read_source
+from nasflow.data.sources.files import decode
+from nasflow.data.sources.opening import read_source
 from nasflow.data.text import Corpus
 from nasflow.errors import InputError
 from nasflow.tasks import prepare, task_and_dimensions
@@ -133,7 +133,7 @@ def test_text_that_is_not_unicode_names_its_encoding_which_a_key_sets(tmp_path):
 
 
 def test_one_long_line_takes_a_few_times_its_size_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr("nasflow.data.files.CHUNK_BYTES", 2**16)
+    monkeypatch.setattr("nasflow.data.sources.files.CHUNK_BYTES", 2**16)
     decode(b"", tmp_path)  # The import is not counted.
     source = stored(tmp_path, {"train.txt": "alpha beta gamma delta " * 50_000})
     tracemalloc.start()

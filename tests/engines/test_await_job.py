@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from nasflow.client import target
 from nasflow.engines.kubernetes.diagnosis import Obstacle
 from nasflow.errors import InputError
+from nasflow.searches import target
 
 QUEUED, BAD_PULL = Obstacle("Unschedulable: no GPU is free", False), Obstacle("ErrImagePull: timed out", True)
 

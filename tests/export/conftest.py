@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import nasflow
-from nasflow.search.export_digests import card_digest
+from nasflow.search.trained.export_digests import card_digest
 from tests.helpers import make_spec, trained
 
 COLOURS = {"glass": (40, 90, 60), "paper": (110, 110, 110), "plastic": (60, 60, 110), "tin": (140, 40, 40)}

@@ -7,8 +7,8 @@ import pytest
 
 import nasflow
 from nasflow.errors import InputError
-from nasflow.search.origin.earlier import read_earlier
-from nasflow.search.read_card import read_export
+from nasflow.search.setup.origin.earlier import read_earlier
+from nasflow.search.trained.read_card import read_export
 from tests.export.conftest import change_card, run_predict_py
 
 

@@ -11,11 +11,11 @@ import torch
 from PIL import Image
 
 import nasflow
-from nasflow.data.split_files import read_split
+from nasflow.data.prepared.split_files import read_split
 from nasflow.errors import InputError, NasflowError
-from nasflow.export import source as sources
-from nasflow.export import write
-from nasflow.export.write import TrainedModel
+from nasflow.model.export import source as sources
+from nasflow.model.export import write
+from nasflow.model.export.write import TrainedModel
 from nasflow.records.cards import ModelCard
 from nasflow.spaces.named import NAMED
 from tests.export.conftest import run_predict_py

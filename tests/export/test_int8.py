@@ -6,8 +6,8 @@ import pytest
 
 import nasflow
 from nasflow.errors import NasflowError
-from nasflow.export import quantise
-from nasflow.export.quantise import Agreement
+from nasflow.model.export import quantise
+from nasflow.model.export.quantise import Agreement
 
 
 def test_agreement_notices_the_loss_of_a_rare_class():
@@ -28,7 +28,7 @@ def test_a_broken_recipe_is_passed_over_and_never_shipped(waste, tmp_path, monke
         return [("broken", model.SerializeToString()), ("whole", whole)][:count]
 
     monkeypatch.setattr(quantise, "_quantised", recipes)
-    monkeypatch.setattr("nasflow.latency.stopwatch.TURN_SECONDS", 0.001)
+    monkeypatch.setattr("nasflow.runtimes.onnx_runtime.TURN_SECONDS", 0.001)
     search, count = nasflow.Search(waste / "search"), 1
     compared = sum(search.status()["data"][split] for split in ("train", "validation"))
     with pytest.raises(NasflowError, match=rf"changes its label for \d+ of {compared} images, so nothing was exported"):

@@ -10,9 +10,9 @@ import nasflow
 from nasflow.errors import InputError
 from nasflow.records.storage import read_intact_record
 from nasflow.records.trial import Result
-from nasflow.search.data_changes import KEY, FileList
 from nasflow.search.manifest import START_WEIGHTS
-from nasflow.search.trained_model import TrainedModel
+from nasflow.search.setup.data_changes import KEY, FileList
+from nasflow.search.trained.model import TrainedModel
 from nasflow.store import open_store
 from nasflow.training.weights import read_weights
 from nasflow.worker.worker import Worker

@@ -9,7 +9,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import nasflow
-from nasflow.export.script import MODULES, predict_source
+from nasflow.model.export.script import MODULES, predict_source
 from tests.export.conftest import change_card, run_predict_py
 from tests.helpers import command, make_spec, stored, trained
 

@@ -9,7 +9,7 @@ from PIL import Image
 import nasflow
 from nasflow.errors import InputError
 from nasflow.records.storage import read_record, write_record
-from nasflow.search.data_changes import KEY, FileList
+from nasflow.search.setup.data_changes import KEY, FileList
 from nasflow.store import open_store
 from tests.export.conftest import waste_photos
 from tests.helpers import ROOT, command, make_spec, stored, trained

@@ -19,7 +19,7 @@ from nasflow.errors import InputError
 from nasflow.records.outputs import Evaluation
 from nasflow.records.storage import read_record
 from nasflow.records.trial import Result
-from nasflow.search.data_changes import KEY, FileList
+from nasflow.search.setup.data_changes import KEY, FileList
 from nasflow.store import open_store
 from tests.export.conftest import change_card, waste_photos
 from tests.helpers import Simulation, checked, command, make_spec, stored, trained

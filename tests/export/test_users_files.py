@@ -48,7 +48,7 @@ def test_an_earlier_releases_export_is_replaced_only_by_equal_files(search, tmp_
 
 
 def test_an_export_clears_up_after_a_killed_one_but_not_after_a_running_one(search, tmp_path):
-    program = "import os, pathlib; from nasflow.export.folder import scratch_in\n"
+    program = "import os, pathlib; from nasflow.model.export.folder import scratch_in\n"
     program += "with scratch_in(pathlib.Path('model')) as folder: (folder / 'half').touch(); os._exit(0)"
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     (running := tmp_path / f"model/.partial-{os.getppid()}-a").mkdir()

@@ -11,7 +11,7 @@ import torch
 
 from nasflow.records.trial import Result
 from nasflow.search.journal.tickets import Ticket, read_trial, write_result
-from nasflow.search.retries import LostAttempt, write_lost_attempt
+from nasflow.search.recovery.retries import AttemptOutcome, write_outcome
 from nasflow.spaces.convolutional.network import ConvNet
 from nasflow.worker.worker import Worker
 from tests.helpers import Simulation, made_up_result, make_spec, nasflow, nasflow_json
@@ -37,7 +37,7 @@ def test_a_pod_leaves_word_of_its_childs_crash_for_the_controller(tmp_path):
     search = Simulation(tmp_path, make_spec(strategies=["random"], budget={"parallel": 1}))
     (ticket,) = search.controller.step()
     for _ in range(2):
-        write_lost_attempt(search.store, ticket, LostAttempt(reason="crashed"))
+        write_outcome(search.store, ticket, AttemptOutcome(reason="crashed"))
         (ticket,) = search.controller.step()
     nasflow("container", "train", tmp_path, ticket, env=os.environ | {"PYTHONPATH": SABOTAGE})
     search.controller.step()

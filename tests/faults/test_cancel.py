@@ -10,11 +10,11 @@ import psutil
 import pytest
 
 import nasflow
-from nasflow.client.cancel import cancel_search
-from nasflow.client.submission import Submission, write_submission
 from nasflow.errors import InputError
 from nasflow.search.journal.ledger import Owner
-from nasflow.search.start import start_search
+from nasflow.search.setup.start import start_search
+from nasflow.searches.cancel import cancel_search
+from nasflow.searches.submission import Submission, write_submission
 from nasflow.store import open_store
 from tests.custom.scripts import command_keys
 from tests.helpers import Simulation, make_spec

@@ -7,7 +7,7 @@ from nasflow.engines.kubeflow.rounds import loop_round_count
 from nasflow.engines.kubeflow.steps import finish_search
 from nasflow.errors import NasflowError
 from nasflow.records.trial import Result
-from nasflow.search.ranking import ranked_architectures
+from nasflow.search.selection.ranking import ranked_architectures
 from tests.helpers import Simulation, command, made_up_result, make_spec
 
 KEYS = {"strategies": ["random"], "budget": {"children": 6}}

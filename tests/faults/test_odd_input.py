@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from nasflow.data.shapes import Dimensions, Shape
 from nasflow.errors import InputError
 from nasflow.search.journal.journal import Journal
-from nasflow.search.start import search_store
+from nasflow.search.setup.start import search_store
 from nasflow.spaces.cell.space import CellSpace
 from nasflow.spaces.genetic import GeneticSpace
 from nasflow.spaces.macro.space import MacroSpace
@@ -86,10 +86,10 @@ def test_any_edit_of_a_genotype(genotype, place, length, insert):
     (kind, text), start = genotype, int(place * len(genotype[1]))
     space, dimensions = SPACES[kind], Dimensions(10, None if kind == "cell" else Shape(3, 32, 32))
     try:
-        spelled = space.spelled(text[:start] + insert + text[start + length :])
+        spelled = space.format_genotype(text[:start] + insert + text[start + length :])
         size = space.size(spelled, dimensions)
     except InputError as error:
         assert ("\n" in str(error), len(str(error)) < 1000) == (False, True)
     else:
-        assert space.spelled(spelled) == spelled
+        assert space.format_genotype(spelled) == spelled
         assert space.size(space.canonical(spelled), dimensions) == size

@@ -10,7 +10,7 @@ import torch
 
 from nasflow.errors import StoreError
 from nasflow.search.journal.tickets import read_result, read_trial
-from nasflow.search.retries import LostAttempt, write_lost_attempt
+from nasflow.search.recovery.retries import AttemptOutcome, write_outcome
 from nasflow.search.weights import checkpoint_key
 from nasflow.training import loop
 from nasflow.training.hooks import CheckpointHooks
@@ -98,7 +98,7 @@ def test_sigterm_saves_a_checkpoint_and_the_next_attempt_takes_it_up(tmp_path):
 
 @pytest.mark.parametrize(
     "loss",
-    [None, LostAttempt(reason="evicted", attempts=None), LostAttempt(reason="crashed")],
+    [None, AttemptOutcome(reason="evicted", attempts=None), AttemptOutcome(reason="crashed")],
     ids=["silent", "evicted", "crashed"],
 )
 def test_a_lost_machine_is_never_a_bad_architecture(tmp_path, loss):
@@ -126,14 +126,14 @@ def test_a_checkpoint_that_cannot_be_stored_does_not_end_the_training(tmp_path, 
 def test_losses_of_another_kind_do_not_count_even_to_a_new_controller(tmp_path):
     search, ticket = first_child(tmp_path)
     for loss in [
-        LostAttempt(reason="stopped", attempts=None),
-        LostAttempt(reason="crashed"),
-        LostAttempt(reason="out of memory", attempts=2),
-        LostAttempt(reason="crashed"),
-        LostAttempt(reason="crashed"),
+        AttemptOutcome(reason="stopped", attempts=None),
+        AttemptOutcome(reason="crashed"),
+        AttemptOutcome(reason="out of memory", attempts=2),
+        AttemptOutcome(reason="crashed"),
+        AttemptOutcome(reason="crashed"),
     ]:
         assert ticket.id == 0
-        write_lost_attempt(search.store, ticket, loss)
+        write_outcome(search.store, ticket, loss)
         (ticket,) = search.round(lambda trial: None, fresh=True)
     assert search.ledger.results[0].error == "lost 3 times: crashed"
 

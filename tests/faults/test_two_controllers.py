@@ -9,14 +9,14 @@ import pytest
 from nasflow.engines.local import run_locally
 from nasflow.errors import InputError
 from nasflow.records.trial import Result
-from nasflow.search import start
 from nasflow.search.journal import heartbeat
 from nasflow.search.journal.heartbeat import sending_heartbeats
 from nasflow.search.journal.journal import Journal, SupersededError
 from nasflow.search.journal.ledger import CANCELLED, Owner
 from nasflow.search.journal.tickets import write_result
 from nasflow.search.manifest import read_manifest
-from nasflow.search.start import resume_stored_search, start_search
+from nasflow.search.setup import start
+from nasflow.search.setup.start import resume_stored_search, start_search
 from nasflow.search.status import search_status
 from nasflow.store import open_store
 from tests.helpers import Simulation, made_up_result, make_spec

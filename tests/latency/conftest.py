@@ -1,7 +1,8 @@
 import pytest
 
-from nasflow.latency import graphs, stopwatch
-from nasflow.latency.requests import Timing
+from nasflow.runtimes import graphs
+from nasflow.runtimes import onnx_runtime as stopwatch
+from nasflow.runtimes.requests import Timing
 
 
 class MadeUpDevice:

@@ -9,10 +9,10 @@ from nasflow.errors import InputError
 from nasflow.records.curve import Curve, CurvePoint
 from nasflow.records.metric import Metric
 from nasflow.records.trial import Result, Trial
-from nasflow.search.front import front_of, nearest_to_front, spread_over
-from nasflow.search.halving import SuccessiveHalving
-from nasflow.search.ranking import Ranked, best_model
-from nasflow.search.settle import settled
+from nasflow.search.selection.front import front_of, nearest_to_front, spread_over
+from nasflow.search.selection.halving import SuccessiveHalving
+from nasflow.search.selection.ranking import Ranked, best_model
+from nasflow.search.setup.resolving import resolve_spec
 from nasflow.search.status import search_status
 from nasflow.spec.budget import EarlyStopping
 from tests.helpers import Simulation, command, made_up_result, make_spec
@@ -84,7 +84,7 @@ def test_the_final_scores_decide_which_network_a_search_stands_for_even_before_i
 
     ledger = (search := Simulation(tmp_path, make_spec(**FRONT))).finish(second_final_is_best)
     second = [trial for trial in ledger.trials if trial.is_final][1]
-    assert settled(make_spec(), str(tmp_path), None)[1] == second.genotype
+    assert resolve_spec(make_spec(), str(tmp_path), None)[1] == second.genotype
     assert best_model(ledger.model_copy(update={"ending": None}), Metric()) == second
 
 

@@ -3,9 +3,9 @@
 import pytest
 
 from nasflow.errors import InputError
-from nasflow.latency.prediction import fit_predictor
+from nasflow.runtimes.predictor import fit_predictor
 from nasflow.search.journal.ledger import Owner
-from nasflow.search.start import start_search
+from nasflow.search.setup.start import start_search
 from nasflow.search.status import search_status
 from nasflow.store import open_store
 from tests.helpers import Simulation, make_spec
@@ -57,7 +57,7 @@ def test_an_impossible_limit_names_the_fastest_child_and_stores_nothing(device, 
 
 
 def test_a_limit_that_proves_impossible_after_the_start_can_be_raised(device, tmp_path, monkeypatch):
-    monkeypatch.setattr("nasflow.search.planning.check_latency_here", lambda plan: None)  # as on a cluster
+    monkeypatch.setattr("nasflow.search.setup.planning.check_latency_here", lambda plan: None)  # as on a cluster
     refused = Simulation(tmp_path, limited(limits={"latency_ms": 0.001}, strategies=["rl"])).finish()
     assert "the fastest child" in refused.ending.error and not refused.trials
     assert Simulation(tmp_path, limited(strategies=["rl"])).finish().winner

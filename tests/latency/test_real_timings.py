@@ -15,9 +15,9 @@ import torch
 
 import nasflow
 from nasflow.errors import InputError
-from nasflow.latency.graphs import as_onnx, network_onnx, reference_onnx
-from nasflow.latency.stopwatch import time_model
 from nasflow.records.cards import ModelCard
+from nasflow.runtimes.graphs import as_onnx, network_onnx, reference_onnx
+from nasflow.runtimes.onnx_runtime import time_model
 from nasflow.search.manifest import read_manifest
 from nasflow.store import open_store
 from tests.backbones import backbone_folder, photo_folder
@@ -36,7 +36,7 @@ main()
 @pytest.fixture(autouse=True, scope="module")
 def short_timings():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("nasflow.latency.stopwatch.TURN_SECONDS", 0.001)
+        patch.setattr("nasflow.runtimes.onnx_runtime.TURN_SECONDS", 0.001)
         yield
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from nasflow.errors import InputError, StoreError
 from nasflow.records.trial import Result
-from nasflow.search.planning import plan_search
+from nasflow.search.setup.planning import plan_search
 from nasflow.spaces.pretrained import pinning
 from tests.backbones import photo_folder
 from tests.helpers import Simulation, made_up_result, make_spec, trained
@@ -77,7 +77,7 @@ def test_a_backbone_that_is_out_of_reach_stops_the_search_and_nothing_is_stored(
 def test_a_search_that_an_earlier_release_made_genetic_for_want_of_weights_stays_so(photos, tmp_path, monkeypatch):
     spec = make_spec(data={"source": photos})
     with monkeypatch.context() as patch:
-        patch.setattr("nasflow.search.planning._suits_pretrained", lambda *_: False)
+        patch.setattr("nasflow.search.setup.planning._suits_pretrained", lambda *_: False)
         first = Simulation(tmp_path, spec).manifest
     assert (first.spec.space.kind, Simulation(tmp_path, spec).manifest) == ("genetic", first)
 

@@ -10,15 +10,15 @@ from torch.nn.functional import cross_entropy
 
 from nasflow.common.seeding import random_stream
 from nasflow.errors import InputError
-from nasflow.search.planning import plan_search
+from nasflow.search.setup.planning import plan_search
 from nasflow.spaces.decisions import draw
 from nasflow.spaces.module_size import measured
 from nasflow.spaces.pretrained import ridge
+from nasflow.spaces.pretrained.evaluator import FineTuner
 from nasflow.spaces.pretrained.network import backbone_network, stages_of
 from nasflow.store.memory import MemoryStore
 from nasflow.training.hooks import CheckpointHooks
 from nasflow.training.step import Step
-from nasflow.worker.fine_tuner import FineTuner
 from tests.backbones import FAMILIES
 
 CUT = ["resnet", "convnext", "mobilenet", "efficientnet", "vit"]

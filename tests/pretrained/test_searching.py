@@ -18,7 +18,7 @@ from benchmarks.photos import right_answers
 from nasflow.records.cards import ModelCard
 from nasflow.records.trial import Result
 from nasflow.search.journal.tickets import read_trial, write_result
-from nasflow.search.planning import plan_search
+from nasflow.search.setup.planning import plan_search
 from nasflow.worker.estimate import estimate
 from nasflow.worker.worker import Worker
 from tests import helpers

@@ -4,7 +4,7 @@ import pytest
 
 from nasflow.engines.kubeflow.rounds import rounds_needed
 from nasflow.records.trial import Result
-from nasflow.search.ranking import ranked_architectures
+from nasflow.search.selection.ranking import ranked_architectures
 from nasflow.search.status import search_status
 from nasflow.spaces.pretrained import effort
 from tests.helpers import Simulation, made_up_result

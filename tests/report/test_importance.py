@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from nasflow.records.trial import Trial
-from nasflow.report.importance import importances
-from nasflow.report.traits import traits
 from nasflow.spaces.cell.space import CellSpace
 from nasflow.spaces.genetic import GeneticSpace
 from nasflow.spaces.macro.space import MacroSpace
 from nasflow.spaces.pretrained.space import PretrainedSpace
+from nasflow.views.html.decisions import traits
+from nasflow.views.html.importance import importances
 
 
 def random_networks(rng, count):

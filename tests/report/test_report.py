@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 from nasflow.common.seeding import random_stream
 from nasflow.records.curve import Curve, CurvePoint
 from nasflow.records.trial import ClassErrors, Result
-from nasflow.report.scripts import vega_bundle
-from nasflow.report.summary import summary_html
+from nasflow.views.html.scripts import vega_bundle
+from nasflow.views.html.summary import summary_html
 from tests.custom.scripts import command_spec
 from tests.helpers import Simulation, command, make_spec, stored
 from tests.report.browsing import HOSTILE, assert_fits, chromium, column, drawn, quiet_page, wheel_over, x_range

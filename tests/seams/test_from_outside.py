@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import nasflow
-from nasflow.data.split_files import read_split
+from nasflow.data.prepared.split_files import read_split
 from nasflow.errors import InputError
 from nasflow.search.journal.journal import Journal
 from nasflow.store import open_store

@@ -1,4 +1,4 @@
-from nasflow.search.ranking import best_kept_child
+from nasflow.search.selection.ranking import best_kept_child
 from nasflow.search.stages import sequence
 from nasflow.search.stages.base import Order, Stage
 from nasflow.strategies.base import Proposal

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.tickets import read_trial, write_result
-from nasflow.search.retries import LostAttempt
+from nasflow.search.recovery.retries import AttemptOutcome
 from tests.helpers import Simulation, assert_counted_once, made_up_result, make_spec
 
 GRID = {"lr": [0.01, 0.02, 0.03, 0.04, 0.05]}
@@ -32,7 +32,7 @@ def run(folder, spec, seed=0, losing=0.0, restarting=0.0):
         if simulation.ledger.ending:
             return simulation.ledger, steps
         ticket = running.pop(rng.choice(sorted(running)))
-        losses = {ticket.id: LostAttempt(reason="preempted", attempts=None)}
+        losses = {ticket.id: AttemptOutcome(reason="preempted", attempts=None)}
         if rng.random() >= losing:
             write_result(simulation.store, ticket, made_up_result(read_trial(simulation.store, ticket)))
 
@@ -75,14 +75,17 @@ def test_the_mode_may_change_between_runs(tmp_path, first, then):
 
 def test_a_loss_says_how_often_its_trial_is_tried(tmp_path):
     simulation = Simulation(tmp_path, spec_of("async", ["random"], parallel=2))
-    losses = {0: LostAttempt(reason="out of memory", attempts=1), 1: LostAttempt(reason="preempted", attempts=None)}
+    losses = {
+        0: AttemptOutcome(reason="out of memory", attempts=1),
+        1: AttemptOutcome(reason="preempted", attempts=None),
+    }
     for _ in range(6):
         simulation.controller.step([2], losses)
     assert {id: result.error for id, result in simulation.ledger.results.items()} == {0: "out of memory"}
     assert len(simulation.ledger.attempts[1]) == 6
     for _ in range(3):
         assert 1 not in simulation.ledger.results, "preemptions use up no attempt"
-        simulation.controller.step([2], {1: LostAttempt(reason="crashed")})
+        simulation.controller.step([2], {1: AttemptOutcome(reason="crashed")})
     assert simulation.ledger.results[1].error == "lost 3 times: crashed"
 
 

@@ -5,7 +5,7 @@ import pytest
 from pydantic import RootModel
 
 import nasflow
-from nasflow.data.split_files import read_split
+from nasflow.data.prepared.split_files import read_split
 from nasflow.errors import DamagedError, StoreError, UpgradeError
 from nasflow.records.checksums import CHECKSUM, is_damaged
 from nasflow.records.storage import write_record

@@ -6,7 +6,7 @@ from nasflow.common.seeding import derive_seed
 from nasflow.records.checksums import with_checksum
 from nasflow.records.metric import Metric
 from nasflow.records.trial import Result
-from nasflow.search.ranking import best_architecture
+from nasflow.search.selection.ranking import best_architecture
 from nasflow.search.status import search_status
 from tests.helpers import Simulation, made_up_result, make_spec
 

@@ -8,11 +8,11 @@ import nasflow
 from nasflow.common.wording import wrapped
 from nasflow.errors import InputError
 from nasflow.records.trial import Result
-from nasflow.report import views
 from nasflow.search.journal.journal import Journal
-from nasflow.search.ranking import best_model
+from nasflow.search.selection.ranking import best_model
 from nasflow.search.status import search_status
 from nasflow.search.weights import checkpoint_key
+from nasflow.views.terminal import status as views
 from tests.data.pictures import pictures
 from tests.helpers import Simulation, make_spec, stored
 

@@ -12,7 +12,7 @@ from nasflow.records.migrations import FORMAT
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Owner
 from nasflow.search.manifest import read_manifest
-from nasflow.search.start import resume_stored_search
+from nasflow.search.setup.start import resume_stored_search
 from nasflow.search.status import trial_rows
 from nasflow.spec.loading import load_spec
 from nasflow.store import open_store

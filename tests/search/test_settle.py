@@ -5,11 +5,11 @@ import pytest
 from nasflow.common.seeding import random_stream
 from nasflow.errors import InputError
 from nasflow.records.trial import Result
-from nasflow.report import views
-from nasflow.search.planning import plan_search
+from nasflow.search.setup.planning import plan_search
 from nasflow.search.status import search_status
 from nasflow.spaces.named import NAMED
 from nasflow.spec.loading import load_spec
+from nasflow.views.terminal import status as views
 from tests.helpers import Simulation, make_spec
 
 DIVERGED = Result(state="failed", error="diverged", diverged=True)

@@ -7,7 +7,7 @@ from nasflow.errors import InputError
 from nasflow.records.curve import Curve, CurvePoint
 from nasflow.records.metric import Metric
 from nasflow.records.trial import Result
-from nasflow.search.halving import SuccessiveHalving
+from nasflow.search.selection.halving import SuccessiveHalving
 from nasflow.search.status import search_status
 from nasflow.spec.budget import EarlyStopping
 from tests.helpers import Simulation, made_up_result, make_spec, trained

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 
 import nasflow
-from nasflow.client.catalogue import list_searches
-from nasflow.client.deletion import delete_search
 from nasflow.errors import InputError
 from nasflow.records.storage import read_intact_record, write_record
 from nasflow.records.trial import Result
-from nasflow.search.data_changes import KEY, FileList
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Owner
 from nasflow.search.manifest import MANIFEST
+from nasflow.search.setup.data_changes import KEY, FileList
 from nasflow.search.status import search_status
+from nasflow.searches.catalogue import list_searches
+from nasflow.searches.deletion import delete_search
 from nasflow.spec.loading import load_spec
 from nasflow.store import open_store
 from tests.data.pictures import pictures
@@ -47,7 +47,7 @@ def test_a_lost_split_is_rebuilt_from_its_recorded_photos_whatever_the_rules_are
     store = Simulation(tmp_path / "search", spec).store
     before = store.get(key := "data/test.safetensors")
     store.delete(key)
-    monkeypatch.setattr("nasflow.data.photo_splits.TEST_SHARE", 0.4)
+    monkeypatch.setattr("nasflow.data.splitting.photo_splits.TEST_SHARE", 0.4)
     assert Simulation(tmp_path / "search", spec).store.get(key) == before
 
 

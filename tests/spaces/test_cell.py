@@ -28,7 +28,7 @@ def test_only_cells_whose_branches_are_swapped_share_a_canonical_form():
     "text", ["add tanh mul relu mul sigmoid add relu 1 0", " Add/Tanh, mul/relu,\nmul/sigmoid; add/relu | 1 | 0"]
 )
 def test_any_separators_will_do(text):
-    assert CellSpace().spelled(text) == EXAMPLE
+    assert CellSpace().format_genotype(text) == EXAMPLE
 
 
 @pytest.mark.parametrize(

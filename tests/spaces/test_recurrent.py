@@ -49,7 +49,7 @@ def one_step(genotype, from_input, from_hidden, memory):
     return layer(torch.ones(1, 1, 1), torch.tensor([[[1.0]], [[memory]]]))[1].flatten().tolist()
 
 
-@pytest.mark.parametrize("spell", [CellSpace().spelled, CellSpace().canonical])
+@pytest.mark.parametrize("spell", [CellSpace().format_genotype, CellSpace().canonical])
 def test_nascell_gives_tensorflows_values(spell):
     layer = layer_of(spell(NAMED["nascell"].genotype), 4, 6)
     for weights in layer.parameters():

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from nasflow.client.catalogue import searches_in
+from nasflow.searches.catalogue import searches_in
 from nasflow.store import identity, open_store
 from nasflow.store.nested import store_inside
 

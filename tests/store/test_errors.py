@@ -4,7 +4,7 @@ from unittest.mock import Mock
 import pytest
 
 from nasflow.errors import InputError, StoreError
-from nasflow.search.start import search_store
+from nasflow.search.setup.start import search_store
 from nasflow.store import open_store
 from tests.helpers import serve
 

@@ -12,10 +12,9 @@ from nasflow.records.trial import Trial
 from nasflow.spaces.cell.network import INIT_GAIN, LanguageModel
 from nasflow.spaces.cell.space import CellSpace
 from nasflow.spaces.named import NAMED
-from nasflow.tasks.text.modelling import LanguageModelling
+from nasflow.tasks.text.modelling import LanguageModelling, token_loss
 from nasflow.tasks.text.settings import TextTraining
 from nasflow.tasks.text.task import text_splits
-from nasflow.tasks.text.token_loss import token_loss
 from nasflow.training import loop
 from nasflow.worker.trainer import NO_HOOKS, Trainer
 from tests.faults.test_preempted_child import Hoarder

@@ -6,10 +6,10 @@ from sklearn import metrics
 
 from nasflow.data.images import Images
 from nasflow.errors import InputError
-from nasflow.records.intervals import wilson_interval
+from nasflow.records.metric import wilson_interval
 from nasflow.tasks.images.batches import DeviceImages
 from nasflow.tasks.images.calibration import calibration_error, fitted_temperature, probabilities
-from nasflow.tasks.images.label_loss import LabelLoss
+from nasflow.tasks.images.classification import LabelLoss
 from nasflow.tasks.images.mistake_costs import MistakeCosts
 from nasflow.tasks.images.scores import Confusion
 from nasflow.tasks.text.stream_loss import perplexity_interval

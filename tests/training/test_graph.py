@@ -5,7 +5,7 @@ import torch
 
 from benchmarks.children import SPACES, random_genotype, train_child
 from nasflow.data.settings import Data
-from nasflow.data.sources import read_source
+from nasflow.data.sources.opening import read_source
 from nasflow.spaces.cell.space import CellSpace
 from nasflow.spaces.named import NAMED
 from nasflow.tasks.images.settings import ImageTraining

@@ -2,9 +2,9 @@ from itertools import groupby
 
 import pytest
 
-from nasflow.search.planning import plan_search
+from nasflow.search.setup.planning import plan_search
 from nasflow.spec.loading import load_spec
-from nasflow.training.schedule import epoch_rates, rate_factor
+from nasflow.training.loop import epoch_rates, rate_factor
 from tests.helpers import make_spec
 
 

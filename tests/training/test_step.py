@@ -1,12 +1,11 @@
 import pytest
 import torch
 
-from nasflow.data.sources import read_source
+from nasflow.data.sources.opening import read_source
 from nasflow.spaces.genetic import GeneticSpace
 from nasflow.tasks.images.settings import ImageTraining
 from nasflow.tasks.images.splits import image_splits
-from nasflow.training.optimiser import Optimiser
-from nasflow.training.step import Step
+from nasflow.training.step import Optimiser, Step
 from nasflow.worker.trainer import Trainer
 
 INFO, SPLITS = image_splits(read_source("digits"), None, None)

@@ -10,7 +10,7 @@ from benchmarks import page_load
 from nasflow.records.trial import Result
 from nasflow.search.journal.heartbeat import write_heartbeat
 from nasflow.search.journal.ledger import Owner
-from nasflow.ui.server import serve
+from nasflow.views.server.server import serve
 from tests.custom.scripts import command_keys
 from tests.helpers import COMMAND, Simulation, made_up_result, make_spec
 from tests.report.browsing import HOSTILE, assert_fits, chromium, column, drawn, quiet_page, wheel_over, x_range

@@ -11,7 +11,7 @@ import urllib3
 
 from nasflow.errors import InputError
 from nasflow.search.journal.ledger import CANCELLED, Owner
-from nasflow.ui.server import serve
+from nasflow.views.server.server import serve
 from tests.helpers import COMMAND, ROOT, Simulation, make_spec
 
 SMALL = {"strategies": ["random"], "budget": {"children": 3}}

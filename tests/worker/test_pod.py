@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 
-from nasflow.data.node_cache import VARIABLE, read_through_cache
+from nasflow.data.prepared.node_cache import VARIABLE, read_through_cache
 from nasflow.search.journal.tickets import Bundle, bundled, read_result
 from tests.helpers import Simulation, make_spec, nasflow
 

@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load
 
 from nasflow.data.shapes import Dimensions, Shape
-from nasflow.data.sources import read_source
+from nasflow.data.sources.opening import read_source
 from nasflow.errors import StoreError
 from nasflow.records.trial import Trial
 from nasflow.spaces.convolutional.network import ConvNet

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nasflow.records.outputs import BenchRow
-from nasflow.report.plots import COLOURS, Axis, Figure, Series
+from nasflow.views.html.plots import COLOURS, Axis, Figure, Series
 
 MAX_POINTS = 500  # Each curve is thinned to at most this many points.
 SMALLEST_SHARE = 1e-3  # The logarithmic axis stops at this fraction of the largest regret.

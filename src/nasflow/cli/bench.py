@@ -36,9 +36,9 @@ def bench(
     from nasflow.bench.plot import regret_plot
     from nasflow.bench.regret import compared, contestants
     from nasflow.bench.table import read_table
-    from nasflow.common.whole_files import write_whole
-    from nasflow.report import views
+    from nasflow.common.files import write_whole
     from nasflow.spec.loading import parse_yaml
+    from nasflow.views.terminal import status as views
 
     if plot and (plot.suffix.lower() != ".svg" or not os.path.isdir(plot.parent)):  # noqa: PTH112
         raise InputError(f"cannot draw {str(plot)!r}; give --plot a name that ends in .svg, in a folder that exists")

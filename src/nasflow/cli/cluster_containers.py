@@ -11,9 +11,9 @@ app = typer.Typer()
 @app.command()
 def start(spec: str, search: str, gpus: str = "1") -> None:
     """Prepare the data and start the search, for `submit` when only the cluster can read the data."""
-    from nasflow.search.code import with_submitted_code
     from nasflow.search.journal.ledger import SUBMITTED, Owner
-    from nasflow.search.start import start_search
+    from nasflow.search.setup.start import start_search
+    from nasflow.spaces.custom.code import with_submitted_code
     from nasflow.spec.loading import parse_spec
     from nasflow.store import open_store
 
@@ -32,12 +32,12 @@ def drive(search: str, claim: str, release: str, pod_template: str) -> None:
     from nasflow.engines.kubernetes.manifests import SearchJobs
     from nasflow.engines.kubernetes.run import claim_for_pod, delete_leftover_jobs, run_jobs, tracked_in_pod
     from nasflow.engines.kubernetes.templates import parse_pod_template
-    from nasflow.report import views
-    from nasflow.report.progress import progress_display
     from nasflow.search.journal.journal import Journal, SupersededError
     from nasflow.search.manifest import read_manifest
     from nasflow.search.status import search_status
     from nasflow.store import open_store, release_of
+    from nasflow.views.terminal import status as views
+    from nasflow.views.terminal.progress import progress_display
 
     store, changes = open_store(search, is_known=True), parse_pod_template(pod_template.encode())
     place = release_of(search) or (open_release(None, release), store.location)

@@ -79,7 +79,7 @@ def train(
     as_json: JsonOption = False,
 ) -> None:
     """Train one architecture, or go on from an earlier model: the grid, if any, then the final training."""
-    from nasflow.client.here import for_training
+    from nasflow.searches.here import for_training
     from nasflow.spec.loading import load_spec
 
     _run(for_training(load_spec(spec, assignments or []), genotype, start_from), store, genotype, dry_run, as_json)
@@ -108,12 +108,12 @@ def trials(
     context: ContextOption = None,
 ) -> None:
     """List every trial of a search."""
-    from nasflow.report import views
-    from nasflow.report.spreadsheet import write_csv
     from nasflow.search.journal.journal import Journal
     from nasflow.search.manifest import read_manifest
     from nasflow.search.status import trial_rows
     from nasflow.store import open_store
+    from nasflow.views.terminal import status as views
+    from nasflow.views.terminal.spreadsheet import write_csv
 
     if as_json and as_csv:
         raise InputError("give either --json or --csv")
@@ -129,8 +129,8 @@ def trials(
 def data(spec: SpecArgument, assignments: SetOption = None, as_json: JsonOption = False) -> None:
     """Show what is read from the data and what is left out, without training or storing anything."""
     from nasflow import api
-    from nasflow.report.data_view import data_view
     from nasflow.spec.loading import load_spec
+    from nasflow.views.terminal.results import data_view
 
     report = api.inspect_data(load_spec(spec, assignments or []))
     if as_json:
@@ -148,7 +148,7 @@ def describe(
     as_json: JsonOption = False,
 ) -> None:
     """Draw an architecture and count its size, without training it."""
-    from nasflow.client.description import described
+    from nasflow.searches.description import described
     from nasflow.spec.loading import load_spec
 
     description, text = described(load_spec(spec, assignments or []), genotype, latency)
@@ -162,8 +162,8 @@ def presets(
     """List the presets, or print one to edit."""
     from nasflow import api
     from nasflow.common.settings import unknown
-    from nasflow.report import views
     from nasflow.spec.loading import PRESETS
+    from nasflow.views.terminal import status as views
 
     if name is not None and name not in PRESETS:
         raise InputError(unknown("preset", name, sorted(PRESETS)))
@@ -177,9 +177,9 @@ def presets(
 
 
 def _run(spec: "Spec", location: str, genotype: str | None, dry_run: bool, as_json: bool) -> None:
-    from nasflow.client.here import estimate, run_with_progress
-    from nasflow.report import views
     from nasflow.search.status import search_status
+    from nasflow.searches.here import estimate, run_with_progress
+    from nasflow.views.terminal import status as views
 
     if dry_run:
         report = estimate(spec, genotype)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from nasflow.records.metric import Metric
     from nasflow.records.trial import Result
     from nasflow.search.journal.tickets import Ticket
-    from nasflow.search.retries import LostAttempt
+    from nasflow.search.recovery.retries import AttemptOutcome
 
 # The asynchronous pipeline passes this as `strategies`, to run whichever strategies the spec lists.
 AS_SPECIFIED = "any"
@@ -39,7 +39,7 @@ def prepare(
     """Check the spec (YAML text, a preset's name or a stored search), prepare the data and claim the search."""
     from nasflow.engines.kubeflow.rounds import loop_round_count
     from nasflow.engines.kubeflow.steps import prepare_search
-    from nasflow.report import views
+    from nasflow.views.terminal import status as views
 
     in_rounds = strategies != AS_SPECIFIED
     manifest, journal = prepare_search(spec, store, strategies.split(",") if in_rounds else None, on_gpu=gpus != "0")
@@ -75,8 +75,7 @@ def train(search: str, ticket: str, orphaned_after: int | None = None) -> None:
     from nasflow.search.journal.tickets import Bundle
     from nasflow.search.manifest import read_manifest
     from nasflow.store import open_store
-    from nasflow.worker.orphan import end_when_orphaned
-    from nasflow.worker.pod import train_bundle
+    from nasflow.worker.pod import end_when_orphaned, train_bundle
     from nasflow.worker.pool_member import IN_POD
 
     # Only Jobs pass `orphaned_after`. A Job's pod fails fast on an unreachable store, so that its controller learns of
@@ -87,7 +86,7 @@ def train(search: str, ticket: str, orphaned_after: int | None = None) -> None:
     manifest = read_manifest(store)
     os.environ[IN_POD] = "1"
 
-    def show(ticket: "Ticket", event: "CurvePoint | Result | LostAttempt") -> None:
+    def show(ticket: "Ticket", event: "CurvePoint | Result | AttemptOutcome") -> None:
         print(_event_line(ticket, event, manifest.metric), flush=True)
 
     # A pipeline has no controller running between its steps, so its worker pods write the heartbeat.
@@ -95,14 +94,14 @@ def train(search: str, ticket: str, orphaned_after: int | None = None) -> None:
         train_bundle(store, manifest, bundle, show)
 
 
-def _event_line(ticket: "Ticket", event: "CurvePoint | Result | LostAttempt", metric: "Metric") -> str:
+def _event_line(ticket: "Ticket", event: "CurvePoint | Result | AttemptOutcome", metric: "Metric") -> str:
     from nasflow.records.curve import CurvePoint
-    from nasflow.report import views
-    from nasflow.search.retries import LostAttempt
+    from nasflow.search.recovery.retries import AttemptOutcome
+    from nasflow.views.terminal import status as views
 
     if isinstance(event, CurvePoint):
         return f"trial {ticket.id}, {views.epoch(event, metric)}"
-    outcome = event.reason if isinstance(event, LostAttempt) else views.outcome(event, metric)
+    outcome = event.reason if isinstance(event, AttemptOutcome) else views.outcome(event, metric)
     return "\n".join(filter(None, [event.log, f"trial {ticket.id}: {outcome}"]))
 
 
@@ -114,11 +113,11 @@ def finish(search: str, claim: str, outputs: Annotated[list[str] | None, typer.A
     """
     from nasflow.api import Search
     from nasflow.engines.kubeflow.steps import finish_search, run_metrics
-    from nasflow.report import views
     from nasflow.search.manifest import read_manifest
     from nasflow.store import open_store
     from nasflow.tracking.launch import send_missing
     from nasflow.tracking.pods import pod_tracking
+    from nasflow.views.terminal import status as views
 
     status = finish_search(search, claim)
     # The task without outputs only gives the verdict. It runs beside this one, and two senders would race.
@@ -128,7 +127,7 @@ def finish(search: str, claim: str, outputs: Annotated[list[str] | None, typer.A
     manifest = read_manifest(store := open_store(search, is_known=True))
     try:
         views.print_ending(status)
-        _publish(Search(search), run_metrics(status), manifest.spec.space.kind == "custom", *outputs)
+        _publish(Search(search), run_metrics(status), manifest.spec.space.has_user_code, *outputs)
     finally:
         send_missing(store, pod_tracking(store, manifest))
 

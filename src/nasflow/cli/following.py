@@ -24,8 +24,8 @@ def show_status(
 
     `also` holds extra keys for the JSON output.
     """
-    from nasflow.client.observe import statuses
-    from nasflow.report import views
+    from nasflow.searches.observe import statuses
+    from nasflow.views.terminal import status as views
 
     reports = statuses(store, kfp)
     report = _follow_to_end(reports) if wait else next(reports)
@@ -39,7 +39,7 @@ def show_status(
 
 
 def _follow_to_end(reports: "Iterator[Status]") -> "Status":
-    from nasflow.report import views
+    from nasflow.views.terminal import status as views
 
     shown: list[str] = []
     try:

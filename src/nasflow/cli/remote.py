@@ -65,10 +65,10 @@ def submit(
     """Run or resume a search on a cluster."""
     import yaml
 
-    from nasflow.client.preview import preview
-    from nasflow.client.submit import KfpRun, submit_search
-    from nasflow.client.target import find_target
     from nasflow.engines.kubeflow.client import kfp_at
+    from nasflow.searches.preview import preview
+    from nasflow.searches.submit import KfpRun, submit_search
+    from nasflow.searches.target import find_target
     from nasflow.spec.loading import load_spec
 
     if bool(host) == (engine == Engine.KUBERNETES):
@@ -111,8 +111,8 @@ def cancel(
     context: ContextOption = None,
 ) -> None:
     """Stop a search and free its workers. The search can be resumed."""
-    from nasflow.client.cancel import cancel_search
     from nasflow.engines.kubeflow.client import kfp_at
+    from nasflow.searches.cancel import cancel_search
     from nasflow.store import open_store
 
     store = open_store(search)

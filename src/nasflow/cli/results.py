@@ -32,7 +32,7 @@ def export(
     """Write the winner, or the best so far, as PyTorch code, weights and ONNX."""
     from nasflow import api
     from nasflow.records.cards import CommandCard
-    from nasflow.report.model_views import export_view
+    from nasflow.views.terminal.results import export_view
 
     opened = api.Search(search)
     exported = opened.export(folder, trial=trial, int8=int8, trust_code=trust_code)
@@ -68,8 +68,8 @@ def predict(
 ) -> None:
     """Label images, or score text, with an exported model."""
     from nasflow import api
-    from nasflow.report.model_views import flat_predictions, predictions_view
-    from nasflow.report.spreadsheet import write_rows
+    from nasflow.views.terminal.results import flat_predictions, predictions_view
+    from nasflow.views.terminal.spreadsheet import write_rows
 
     if as_json and as_csv:
         raise InputError("give either --json or --csv")
@@ -92,8 +92,8 @@ def evaluate(
 ) -> None:
     """Score an exported model on labelled data, without the images that it has seen."""
     from nasflow import api
-    from nasflow.report.model_views import evaluation_view
     from nasflow.spec.loading import load_spec
+    from nasflow.views.terminal.results import evaluation_view
 
     report = api.evaluate(folder, load_spec(data, assignments or []), split=cast(Any, split))
     if as_json:

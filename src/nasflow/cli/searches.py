@@ -20,8 +20,8 @@ def list_searches(
     context: ContextOption = None,
 ) -> None:
     """List the searches in a store."""
-    from nasflow.client import catalogue
-    from nasflow.report.search_views import list_view
+    from nasflow.searches import catalogue
+    from nasflow.views.terminal.searches import list_view
 
     rows = catalogue.list_searches(store)
     text = list_view(rows) if rows else f"there are no searches in {store}"
@@ -36,8 +36,8 @@ def compare(
     context: ContextOption = None,
 ) -> None:
     """Show searches side by side, with the keys in which their specs differ."""
-    from nasflow.client import comparison
-    from nasflow.report.search_views import comparison_view
+    from nasflow.searches import comparison
+    from nasflow.views.terminal.searches import comparison_view
 
     compared = comparison.compare(*searches)
     print(json.dumps(compared, indent=2) if as_json else printable(comparison_view(compared)))
@@ -52,9 +52,9 @@ def delete(
     context: ContextOption = None,
 ) -> None:
     """Delete a search that is not running. Your own files in its folder stay."""
-    from nasflow.client import deletion
-    from nasflow.report.search_views import deletion_view
+    from nasflow.searches import deletion
     from nasflow.store import open_store
+    from nasflow.views.terminal.searches import deletion_view
 
     store = open_store(search)
     if not yes:

@@ -9,7 +9,7 @@ import typer
 
 from nasflow.cli.options import ContextOption, KubeconfigOption
 from nasflow.errors import printable
-from nasflow.ui import DEFAULT_HOST, DEFAULT_PORT
+from nasflow.views.server import DEFAULT_HOST, DEFAULT_PORT
 
 app = typer.Typer()
 
@@ -29,8 +29,8 @@ def ui(
     context: ContextOption = None,
 ) -> None:
     """Watch the searches of a store in a browser."""
-    from nasflow.ui.hosts import LOOPBACK
-    from nasflow.ui.server import serve
+    from nasflow.views.server.hosts import LOOPBACK
+    from nasflow.views.server.server import serve
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A container's first process has no default handler.
     with (

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 from tempfile import TemporaryFile
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nasflow.data.labels import tidied
-from nasflow.data.pixels import PixelsOnDisk
 from nasflow.data.shapes import Shape
 from nasflow.errors import InputError
 
@@ -21,6 +20,32 @@ TEST_SHARE = 0.2  # the fraction of the images that is held out if the source ha
 VALIDATION_SHARE = 0.2  # the fraction of the other images that is held out if it has no validation split
 MAX_DEFAULT_VALIDATION = 5000
 CHUNK_BYTES = 2**24
+
+
+@dataclass(frozen=True)
+class PixelsOnDisk:
+    """A file-backed stand-in for an array of (image, height, width, channel).
+
+    Indexing only selects rows; `np.asarray` reads them.
+    """
+
+    file: IO[bytes]
+    rows: NDArray[np.int64]
+    image_shape: tuple[int, int, int]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.rows), *self.image_shape)
+
+    def __getitem__(self, index: slice | NDArray[Any]) -> "PixelsOnDisk":
+        return replace(self, rows=self.rows[index])
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[np.uint8]:
+        pixels, size = np.empty(self.shape, np.uint8), prod(self.image_shape)
+        for image, row in zip(pixels, self.rows.tolist(), strict=True):
+            self.file.seek(row * size)
+            image[:] = np.frombuffer(self.file.read(size), np.uint8).reshape(self.image_shape)
+        return pixels
 
 
 @dataclass(frozen=True)

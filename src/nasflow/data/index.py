@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nasflow.data.images import Split
 from nasflow.data.labels import caseless, some, tidied
-from nasflow.data.walk import JUNK
+from nasflow.data.sources.walk import JUNK
 from nasflow.errors import InputError
 
 # Files that are left out for these reasons are listed by `nasflow data`, but get no warning.

@@ -17,19 +17,18 @@ import numpy as np
 from rich.console import Console
 from rich.progress import track
 
-from nasflow.common.cpus import usable_cores
-from nasflow.common.digests import file_digest
-from nasflow.data.copies import CLOSE_UP, is_same_picture, original_name, proposed_pairs, turned
+from nasflow.common.devices import usable_cores
+from nasflow.common.files import file_digest
 from nasflow.data.decoding import DECODER, THUMBNAIL, Glance, Intensity, UnreadableError, decode, glance
-from nasflow.data.folder_groups import with_folder_groups
-from nasflow.data.holdout import Numbers, clusters
-from nasflow.data.images import Dataset, Images, Split, make_dataset
+from nasflow.data.images import Dataset, Images, PixelsOnDisk, Split, make_dataset
 from nasflow.data.index import BEYOND_LIMIT, Index, Photo, shown
 from nasflow.data.labels import caseless, numbered_classes, some
-from nasflow.data.photo_splits import Entry, dealt, label_conflicts, leaks, precedence, without_large_clusters
-from nasflow.data.pixels import PixelsOnDisk
 from nasflow.data.settings import Data
 from nasflow.data.shapes import Shape
+from nasflow.data.splitting.copies import CLOSE_UP, is_same_picture, original_name, proposed_pairs, turned
+from nasflow.data.splitting.folder_groups import with_folder_groups
+from nasflow.data.splitting.holdout import Numbers, clusters
+from nasflow.data.splitting.photo_splits import Entry, dealt, label_conflicts, leaks, precedence, without_large_clusters
 from nasflow.errors import InputError, NasflowError
 
 MAX_UNREADABLE_SHARE = 0.1  # the data set is refused if more than this fraction of its images is unreadable

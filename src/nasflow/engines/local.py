@@ -2,14 +2,14 @@
 
 from threading import Event
 
-from nasflow.common.cpus import thread_count
+from nasflow.common.devices import thread_count
 from nasflow.engines.loop import Observer, drive
 from nasflow.search.controller import Controller
 from nasflow.search.journal.heartbeat import sending_heartbeats
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.tickets import Ticket
 from nasflow.search.manifest import Manifest, Plan
-from nasflow.search.retries import LostAttempt
+from nasflow.search.recovery.retries import AttemptOutcome
 from nasflow.spec.tracking import Tracking
 from nasflow.store.folder import FolderStore
 from nasflow.tracking.launch import send_missing, tracked
@@ -33,10 +33,10 @@ class LocalWorkers:
         self.pool.add(ticket, threads, is_alone=ticket.id in self.started)
         self.started.add(ticket.id)
 
-    def wait(self) -> dict[int, LostAttempt]:
+    def wait(self) -> dict[int, AttemptOutcome]:
         while True:
             ticket, event = self.pool.next_event(self._check_claim)
-            if isinstance(event, LostAttempt):
+            if isinstance(event, AttemptOutcome):
                 return {ticket.id: event}
             self.observer.epoch(self.trials[ticket.id], event)
 

@@ -7,7 +7,7 @@ from nasflow.records.curve import CurvePoint
 from nasflow.records.trial import Trial
 from nasflow.search.controller import Controller
 from nasflow.search.journal.tickets import Ticket
-from nasflow.search.retries import LostAttempt
+from nasflow.search.recovery.retries import AttemptOutcome
 
 
 class Workers(Protocol):
@@ -15,7 +15,7 @@ class Workers(Protocol):
 
     def start(self, ticket: Ticket) -> None: ...
 
-    def wait(self) -> dict[int, LostAttempt]:
+    def wait(self) -> dict[int, AttemptOutcome]:
         """Block until at least one attempt has ended.
 
         The keys are the trials whose attempts ended. Each value is the reason to give if the attempt left no result.
@@ -41,7 +41,7 @@ class Observer(Protocol):
 def drive(controller: Controller, workers: Workers, observer: Observer, adopted: Iterable[int] = ()) -> None:
     """Run the search to its end. `adopted` lists the running trials that an earlier controller started."""
     ledger, running = controller.ledger, set(adopted)
-    ended: dict[int, LostAttempt] = {}
+    ended: dict[int, AttemptOutcome] = {}
     while True:
         for ticket in controller.step(running, ended):
             workers.start(ticket)

@@ -12,7 +12,14 @@ from nasflow.records.checksums import BLANK, CHECKSUM, is_damaged, with_checksum
 from nasflow.records.migrations import upgraded
 from nasflow.store.base import Store
 
+# No release can read this as a manifest. The checksum keeps `run` from taking it for damage that it may overwrite.
+TOMBSTONE = with_checksum(b'{"crc32":"00000000","deleted":true}')
 Record = TypeVar("Record", bound=BaseModel)
+
+
+def half_deleted(location: str) -> str:
+    """Return the message about a search whose deletion was cut short."""
+    return f"{location} is half deleted; run `nasflow delete` on it again"
 
 
 def write_record(store: Store, key: str, record: BaseModel) -> None:

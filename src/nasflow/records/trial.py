@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from nasflow.records.curve import Curve, CurveField
-from nasflow.records.intervals import Interval
+from nasflow.records.metric import Interval
 
 StageName = Literal["search", "shortlist", "grid", "final"]
 

@@ -6,21 +6,21 @@ from collections.abc import Collection, Mapping
 from nasflow.common.seeding import derive_seed
 from nasflow.errors import InputError
 from nasflow.records.trial import RETRAIN, STOCK, Result, Trial
-from nasflow.search.code import import_model
-from nasflow.search.costs import limited_space, reward
-from nasflow.search.damage import damaged_teachers, damaged_winners
-from nasflow.search.halving import SuccessiveHalving
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Accepted, Checked, Ended, Issued, Reopened, Told, Withdrawn
 from nasflow.search.journal.strategy_state import StrategyState, pack_strategies, restore_strategies
 from nasflow.search.journal.tickets import Ticket, read_result
-from nasflow.search.machine_check import FAILURES_AT_THE_END, check_due, failed_alike, machine_failed
 from nasflow.search.manifest import Plan
-from nasflow.search.retries import LostAttempt, RetryPolicy
-from nasflow.search.reuse import NOT_COPIED, Reuse
+from nasflow.search.recovery.damage import damaged_teachers, damaged_winners
+from nasflow.search.recovery.machine_check import FAILURES_AT_THE_END, check_due, failed_alike, machine_failed
+from nasflow.search.recovery.retries import AttemptOutcome, RetryPolicy
+from nasflow.search.selection.costs import limited_space, reward
+from nasflow.search.selection.halving import SuccessiveHalving
+from nasflow.search.selection.reuse import NOT_COPIED, Reuse
+from nasflow.search.selection.timer import Timer
+from nasflow.search.setup.preparation import preparation_of
 from nasflow.search.stages.base import Order
 from nasflow.search.stages.sequence import every_child_failed, next_orders
-from nasflow.search.timer import Timer
 from nasflow.search.weights import BestWeights, checkpoint_keys
 from nasflow.spec.model import FRONT
 from nasflow.strategies.base import Proposal
@@ -51,7 +51,7 @@ class Controller:
         self.timer: Timer | None = None
         self.space = limited_space(plan)
         if self.space.limits or spec.objective or spec.is_timed:  # Costs are measured on the user's own network.
-            import_model(plan, journal.store)
+            preparation_of(plan.spec).import_code(plan, journal.store)
         if spec.is_timed:
             self._start_timing()
         space = self.space if self.space.limits or spec.objective else spec.space
@@ -75,7 +75,7 @@ class Controller:
         for id, result in self.ledger.results.items():
             self._track_result(self.ledger.trials[id], result)
 
-    def step(self, running: Collection[int] = (), losses: Mapping[int, LostAttempt] = {}) -> list[Ticket]:
+    def step(self, running: Collection[int] = (), losses: Mapping[int, AttemptOutcome] = {}) -> list[Ticket]:
         """Take one step, and return the tickets of the attempts to start.
 
         Every earlier attempt must have ended, except at the trials in `running`. `losses` gives, by trial id, the
@@ -139,7 +139,7 @@ class Controller:
             pack_strategies(list(self.strategies.values())) if self.saves_state else StrategyState(b"", {})
         )
 
-    def _accept_results(self, running: Collection[int], losses: Mapping[int, LostAttempt]) -> None:
+    def _accept_results(self, running: Collection[int], losses: Mapping[int, AttemptOutcome]) -> None:
         """Record the result of each trial whose attempt has ended, or a failure if the trial is out of retries."""
         ending = None
         for id in [id for id in self.ledger.attempts if id not in running]:

@@ -12,8 +12,7 @@ from nasflow.data.shapes import Dimensions
 from nasflow.errors import InputError, UpgradeError
 from nasflow.records.metric import Metric
 from nasflow.records.migrations import FIRST_FORMAT, FORMAT
-from nasflow.records.storage import parse_record
-from nasflow.records.tombstone import TOMBSTONE, half_deleted
+from nasflow.records.storage import TOMBSTONE, half_deleted, parse_record
 from nasflow.records.trial import Teacher, Trial
 from nasflow.spec.budget import Budget
 from nasflow.spec.metric import ReportedMetric

@@ -4,21 +4,21 @@ from collections import Counter
 from math import ceil, log2
 from typing import cast
 
-from nasflow.latency.requests import unanswered
 from nasflow.records.outputs import Baseline, Epoch, FinalScores, Status, TrialRow, Winner
 from nasflow.records.trial import WITHDRAWN, Result, Trial
-from nasflow.search.certainty import constant_score, interval_of, latest_baseline, leads, warnings_of
-from nasflow.search.divergence import divergence_notes
+from nasflow.runtimes.requests import unanswered
 from nasflow.search.journal.heartbeat import STALE_SECONDS, owner_heartbeat
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import CANCELLED, SUBMITTED, Ledger
 from nasflow.search.manifest import Manifest
-from nasflow.search.origin.notes import carried_over
-from nasflow.search.ranking import best_architecture, tested_stock
+from nasflow.search.recovery.divergence import divergence_notes
+from nasflow.search.selection.certainty import constant_score, interval_of, latest_baseline, leads, warnings_of
+from nasflow.search.selection.ranking import best_architecture, tested_stock
+from nasflow.search.selection.standings import leader, strategy_standing
+from nasflow.search.selection.timer import waiting_for_agent
+from nasflow.search.setup.origin.notes import carried_over
 from nasflow.search.stages.retraining import Retraining
 from nasflow.search.stages.sequence import planned_by_stage
-from nasflow.search.standings import leader, strategy_standing
-from nasflow.search.timer import waiting_for_agent
 from nasflow.spec.training import with_every_key
 
 

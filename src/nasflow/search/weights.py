@@ -8,7 +8,7 @@ from nasflow.records.trial import Trial
 from nasflow.search.journal.gaps import STEP_NAME
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ledger
-from nasflow.search.ranking import kept_children
+from nasflow.search.selection.ranking import kept_children
 from nasflow.store.base import Store
 
 FOLDER = "weights"

@@ -8,6 +8,7 @@ from nasflow.common.settings import Settings
 from nasflow.data.images import Split
 from nasflow.data.shapes import Dimensions
 from nasflow.errors import InputError
+from nasflow.records.cards import WeightsOrigin
 from nasflow.records.metric import Metric
 from nasflow.records.trial import StageName
 from nasflow.spaces.choices.choice import Choice
@@ -30,6 +31,9 @@ class SearchSpace(Settings, ABC):
     # The space cannot honour these training keys.
     unused_keys: ClassVar[set[str]] = {"freeze", "freeze_statistics", "layer_decay", "resolution"}
     baseline_recipe: ClassVar[dict[str, Any]] = {}  # If this is empty, the baseline gets the winner's settings.
+    preparation: ClassVar[str | None] = None  # This names a subclass of `Preparation`, as `module:Class`.
+    has_user_code: ClassVar[bool] = False  # Stored code runs only for a user who has chosen to trust it.
+    has_own_source: ClassVar[bool] = False  # This is set if `source` gives model.py, whose weights keep their names.
 
     kind: str
 
@@ -52,6 +56,11 @@ class SearchSpace(Settings, ABC):
         return False
 
     @property
+    def gpus_for_each_trial(self) -> int | None:
+        """How many GPUs a trial needs to itself, or None if the engine decides."""
+        return None
+
+    @property
     def user_decisions(self) -> Mapping[str, Choice]:
         """The decisions that the spec's `space.decisions` gives."""
         return {}
@@ -67,7 +76,7 @@ class SearchSpace(Settings, ABC):
     def decode(self, values: Sequence[int]) -> str:
         """Return the genotype that one value for each decision stands for."""
 
-    def spelled(self, genotype: str) -> str:
+    def format_genotype(self, genotype: str) -> str:
         """Check a genotype that the user wrote, and return it as `decode` would spell it."""
         return genotype
 
@@ -139,6 +148,22 @@ class SearchSpace(Settings, ABC):
     def module(self, genotype: str, data: Dimensions, training: Any) -> "nn.Module":
         """Build the untrained network. `training` is an instance of the task's training class."""
         raise InputError(f"the {self.kind} space builds no network")
+
+    def source(self, genotype: str, data: Dimensions) -> str:
+        """Return the source of an export's model.py, if `has_own_source` is set."""
+        raise NotImplementedError
+
+    def input_size(self, genotype: str, data: Dimensions) -> tuple[int, int] | None:
+        """Return the height and width that the network reads, or None if it reads the images as they are stored."""
+        return None
+
+    def weights_origin(self, genotype: str) -> WeightsOrigin | None:
+        """Say where the weights that the network inherits came from, for an export's provenance."""
+        return None
+
+    def probed_images(self, counts: Mapping[Split, int], data: Dimensions, limit: int | None) -> tuple[int, int]:
+        """Return how many training images and how many validation images a probe reads, if `shortlisted` is set."""
+        return counts["train"], counts["validation"]
 
     def blueprint(self, genotype: str, data: Dimensions) -> Any:
         """Describe the network without torch, or return None if the space cannot.

@@ -80,7 +80,7 @@ class GeneticSpace(ConvolutionalSpace):
         widths = choices.get("widths") or self.widths or DEFAULT_WIDTHS
         return self.model_copy(update={"widths": [choices.get(f"widths.{at}", each) for at, each in enumerate(widths)]})
 
-    def spelled(self, genotype: str) -> str:
+    def format_genotype(self, genotype: str) -> str:
         return _genotype(_parse(genotype))
 
     def canonical(self, genotype: str) -> str:

@@ -62,9 +62,9 @@ class Joint(SearchSpace):
         count = len(self.table.decisions)
         return _joined(super().decode(values[count:]), self.table.chosen(values[:count]))  # type: ignore[safe-super]
 
-    def spelled(self, genotype: str) -> str:
+    def format_genotype(self, genotype: str) -> str:
         network, _, text = genotype.partition(SEPARATOR)
-        return _joined(super().spelled(network), self.table.checked(text) if text.strip() else {})
+        return _joined(super().format_genotype(network), self.table.checked(text) if text.strip() else {})
 
     def canonical(self, genotype: str) -> str:
         return _joined(super().canonical(_network(genotype)), self.choices_of(genotype))

@@ -18,8 +18,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from nasflow.common.settings import Unquoted, not_a_mapping
-from nasflow.data.builtin import NAMES
-from nasflow.data.files import decode
+from nasflow.data.sources.builtin import NAMES
+from nasflow.data.sources.files import decode
 from nasflow.errors import InputError
 from nasflow.spaces.choices.choice import Choice
 from nasflow.spaces.custom.sources import entry_files

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from nasflow.data.builtin import BUILTIN, PTB_VOCABULARY
-from nasflow.data.detect import Source
 from nasflow.data.images import Dataset, Split
+from nasflow.data.prepared.split_files import Examples
 from nasflow.data.settings import Data
 from nasflow.data.shapes import Dimensions, Shape
-from nasflow.data.sources import decoded, opened_source
-from nasflow.data.split_files import Examples
+from nasflow.data.sources.builtin import BUILTIN, PTB_VOCABULARY
+from nasflow.data.sources.detect import Source
+from nasflow.data.sources.opening import decoded, opened_source
 from nasflow.data.text import Corpus
 from nasflow.tasks.base import Task
 from nasflow.tasks.images.splits import image_splits

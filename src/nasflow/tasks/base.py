@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pydantic import BaseModel
 
 from nasflow.data.images import Split
+from nasflow.data.prepared.split_files import Examples
 from nasflow.data.shapes import Dimensions
-from nasflow.data.split_files import Examples
 from nasflow.records.cards import ModelInterface
 from nasflow.records.metric import Metric, MetricName
 from nasflow.records.outputs import DataSummary

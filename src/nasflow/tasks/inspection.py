@@ -1,7 +1,7 @@
 """Reading a spec's data as a search would, and reporting what was read."""
 
 from nasflow.data.settings import NO_DATA, Data
-from nasflow.data.sources import decoded, opened_source
+from nasflow.data.sources.opening import decoded, opened_source
 from nasflow.errors import InputError
 from nasflow.records.outputs import DataReport, LeftOut
 from nasflow.tasks import split_data

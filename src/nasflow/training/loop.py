@@ -1,5 +1,6 @@
-"""The training loop."""
+"""The training loop, and the learning rate of each of its steps."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -7,17 +8,35 @@ from typing import NamedTuple
 from nasflow.training.checkpoints import Checkpoints, Position
 from nasflow.training.graph import GraphedStep
 from nasflow.training.precision import mixed_precision
-from nasflow.training.schedule import epoch_rates
+from nasflow.training.settings import Training
 from nasflow.training.step import Step
 from nasflow.training.trainable import DivergedError, Trainable
 from nasflow.training.turns import pass_turn
 
+WARM_UP_SHARE = 0.15  # the fraction of all steps during which the learning rate rises
 # On a GPU the loss is checked for divergence once in this many steps, because reading it synchronises with the host.
 GPU_CHECK_EVERY = 64
 STEPS_BEFORE_STUCK = 8  # A training ends after this many steps if no gradient reaches its network.
 # A network is compiled only after this many steps, by which most of those that fail have failed.
 STEPS_BEFORE_COMPILING = 32
 STEPS_PER_TURN = 8  # Children that share a process take turns of this many steps.
+
+
+def epoch_rates(settings: Training, epoch: int, steps: int) -> list[float]:
+    """Return the learning rate for each of an epoch's `steps`. Epochs are numbered from 0."""
+    if settings.decay_epoch is None and not settings.decay_every:
+        numbers = range(epoch * steps, (epoch + 1) * steps)
+        return [settings.lr * rate_factor(number, settings.epochs * steps) for number in numbers]
+    decay_count = sum(epoch >= after for after in settings.decay_epoch or ())
+    if settings.decay_every:
+        decay_count += max(0, epoch - max(settings.decay_epoch or [0])) // settings.decay_every
+    return [settings.lr * settings.decay**decay_count] * steps
+
+
+def rate_factor(step: int, steps: int) -> float:
+    """Return the learning rate's multiplier at a step: a linear warm-up, then a linear decay towards zero."""
+    warm_up = math.ceil(WARM_UP_SHARE * steps)
+    return min((step + 1) / warm_up, (steps - step) / (steps - warm_up + 1))
 
 
 class Epoch(NamedTuple):

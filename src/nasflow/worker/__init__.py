@@ -1,1 +1,1 @@
-"""Turning trials into results: the evaluators, and the pool of processes that runs them."""
+"""Turning trials into results: the default evaluator, and the pool of processes that runs evaluators."""

@@ -6,9 +6,9 @@ import time
 from pydantic import BaseModel
 
 from nasflow.errors import InputError
-from nasflow.latency.requests import REFERENCE, request_key, timing_key, unanswered
-from nasflow.latency.stopwatch import require_provider, time_model
 from nasflow.records.storage import read_record, write_record
+from nasflow.runtimes.onnx_runtime import require_provider, time_model
+from nasflow.runtimes.requests import REFERENCE, request_key, timing_key, unanswered
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import MANIFEST
 from nasflow.spec.budget import Latency

@@ -8,26 +8,27 @@ from typing import NamedTuple
 
 import torch
 
-from nasflow.common.cpus import thread_count
+from nasflow.common.devices import thread_count
 from nasflow.common.seeding import random_stream
 from nasflow.data.images import Split
-from nasflow.data.split_files import Examples
+from nasflow.data.prepared.split_files import Examples
 from nasflow.errors import NasflowError
 from nasflow.records.outputs import Estimate
 from nasflow.records.trial import StageName
-from nasflow.search.costs import limited_space
 from nasflow.search.manifest import Manifest
+from nasflow.search.selection.costs import limited_space
 from nasflow.search.stages.grid import grid_points
 from nasflow.search.stages.sequence import planned_by_stage
 from nasflow.spaces.decisions import draw
-from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.spec.budget import MAX_CHILDREN
 from nasflow.store.memory import MemoryStore
 from nasflow.training.allocator import reusing_memory
 from nasflow.training.loop import stepper
 from nasflow.training.settings import Training
+from nasflow.worker.evaluator import EVALUATORS
 from nasflow.worker.pool import pool_size
 from nasflow.worker.trainer import Trainer, pick_device
+from nasflow.worker.training_evaluator import TrainingEvaluator
 
 # Multiply-adds are counted for this many networks, drawn from across the search because a space may grow.
 SIZED = 24
@@ -67,7 +68,7 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples]) -> Estimate:
 
     grid = [training.changed(point) for point in grid_points(spec.grid) if spec.grid]
     child_hours = hours(training, training.best_of_last)
-    if isinstance(spec.space, PretrainedSpace) and spec.space.shortlisted:
+    if spec.space.shortlisted:
         probed = spec.space.probed_images(manifest.task.counts, manifest.task.dimensions, training.limit)
         child_hours = example_seconds * SCORING_COST * sum(probed) / 3600
     if seconds := manifest.children_seconds:
@@ -102,11 +103,9 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples]) -> Estimate:
 
 
 def _trainer(manifest: Manifest, splits: Mapping[Split, Examples], device: torch.device) -> Trainer:
-    if not isinstance(manifest.spec.space, PretrainedSpace):
-        return Trainer(manifest.spec.space, manifest.task, splits.__getitem__, device)
-    from nasflow.worker.fine_tuner import FineTuner
-
-    return FineTuner(manifest, splits.__getitem__, MemoryStore(), device)
+    evaluator = EVALUATORS[manifest.spec.space.evaluator("final")]
+    make = evaluator.make_trainer if issubclass(evaluator, TrainingEvaluator) else TrainingEvaluator.make_trainer
+    return make(manifest, splits.__getitem__, MemoryStore(), device)
 
 
 def _samples(manifest: Manifest) -> list[Sample]:

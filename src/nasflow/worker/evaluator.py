@@ -18,9 +18,9 @@ from nasflow.worker.publisher import LogReader
 EVALUATORS = Registry(
     "nasflow.evaluators",
     training="nasflow.worker.training_evaluator:TrainingEvaluator",
-    pretrained="nasflow.worker.training_evaluator:PretrainedEvaluator",
-    custom="nasflow.export.in_worker:UserModelEvaluator",
-    command="nasflow.worker.command.evaluator:CommandEvaluator",
+    pretrained="nasflow.spaces.pretrained.evaluator:PretrainedEvaluator",
+    custom="nasflow.spaces.custom.evaluator:UserModelEvaluator",
+    command="nasflow.spaces.custom.command.evaluator:CommandEvaluator",
 )
 
 # A Pulse is a callback that tells the pool that the worker is alive. Passing True restarts the pool's hang timer.

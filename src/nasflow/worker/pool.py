@@ -9,16 +9,14 @@ from math import ceil
 from queue import Empty, SimpleQueue
 from typing import Self
 
-from nasflow.common.cpus import usable_cores
-from nasflow.common.gpus import visible_gpus
+from nasflow.common.devices import usable_cores, visible_gpus
 from nasflow.common.sigterm import Terminated
 from nasflow.errors import NasflowError
 from nasflow.records.curve import CurvePoint
 from nasflow.search.journal.tickets import Ticket
 from nasflow.search.manifest import Plan
-from nasflow.search.retries import LostAttempt
+from nasflow.search.recovery.retries import AttemptOutcome
 from nasflow.search.stages.sequence import planned_by_stage
-from nasflow.spaces.custom.space import CustomSpace
 from nasflow.spec.budget import Budget
 from nasflow.worker.pool_member import MAX_KILLS, Job, Message, WorkerProcess
 
@@ -27,7 +25,7 @@ TICK_SECONDS = 0.5  # the longest that the pool waits for a message before it ch
 SAVING_SECONDS = 4
 SAVING_SECONDS_ON_SIGTERM = 25  # Kubernetes and most clouds allow 30 s between SIGTERM and SIGKILL
 # Every attempt that ends normally is given this reason. The controller uses the reason only if it finds no result.
-NO_RESULT = LostAttempt(reason="its process left no readable result")
+NO_RESULT = AttemptOutcome(reason="its process left no readable result")
 
 
 class Pool:
@@ -41,7 +39,7 @@ class Pool:
         self.inbox: SimpleQueue[tuple[WorkerProcess, Message]] = SimpleQueue()
         self.members = [WorkerProcess(location, slot, budget.per_process, self.inbox) for slot in range(size)]
         self.waiting: deque[Job] = deque()
-        self.events: deque[tuple[Ticket, CurvePoint | LostAttempt]] = deque()
+        self.events: deque[tuple[Ticket, CurvePoint | AttemptOutcome]] = deque()
         self.failed_starts = 0  # how many processes in a row have died before they were ready
         self.last_tick = time.monotonic()
 
@@ -68,11 +66,11 @@ class Pool:
     def add(self, ticket: Ticket, threads: int, is_alone: bool = False) -> None:
         self.waiting.append(Job(ticket=str(ticket), threads=threads, is_alone=is_alone))
 
-    def next_event(self, check: Callable[[], None] = lambda: None) -> tuple[Ticket, CurvePoint | LostAttempt]:
+    def next_event(self, check: Callable[[], None] = lambda: None) -> tuple[Ticket, CurvePoint | AttemptOutcome]:
         """Run the queued jobs until one of them has an event, and return the job's ticket with the event.
 
-        A job gives a `CurvePoint` for each epoch. Its last event is a `LostAttempt` even if it succeeded, so the caller
-        must first look for a result in the store. `check` is called on every tick, and may raise to stop the wait.
+        A job gives a `CurvePoint` for each epoch. Its last event is its `AttemptOutcome`; any result is in the
+        store. `check` is called on every tick, and may raise to stop the wait.
         """
         while not self.events:
             check()
@@ -113,7 +111,7 @@ class Pool:
                 if member.silence > self.hang_seconds:
                     member.end_as_hung(self.hang_seconds)
 
-    def _replace(self, member: WorkerProcess) -> LostAttempt:
+    def _replace(self, member: WorkerProcess) -> AttemptOutcome:
         """Start a new process in a dead worker's slot, and return why that worker died."""
         loss = member.loss()
         member.reap()
@@ -129,6 +127,6 @@ def pool_size(plan: Plan) -> int:
     """Return the number of local workers, limited by `budget.parallel`, the cores and the largest stage."""
     at_once = min(plan.spec.budget.parallel, max(planned_by_stage(plan).values()))
     size = min(ceil(at_once / plan.spec.budget.per_process), usable_cores())
-    if isinstance(space := plan.spec.space, CustomSpace) and space.gpus:  # Such a command has its GPUs to itself.
-        return max(1, min(size, len(visible_gpus()) // space.gpus))
+    if gpus := plan.spec.space.gpus_for_each_trial:
+        return max(1, min(size, len(visible_gpus()) // gpus))
     return size

@@ -14,10 +14,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from nasflow.common.cpus import OPENMP_SPIN_LIMIT
+from nasflow.common.devices import OPENMP_SPIN_LIMIT
 from nasflow.records.curve import CurvePoint
 from nasflow.records.trial import LOG_LINES, log_tail
-from nasflow.search.retries import LostAttempt
+from nasflow.search.recovery.retries import AttemptOutcome
 
 # A trial fails after this many unexplained SIGKILLs. The limit is high because the trial may not be to blame: a kill by
 # an administrator looks the same as a kill by an out-of-memory daemon.
@@ -101,21 +101,21 @@ class WorkerProcess:
             self.process.stdin.close()
         self.process.wait()
 
-    def loss(self) -> LostAttempt:
+    def loss(self) -> AttemptOutcome:
         """Wait for the process to exit, and return why it died and how many attempts its trial gets."""
         code, log = self.process.wait(), log_tail(self.log)
         if self.hung_for:
-            return LostAttempt(reason=f"it hung for {self.hung_for:g} s (budget.hang_seconds)", attempts=2, log=log)
+            return AttemptOutcome(reason=f"it hung for {self.hung_for:g} s (budget.hang_seconds)", attempts=2, log=log)
         if code >= 0:
-            return LostAttempt(reason=f"its process crashed with exit code {code}", log=log)
+            return AttemptOutcome(reason=f"its process crashed with exit code {code}", log=log)
         if -code in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            return LostAttempt(reason="its process was told to stop", attempts=None)
+            return AttemptOutcome(reason="its process was told to stop", attempts=None)
         if -code != signal.SIGKILL:
-            return LostAttempt(reason=f"its process crashed: {signal.strsignal(-code)}", log=log)
+            return AttemptOutcome(reason=f"its process crashed: {signal.strsignal(-code)}", log=log)
         if oom_kills() > self.oom_kills:
             # The trial gets a second attempt, because another process may have taken the memory.
-            return LostAttempt(reason="it ran out of memory, and the kernel killed it", attempts=2, log=log)
-        return LostAttempt(reason="its process was killed, perhaps for lack of memory", attempts=MAX_KILLS, log=log)
+            return AttemptOutcome(reason="it ran out of memory, and the kernel killed it", attempts=2, log=log)
+        return AttemptOutcome(reason="its process was killed, perhaps for lack of memory", attempts=MAX_KILLS, log=log)
 
     def _listen(self) -> None:
         assert self.process.stdout and self.process.stderr

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from nasflow.data.images import Split
-from nasflow.data.split_files import Examples
+from nasflow.data.prepared.split_files import Examples
 from nasflow.errors import NasflowError
 from nasflow.records.curve import CurvePoint
 from nasflow.records.metric import Metric

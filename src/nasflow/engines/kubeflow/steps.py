@@ -10,7 +10,7 @@ from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Owner
 from nasflow.search.journal.tickets import Ticket
 from nasflow.search.manifest import Manifest, Plan, read_manifest
-from nasflow.search.start import resume_stored_search, search_store, start_search
+from nasflow.search.setup.start import resume_stored_search, search_store, start_search
 from nasflow.search.status import search_status
 from nasflow.spec.loading import PRESETS, load_spec, parse_spec
 from nasflow.spec.model import Spec

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nasflow.cluster.api import Cluster, Object
 from nasflow.engines.kubernetes.templates import CONTAINER
 from nasflow.records.trial import log_tail
-from nasflow.search.retries import LostAttempt
+from nasflow.search.recovery.retries import AttemptOutcome
 
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 STARTING_REASONS = ("ContainerCreating", "PodInitializing")
@@ -29,7 +29,7 @@ class Obstacle(NamedTuple):
 class Failure(NamedTuple):
     """The reason why a Job left no result, and whether the cluster's set-up is to blame."""
 
-    loss: LostAttempt
+    loss: AttemptOutcome
     is_fault: bool = False  # A fault lies in the set-up, so any other pod would fail too.
 
 
@@ -83,11 +83,11 @@ def failure(cluster: Cluster, job: str) -> Failure:
     pods = [pod for pod in pods if pod["status"].get("phase") == "Failed"]
     pod = max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], default=None)
     if not pod or "deletionTimestamp" in pod["metadata"] or _condition(pod, "DisruptionTarget", "True"):
-        return Failure(LostAttempt(reason="its pod was deleted or evicted", attempts=None))
+        return Failure(AttemptOutcome(reason="its pod was deleted or evicted", attempts=None))
     status = pod["status"]
     if status.get("reason") == "DeadlineExceeded":
         return Failure(
-            LostAttempt(
+            AttemptOutcome(
                 reason=f"it passed its deadline of {pod['spec']['activeDeadlineSeconds']:,} s",
                 attempts=1,
                 log=_log(pod),
@@ -96,24 +96,24 @@ def failure(cluster: Cluster, job: str) -> Failure:
     failed = [container for container in _containers(pod) if container["state"].get("terminated", {}).get("exitCode")]
     if status.get("reason") or not failed:
         reason = f"its node refused or ended it: {_short(status.get('message', 'no reason'))}"
-        return Failure(LostAttempt(reason=reason, attempts=None), is_fault=True)
+        return Failure(AttemptOutcome(reason=reason, attempts=None), is_fault=True)
     name, termination = failed[0]["name"], failed[0]["state"]["terminated"]
     if termination["reason"] == "OOMKilled":
         limit = pod["spec"]["containers"][0]["resources"].get("limits", {}).get("memory", "none")
         # The trial gets two attempts, because the node rather than the pod may have run out of memory.
         return Failure(
-            LostAttempt(reason=f"it ran out of memory (OOMKilled; the limit is {limit})", attempts=2, log=_log(pod))
+            AttemptOutcome(reason=f"it ran out of memory (OOMKilled; the limit is {limit})", attempts=2, log=_log(pod))
         )
     if termination["exitCode"] == SIGTERM_EXIT_CODE or termination["reason"] in ("ContainerStatusUnknown", "Unknown"):
-        return Failure(LostAttempt(reason="its pod was stopped", attempts=None))
+        return Failure(AttemptOutcome(reason="its pod was stopped", attempts=None))
     lines = termination.get("message", "").strip().splitlines() or [termination["reason"]]
     if lines[-1].startswith("error: "):
-        return Failure(LostAttempt(reason=_short(lines[-1].removeprefix("error: ")), attempts=None), is_fault=True)
+        return Failure(AttemptOutcome(reason=_short(lines[-1].removeprefix("error: ")), attempts=None), is_fault=True)
     reason = f"its container exited with code {termination['exitCode']}: {' '.join(lines[-3:])[-MAX_MESSAGE_LENGTH:]}"
     never_trained = name != CONTAINER or termination["exitCode"] in CANNOT_START_CODES or "exec format error" in reason
     if never_trained:
-        return Failure(LostAttempt(reason=reason, attempts=None), is_fault=True)
-    return Failure(LostAttempt(reason=reason, log=_log(pod)))
+        return Failure(AttemptOutcome(reason=reason, attempts=None), is_fault=True)
+    return Failure(AttemptOutcome(reason=reason, log=_log(pod)))
 
 
 def _pod_obstacle(pod: Object) -> Obstacle | None:

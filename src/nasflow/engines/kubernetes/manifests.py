@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from nasflow.cluster.api import Object
 from nasflow.cluster.release import Release
-from nasflow.data.sources import volume_mount
+from nasflow.data.sources.opening import volume_mount
 from nasflow.engines.kubernetes.templates import in_container, merged, pod_template
 from nasflow.errors import InputError, RefusedError
 from nasflow.search.journal.tickets import Bundle, Ticket

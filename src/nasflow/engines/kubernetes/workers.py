@@ -17,12 +17,12 @@ from nasflow.engines.kubernetes.watch import Changed, Listed, Update, watch_jobs
 from nasflow.errors import InputError, RefusedError
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.tickets import Bundle, Ticket, bundled
-from nasflow.search.retries import LostAttempt
+from nasflow.search.recovery.retries import AttemptOutcome
 
 CHECK_SECONDS = 5  # The cluster is asked this often why Jobs are not running.
 # Every Job that succeeds is given this reason. The controller uses the reason only if it finds no result.
-NO_RESULT = Failure(LostAttempt(reason="its pod succeeded, but left no readable result"))
-DELETED = Failure(LostAttempt(reason="its Job was deleted", attempts=None))
+NO_RESULT = Failure(AttemptOutcome(reason="its pod succeeded, but left no readable result"))
+DELETED = Failure(AttemptOutcome(reason="its Job was deleted", attempts=None))
 
 T = TypeVar("T")
 
@@ -83,7 +83,7 @@ class JobWorkers:
         """Queue a ticket. The next `wait` bundles the queued tickets and creates their Jobs."""
         self.unbundled.append(ticket)
 
-    def wait(self) -> dict[int, LostAttempt]:
+    def wait(self) -> dict[int, AttemptOutcome]:
         self.uncreated += bundled(self.unbundled, self.per_pod, self.journal.ledger)
         self.unbundled = []
         while not (losses := self._retry_on_outage(self._poll)):
@@ -104,7 +104,7 @@ class JobWorkers:
                     self.faults.note(str(error), self._longest_run())
                 time.sleep(1)
 
-    def _poll(self) -> dict[int, LostAttempt]:
+    def _poll(self) -> dict[int, AttemptOutcome]:
         self._create_and_delete()
         self._receive_updates()
         if time.monotonic() >= self.next_check:
@@ -160,7 +160,7 @@ class JobWorkers:
         if child.deleted or diagnosis.outcome(job):
             self.ended.add(name)
 
-    def _collect_ended(self) -> dict[int, LostAttempt]:
+    def _collect_ended(self) -> dict[int, AttemptOutcome]:
         """Queue the ended Jobs for deletion, and return the reason why each of their trials' attempts ended."""
         failures = {name: self._explain(name) for name in self.ended}
         if NO_RESULT in failures.values():  # A pod has succeeded, so the cluster works.

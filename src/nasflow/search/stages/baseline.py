@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from nasflow.records.trial import BASELINE, Trial
-from nasflow.search.front import leaders
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Plan
-from nasflow.search.ranking import best_stock_probe, best_trial
+from nasflow.search.selection.front import leaders
+from nasflow.search.selection.ranking import best_stock_probe, best_trial
 from nasflow.search.stages.base import Order, Stage
 from nasflow.search.stages.final import final_trials
 from nasflow.search.stages.grid import points_left

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from nasflow.records.trial import Teacher, Trial
-from nasflow.search.divergence import RATES, diverged_finals
-from nasflow.search.front import leaders
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ended, Ledger, Told
 from nasflow.search.manifest import Plan
-from nasflow.search.ranking import best_trial
+from nasflow.search.recovery.divergence import RATES, diverged_finals
+from nasflow.search.selection.front import leaders
+from nasflow.search.selection.ranking import best_trial
 from nasflow.search.stages.base import Order, Stage
 from nasflow.search.stages.grid import Grid
 from nasflow.search.stages.shortlist import shortlisted_training

@@ -6,7 +6,7 @@ from nasflow.records.trial import STOCK, Promotion, Trial
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Plan
-from nasflow.search.ranking import best_stock_probe, best_trial
+from nasflow.search.selection.ranking import best_stock_probe, best_trial
 from nasflow.search.stages.base import Order, Stage
 from nasflow.strategies.base import Proposal
 

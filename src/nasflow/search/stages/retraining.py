@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from nasflow.records.trial import RETRAIN, Trial
-from nasflow.search.front import nearest_to_front
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Plan
-from nasflow.search.ranking import ranked_architectures
+from nasflow.search.selection.front import nearest_to_front
+from nasflow.search.selection.ranking import ranked_architectures
 from nasflow.search.stages.base import Order, Stage
 from nasflow.strategies.base import Proposal
 

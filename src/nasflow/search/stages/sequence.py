@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from nasflow.records.trial import StageName
-from nasflow.search.divergence import RUNNERS_UP, abandoned, every_final_diverged
-from nasflow.search.front import front_of, leaders, spread_over
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ended, Ledger
-from nasflow.search.machine_check import commonest_cause
 from nasflow.search.manifest import Plan
-from nasflow.search.ranking import Ranked, final_models, kept_children
+from nasflow.search.recovery.divergence import RUNNERS_UP, abandoned, every_final_diverged
+from nasflow.search.recovery.machine_check import commonest_cause
+from nasflow.search.selection.front import front_of, leaders, spread_over
+from nasflow.search.selection.ranking import Ranked, final_models, kept_children
 from nasflow.search.stages.base import Order, Stage
 from nasflow.search.stages.baseline import BaselineGrid, BaselineTraining
 from nasflow.search.stages.final import FinalTraining

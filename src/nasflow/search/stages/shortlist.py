@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from math import sqrt
 
 from nasflow.records.trial import Trial
-from nasflow.search.front import nearest_to_front
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Manifest, Plan
-from nasflow.search.ranking import best_trial, ranked_architectures
+from nasflow.search.selection.front import nearest_to_front
+from nasflow.search.selection.ranking import best_trial, ranked_architectures
 from nasflow.search.stages.base import Order, Stage
 from nasflow.strategies.base import Proposal
 from nasflow.training.settings import Training

@@ -92,7 +92,7 @@ class CellSpace(SearchSpace):
         ]
         return str(Tree(pairs[:-1], pairs[-1], memory_from, inject_at))
 
-    def spelled(self, genotype: str) -> str:
+    def format_genotype(self, genotype: str) -> str:
         return LSTM_NAME if genotype == LSTM_NAME else str(_parse(genotype))
 
     def canonical(self, genotype: str) -> str:

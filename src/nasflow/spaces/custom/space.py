@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
@@ -25,6 +25,9 @@ MODEL_FORM = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d][\w.]*")
 
 class CustomSpace(SearchSpace):
     """A space of the user's choices, each of which is passed to their `model` function or to their `command`."""
+
+    preparation: ClassVar = "nasflow.spaces.custom.preparation:CustomPreparation"
+    has_user_code: ClassVar = True
 
     kind: Literal["custom"] = "custom"
     entries: dict[str, Choice] = Field(alias="decisions", min_length=1, max_length=MAX_DECISIONS)
@@ -79,6 +82,10 @@ class CustomSpace(SearchSpace):
         return bool(self.command)
 
     @property
+    def gpus_for_each_trial(self) -> int | None:
+        return self.gpus
+
+    @property
     def builder(self) -> "Builder":
         assert self._builder, "the user's code has not been imported"
         return self._builder
@@ -92,7 +99,7 @@ class CustomSpace(SearchSpace):
     def decode(self, values: Sequence[int]) -> str:
         return choices_text(self.table.chosen(values))
 
-    def spelled(self, genotype: str) -> str:
+    def format_genotype(self, genotype: str) -> str:
         return choices_text(self.table.checked(genotype))
 
     def choices_of(self, genotype: str) -> dict[str, Any]:

@@ -54,7 +54,7 @@ class MacroSpace(ConvolutionalSpace):
             network.layers.append(Convolution(**chosen))
         return str(network)
 
-    def spelled(self, genotype: str) -> str:
+    def format_genotype(self, genotype: str) -> str:
         return str(parse(genotype))
 
     def canonical(self, genotype: str) -> str:

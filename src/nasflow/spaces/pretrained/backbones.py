@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from safetensors import safe_open
 from timm import models
 
-from nasflow.common.digests import file_digest
+from nasflow.common.files import file_digest
 from nasflow.errors import InputError
 from nasflow.spaces.module_size import measured
 from nasflow.spaces.pretrained.network import backbone_network, pooled, stages_of

@@ -11,6 +11,7 @@ from nasflow.common.settings import STORED
 from nasflow.data.images import Split
 from nasflow.data.shapes import Dimensions
 from nasflow.errors import InputError
+from nasflow.records.cards import WeightsOrigin
 from nasflow.records.trial import StageName
 from nasflow.spaces.base import SearchSpace
 from nasflow.spaces.decisions import Decision
@@ -41,6 +42,8 @@ class PretrainedSpace(SearchSpace):
 
     unused_keys: ClassVar = {"whiten", "upsample", "bn_epsilon"}
     baseline_recipe: ClassVar = {"freeze": 0, "layer_decay": 1, "resolution": 1, "flip": True}
+    preparation: ClassVar = "nasflow.spaces.pretrained.preparation:PretrainedPreparation"
+    has_own_source: ClassVar = True
 
     kind: Literal["pretrained"] = "pretrained"
     backbones: list[Annotated[str, Field(min_length=1)]] | None = Field(None, min_length=1, max_length=32)
@@ -96,7 +99,7 @@ class PretrainedSpace(SearchSpace):
         kept = tuple(_leading_blocks(stage, DEPTHS[depth]) for stage, depth in zip(stages, depths, strict=False))
         return self._largest_affordable(label, sides, kept)
 
-    def spelled(self, genotype: str) -> str:
+    def format_genotype(self, genotype: str) -> str:
         return str(Genotype.parse(genotype))
 
     def canonical(self, genotype: str) -> str:
@@ -194,7 +197,7 @@ class PretrainedSpace(SearchSpace):
         backbone, size = self.pins.backbones[parsed.backbone], self.pins.sizes[parsed.size]
         return {
             "kept": parsed.kept,
-            "input_size": self.pins.input_size or size,
+            "input_size": self.input_size(genotype, data),
             "backbone_size": backbone.own_size(size),
             "mean": backbone.mean,
             "std": backbone.std,
@@ -211,8 +214,26 @@ class PretrainedSpace(SearchSpace):
             backbone_network(backbone.architecture, backbone.arguments), **self.model_arguments(genotype, data)
         )
 
+    def source(self, genotype: str, data: Dimensions) -> str:
+        from nasflow.spaces.pretrained.source import model_source
+
+        return model_source(genotype, self.backbone_of(genotype), self.model_arguments(genotype, data))
+
+    def input_size(self, genotype: str, data: Dimensions) -> tuple[int, int]:
+        return self.pins.input_size or self.pins.sizes[Genotype.parse(genotype).size]
+
+    def weights_origin(self, genotype: str) -> WeightsOrigin:
+        backbone = self.backbone_of(genotype)
+        build = backbone.model_dump(mode="json", exclude={"name", "source", "licence", "sha256", "stages"})
+        return {
+            "backbone": backbone.name,
+            "source": backbone.source,
+            "licence": backbone.licence,
+            "sha256": backbone.sha256,
+            "build": build | {"size": [*self.pins.sizes[Genotype.parse(genotype).size]]},
+        }
+
     def probed_images(self, counts: Mapping[Split, int], data: Dimensions, limit: int | None) -> tuple[int, int]:
-        """Return how many training images and how many validation images a probe reads."""
         most = max(self.probe_limit, min(MAX_RAISED_PROBE_LIMIT, MIN_PROBED_PER_CLASS * data.outputs))
         return min(counts["train"], most, limit or most), min(counts["validation"], max(most, MIN_PROBED_VALIDATION))
 

@@ -15,8 +15,8 @@ from torch.optim.adam import adam
 from nasflow.common.seeding import random_stream
 from nasflow.spaces.decisions import Decision, Space
 from nasflow.strategies.base import Arrays, Proposal, State, Strategy
-from nasflow.strategies.rl.options import RlOptions
 from nasflow.strategies.rl.policy import Policy
+from nasflow.strategies.rl.settings import RlOptions
 
 ADAM: dict[str, Any] = {
     "beta1": 0.9,

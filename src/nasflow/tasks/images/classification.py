@@ -1,19 +1,21 @@
 """Training and scoring a classifier of images."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from math import log
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional
 
 from nasflow.data.images import Split
 from nasflow.records.trial import Result
 from nasflow.tasks.images.batches import DeviceImages
 from nasflow.tasks.images.calibration import fitted_temperature, probabilities
 from nasflow.tasks.images.distillation import Distillation
-from nasflow.tasks.images.label_loss import LabelLoss
 from nasflow.tasks.images.mistake_costs import MistakeCosts
 from nasflow.tasks.images.mistakes import worst_mistakes
 from nasflow.tasks.images.scores import Confusion, Labels
@@ -24,6 +26,39 @@ from nasflow.training.trainable import DivergedError
 # running them.
 GPU_EVALUATION_PIXELS = 256 * 32 * 32
 LARGE_STEP_PIXELS = 32 * 28 * 28
+
+
+class LabelLoss:
+    """The mean loss of a batch's logits.
+
+    In training, a wrong class's logit is raised by the logarithm of what that mistake costs relative to the opposite
+    mistake. The network learns to make up for that, and so moves the boundary to where the expected costs are equal.
+    Weighting the examples instead loses its effect once a network fits its training images.
+    """
+
+    def __init__(self, smoothing: float, costs: MistakeCosts | None, images: DeviceImages, classes: int) -> None:
+        self.smoothing, self.costs = smoothing, costs
+        if costs:
+            weights = costs.class_weights(torch.bincount(images.labels, minlength=classes).cpu().numpy())
+            self.log_weights = torch.tensor(weights, dtype=torch.float, device=images.device).log()
+            margins = _margins(costs)
+            self.true, self.rival = torch.tensor([*margins], dtype=torch.long, device=images.device).view(-1, 2).T
+            self.margins = torch.tensor([*margins.values()], device=images.device)
+
+    def __call__(self, logits: Tensor, labels: Tensor) -> Tensor:
+        if not self.costs:
+            return functional.cross_entropy(logits, labels, label_smoothing=self.smoothing)
+        adjusted = (logits - self.log_weights).index_add(1, self.rival, (labels[:, None] == self.true) * self.margins)
+        # Smoothing keeps the logits close together, so a large margin would flip the label if it applied there too.
+        smoothed = -functional.log_softmax(logits.float(), 1).mean()
+        return functional.cross_entropy(adjusted, labels).lerp(smoothed, self.smoothing)
+
+
+def _margins(costs: MistakeCosts) -> dict[tuple[int, int], float]:
+    """Return the margin for each true class and its rival. If both directions cost the same, both get a margin."""
+    logs = defaultdict(float, {(label, rival): log(cost) for label, rival, cost in costs.confusions})
+    pairs = sorted({*logs, *((rival, label) for label, rival in logs)})
+    return {(a, b): logs[a, b] - max(0, logs[b, a] - logs[a, b]) for a, b in pairs}
 
 
 class Classification:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nasflow.records.intervals import Interval, wilson_interval
+from nasflow.records.metric import Interval, wilson_interval
 from nasflow.records.outputs import ClassScores
 from nasflow.tasks.images.mistake_costs import MistakeCosts
 

@@ -9,7 +9,7 @@ import numpy as np
 from nasflow.data.images import MAX_DEFAULT_VALIDATION, VALIDATION_SHARE, Dataset, Images, Split
 from nasflow.data.index import left_out_warnings
 from nasflow.data.labels import some
-from nasflow.data.split_files import test_split_at
+from nasflow.data.prepared.split_files import test_split_at
 from nasflow.errors import InputError, printable
 from nasflow.tasks.images.scores import numbered_groups
 from nasflow.tasks.images.task import ImageTask

@@ -6,6 +6,7 @@ The text is cut into consecutive parts, called streams, which are read in parall
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,15 +16,41 @@ from nasflow.data.images import Split
 from nasflow.data.text import SCORED_STREAMS, Tokens
 from nasflow.records.trial import Result
 from nasflow.tasks.text.settings import TextTraining
-from nasflow.tasks.text.token_loss import token_loss
 from nasflow.training.trainable import DivergedError
 
+LEAST_PROBABILITY = 1e-37  # A smaller one would round to zero, and one token would make the mean loss infinite.
 DIVERGENCE_MARGIN = 10.0  # training has diverged when the loss is this many nats above that of a uniform guess
 SCORED_STEPS = 35  # the number of time steps in each forward pass during scoring
 LARGE_STEP = 1e8  # A step is large from this many tokens times parameters.
 # Adam, whose epsilon is 1e-8, would need billions of steps to move a weight that has a smaller gradient than this.
 LEAST_GRADIENT = 1e-20
 PADDING = -100  # the target that cross_entropy ignores
+
+
+def token_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """Return the mean cross-entropy of logits of (step, stream, vocabulary) and targets of (step, stream)."""
+    if logits.dtype == torch.float16:  # It cannot hold small probabilities.
+        logits = logits.float()
+    with torch.autocast(logits.device.type, enabled=False):
+        loss: Tensor = _CrossEntropy.apply(logits.flatten(0, 1), targets.reshape(-1, 1))
+    return loss
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """Cross-entropy whose gradient is made in place from the softmax, in the logits' own type."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, targets: Tensor) -> Tensor:
+        gradient = logits.softmax(1)
+        probability = gradient.gather(1, targets).float()
+        # The target's gradient is its probability less 1. In bfloat16 the sum of the others gives that more exactly.
+        gradient.scatter_(1, targets, 0)
+        context.gradient = gradient.scatter_(1, targets, -gradient.sum(1, keepdim=True))
+        return -probability.clamp(min=LEAST_PROBABILITY).log().mean()
+
+    @staticmethod
+    def backward(context: Any, grad_loss: Tensor) -> tuple[Tensor, None]:
+        return context.gradient.mul_(grad_loss / len(context.gradient)), None
 
 
 class LanguageNetwork(nn.Module, ABC):

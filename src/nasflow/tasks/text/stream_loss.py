@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax, stdtrit
 
 from nasflow.data.text import SCORED_STREAMS
-from nasflow.records.intervals import Interval
+from nasflow.records.metric import Interval
 
 # A runner takes a model's inputs by name, and returns its outputs.
 Runner = Callable[[dict[str, NDArray[Any]]], Sequence[NDArray[Any]]]

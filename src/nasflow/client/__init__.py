@@ -1,1 +1,0 @@
-"""Submitting, watching and cancelling a search from outside the cluster."""

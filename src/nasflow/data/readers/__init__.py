@@ -1,0 +1,1 @@
+"""One reader for each format of images, labels and text."""

@@ -1,0 +1,1 @@
+"""Finding the data that `data.source` names, and detecting its format."""

@@ -1,0 +1,1 @@
+"""Dealing photos into splits, so that copies and groups stay together."""

@@ -1,1 +1,0 @@
-"""Exporting a trained model as files that work without nasflow, and predicting from those files."""

@@ -1,1 +1,0 @@
-"""Measuring and predicting the latency of networks as ONNX files."""

@@ -1,0 +1,1 @@
+"""An exported model: writing it, predicting with it and scoring it."""

@@ -1,0 +1,22 @@
+"""Generating model.py for a network that has no blueprint, from the operations that torch traces."""
+
+import torch
+from torch import Tensor, nn
+
+from nasflow.model.export.source import TEMPLATES
+
+
+def dynamic_batch_shapes(inputs: tuple[Tensor, ...]) -> list[dict[int, object]]:
+    """Return the `dynamic_shapes` that tell torch's exporters that the inputs share a batch dimension of any size."""
+    return [{0: torch.export.Dim("batch")}] * len(inputs)
+
+
+def traced_source(model: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[str, dict[str, Tensor]]:
+    """Return the traced source of model.py, and the weights under the names that the source loads."""
+    program = torch.export.export(model, inputs, dynamic_shapes=dynamic_batch_shapes(inputs)).run_decompositions({})
+    tensors = {**program.state_dict, **program.constants}
+    weight_specs = [spec for spec in program.graph_signature.input_specs if spec.target]
+    weights = {spec.arg.name: tensors[spec.target].detach().contiguous().clone() for spec in weight_specs}
+    input_names = ", ".join(map(str, program.graph_signature.user_inputs))
+    template = TEMPLATES.get_template("traced.py.jinja")
+    return template.render(code=program.graph_module.code, names=list(weights), inputs=input_names), weights

@@ -1,1 +1,0 @@
-"""Presenting a search: the HTML report, terminal text, live progress and CSV."""

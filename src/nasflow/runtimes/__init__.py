@@ -1,0 +1,1 @@
+"""Running networks as ONNX files, and measuring and predicting their latency."""

@@ -1,0 +1,1 @@
+"""Recovering from lost attempts, diverged trainings, damaged weights and a broken machine."""

@@ -1,0 +1,1 @@
+"""Reading a trained model from a search or an export, and checking it against its record."""

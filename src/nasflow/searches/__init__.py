@@ -1,0 +1,1 @@
+"""Running, submitting, watching, cancelling, listing, comparing and deleting searches."""

@@ -1,0 +1,176 @@
+"""Probing and fine-tuning the networks of the pretrained space."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from copy import deepcopy
+from functools import cache
+from typing import Any
+
+import psutil
+import torch
+from safetensors import torch as safetensors
+from torch import Tensor, nn
+
+from nasflow.data.images import Split
+from nasflow.data.prepared.split_files import Examples, test_split_at
+from nasflow.errors import StoreError
+from nasflow.records.curve import CurvePoint
+from nasflow.records.trial import Result, Trial
+from nasflow.search.manifest import Manifest
+from nasflow.spaces.pretrained.features import SharedFeatures
+from nasflow.spaces.pretrained.finishing import Finisher
+from nasflow.spaces.pretrained.genotype import Genotype
+from nasflow.spaces.pretrained.network import Model, backbone_network
+from nasflow.spaces.pretrained.ridge import fit_head
+from nasflow.spaces.pretrained.space import PretrainedSpace
+from nasflow.store.base import Store
+from nasflow.tasks.images.distillation import Distillation
+from nasflow.tasks.images.task import ImageTask
+from nasflow.training.hooks import CheckpointHooks
+from nasflow.training.trainable import DivergedError, Trainable
+from nasflow.training.weights import pack_tensors, unpack_tensors
+from nasflow.worker.trainer import NO_HOOKS, Trainer
+from nasflow.worker.training_evaluator import TrainingEvaluator
+
+# Backbone activations are cached for later probes to reuse. The smaller of these two limits bounds the cache.
+MAX_CACHE_BYTES = 2**29
+MAX_CACHE_RAM_FRACTION = 0.05
+
+
+class FineTuner(Trainer):
+    """A trainer that scores children by a linear probe, and starts every training from that probe's classifier."""
+
+    space: PretrainedSpace
+    task: ImageTask
+    most_scorings = 4
+
+    def __init__(
+        self, manifest: Manifest, read: Callable[[Split], Examples], store: Store, device: torch.device
+    ) -> None:
+        super().__init__(manifest.spec.space, manifest.task, read, device, manifest.metric)
+        self.store, self.backbone = store, cache(self._load_backbone)
+        self.shared = SharedFeatures(min(MAX_CACHE_BYTES, int(MAX_CACHE_RAM_FRACTION * psutil.virtual_memory().total)))
+
+    def load_inputs(self, trial: Trial) -> None:
+        genotype = Genotype.parse(trial.canonical)
+        if not trial.start_weights:
+            self.backbone(genotype.backbone)
+        if trial.is_final:
+            self.on_device(self._test_split(genotype))
+
+    def trainable(
+        self, genotype: str, settings: Any, hooks: CheckpointHooks = NO_HOOKS, has_start: bool = False
+    ) -> Trainable:
+        if has_start:
+            network = self.space.module(genotype, self.task.dimensions, settings)
+        else:
+            network, _, _ = self.probed(genotype, settings, hooks)
+        network.freeze(settings.freeze, settings.freeze_statistics)
+        test = self._test_split(Genotype.parse(genotype))
+
+        def splits(split: Split) -> Any:
+            size = self.space.training_size(genotype, settings) if split == "train" else network.input_size
+            return self.on_device(test if split == "test" else split).unnormalised(size)
+
+        return self.task.trainable(network, splits, settings, self.metric)
+
+    def scorer(self, trainable: Any, hooks: CheckpointHooks) -> Callable[[bool], float]:
+        images = self.on_device("train").unnormalised(trainable.model.input_size)
+        count, _ = self.space.probed_images(self.task.counts, self.task.dimensions, trainable.settings.limit)
+        return Finisher(trainable, images, count, self.metric, hooks.pulse)
+
+    def probed(self, genotype: str, settings: Any, hooks: CheckpointHooks = NO_HOOKS) -> tuple[Model, Tensor, Tensor]:
+        """Build a network with its pretrained weights and a fitted classifier.
+
+        Return the network with the labels and the logits of the probe's validation images. Batch norm keeps its
+        pretrained statistics, which give better features than new ones do even after blocks are dropped.
+        """
+        parsed, dimensions = self.space.parsed(genotype), self.task.dimensions
+        network = Model(deepcopy(self.backbone(parsed.backbone)), **self.space.model_arguments(genotype, dimensions))
+        network.eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        splits: tuple[Split, Split] = "train", "validation"
+        counts = self.space.probed_images(self.task.counts, dimensions, settings.limit)
+        # Each split is stored in a stratified order, so its first images have the classes in proportion.
+        train, validation = (
+            self._features(network, parsed, split, count, settings, hooks)
+            for split, count in zip(splits, counts, strict=True)
+        )
+        if not (train.isfinite().all() and validation.isfinite().all()):
+            raise DivergedError("the network's features are not finite")
+        labels = self.on_device("train").labels[: len(train)].to(self.device)
+        head = fit_head(train, labels, dimensions.outputs, hooks.pulse)
+        head.put_in(network)
+        return network, self.on_device("validation").labels[: len(validation)], head.logits(validation)
+
+    def _features(
+        self, network: Model, genotype: Genotype, split: Split, count: int, settings: Any, hooks: CheckpointHooks
+    ) -> Tensor:
+        """Return the features of a split's first `count` images."""
+        images = self.on_device(split).unnormalised(network.input_size)
+
+        def inputs(rows: slice) -> Tensor:
+            prepared: Tensor = images.prepared(images.pixels[:count][rows].to(self.device), settings, at_random=False)
+            return prepared
+
+        # Each stage's output is cached under a key that describes the network up to that stage. The key includes the
+        # thread count, which changes the floating-point rounding.
+        cache_keys = [
+            (genotype._replace(kept=genotype.kept[:stages]), split, count, torch.get_num_threads())
+            for stages in range(1, len(genotype.kept) + 1)
+        ]
+        return self.shared.features(network, cache_keys, inputs, count, hooks.pulse)
+
+    def _evaluate(
+        self,
+        trial: Trial,
+        result: Result,
+        on_epoch: Callable[[CurvePoint], None],
+        hooks: CheckpointHooks,
+        start: dict[str, Tensor] | None,
+        distillation: Distillation | None,
+    ) -> bytes | None:
+        started, settings = time.perf_counter(), self.task.training(trial.training)
+        key = trial.promotion and trial.promotion.weights
+        weights = unpack_tensors(self.store.get(key) or b"") if key else None
+        if not weights and not self._is_probe(trial):
+            return super()._evaluate(trial, result, on_epoch, hooks, start, distillation)
+        if not weights:
+            network, labels, logits = self.probed(trial.canonical, settings, hooks)
+            confusion = self.task.confusion(logits.cpu().numpy(), labels.cpu().numpy())
+            weights, score = network.state_dict(), confusion.score(self.metric.name, self.task.costs)
+        if trial.is_final:
+            tested = self.trainable(trial.canonical, settings, hooks, has_start=True)
+            tested.model.load_state_dict(weights)
+            tested.model.register_forward_pre_hook(lambda *_: hooks.pulse())
+            score = tested.score("validation")
+            tested.test(result)
+        result.params = self.space.size(trial.canonical, self.task.dimensions)["params"]
+        result.state, result.score, result.train_seconds = "succeeded", score, time.perf_counter() - started
+        return pack_tensors(weights) if self.metric.beats(score, trial.to_beat) else None
+
+    def _is_probe(self, trial: Trial) -> bool:
+        return trial.promotion.is_probe if trial.promotion else trial.is_search and bool(self.space.shortlisted)
+
+    def _test_split(self, genotype: Genotype) -> Split:
+        """Name the copy of the test split that has the genotype's image size, or the plain split if there is none."""
+        return test_split_at(self.space.pins.sizes[genotype.size]) if self.space.test_sizes else "test"
+
+    def _load_backbone(self, label: str) -> nn.Module:
+        pinned = self.space.pins.backbones[label]
+        content = self.store.get(pinned.key) or b""
+        if hashlib.sha256(content).hexdigest() != pinned.sha256:
+            raise StoreError(f"the search's {pinned.key} is missing or damaged; delete it and run again")
+        backbone: nn.Module = backbone_network(pinned.architecture, pinned.arguments)
+        backbone.load_state_dict(safetensors.load(content), strict=False)  # the file also holds an unused classifier
+        return backbone
+
+
+class PretrainedEvaluator(TrainingEvaluator):
+    """Probes the children of the pretrained space, and fine-tunes the trials of the later stages."""
+
+    @staticmethod
+    def make_trainer(
+        manifest: Manifest, read: Callable[[Split], Examples], store: Store, device: torch.device
+    ) -> Trainer:
+        return FineTuner(manifest, read, store, device)

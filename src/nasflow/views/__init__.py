@@ -1,0 +1,1 @@
+"""Presenting searches and models to people."""

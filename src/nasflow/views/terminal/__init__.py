@@ -1,0 +1,1 @@
+"""Terminal text, live progress and CSV."""
