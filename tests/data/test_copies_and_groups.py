@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from nasflow.data import released
 from nasflow.data.images import Images, make_dataset
 from nasflow.data.settings import Data, ScoredData
 from nasflow.data.sources.opening import decoded, opened_source
 from nasflow.errors import InputError
+from nasflow.search.setup.data_changes import _has_same_files, file_list, with_recorded_splits
 from nasflow.tasks.images.splits import image_splits
 from tests.data.pictures import encoded, noise, pictures, report_of, split_of, splits_by
 from tests.helpers import stored
@@ -138,15 +138,14 @@ def test_groups_by_folder_need_subfolders(tmp_path):
 
 def test_a_search_from_before_subfolders_were_groups_keeps_its_fingerprint_and_splits(tmp_path):
     with opened_source(Data(source=stored(tmp_path, clips(4)), groups="none")) as before:
-        contents = before.contents()
-        recorded = {split: [contents[before.name(each.photo)] for each in own] for split, own in before.splits.items()}
+        recorded = file_list(before)
     with opened_source(Data(source=str(tmp_path))) as now:
         assert now.splits != before.splits and now.fingerprint() == before.fingerprint()
-        assert released.with_splits(now, recorded, 1).splits == before.splits
+        assert with_recorded_splits(now, recorded).splits == before.splits
 
 
 def test_a_folder_that_is_no_longer_a_class_is_no_change_of_the_files(tmp_path):
     source = stored(tmp_path, pictures("a/{}.png", "b/{}.png", "unlabelled/{}.png"))
     with opened_source(Data(source=source, exact_labels=True)) as before, opened_source(Data(source=source)) as now:
-        assert now.fingerprint() != before.fingerprint() and released.has_same_files(now, before.contents())
-        assert not released.has_same_files(now, before.contents() | {"a/0.png": "train a other"})
+        assert now.fingerprint() != before.fingerprint() and _has_same_files(now, before.contents())
+        assert not _has_same_files(now, before.contents() | {"a/0.png": "train a other"})
