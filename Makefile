@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 OLDEST_KFP := 2.15.0
 CONDA := $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
 
-# For `make images`. docs/kubernetes.md explains them.
+# For `make images`. docs/guides/kubernetes.md explains them.
 BUILDER ?= $(firstword $(foreach builder,docker podman buildah,$(shell command -v $(builder))))
 REGISTRY ?= localhost
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)

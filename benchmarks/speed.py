@@ -97,14 +97,16 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--limit", type=int, help="cap the training images, and score on an eighth as many")
     parser.add_argument("--validation", type=int, help="score on this many images instead")
     parser.add_argument("--genotype", help="train this network with each seed, in place of random ones")
+    parser.add_argument("--first-seed", type=int, default=0, help="the seed of the first child")
+    parser.add_argument("--sides", nargs="+", choices=SIDES, default=[*SIDES], help="with the baseline among them")
     parser.add_argument("--space", choices=SPACES, action="append")
     options = parser.parse_args(arguments)
     settings, rate = ImageTraining(epochs=options.epochs, limit=options.limit), matrix_rate()
     for kind in options.space or SPACES:
-        runs: dict[str, list[Run]] = {name: [] for name in SIDES}
-        with own_processes(SIDES) as processes:
-            for number in range(options.children):
-                for name in in_turn(SIDES, number):
+        runs: dict[str, list[Run]] = {name: [] for name in options.sides}
+        with own_processes(options.sides) as processes:
+            for number in range(options.first_seed, options.first_seed + options.children):
+                for name in in_turn(options.sides, number):
                     child = (options.source, kind, number, settings, options.validation, options.genotype)
                     runs[name].append(processes[name].submit(measure, name, *child).result())
                 print(*(f"{name} {own[-1].seconds:.2f} s, {own[-1].accuracy:.2%};" for name, own in runs.items()))

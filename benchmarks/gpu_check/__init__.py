@@ -1,1 +1,1 @@
-"""One command that tests and times nasflow on a GPU. docs/performance.md explains its report."""
+"""One command that tests and times nasflow on a GPU. docs/guides/gpu.md explains its report."""

@@ -1,4 +1,4 @@
-"""Neural architecture search, on a laptop or on Kubernetes. docs/python.md describes these names."""
+"""Neural architecture search, on a laptop or on Kubernetes. docs/reference/python.md describes these names."""
 
 import os
 from importlib import import_module

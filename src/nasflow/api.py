@@ -1,4 +1,4 @@
-"""The Python interface. docs/python.md is its manual."""
+"""The Python interface. docs/reference/python.md is its manual."""
 
 import json
 import os

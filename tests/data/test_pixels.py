@@ -90,7 +90,7 @@ def test_predict_and_the_documented_example_read_an_image_as_training_did(tmp_pa
     monkeypatch.chdir(tmp_path)
     (tags := Image.Exif())[0x0112] = 6
     Image.fromarray(np.tile(noise(1)[:1, :, :1], (8, 1, 3))).save("cat.jpg", exif=tags, quality=95)
-    example = re.search(r"```python\n(from model.*?)```", (ROOT / "docs/model.md").read_text(), re.S)[1]
+    example = re.search(r"```python\n(from model.*?)```", (ROOT / "docs/guides/model.md").read_text(), re.S)[1]
     printed = subprocess.check_output([sys.executable, "-B", "-c", example], text=True)
     assert ast.literal_eval(printed) == (rows := nasflow.predict("model", "cat.jpg", top=3))
     assert rows[0]["label"] == "across"

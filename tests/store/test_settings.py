@@ -42,7 +42,7 @@ def test_nasflows_own_variables_hide_those_meant_for_kfps_launcher(bucket, monke
 
 
 def test_the_documented_permissions_are_enough(bucket, monkeypatch):
-    (policy,) = re.findall(r"```json\n(.+?)```", (ROOT / "docs/store.md").read_text(), re.S)
+    (policy,) = re.findall(r"```json\n(.+?)```", (ROOT / "docs/reference/store.md").read_text(), re.S)
     policy = json.loads(policy.replace("BUCKET", bucket.removeprefix("s3://")))
     policy["Statement"].append({"Effect": "Deny", "Action": "s3:GetBucketLocation", "Resource": "arn:aws:s3:::*"})
     keys = {"access_key": os.environ["AWS_ACCESS_KEY_ID"], "secret_key": os.environ["AWS_SECRET_ACCESS_KEY"]}

@@ -1,6 +1,6 @@
 """The JSON files that describe an export. Keys may be added, but never changed or removed.
 
-docs/model.md and docs/custom.md explain each key.
+docs/guides/model.md and docs/guides/custom.md explain each key.
 """
 
 from typing import Any, Literal, NotRequired

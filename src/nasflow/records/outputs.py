@@ -1,6 +1,6 @@
 """The JSON that the commands print and the Python interface returns. Keys may be added, but never changed or removed.
 
-docs/commands.md and docs/model.md explain each key. An export's own files are in cards.py.
+docs/reference/commands.md and docs/guides/model.md explain each key. An export's own files are in cards.py.
 """
 
 from typing import Any, NotRequired

@@ -1,4 +1,4 @@
-"""Reading and writing JSON records in a store. docs/store.md gives the format."""
+"""Reading and writing JSON records in a store. docs/reference/store.md gives the format."""
 
 import json
 from typing import TypeVar

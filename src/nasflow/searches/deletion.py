@@ -24,7 +24,7 @@ from nasflow.store.base import Store, in_parallel
 from nasflow.store.folder import PARTIAL_FILE_PREFIX, FolderStore
 
 EPOCH, TRIAL, MODEL = r"\d{6}-[0-9a-f]{8}", r"\d{6,}", r"model-[0-9a-f]{8}"
-# This maps each folder of a search to the names of nasflow's files in it. docs/store.md says what they hold.
+# This maps each folder of a search to the names of nasflow's files in it. docs/reference/store.md says what they hold.
 OWN_FILES = {
     "": r"(search|heartbeat|submission)\.json",
     "data/": r"(train|validation|test|test-\d+x\d+)\.safetensors|files\.json",

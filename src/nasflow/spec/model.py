@@ -1,4 +1,4 @@
-"""The model of a spec. docs/spec.md explains every key."""
+"""The model of a spec. docs/reference/spec.md explains every key."""
 
 from collections.abc import Callable
 from math import prod

@@ -17,7 +17,8 @@ from nasflow.spec.model import Spec
 # MIN_SPARE_ROUNDS if more.
 MIN_SPARE_ROUNDS = 2
 SPARE_SHARE = 0.1
-# Argo fails a workflow whose compressed status record passes 1 MiB. docs/kubeflow.md says how the sizes below were
+# Argo fails a workflow whose compressed status record passes 1 MiB.
+# docs/guides/kubeflow.md says how the sizes below were
 # measured.
 MAX_RECORD_BYTES = 800_000
 BYTES_PER_ROUND = 8800

@@ -11,7 +11,7 @@ from nasflow.spaces.pretrained.genotype import MAX_SIZE, MIN_SIZE, Genotype
 from nasflow.spaces.pretrained.pinned import Backbone, NoWeightsError, Pinned, label_of
 from nasflow.spaces.pretrained.space import PretrainedSpace
 
-# docs/pretrained.md gives the reasons for these defaults, and the licences.
+# docs/guides/pretrained.md gives the reasons for these defaults, and the licences.
 CPU_BACKBONES = [
     "mobilenetv4_conv_small.e2400_r224_in1k",
     "mobilenetv3_small_100.lamb_in1k",

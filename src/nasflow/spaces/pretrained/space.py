@@ -29,7 +29,7 @@ DEPTHS = (1 / 3, 2 / 3, 1)  # the options for the fraction of a stage's blocks t
 MIN_PROBED_PER_CLASS = 20
 MAX_RAISED_PROBE_LIMIT = 20_000
 MIN_PROBED_VALIDATION = 2000  # a probe is scored on at least this many validation images, if the split has them
-# These are the default training settings for fine-tuning. docs/pretrained.md says how they were chosen.
+# These are the default training settings for fine-tuning. docs/guides/pretrained.md says how they were chosen.
 RECIPE = {"batch_size": 32, "crop": 0.35, "shift": 0, "label_smoothing": 0.1, "weight_decay": 0.02}
 RECIPE |= {"freeze": 1, "layer_decay": 0.9, "resolution": 0.8}
 NOMINAL_EPOCHS = 3  # These count only where compute does not decide the epochs, as for children that are trained.

@@ -1,7 +1,7 @@
 """A NumPy implementation of the policy's LSTM, used for sampling.
 
 The policy has this second implementation because a single step-by-step torch implementation makes the controller much
-slower at the paper's scale. docs/results.md has the figures.
+slower at the paper's scale. docs/benchmarks.md has the figures.
 """
 
 from collections.abc import Iterable
