@@ -2,8 +2,9 @@
 
 python -m benchmarks.photos FOLDER... --store DIR
 
-DIR keeps the timings, the envelope's results and the searches, so that each is done once. The envelope's network, size
-and method are chosen on the validation split. Both sides are scored on the same test photos, nasflow by its ONNX file.
+DIR keeps the searches, and benchmarks/envelope/ the stock networks' latencies and results, so that each is run once.
+Delete latencies.json there to choose the sizes for another processor. The envelope's network, size and method are
+chosen on the validation split. Both sides are scored on the same test photos, nasflow by its ONNX file.
 """
 
 import argparse
@@ -37,6 +38,7 @@ REFERENCE = "mobilenetv4_conv_small.e2400_r224_in1k"  # The limits are multiples
 STOCK = [REFERENCE, "mobilenetv3_small_100.lamb_in1k", "mobilenetv3_large_100.ra_in1k"]
 SIZES = [48, 64, 80, 96, 112, 128, 160, 192, 224]
 LIMITS = {"first": 1.1, "third": 1.1 / 3, "none": None}
+ENVELOPE = Path(__file__).with_name("envelope")
 
 
 def kept(path: Path, compute: Callable[[], Any]) -> Any:
@@ -70,12 +72,12 @@ def printed_json(*arguments: object, threads: str = "") -> Any:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, env=os.environ | limit).stdout)
 
 
-def envelope(folder: Path, limit: float | None, latencies: dict[str, float], store: Path) -> Iterator[dict[str, Any]]:
+def envelope(folder: Path, limit: float | None, latencies: dict[str, float]) -> Iterator[dict[str, Any]]:
     """Yield the probe and the fine-tuning of each stock network, at its largest size within the limit."""
     for name in STOCK:
         if size := max((size for size in SIZES if not limit or latencies[f"{name}@{size}"] <= limit), default=None):
             train = partial(printed_json, "benchmarks.stock", folder, name, size, threads="1")
-            yield from kept(store / f"stock-{folder.name}-{name}-{size}.json", train)
+            yield from kept(ENVELOPE / f"{folder.name}-{name}-{size}.json", train)
 
 
 def right_answers(export: Path, folder: Path) -> list[bool]:
@@ -139,14 +141,14 @@ def main() -> None:
     parser.add_argument("--sides", nargs="+", choices=["nasflow", "stock"], default=["nasflow", "stock"])
     options = parser.parse_args()
     (store := options.store).mkdir(parents=True, exist_ok=True)
-    latencies = kept(store / "latencies.json", stock_latencies)
+    latencies = kept(ENVELOPE / "latencies.json", stock_latencies)
     for folder in options.folders:
         for case in options.limits:
             limit, name, sides = LIMITS[case], f"{folder.name}-{case}", {}
             if "nasflow" in options.sides:
                 sides["ours"] = kept(store / f"{name}.json", partial(searched, folder, name, limit, store))
             if "stock" in options.sides:
-                sides["stock"] = max(envelope(folder, limit, latencies, store), key=lambda row: row["validation"])
+                sides["stock"] = max(envelope(folder, limit, latencies), key=lambda row: row["validation"])
             print(
                 json.dumps({"case": name} | (compared(**sides) if len(sides) == 2 else sides)),
                 flush=True,

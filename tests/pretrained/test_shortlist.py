@@ -46,6 +46,13 @@ def test_whole_backbones_come_first_and_the_shortlists_leader_tries_the_other_re
     assert mode == "async" or len(search.rounds) <= most_rounds
 
 
+def test_the_best_stock_network_is_fine_tuned_however_poor_its_probe(spec, tmp_path):
+    search = Simulation(tmp_path, spec(space={"shortlist": 2}, budget={"children": 18}))
+    ledger = search.finish(scoring(lambda trial: 0.1 if trial.is_stock else 0.5 + trial.id / 1000))
+    best_child, stock = with_recipe(ledger, 0)
+    assert stock.canonical == "resnet@48:1-11-111-11" != best_child.canonical
+
+
 @pytest.mark.parametrize(("lead", "flips"), [(0.01, True), (0.2, False)])
 def test_another_recipe_needs_a_clear_lead(spec, tmp_path, lead, flips):
     train = scoring(lambda t: 0.99 if t.is_final else 0.5 + lead * (t.stage == "shortlist" and not t.training["flip"]))
@@ -124,12 +131,13 @@ def test_more_hours_extend_a_finished_search(spec, tmp_path):
 
 
 def test_the_best_of_each_backbone_and_cut_come_before_any_second_best(spec, tmp_path):
-    search = Simulation(tmp_path, spec(budget={"children": 20}, space={"shortlist": 4}))
+    search = Simulation(tmp_path, spec(budget={"children": 20}, space={"shortlist": 5}))
     ledger = search.finish()
     ranked = [trial.canonical for trial, _ in ranked_architectures(ledger, search.manifest.metric)]
     leaders = {next(name for name in ranked if name.count("-") == dashes) for dashes in (1, 2, 3)}
-    *firsts, fourth = [trial.canonical for trial in with_recipe(ledger, 0)]
-    assert (set(firsts), fourth) == (leaders, next(name for name in ranked if name not in leaders))
+    leaders.add("resnet@48:1-11-111-11")  # the stock network
+    *firsts, last = [trial.canonical for trial in with_recipe(ledger, 0)]
+    assert (set(firsts), last) == (leaders, next(name for name in ranked if name not in leaders))
 
 
 def test_the_best_probe_is_trained_if_the_whole_shortlist_fails(spec, tmp_path):

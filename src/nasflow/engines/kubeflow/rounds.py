@@ -18,8 +18,7 @@ from nasflow.spec.model import Spec
 MIN_SPARE_ROUNDS = 2
 SPARE_SHARE = 0.1
 # Argo fails a workflow whose compressed status record passes 1 MiB.
-# docs/guides/kubeflow.md says how the sizes below were
-# measured.
+# docs/guides/kubeflow.md says how the sizes below were measured.
 MAX_RECORD_BYTES = 800_000
 BYTES_PER_ROUND = 8800
 BYTES_PER_BUNDLE = 3800  # This covers one worker pod and the three driver pods that KFP runs for it.

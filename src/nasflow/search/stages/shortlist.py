@@ -8,7 +8,7 @@ from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Manifest, Plan
 from nasflow.search.selection.front import nearest_to_front
-from nasflow.search.selection.ranking import best_trial, ranked_architectures
+from nasflow.search.selection.ranking import best_stock_probe, best_trial, ranked_architectures
 from nasflow.search.stages.base import Order, Stage
 from nasflow.strategies.base import Proposal
 from nasflow.training.settings import Training
@@ -69,10 +69,10 @@ def _with_recipe(ledger: Ledger, recipe: int) -> list[Trial]:
 
 
 def _entrants(plan: Plan, ledger: Ledger) -> list[Trial]:
-    """Choose the children with the best probes, taking the best of each family of similar networks first.
+    """Choose the children with the best probes, taking the best stock network and each family's best first.
 
-    A linear probe underrates some families, which would otherwise never be fine-tuned. With `objectives`, choose the
-    children that are nearest to the front.
+    A linear probe underrates whole networks and some families, which would otherwise never be fine-tuned. With
+    `objectives`, choose the children that are nearest to the front.
     """
     scored = ranked_architectures(ledger, plan.metric)
     if plan.spec.objective:
@@ -80,4 +80,6 @@ def _entrants(plan: Plan, ledger: Ledger) -> list[Trial]:
     ranked = [trial for trial, _ in scored]
     leaders = {plan.spec.space.family(trial.canonical): trial.id for trial in reversed(ranked)}
     leader_ids = set(leaders.values())
-    return sorted(ranked, key=lambda trial: trial.id not in leader_ids)[: plan.shortlisted]
+    certain = {trial.canonical for trial in (*ranked[:1], best_stock_probe(ledger, plan.metric)) if trial}
+    ranked.sort(key=lambda trial: (trial.canonical not in certain, trial.id not in leader_ids))
+    return ranked[: plan.shortlisted]
