@@ -2,8 +2,10 @@
 
 import pytest
 
-from nasflow.engines.kubeflow.rounds import rounds_needed
+from nasflow.engines.kubeflow.rounds import rounds_needed, why_too_large
 from nasflow.records.trial import Result
+from nasflow.search.journal.ledger import Ledger
+from nasflow.search.manifest import Plan
 from nasflow.search.selection.ranking import ranked_architectures
 from nasflow.search.status import search_status
 from nasflow.spaces.pretrained import effort
@@ -44,6 +46,12 @@ def test_whole_backbones_come_first_and_the_shortlists_leader_tries_the_other_re
     assert len({str(trial.training) for trial in others}) == len(search.manifest.recipes) - 1 > 1
     assert all(trial.reuses is None for trial in first), "a probe does not stand for a training"
     assert mode == "async" or len(search.rounds) <= most_rounds
+
+
+def test_a_pipelines_rounds_are_estimated_before_the_backbones_are_chosen(spec, tmp_path):
+    early, planned = Plan(spec=spec(), genotype=None), Simulation(tmp_path, spec()).manifest
+    assert why_too_large(early, Ledger(), rounds := rounds_needed(early, Ledger())) is None
+    assert rounds + 1 == rounds_needed(planned, Ledger()), "one more round probes the stock network"
 
 
 def test_the_best_stock_network_is_fine_tuned_however_poor_its_probe(spec, tmp_path):

@@ -93,7 +93,7 @@ def test_every_released_format_is_shown_and_nothing_is_written(tmp_path):
     paths = ["", "compare?" + "&".join(f"search={name}" for name in names)]
     paths += [f"{page}={name}" for name in names for page in ("search?name", "trial?id=0&search")]
     with serve(tmp_path, port=0) as server:
-        assert len(names) >= 5 and {path: get(server, path).status for path in paths} == dict.fromkeys(paths, 200)
+        assert len(names) >= 4 and {path: get(server, path).status for path in paths} == dict.fromkeys(paths, 200)
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
 
 

@@ -120,6 +120,8 @@ class PretrainedSpace(SearchSpace):
         return [[backbone, *whole] for backbone in range(len(self.pins.searched))]
 
     def stock_networks(self) -> list[list[str]]:
+        if not self.pinned:  # A pipeline's size is first estimated before the backbones are chosen.
+            return []
         sides = list(self.pins.sizes)
         within = [sides[:count] for count in range(len(sides), 0, -1)]
         wholes = [self.whole(label, sides[0]) for label in self.pins.searched]
