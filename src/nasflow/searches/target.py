@@ -112,10 +112,10 @@ def find_target(
     release: str | None,
 ) -> Target:
     """Find the installed chart and the search's store. A pipeline with a store and an image needs no chart."""
-    if isinstance(spec.space, CustomSpace) and spec.space.gpus is not None:
-        if gpus not in (None, spec.space.gpus):
-            raise InputError(f"--gpus is {gpus}, but space.gpus is {spec.space.gpus}; give only one of them")
-        gpus = spec.space.gpus
+    if (own_gpus := spec.space.gpus_for_each_trial) is not None:
+        if gpus not in (None, own_gpus):
+            raise InputError(f"--gpus is {gpus}, but space.gpus is {own_gpus}; give only one of them")
+        gpus = own_gpus
     template = read_pod_template(pod_template) if pod_template else {}
     chart, _ = release_of(store or "") or (None, None)  # A k8s:// address names its release.
     if store is not None and not chart and not store.startswith("s3://"):

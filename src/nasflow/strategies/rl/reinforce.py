@@ -16,7 +16,7 @@ from nasflow.common.seeding import random_stream
 from nasflow.spaces.decisions import Decision, Space
 from nasflow.strategies.base import Arrays, Proposal, State, Strategy
 from nasflow.strategies.rl.policy import Policy
-from nasflow.strategies.rl.settings import RlOptions
+from nasflow.strategies.rl.settings import RlSettings
 
 ADAM: dict[str, Any] = {
     "beta1": 0.9,
@@ -49,7 +49,7 @@ class Reinforce(Strategy):
     updated meanwhile, so a batch's gradient is taken at the weights that sampled the batch.
     """
 
-    def __init__(self, settings: RlOptions, space: Space, seed: int, window: int) -> None:
+    def __init__(self, settings: RlSettings, space: Space, seed: int, window: int) -> None:
         """Build the strategy. New batches are sampled until the batches in flight hold `window` children."""
         self.settings = settings
         self.space = space

@@ -1,6 +1,5 @@
 """The settings of Zoph and Le's search (2017). The strategy itself needs torch, so it is imported only when built."""
 
-from abc import ABC
 from math import ceil
 from typing import Literal
 
@@ -10,11 +9,8 @@ from nasflow.spaces.decisions import Space
 from nasflow.strategies.base import Strategy, StrategySettings
 
 
-class RlOptions(StrategySettings, ABC):
-    """The settings that REINFORCE reads.
-
-    This class is separate from `RlSettings`, which imports the strategy, to avoid an import cycle.
-    """
+class RlSettings(StrategySettings):
+    """The settings of the `rl` strategy."""
 
     kind: Literal["rl"] = "rl"
     lr: float = Field(0.02, gt=0, le=10)
@@ -25,10 +21,6 @@ class RlOptions(StrategySettings, ABC):
     reward: Literal["rank", "score", "cubed"] = "rank"
     baseline_decay: float = Field(0.8, ge=0, lt=1)
     entropy: float = Field(0.05, ge=0, le=100)  # This is the weight of the entropy bonus.
-
-
-class RlSettings(RlOptions):
-    """The settings of the `rl` strategy."""
 
     def build(self, space: Space, seed: int, parallel: int, asynchronous: bool = False) -> Strategy:
         from nasflow.strategies.rl.reinforce import Reinforce
