@@ -11,7 +11,7 @@ from typing import Any
 import nasflow
 from nasflow.search.journal.journal import Journal
 from nasflow.store import open_store
-from nasflow.tasks.images.scores import Confusion
+from nasflow.targets.confusion import Confusion
 
 GENOTYPE, EPOCHS = "0-00|1-00-001|0-00-010-1010", 24
 RECIPE = {"space.kind": "genetic", "data.size": 48, "training.flip": True}

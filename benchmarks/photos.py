@@ -27,7 +27,8 @@ from PIL import Image
 from benchmarks.stock import LABEL_COLUMN, TABLE, labelled_files
 from nasflow.runtimes import requests
 from nasflow.runtimes.graphs import as_onnx
-from nasflow.runtimes.onnx_runtime import onnx_session, time_model
+from nasflow.runtimes.onnx_runtime import OnnxRuntime, onnx_session
+from nasflow.runtimes.timing import time_model
 from nasflow.search.journal.ledger import CANCELLED, Owner
 from nasflow.search.selection.timer import Timer
 from nasflow.search.setup.start import search_store, start_search
@@ -49,7 +50,7 @@ def kept(path: Path, compute: Callable[[], Any]) -> Any:
 
 
 def stock_onnx(name: str, size: int) -> bytes:
-    return as_onnx(timm.create_model(name, num_classes=10), torch.zeros(1, 3, size, size))
+    return as_onnx(timm.create_model(name, num_classes=10), (torch.zeros(1, 3, size, size),))
 
 
 @cache
@@ -59,7 +60,7 @@ def reference_onnx() -> bytes:
 
 def relative_latency(model: bytes) -> float:
     """Return a file's latency as a multiple of the reference's. They take turns, since a machine's speed drifts."""
-    timing = time_model(model, reference_onnx())
+    timing = time_model(OnnxRuntime(), model, reference_onnx())
     return round(timing.ms / timing.reference_ms, 3)
 
 
@@ -95,28 +96,38 @@ def right_answers(export: Path, folder: Path) -> list[bool]:
 def limit_in_ms(spec: Spec, limit: float, store: Path) -> float:
     """Let a search take its first timings, and return the limit at the speed that the machine had during them."""
     manifest, journal = start_search(search_store(str(store), spec.name), spec, None, Owner(engine=CANCELLED))
-    timer, timing = Timer(manifest, journal), time_model(reference_onnx(), journal.store.get(requests.REFERENCE))
-    return round(limit * timing.ms * timer.reference_ms / timing.reference_ms, 2)
+    timer, small = Timer(manifest, journal), journal.store.get(requests.REFERENCE) or b""
+    # The limit is a time in ONNX Runtime, whichever runtime the search has. The small network shows the drift in each.
+    timings = [time_model(OnnxRuntime(), reference_onnx(), small), time_model(timer.runtime, small)]
+    now = timings[0].reference_ms if isinstance(timer.runtime, OnnxRuntime) else timings[1].ms
+    return round(limit * timings[0].ms * timer.reference_ms / now, 2)
 
 
-def searched(folder: Path, name: str, limit: float | None, store: Path) -> dict[str, Any]:
+def run_and_export(source: Path, name: str, keys: list[str], limit: float | None, store: Path) -> dict[str, Any]:
     """Run and export a default search. Its CPU time and its largest process's memory hold only if it is not resumed."""
-    keys = [f"name={name}"] + [f"data.label_column={LABEL_COLUMN}"] * (folder / TABLE).exists()
-    started = time.process_time()
-    limit_ms = limit and limit_in_ms(load_spec(str(folder), [*keys, "limits.latency_ms=1000"]), limit, store)
+    keys, started = [f"name={name}", *keys], time.process_time()
+    limit_ms = limit and limit_in_ms(load_spec(str(source), [*keys, "limits.latency_ms=1000"]), limit, store)
     keys, timing_seconds = [*keys, f"limits.latency_ms={limit_ms or 'null'}"], time.process_time() - started
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    status = printed_json("nasflow", "run", folder, "--store", store, *(f"--set={key}" for key in keys), "--json")
+    status = printed_json("nasflow", "run", source, "--store", store, *(f"--set={key}" for key in keys), "--json")
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     export = store / f"{name}-export"
     subprocess.run([sys.executable, "-m", "nasflow", "export", store / name, export], check=True, stdout=sys.stderr)
-    return {key: status["winner"][key] for key in ("genotype", "validation", "latency_ms")} | {
+    return {key: status["winner"][key] for key in ("genotype", "validation", "test", "latency_ms", "precision")} | {
         "limit_ms": limit_ms,
         "relative_latency": relative_latency((export / "model.onnx").read_bytes()),
-        "right": "".join(str(int(each)) for each in right_answers(export, folder)),
         "cpu_seconds": round(timing_seconds + after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime),
         "peak_gb": round(after.ru_maxrss / 2**20, 1),
     }
+
+
+def label_keys(folder: Path) -> list[str]:
+    return [f"data.label_column={LABEL_COLUMN}"] * (folder / TABLE).exists()
+
+
+def searched(folder: Path, name: str, limit: float | None, store: Path) -> dict[str, Any]:
+    measured = run_and_export(folder, name, label_keys(folder), limit, store)
+    return measured | {"right": "".join(str(int(each)) for each in right_answers(store / f"{name}-export", folder))}
 
 
 def compared(ours: dict[str, Any], stock: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import csv
 import json
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from torchvision.transforms.functional import pil_to_tensor
 EPOCHS, BATCH, RATE = 16, 32, 1e-3
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 TABLE, LABEL_COLUMN = "labels.csv", "main_stress"
+CROSS_ENTROPY = nn.CrossEntropyLoss(label_smoothing=0.1)
 
 
 def labelled_files(folder: Path, split: str) -> list[tuple[Path, str]]:
@@ -47,9 +49,18 @@ def outputs(model: nn.Module, images: list[Image.Image]) -> Tensor:
     return torch.cat([model(batch_of(images[at : at + BATCH])) for at in range(0, len(images), BATCH)]).cpu()
 
 
-def fine_tune(model: nn.Module, images: list[Image.Image], labels: Tensor, size: int, epochs: int = EPOCHS) -> None:
+def fine_tune(
+    model: nn.Module,
+    images: list[Image.Image],
+    labels: Tensor,
+    size: int,
+    epochs: int = EPOCHS,
+    loss: Callable[[Tensor, Tensor], Tensor] = CROSS_ENTROPY,
+    crops: bool = True,
+) -> None:
     """Train every layer by the stock recipe."""
-    augmented = transforms.Compose([transforms.RandomResizedCrop(size, (0.35, 1)), transforms.RandomHorizontalFlip()])
+    view = transforms.RandomResizedCrop(size, (0.35, 1)) if crops else transforms.Resize(size)
+    augmented = transforms.Compose([view, transforms.RandomHorizontalFlip()])
     steps = len(images) // BATCH
     optimiser = torch.optim.AdamW(model.parameters(), RATE, weight_decay=0.02, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, epochs * steps)
@@ -57,7 +68,7 @@ def fine_tune(model: nn.Module, images: list[Image.Image], labels: Tensor, size:
     for _ in range(epochs):
         for chosen in torch.randperm(len(images))[: steps * BATCH].view(steps, BATCH):
             logits = model(batch_of([augmented(images[at]) for at in chosen]))
-            nn.functional.cross_entropy(logits, labels[chosen].to(DEVICE), label_smoothing=0.1).backward()
+            loss(logits, labels[chosen].to(DEVICE)).backward()
             optimiser.step()
             optimiser.zero_grad()
             schedule.step()

@@ -17,7 +17,7 @@ ARG TORCH="torch torchvision"
 RUN uv pip install ${TORCH}
 
 COPY pyproject.toml /src/
-RUN uv pip install --requirements /src/pyproject.toml --extra mlflow --extra tensorboard
+RUN uv pip install --requirements /src/pyproject.toml --extra mlflow --extra openvino --extra tensorboard
 
 COPY README.md LICENSE /src/
 COPY pipelines/compiled /src/pipelines/compiled

@@ -11,6 +11,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads this once, when 
 if TYPE_CHECKING:
     from nasflow.api import (
         Search,
+        audit,
         compare,
         compare_strategies,
         describe,
@@ -30,6 +31,7 @@ __all__ = [
     "InputError",
     "NasflowError",
     "Search",
+    "audit",
     "compare",
     "compare_strategies",
     "describe",

@@ -12,6 +12,7 @@ from nasflow.common.files import write_whole
 from nasflow.errors import InputError
 from nasflow.records.cards import CommandCard, ModelCard
 from nasflow.records.outputs import (
+    Audit,
     BenchRow,
     DataReport,
     Description,
@@ -108,31 +109,39 @@ class Search:
             return write_module(TrainedModel.read(self._store, trial, trust_code), Path(scratch))
 
     def export(
-        self, folder: PathLike, *, trial: int | None = None, int8: bool = False, trust_code: bool = False
+        self,
+        folder: PathLike,
+        *,
+        trial: int | None = None,
+        int8: bool = False,
+        trust_code: bool = False,
+        format: str | Sequence[str] = (),
+        recall: Mapping[str, float] | None = None,
+        cost: Mapping[str, Mapping[str, float]] | None = None,
     ) -> ModelCard | CommandCard:
         """Export a model to `folder`, and return the contents of its model.json.
 
-        The model is that of `trial`, or else the winner, or else the best so far. `int8` adds a quantised ONNX file.
-        `trust_code` allows running the code that is stored with the search. A command's model is its output folder.
+        The model is that of `trial`, or else the winner, or else the best so far. `int8` adds a quantised ONNX file,
+        and `format` adds openvino, ncnn or kserve. `recall` and `cost` move the operating point, as in
+        `recall={"cracked": 0.95}` or `cost={"cracked": {"ok": 10}}`. `trust_code` allows running the code that is
+        stored with the search. A command's model is its output folder.
         """
-        if (manifest := read_manifest(self._store)).spec.space.is_command and not int8:
+        if (manifest := read_manifest(self._store)).spec.space.is_command and not (int8 or format or recall or cost):
             from nasflow.model.export.command_output import export_output
 
             return export_output(self._store, manifest, Path(folder), trial)
-        from nasflow.model.export.write import export_model
+        from nasflow.model.export.shipped import OperatingPoint
+        from nasflow.model.export.write import Extras, export_model
 
-        return export_model(self._store, Path(folder), trial, int8, trust_code)
+        extras = Extras(int8, [format] if isinstance(format, str) else format, OperatingPoint.checked(recall, cost))
+        return export_model(self._store, Path(folder), trial, trust_code, extras)
 
-    def report(self, file: PathLike) -> None:
-        """Write the search's HTML report to `file`."""
+    def report(self, file: PathLike, *, photos: bool = True) -> None:
+        """Write the search's HTML report to `file`. Without `photos`, it holds none of the data's images."""
         from nasflow.views.html.page import report_page
 
-        page, path = report_page(read_manifest(self._store), Journal(self._store)), Path(file)
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_whole(path, page.encode(errors="replace"))
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}; give another file") from error
+        page, path = report_page(read_manifest(self._store), Journal(self._store), photos), Path(file)
+        _write_page(path, page)
 
 
 @overload
@@ -277,6 +286,22 @@ def inspect_data(spec: GivenSpec, *, changes: Changes = None) -> DataReport:
     return data_report(loaded.data, loaded.ignores_imbalance)
 
 
+def audit(spec: GivenSpec, *, changes: Changes = None, page: PathLike | None = None) -> Audit:
+    """Find likely wrong labels, outliers and the photos to label next, and return what `nasflow audit --json` prints.
+
+    With `page`, also write one HTML page of those photos to that file.
+    """
+    from nasflow.searches.audit import audited
+    from nasflow.views.html.audit import audit_page, refuse_to_replace
+
+    if page:
+        refuse_to_replace(Path(page))
+    with audited(_load_with_changes(spec, changes)) as (report, shown):
+        if page:
+            _write_page(Path(page), audit_page(report, shown))
+    return report | {"page": os.fspath(page) if page else None}
+
+
 def describe(
     spec: GivenSpec, *, genotype: str | None = None, changes: Changes = None, latency: bool = False
 ) -> Description:
@@ -290,16 +315,25 @@ def presets() -> list[Preset]:
     return [Preset(name=name, description=text.splitlines()[0].lstrip("# "), spec=text) for name, text in texts.items()]
 
 
-def predict(folder: PathLike, files: Any, *, top: int | Literal["all"] | None = None) -> list[Label] | list[TextScore]:
-    """Label images, or score texts, with the model that was exported to `folder`.
+def predict(
+    folder: PathLike,
+    files: Any,
+    *,
+    top: int | Literal["all"] | None = None,
+    probabilities: bool = False,
+    heatmaps: PathLike | None = None,
+) -> list[Label] | list[TextScore]:
+    """Predict for images, or score texts, with the model that was exported to `folder`.
 
-    `files` is a path, a PIL image or an array, or several of them. `top` adds that many of the likeliest classes.
+    `files` is a path, a table of paths, a PIL image or an array, or several of them. `top` adds that many of the
+    likeliest classes, and `probabilities` all of them in the model's order. `heatmaps` is a folder to draw them into.
     """
     from nasflow.model import predict as predicting
 
     files = files.tolist() if getattr(getattr(files, "dtype", None), "kind", None) in ("U", "O") else files
     is_several = isinstance(files, Iterable) and not isinstance(files, str | bytes) and not hasattr(files, "__array__")
-    return predicting.predict(Path(folder).expanduser(), files if is_several else [files], top)
+    out = None if heatmaps is None else Path(heatmaps).expanduser()
+    return predicting.predict(Path(folder).expanduser(), files if is_several else [files], top, probabilities, out)
 
 
 def evaluate(
@@ -334,6 +368,14 @@ def run_agent(
         from nasflow.worker.agent import serve_timings
 
         serve_timings(open_store(os.fspath(search)))
+
+
+def _write_page(path: Path, page: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, page.encode(errors="replace"))
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}; give another file") from error
 
 
 def _load_with_changes(spec: GivenSpec, changes: Changes) -> Spec:

@@ -34,7 +34,7 @@ def test_shards_give_their_splits_pixels_and_class_names(tmp_path):
     }
     task, splits = prepare(Data(source=stored(tmp_path, files)))
     assert task.counts == {"train": 16, "validation": 4, "test": 3}
-    names = [task.classes[label] for label in splits["test"].labels]
+    names = [task.labels[label] for label in splits["test"].labels]
     assert dict(zip(map(bytes, np.asarray(splits["test"].pixels)), names, strict=True)) == {
         bytes(noise(20)): "dog",
         bytes(noise(21)): "cat",

@@ -35,7 +35,7 @@ FLAT = laid_out(lambda number, label: f"images/im {number}.png")
 
 def contents(source, **settings):
     info, splits = prepare(Data(source=str(source), **settings))
-    return info.classes, {name: (np.asarray(own.pixels).tolist(), own.labels.tolist()) for name, own in splits.items()}
+    return info.labels, {name: (np.asarray(own.pixels).tolist(), own.labels.tolist()) for name, own in splits.items()}
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +145,7 @@ def test_the_summary_warns_of_what_a_user_would_want_to_know(tmp_path):
         "train/rare/e.jpg": b"",
     }
     info, _ = prepare(Data(source=stored(tmp_path, files)))
-    assert (info.classes, info.class_counts) == (["common", "new", "rare"], [25, 0, 5])
+    assert (info.labels, info.target.counts) == (["common", "new", "rare"], [25, 0, 5])
     expected = [
         "left out 1 file (it is in no class's folder): test/c.png",
         "left out 1 file (a copy of it is in the train split, which would inflate the test score): test/rare/a.png",

@@ -89,9 +89,7 @@ def test_an_export_overwrites_only_an_export_and_only_once_it_is_checked(exporte
     monkeypatch.setattr(
         sources, "classifier_source", lambda *given: source(*given).replace("- self.mean", "+ self.mean")
     )
-    monkeypatch.setattr(
-        write, "write_onnx", lambda *given, is_quick: given[-1].write_bytes(before[root / "model/model.onnx"])
-    )
+    monkeypatch.setattr(write, "as_onnx", lambda *_: before[root / "model/model.onnx"])
     with pytest.raises(NasflowError, match=r"model\.py differs from the trained model"):
         nasflow.Search(root / "search").export(root / "model")
     assert {path: path.read_bytes() for path in (root / "model").iterdir()} == before

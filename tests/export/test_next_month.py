@@ -243,7 +243,7 @@ def test_an_unfinished_search_and_damaged_weights_are_refused(waste, tmp_path):
 
 def test_grey_arrays_are_read_as_the_colour_model_reads_them(waste, tmp_path):
     search, _ = started(tmp_path, "digits", waste / "search", training={"epochs": 2}, grid={"lr": [0.01, 0.02]})
-    assert (search.manifest.task.shape, search.manifest.task.classes[0]) == ((3, 8, 8), "0")
+    assert (search.manifest.task.shape, search.manifest.task.labels[0]) == ((3, 8, 8), "0")
     assert [(each.stage, each.training["epochs"], each.start_weights) for each in search.finish().trials] == [
         (stage, 2, START_WEIGHTS) for stage in ("grid", "grid", "final")
     ]
@@ -253,7 +253,7 @@ def test_costs_are_carried_over_for_the_classes_that_remain(waste, tmp_path):
     costs = {"class_weights": {"glass": 2, "paper": 3}, "confusion_costs": {"paper": {"glass": 4, "plastic": 5}}}
     trained(tmp_path / "a", make_spec(data={"source": str(waste / "photos")}, final=STILL, **costs), "1", steps=3)
     search, _ = started(tmp_path / "b", waste_photos(tmp_path / "photos", ["paper", "plastic"], 10), tmp_path / "a")
-    assert search.manifest.task.costs.model_dump() == {
+    assert search.manifest.task.target.costs.model_dump() == {
         "weights": {0: 3},
         "is_balanced": False,
         "confusions": [(0, 1, 5)],

@@ -1,7 +1,7 @@
 import pytest
 
 from nasflow.runtimes import graphs
-from nasflow.runtimes import onnx_runtime as stopwatch
+from nasflow.runtimes import timing as stopwatch
 from nasflow.runtimes.requests import Timing
 
 
@@ -10,13 +10,16 @@ class MadeUpDevice:
 
     def __init__(self):
         self.load, self.timed, self.surprise = 1.0, [], lambda genotype: 1.0
+        self.in_int8 = lambda genotype: 0.5
 
-    def network_onnx(self, spec, dimensions, genotype):
+    def network_onnx(self, spec, dimensions, genotype, precision="float"):
         self.timed.append(genotype)
         size = {"multiply_adds": 1e8} if genotype == "resnet18" else spec.space.size(genotype, dimensions)
-        return str(size["multiply_adds"] / 1e6 * self.surprise(genotype)).encode()
+        return str(
+            size["multiply_adds"] / 1e6 * self.surprise(genotype) * self.in_int8(genotype) ** (precision == "int8")
+        ).encode()
 
-    def time_model(self, model, *_):
+    def time_model(self, runtime, model, *_):
         return Timing(ms=float(model) * self.load, reference_ms=self.load, machine="made up")
 
 

@@ -17,7 +17,8 @@ import nasflow
 from nasflow.errors import InputError
 from nasflow.records.cards import ModelCard
 from nasflow.runtimes.graphs import as_onnx, network_onnx, reference_onnx
-from nasflow.runtimes.onnx_runtime import time_model
+from nasflow.runtimes.onnx_runtime import OnnxRuntime
+from nasflow.runtimes.timing import time_model
 from nasflow.search.manifest import read_manifest
 from nasflow.store import open_store
 from tests.backbones import backbone_folder, photo_folder
@@ -36,7 +37,7 @@ main()
 @pytest.fixture(autouse=True, scope="module")
 def short_timings():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("nasflow.runtimes.onnx_runtime.TURN_SECONDS", 0.001)
+        patch.setattr("nasflow.runtimes.timing.TURN_SECONDS", 0.001)
         yield
 
 
@@ -61,14 +62,14 @@ def front(tmp_path_factory, short_timings):
 
 def test_a_larger_image_takes_longer_and_a_network_ties_with_itself():
     network = torch.nn.Conv2d(3, 64, 5)
-    small, large = (as_onnx(network, torch.zeros(1, 3, side, side)) for side in (40, 76))
-    timing, tie = time_model(large, small), time_model(reference_onnx(), reference_onnx())
+    small, large = (as_onnx(network, (torch.zeros(1, 3, side, side),)) for side in (40, 76))
+    timing, tie = time_model(OnnxRuntime(), large, small), time_model(OnnxRuntime(), reference_onnx(), reference_onnx())
     assert 2.5 < timing.ms / timing.reference_ms < 7  # it has 4 times the multiply-adds
     assert tie.ms == pytest.approx(tie.reference_ms, rel=0.25)
     with pytest.raises(InputError, match=r"has no NoSuchProvider; it has .*CPUExecutionProvider"):
-        time_model(small, provider="NoSuchProvider")
+        time_model(OnnxRuntime(provider="NoSuchProvider"), small)
     with pytest.raises(InputError, match="an ONNX file is damaged"):
-        time_model(small, large[:100])
+        time_model(OnnxRuntime(), small, large[:100])
 
 
 @pytest.mark.parametrize(("kind", "genotype"), [("genetic", "1-01|0-11"), ("macro", "5x5x8/2x1|1x7x8/2x2|3x3x8(1,2)")])

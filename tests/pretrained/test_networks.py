@@ -13,10 +13,11 @@ from nasflow.errors import InputError
 from nasflow.search.setup.planning import plan_search
 from nasflow.spaces.decisions import draw
 from nasflow.spaces.module_size import measured
-from nasflow.spaces.pretrained import ridge
 from nasflow.spaces.pretrained.evaluator import FineTuner
 from nasflow.spaces.pretrained.network import backbone_network, stages_of
 from nasflow.store.memory import MemoryStore
+from nasflow.targets import ridge
+from nasflow.targets.one_class import OneClass
 from nasflow.training.hooks import CheckpointHooks
 from nasflow.training.step import Step
 from tests.backbones import FAMILIES
@@ -174,14 +175,15 @@ def test_the_head_is_scikit_learns_ridge_regression(monkeypatch, examples, width
     monkeypatch.setattr(ridge, "PENALTIES", [0.5])
     monkeypatch.setattr(ridge, "SCALES", [2.0])
     features, labels = torch.randn(examples, width), torch.arange(examples) % 3
-    head = ridge.fit_head(features, labels, 3)
+    head = OneClass(names=[*"abc"]).fit_head(ridge.Regression(features), labels)
     inputs = ((features - head.mean) / head.std).numpy()
     expected = Ridge(0.5 * (inputs**2).sum() / min(examples, width)).fit(inputs, np.eye(3)[labels]).predict(inputs)
-    np.testing.assert_allclose(head.logits(features), 2 * expected, atol=1e-4)
+    np.testing.assert_allclose(head.outputs(features), 2 * expected, atol=1e-4)
 
 
 def test_constant_features_and_an_absent_class_give_finite_logits():
-    assert ridge.fit_head(torch.ones(4, 5), torch.tensor([0, 0, 2, 2]), 4).logits(torch.ones(1, 5)).isfinite().all()
+    alike = OneClass(names=[*"abcd"]).fit_head(ridge.Regression(torch.ones(4, 5)), torch.tensor([0, 0, 2, 2]))
+    assert alike.outputs(torch.ones(1, 5)).isfinite().all()
 
 
 def test_rates_follow_depth_and_the_size_of_the_weights_and_frozen_stages_do_not_change(spec):

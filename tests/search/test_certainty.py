@@ -6,7 +6,7 @@ import pytest
 import nasflow
 from nasflow.records.trial import STOCK, Result
 from nasflow.search.selection.certainty import leads
-from nasflow.tasks.images.scores import Confusion, numbered_groups
+from nasflow.targets.confusion import Confusion, numbered_groups
 from nasflow.views.terminal import status as views
 from tests.data.pictures import pictures
 from tests.helpers import Simulation, make_spec, stored, trained

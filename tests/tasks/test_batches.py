@@ -12,7 +12,15 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (300, 14, 16, 3), np.uint8)
 
 
 def task(flip):
-    return ImageTask(shape=(3, 14, 16), classes=[], counts={}, flip=flip, fingerprint="", mean=[0] * 3, std=[1] * 3)
+    return ImageTask(
+        shape=(3, 14, 16),
+        target={"kind": "class", "names": []},
+        counts={},
+        flip=flip,
+        fingerprint="",
+        mean=[0] * 3,
+        std=[1] * 3,
+    )
 
 
 def on_device():

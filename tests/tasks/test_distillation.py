@@ -4,10 +4,11 @@ import torch
 from torch.nn import functional
 
 from nasflow.data.images import Images
+from nasflow.targets.one_class import OneClass
 from nasflow.tasks.images.batches import DeviceImages
-from nasflow.tasks.images.classification import Classification
 from nasflow.tasks.images.distillation import Distillation
 from nasflow.tasks.images.settings import ImageTraining
+from nasflow.tasks.images.supervised import Supervised
 from nasflow.training.loop import stepper
 from tests.helpers import DEVICES
 
@@ -32,7 +33,9 @@ def test_the_teacher_sees_the_students_crops_at_its_own_size():
 def test_a_student_learns_the_teachers_ranking_of_classes_that_no_label_names(device):
     torch.manual_seed(0)
     student = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), torch.nn.Linear(3, 3))
-    training = Classification(student, lambda _: gradients(device), ImageTraining(batch_size=4), "accuracy", 3)
+    training = Supervised(
+        student, lambda _: gradients(device), ImageTraining(batch_size=4), "accuracy", OneClass(names=[*"abc"])
+    )
     training.distillation = Distillation(lambda views: torch.tensor([[4.0, -4, 4]] * len(views)), (8, 8))
     step, advance = stepper(training)
     step.begin_epoch([0.5] * 8)

@@ -1,17 +1,14 @@
 import numpy as np
 import pytest
-import torch
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from nasflow.data.images import Images
 from nasflow.errors import InputError
 from nasflow.records.metric import wilson_interval
-from nasflow.tasks.images.batches import DeviceImages
-from nasflow.tasks.images.calibration import calibration_error, fitted_temperature, probabilities
-from nasflow.tasks.images.classification import LabelLoss
-from nasflow.tasks.images.mistake_costs import MistakeCosts
-from nasflow.tasks.images.scores import Confusion
+from nasflow.targets.calibration import calibration_error, fitted_temperature, probabilities
+from nasflow.targets.confusion import Confusion
+from nasflow.targets.costs import MistakeCosts
+from nasflow.targets.one_class import OneClass
 from nasflow.tasks.text.stream_loss import perplexity_interval
 
 LABELS, PREDICTED = np.array([0, 0, 0, 0, 1, 1, 3]), np.array([0, 0, 0, 1, 1, 0, 0])
@@ -62,13 +59,10 @@ def test_a_wrong_class_name_is_named(weights, costs, message):
 
 
 @pytest.mark.parametrize("costs", [MistakeCosts(weights={0: 4}), MistakeCosts(confusions=[(0, 1, 4)])])
-def test_the_loss_is_least_at_the_odds_that_the_costs_call_for(costs):
-    """With one image under both labels, the best logits favour the costly class by the ratio of the costs."""
-    labels = torch.tensor([0, 1])
-    images = DeviceImages(Images(np.zeros((2, 1, 1, 1), np.uint8), labels.numpy()), [0], [1], torch.device("cpu"))
-    loss, gaps = LabelLoss(0, costs, images, 2), torch.linspace(-3, 3, 601)
-    best = min(gaps, key=lambda gap: loss(torch.tensor([[gap, 0]] * 2), labels))
-    assert best.exp() == pytest.approx(4, rel=0.01)
+def test_the_decision_turns_at_the_odds_that_the_costs_call_for(costs):
+    target = OneClass(names=["a", "b"], sizes=[5, 5], costs=costs).calibrated(np.eye(2), np.arange(2))
+    logits = target.temperature * np.log([[1, 3.9], [1, 4.1]])
+    assert [each.predicted for each in target.verdicts(logits, np.arange(2))] == ["a", "b"]
 
 
 @pytest.mark.parametrize(("right", "count"), [(0, 5), (7, 10), (50, 50), (466, 698)])
@@ -79,7 +73,7 @@ def test_an_accuracy_has_wilsons_interval(right, count):
 
 @pytest.mark.parametrize("metric", ["balanced_accuracy", "macro_f1", "weighted_accuracy"])
 def test_the_intervals_of_the_other_metrics_cover_the_true_score(metric, monkeypatch):
-    monkeypatch.setattr("nasflow.tasks.images.scores.DRAWS", 100)
+    monkeypatch.setattr("nasflow.targets.confusion.DRAWS", 100)
     cells, costs = np.array([[60, 3, 2], [4, 20, 1], [2, 2, 6]]).flatten(), MistakeCosts(confusions=[(1, 0, 5)])
     truth, rng = Confusion(np.arange(9) // 3, np.arange(9) % 3, cells, 3).score(metric, costs), np.random.default_rng(0)
     samples = (rng.choice(9, 150, p=cells / 100) for _ in range(100))

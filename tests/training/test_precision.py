@@ -9,9 +9,10 @@ import pytest
 import torch
 
 from nasflow.data.images import Images
+from nasflow.targets.one_class import OneClass
 from nasflow.tasks.images.batches import DeviceImages
-from nasflow.tasks.images.classification import Classification
 from nasflow.tasks.images.settings import ImageTraining
+from nasflow.tasks.images.supervised import Supervised
 from nasflow.training.precision import mixed_precision
 from nasflow.worker.worker import Worker
 from tests.helpers import Simulation, make_spec
@@ -48,7 +49,12 @@ def test_small_images_and_networks_like_mobilenet_do_not_suit_a_cpus_bfloat16(si
     pictures = Images(np.zeros((64, side, side, 3), np.uint8), np.zeros(64, np.int64))
     images = DeviceImages(pictures, [0] * 3, [1] * 3, torch.device("cpu"))
     network = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 3, groups=groups), torch.nn.BatchNorm2d(3))
-    assert Classification(network, lambda split: images, ImageTraining(), "accuracy", 2).suits_cpu_bfloat16 == expected
+    assert (
+        Supervised(
+            network, lambda split: images, ImageTraining(), "accuracy", OneClass(names=[*"ab"])
+        ).suits_cpu_bfloat16
+        == expected
+    )
 
 
 def test_a_workers_process_flushes_subnormal_numbers_in_every_thread(tmp_path):

@@ -3,6 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from nasflow.tasks.images.classification import Classification
 from safetensors.torch import load
 
 from nasflow.data.shapes import Dimensions, Shape
@@ -13,7 +14,6 @@ from nasflow.spaces.convolutional.network import ConvNet
 from nasflow.spaces.genetic import GeneticSpace
 from nasflow.spaces.macro.space import MacroSpace
 from nasflow.tasks.images import batches
-from nasflow.tasks.images.classification import Classification
 from nasflow.tasks.images.settings import ImageTraining
 from nasflow.tasks.images.splits import image_splits
 from nasflow.training import loop

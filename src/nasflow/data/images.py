@@ -10,7 +10,7 @@ from typing import IO, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from nasflow.data.labels import tidied
+from nasflow.common.labels import tidied
 from nasflow.data.shapes import Shape
 from nasflow.errors import InputError
 
@@ -50,16 +50,17 @@ class PixelsOnDisk:
 
 @dataclass(frozen=True)
 class Images:
-    """Images of one shape, with a class number for each."""
+    """Images of one shape, each with a class number or a row of numbers as its label."""
 
     pixels: NDArray[np.uint8] | PixelsOnDisk  # (examples, height, width, channels)
-    labels: NDArray[np.int64]
+    labels: NDArray[Any]
+    strata: NDArray[np.int64] | None = None  # These stand in for the classes in `shuffled`, if the labels are rows.
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, index: slice | NDArray[Any]) -> "Images":
-        return Images(self.pixels[index], self.labels[index])
+        return Images(self.pixels[index], self.labels[index], None if self.strata is None else self.strata[index])
 
     @property
     def shape(self) -> Shape:
@@ -81,7 +82,7 @@ class Images:
         for chunk in self.chunks():
             for pixels in chunk:
                 file.write(fitted(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), shape).data)
-        return Images(PixelsOnDisk(file, np.arange(len(self)), (*size, shape.channels)), self.labels)
+        return replace(self, pixels=PixelsOnDisk(file, np.arange(len(self)), (*size, shape.channels)))
 
     def shuffled(self) -> "Images":
         """Return the images in a stratified order, so that every prefix has the classes in proportion.
@@ -91,9 +92,9 @@ class Images:
         # RandomState's stream is frozen across numpy versions, unlike Generator's.
         rng = np.random.RandomState(0)
         # Each class is spread evenly from 0 to 1 in a random order, so sorting interleaves the classes.
-        sort_key = np.empty(len(self))
-        for label in np.unique(self.labels):
-            (members,) = np.nonzero(self.labels == label)
+        sort_key, strata = np.empty(len(self)), self.labels if self.strata is None else self.strata
+        for stratum in np.unique(strata):
+            (members,) = np.nonzero(strata == stratum)
             sort_key[members] = (rng.permutation(len(members)) + 0.5) / len(members)
         return self[np.argsort(sort_key, kind="stable")]
 
@@ -113,6 +114,7 @@ class Dataset:
     flip: bool  # whether a mirrored image keeps its label
     test_held_out: bool  # True if the source had no test split, so one was cut from the training images
     validation: Images | None = None
+    target: str = "class"  # the kind of target, whose outputs `classes` names
     origin: str | None = None  # the source's fingerprint, if the pixels were decoded or resized
     warnings: tuple[str, ...] = ()
     test_copies: tuple[Images, ...] = ()  # the test images at other sizes, each resized straight from the source
@@ -120,6 +122,7 @@ class Dataset:
     left_out: Mapping[str, str] = field(default_factory=dict)  # the reason for each file that is not used
     intensity: tuple[float, float] | None = None  # the values of black and white in files of over 8 bits
     has_copies_checked: bool = False  # True if the reader has already kept copies of an image in one split
+    is_split_anew: bool = False  # True if the splits were changed to keep an earlier model's images out
     unsplit: Images | None = None  # the training images as the source has them, before a test split was cut from them
 
     def fingerprint(self) -> str:
@@ -148,6 +151,7 @@ def make_dataset(
     flip: bool,
     validation: Images | None = None,
     is_for_training: bool = True,
+    target: str = "class",
 ) -> Dataset:
     """Check the splits that a reader found, and build a data set from them.
 
@@ -162,8 +166,12 @@ def make_dataset(
     for name, images in {"test": test, "validation": validation}.items():
         if images and images.shape != train.shape:
             raise InputError(f"the training images are {train.shape} but the {name} images are {images.shape}")
-        if images and not np.isin(images.labels, train.labels).any():
+        if images and images.labels.ndim == 1 and not np.isin(images.labels, train.labels).any():
             raise InputError(f"the {name} images have no label in common with the training images; check their labels")
+    if train.labels.ndim > 1:
+        return Dataset(
+            train, test, [*map(tidied, names or [])], flip, test_held_out, validation, target, unsplit=unsplit
+        )
     if is_for_training and len(np.unique(train.labels)) < 2:
         raise InputError("every training image has the same label; a classifier needs at least two")
     labels = np.unique(np.concatenate([images.labels for images in (train, test, validation) if images]))
@@ -174,4 +182,4 @@ def make_dataset(
         )
     elif labels[-1] >= len(names):
         raise InputError(f"the data has the label {labels[-1]} but names only {len(names)} classes")
-    return Dataset(train, test, [*map(tidied, names)], flip, test_held_out, validation, unsplit=unsplit)
+    return Dataset(train, test, [*map(tidied, names)], flip, test_held_out, validation, target, unsplit=unsplit)

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from nasflow.common.labels import caseless, some, tidied
 from nasflow.data.images import Split
-from nasflow.data.labels import caseless, some, tidied
 from nasflow.data.sources.walk import JUNK
 from nasflow.errors import InputError
 
@@ -39,8 +39,10 @@ class Index:
     photos: list[Photo] = field(default_factory=list)
     left_out: dict[Path, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    columns: Sequence[str] = ()  # These name the table's columns of labels.
+    rows: dict[str, str] = field(default_factory=dict)  # This says where each label is first written, for errors.
 
-    def check(self, exact_labels: bool) -> None:
+    def check(self, exact_labels: bool, is_for_training: bool = True) -> None:
         """Drop repeated entries, and the images whose labels are placeholders, whatever the layout was."""
         if repeats := len(self.photos) - len(photos := list(dict.fromkeys(self.photos))):
             self.warnings.append(f"{repeats:,} rows repeat an earlier row, and count once")
@@ -60,8 +62,11 @@ class Index:
                 reason = f"every {split} image is labelled {min(labels)!r}, which is no class, so they are unlabelled"
                 self.left_out |= dict.fromkeys((photo.path for photo in own), reason)
                 photos = [photo for photo in photos if photo.split != split]
-            elif len(own) >= MIN_SUSPECT:
-                self.warnings.append(f"every {split} image has the label {min(labels)!r}; is that a placeholder?")
+            elif len(own) >= MIN_SUSPECT and is_for_training and not exact_labels:
+                raise InputError(
+                    f"every {split} image has the label {min(labels)!r}, which may be a placeholder; remove those "
+                    "labels or images, or set data.exact_labels if the labels are true"
+                )
         self.photos = photos
 
 

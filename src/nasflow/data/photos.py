@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -19,10 +19,10 @@ from rich.progress import track
 
 from nasflow.common.devices import usable_cores
 from nasflow.common.files import file_digest
+from nasflow.common.labels import caseless, some
 from nasflow.data.decoding import DECODER, THUMBNAIL, Glance, Intensity, UnreadableError, decode, glance
 from nasflow.data.images import Dataset, Images, PixelsOnDisk, Split, make_dataset
 from nasflow.data.index import BEYOND_LIMIT, Index, Photo, shown
-from nasflow.data.labels import caseless, numbered_classes, some
 from nasflow.data.settings import Data
 from nasflow.data.shapes import Shape
 from nasflow.data.splitting.copies import CLOSE_UP, is_same_picture, original_name, proposed_pairs, turned
@@ -30,6 +30,8 @@ from nasflow.data.splitting.folder_groups import with_folder_groups
 from nasflow.data.splitting.holdout import Numbers, clusters
 from nasflow.data.splitting.photo_splits import Entry, dealt, label_conflicts, leaks, precedence, without_large_clusters
 from nasflow.errors import InputError, NasflowError
+from nasflow.targets import TARGETS
+from nasflow.targets.reading import Written, read_labels
 
 MAX_UNREADABLE_SHARE = 0.1  # the data set is refused if more than this fraction of its images is unreadable
 MAX_DEFAULT_SIDE = 128
@@ -46,14 +48,17 @@ class Photos:
 
     def __init__(self, root: Path, index: Index, settings: Data) -> None:
         self.root, self.index, self.settings, self.warnings = root, index, settings, list(index.warnings)
-        self.classes, self.numbers = numbered_classes(
-            (photo.label for photo in index.photos), settings.exact_labels, self.warnings
-        )
+        self.target, self.reading = read_labels(self._written(index.photos), settings.target, index.rows)
+        self.warnings += self.reading.warnings
         self.unreadable: dict[Path, str] = {}
         self.leaks: dict[Entry, str] = {}
         self.decoder = DECODER
         # An earlier model or a teacher was trained on the files with these SHA-256s. Set this before any is read.
         self.inherited: set[str] = set()
+
+    def _written(self, photos: Iterable[Photo]) -> Written:
+        texts = [photo.label for photo in photos]
+        return Written(texts, self.index.columns, self.settings.label_separator, self.settings.exact_labels)
 
     def name(self, photo: Photo) -> str:
         return shown(photo.path, self.root)
@@ -65,11 +70,10 @@ class Photos:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        """Every photo, with its group, its class number and its hash."""
-        photos = with_folder_groups(self.index.photos, self.numbers, self.settings, self.warnings)
-        return [
-            Entry(photo, self.numbers[photo.label], digest) for photo, digest in zip(photos, self.digests, strict=True)
-        ]
+        """Every photo, with its group, its stratum and its hash."""
+        strata = self.reading.strata
+        photos = with_folder_groups(self.index.photos, strata, self.settings, self.warnings)
+        return [Entry(photo, strata[photo.label], digest) for photo, digest in zip(photos, self.digests, strict=True)]
 
     def contents(self) -> dict[str, str]:
         """Describe each photo by its split, label, any group in its table, and its bytes, under its name."""
@@ -87,7 +91,7 @@ class Photos:
         """A first look at each readable photo that the search may use. Too many unreadable ones are an error."""
         entries = self.entries
         if self.settings.limit:  # A few more than the limit are read, in case some are unreadable.
-            splits = dealt(sorted(entries, key=precedence), None, self.settings, MAX_UNREADABLE_SHARE, self.inherited)
+            splits = self._dealt(sorted(entries, key=precedence), None)
             entries = [each for own in splits.values() for each in own]
         found, outcomes = (
             {},
@@ -132,11 +136,8 @@ class Photos:
             [entries[row] for row in rows],
             np.unique(copies[rows], return_index=True, return_inverse=True),
         )
-        copies = without_large_clusters(entries, first[inverse], self.warnings)
-        splits = {
-            split: [each for each in own if each in read]
-            for split, own in dealt(entries, copies, self.settings, MAX_UNREADABLE_SHARE, self.inherited).items()
-        }
+        copies = without_large_clusters(entries, first[inverse], self.settings, self.name, self.warnings)
+        splits = {split: [each for each in own if each in read] for split, own in self._dealt(entries, copies).items()}
         splits["train"] = splits["train"][: self.settings.limit]
         if not (splits["validation"] and splits["test"]):
             if self.inherited.intersection(self.digests):
@@ -146,6 +147,10 @@ class Photos:
                 )
             raise InputError(f"{self.root} has too few images, or too few groups of them, for three splits")
         return splits
+
+    def _dealt(self, entries: Sequence[Entry], copies: Numbers | None) -> dict[Split, list[Entry]]:
+        keeps_rare = TARGETS[self.target].has_rare_strata
+        return dealt(entries, copies, self.settings, MAX_UNREADABLE_SHARE, self.inherited, keeps_rare)
 
     def _copies(self, entries: Sequence[Entry]) -> Numbers:
         """Return each photo's cluster of copies, which share their bytes, their original's name or their picture."""
@@ -197,18 +202,21 @@ class Photos:
     def decoded(self, size: tuple[int, int] | None, test_sizes: Sequence[tuple[int, int]] = ()) -> Dataset:
         """Decode the splits to `size` or else to the median size, and the test split also at each of `test_sizes`."""
         used = [each for own in self.splits.values() for each in own]
-        present = sorted({each.label for each in self.entries if each.photo.path not in self.unreadable})
-        labels = {split: np.searchsorted(present, [each.label for each in own]) for split, own in self.splits.items()}
+        # The labels are read again, so that a class whose photos are all unreadable gets no output.
+        readable = (photo for photo in self.index.photos if photo.path not in self.unreadable)
+        _, reading = read_labels(self._written(readable), self.target) if self.unreadable else (None, self.reading)
 
         def images(split: Split, size: tuple[int, int]) -> Images:
-            return Images(self.pixels([each.photo for each in self.splits[split]], size, self.intensity), labels[split])
+            photos, strata = [each.photo for each in self.splits[split]], [each.label for each in self.splits[split]]
+            labels = np.array([reading.values[photo.label] for photo in photos])
+            return Images(self.pixels(photos, size, self.intensity), labels, np.array(strata))
 
         train, validation, test = (images(split, size or self.default_size) for split in self.splits)
         left_out = dict.fromkeys(
             {each.photo.path for each in self.entries} - {each.photo.path for each in used}, BEYOND_LIMIT
         ) | {each.photo.path: reason for each, reason in self.leaks.items()}
         return replace(
-            make_dataset(train, test, [self.classes[label] for label in present], False, validation),
+            make_dataset(train, test, reading.names, False, validation, target=self.target),
             test_held_out=all(each.photo.split != "test" for each in self.splits["test"]),
             origin=self.fingerprint(),
             warnings=tuple(self.warnings),

@@ -1,10 +1,13 @@
 """The `data` part of a spec."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
+from nasflow.common.labels import caseless
 from nasflow.common.settings import Settings
+from nasflow.targets import TARGETS
 
 Side = Annotated[int, Field(ge=1, le=1024)]
 NO_DATA = "(none)"  # This is the source of a search whose command reads its own data.
@@ -24,12 +27,40 @@ class Data(Settings):
     channels: int | None = Field(None, ge=1, le=4)
     layout: Literal["table", "folders", "classes"] | None = None
     path_column: str | None = None
-    label_column: str | None = None
+    label_column: str | Annotated[list[str], Field(min_length=1)] | None = None
+    label_separator: str | None = Field(None, min_length=1, max_length=10)
+    target: str | None = None
     group_column: str | None = None
     groups: Literal["folders", "none"] | None = None
     exact_labels: bool = False
     intensity: tuple[float, float] | None = None
     encoding: str | None = None
+
+    @property
+    def label_columns(self) -> list[str]:
+        return [self.label_column] if isinstance(self.label_column, str) else self.label_column or []
+
+    @field_validator("label_column", mode="wrap")
+    @classmethod
+    def _check_columns(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            columns = validate(given)
+        except ValidationError:  # pydantic's own error for a union names its internal types.
+            raise ValueError("give a column's name, or a list of them") from None
+        if isinstance(columns, list) and len({*map(caseless, columns)}) < len(columns):
+            raise ValueError("list each column once")
+        return columns
+
+    @field_validator("target")
+    @classmethod
+    def _check_target(cls, target: str | None) -> str | None:
+        return target if target is None or TARGETS[target] else None
+
+    @model_validator(mode="after")
+    def _check_separator(self) -> Self:
+        if self.label_separator and (len(self.label_columns) > 1 or self.target in ("class", "number")):
+            raise ValueError("label_separator divides one column into several labels, so it does not apply here")
+        return self
 
     @field_validator("intensity")
     @classmethod

@@ -1,16 +1,18 @@
 """Scoring an exported model on labelled data."""
 
-from collections import Counter
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
+from nasflow.common.labels import some
 from nasflow.data.images import Split
 from nasflow.data.index import left_out_warnings
-from nasflow.data.labels import matched_classes, some
 from nasflow.data.photos import Photos
 from nasflow.data.settings import Data, ScoredData
+from nasflow.data.sources.detect import Source
 from nasflow.data.sources.opening import opened_source
 from nasflow.data.text import Corpus, Tokens
 from nasflow.errors import InputError
@@ -20,12 +22,13 @@ from nasflow.model.language_model import LanguageModel
 from nasflow.model.unseen import Sieve
 from nasflow.records.outputs import Evaluation, LeftOut, Wrong
 from nasflow.search.trained.read_card import FullCard, read_card, read_split_digests
+from nasflow.targets.base import Verdict, wrong_rows
+from nasflow.targets.confusion import numbered_groups
 from nasflow.tasks import task_of
-from nasflow.tasks.images.calibration import calibration_error
-from nasflow.tasks.images.mistake_costs import MistakeCosts
-from nasflow.tasks.images.scores import Confusion, numbered_groups
 from nasflow.tasks.text.stream_loss import perplexity, perplexity_interval
 from nasflow.tasks.text.task import text_splits
+
+LABEL_KEYS = {"label_column", "label_separator"}
 
 
 def evaluate(folder: Path, settings: Data, part: Part | None = None) -> Evaluation:
@@ -33,9 +36,11 @@ def evaluate(folder: Path, settings: Data, part: Part | None = None) -> Evaluati
     card = read_card(folder, FullCard)
     model = Classifier(folder) if card.task == "images" else LanguageModel(folder)
     sieve = Sieve(read_split_digests(folder, card))
-    settings = ScoredData(**dict(settings) | card.preprocessing.model_dump(include={"unit", "intensity"}))
-    single = one_class(settings, card)
-    with nullcontext(single) if single else opened_source(settings) as source:
+    kind = card.target.get("kind", "class")
+    if settings.target not in (None, kind):
+        raise InputError(f"data.target is {settings.target}, but {folder} has the target {kind}; remove it")
+    needed = card.preprocessing.model_dump(include={"unit", "intensity"}) | {"target": kind}
+    with _opened(settings := ScoredData(**dict(settings) | needed), card) as source:
         if task_of(source).name != card.task:
             raise InputError(f"{folder} reads {card.task}, but {settings.source} holds {task_of(source).name}")
         request = Request(part, sieve, source.fingerprint() == card.provenance["data"]["fingerprint"])
@@ -56,48 +61,57 @@ def evaluate(folder: Path, settings: Data, part: Part | None = None) -> Evaluati
     return report
 
 
+@contextmanager
+def _opened(settings: Data, card: FullCard) -> Iterator[Source]:
+    """Open the data. Unless the user names columns of labels, those of the model's search are tried first."""
+    earlier = card.provenance.get("settings", {}).get("data", {})
+    with ExitStack() as stack:
+        source: Source | None = one_class(settings, card)
+        if (
+            not source
+            and not settings.label_column
+            and (columns := {key: earlier[key] for key in LABEL_KEYS & earlier.keys()})
+        ):
+            with suppress(InputError):
+                source = stack.enter_context(opened_source(ScoredData(**dict(settings) | columns)))
+        yield source or stack.enter_context(opened_source(settings))
+
+
 def _score_images(model: Classifier, card: FullCard, data: Labelled, sieve: Sieve) -> Evaluation:
-    scored = [(example, chances.argmax(), chances.max()) for example, chances in model.classified(data.images)]
-    if not scored:
+    if not (scored := [*model.run(data.images)]):
         raise InputError(_why_nothing_is_scored(data, sieve))
-    counts = Counter(example.label for example, _, _ in scored)
-    matches = dict(zip(counts, matched_classes([*counts], card.classes), strict=True))
-    if len(unknown := [name for name, number in matches.items() if number is None]) == len(counts):
-        raise InputError(f"the data's classes are {some(unknown)}, but the model's are {some(card.classes)}")
-    classes, warnings = [*card.classes, *unknown], [*data.warnings, *left_out_warnings(data.left_out)]
+    examples, outputs, unknown = zip(*scored, strict=True)
+    own = card.model_copy(update={"target": card.target and model.target, "temperature": model.target["temperature"]})
+    target, labels, padded, doubts = own.restored_target().adopted(
+        data.names, np.array([each.label for each in examples]), np.stack(outputs)
+    )
+    warnings = [*data.warnings, *left_out_warnings(data.left_out)]
     if missing := sieve.awaited and sieve.awaited.total():
         warnings.append(f"the data lacks {missing:,} of the model's test images, so this is not the reported score")
-    if unknown:
-        count = sum(counts[name] for name in unknown)
-        warnings.append(f"the model lacks the classes {some(unknown)}, so their images count as wrong: {count:,}")
-    numbers = {name: classes.index(name) if number is None else number for name, number in matches.items()}
-    labels = np.array([numbers[example.label] for example, _, _ in scored])
-    predicted, confidences = (np.array([each[at] for each in scored]) for at in (1, 2))
-    confusion = Confusion.of(labels, predicted, len(classes), numbered_groups([each[0].group for each in scored]))
-    metric, source = card.scores.metric, card.provenance
-    mistake_costs = MistakeCosts.named(source.get("class_weights", {}), source.get("confusion_costs", {}), classes)
-    wrong = [
-        Wrong(file=example.name, label=classes[label], predicted=classes[guess], probability=float(confidence))
-        for (example, guess, confidence), label in zip(scored, labels.tolist(), strict=True)
-        if guess != label
-    ]
-    return {
+    metric, groups, verdicts = (
+        card.scores.metric,
+        numbered_groups([each.group for each in examples]),
+        target.verdicts(padded, labels),
+    )
+    report: dict[str, Any] = {
         "split": data.part,
         "examples": len(scored),
         "seen": sieve.seen if data.scanned == data.part else 0,
-        "accuracy": confusion.score("accuracy"),
-        "interval": [*confusion.interval("accuracy")],
         "metric": metric,
-        "score": confusion.score(metric, mistake_costs),
-        "score_interval": [*confusion.interval(metric, mistake_costs)],
-        "calibration_error": calibration_error(confidences, predicted == labels),
-        "classes": classes,
-        "confusion": confusion.matrix().tolist(),
-        "by_class": confusion.by_class(classes),
-        "wrong": sorted(wrong, key=lambda each: -each["probability"]),
+        "score": target.score(metric, padded, labels),
+        "score_interval": [*target.interval(metric, padded, labels, groups)],
+        **target.findings(padded, labels, groups),
+        **({} if None in unknown else {"unknown": float(np.mean(unknown))}),
+        "wrong": [_wrong(examples[row].name, verdicts[row]) for row in wrong_rows(verdicts)],
         "left_out": [LeftOut(file=file, reason=reason) for file, reason in data.left_out.items()],
-        "warnings": warnings,
+        "warnings": [*warnings, *doubts],
     }
+    return cast(Evaluation, report)
+
+
+def _wrong(file: str, verdict: Verdict) -> Wrong:
+    row = Wrong(file=file, label=verdict.label, predicted=verdict.predicted)
+    return row if verdict.probability is None else row | {"probability": verdict.probability}
 
 
 def _why_nothing_is_scored(data: Labelled, sieve: Sieve) -> str:

@@ -5,15 +5,15 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nasflow.common.labels import matched_classes
 from nasflow.data.decoding import UnreadableError, decode
 from nasflow.data.images import Dataset, Images, Split
 from nasflow.data.index import UNRELATED, Index, Photo, shown
-from nasflow.data.labels import matched_classes
 from nasflow.data.photos import Photos, for_each
 from nasflow.data.readers.photo_table import SUFFIXES
 from nasflow.data.settings import Data
@@ -28,10 +28,10 @@ Part = Split | Literal["all"]
 
 
 class Example(NamedTuple):
-    """A labelled image's file name, or its place in an array, and the names of its class and any group."""
+    """A labelled image's file name, or its place in an array, with its label and the name of any group."""
 
     name: str
-    label: str
+    label: Any  # This is the number of a class, or a row of values, in the order of the source's own names.
     group: str = ""
 
 
@@ -49,6 +49,7 @@ class Labelled:
 
     part: Part
     scanned: Part  # This part of the source is searched for the images.
+    names: list[str]
     images: Iterator[tuple[Example, NDArray[np.uint8]]]
     warnings: list[str]
     left_out: dict[str, str] = field(default_factory=dict)
@@ -101,9 +102,12 @@ def from_photos(source: Photos, decoding: Decoding, request: Request) -> Labelle
             if isinstance(outcome, UnreadableError):
                 left_out[source.name(entry.photo)] = str(outcome)
             elif sieve.passes(outcome[1], entry.digest, entry.photo.group):
-                yield Example(source.name(entry.photo), source.classes[entry.label], entry.photo.group), outcome[0]
+                yield (
+                    Example(source.name(entry.photo), source.reading.values[entry.photo.label], entry.photo.group),
+                    outcome[0],
+                )
 
-    return Labelled(part, scanned, images(), source.warnings, left_out)
+    return Labelled(part, scanned, source.reading.names, images(), source.warnings, left_out)
 
 
 def from_arrays(source: Dataset, decoding: Decoding, request: Request) -> Labelled:
@@ -121,9 +125,9 @@ def from_arrays(source: Dataset, decoding: Decoding, request: Request) -> Labell
                 for row, (label, pixels, digested) in enumerate(zip(own.labels.tolist(), *rows, strict=True)):
                     if sieve.passes(pixel_digest(digested)):
                         name = f"{split} image {row}" if len(splits) > 1 else f"image {row}"
-                        yield Example(name, source.classes[label]), pixels
+                        yield Example(name, label), pixels
 
-    return Labelled(part, scanned, images(), [*source.warnings], dict(source.left_out))
+    return Labelled(part, scanned, source.classes, images(), [*source.warnings], dict(source.left_out))
 
 
 def _parts(splits: Collection[Split], request: Request) -> tuple[Part, Part]:

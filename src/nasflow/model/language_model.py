@@ -10,11 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nasflow.common.devices import thread_count
 from nasflow.data.readers.text_files import read_lines
 from nasflow.data.text import END, SCORED_STREAMS, UNKNOWN, tokens_of
 from nasflow.errors import InputError
-from nasflow.model.running import open_export, run_as_script
+from nasflow.model.running import run_as_script
+from nasflow.records.cards import CARD_FILE, ONNX_FILE
 from nasflow.records.outputs import TextScore
+from nasflow.runtimes.onnx_runtime import onnx_session
+from nasflow.search.trained.export_digests import checked_card, checked_file, incomplete
 from nasflow.tasks.text.stream_loss import perplexity, token_losses
 
 # A text is cut into SCORED_STREAMS parts, or streams, which are scored as one batch. If the parts would have fewer
@@ -58,6 +62,19 @@ class LanguageModel:
         if self.unit == "character":
             score["bits_per_character"] = loss / math.log(2)
         return score
+
+
+def open_export(folder: Path) -> tuple[dict[str, Any], Any]:
+    """Return the contents of an export's model.json, and a session of its ONNX file."""
+    card = checked_card(folder)
+    model = checked_file(folder, ONNX_FILE, card.get("sha256"))
+    try:
+        session = onnx_session(model, thread_count())
+    except InputError as error:
+        raise incomplete(folder, error) from error
+    if session.get_outputs()[0].shape[1:] != [len(card["classes"])]:
+        raise InputError(f"the classes in {folder / CARD_FILE} do not match {ONNX_FILE}; export it again")
+    return card, session
 
 
 def main() -> None:

@@ -7,8 +7,9 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict  # pydantic cannot check typing.TypedDict before Python 3.12.
 
-# Only an export that has an intensity scale is of format 2, since an earlier release would ignore that scale.
-EXPORT_FORMAT = 2
+# An export has the lowest format that a release must know to give its answers. Format 2 added the intensity scale, and
+# format 3 the targets, the operating point and the runtime.
+EXPORT_FORMAT = 3
 CARD_FILE = "model.json"
 ONNX_FILE = "model.onnx"
 INT8_FILE = "model.int8.onnx"
@@ -52,6 +53,7 @@ class ModelScores(TypedDict):
     test: float | None
     test_interval: NotRequired[list[float] | None]
     constant: NotRequired[float | None]
+    operating_point: NotRequired[dict[str, Any]]
 
 
 class DataOrigin(TypedDict):
@@ -110,6 +112,16 @@ class Quantised(TypedDict):
     latency_ms: float
     float_latency_ms: float
     timed_on: str
+    calibration: NotRequired[dict[str, Any]]  # These keys replace the card's own if this file is run.
+
+
+class RuntimeChoice(TypedDict):
+    """The runtime, the precision and the files that `predict` runs, and that the scores are those of."""
+
+    name: str
+    precision: str
+    files: list[str]
+    recipe: NotRequired[str]
 
 
 class ModelCard(ModelInterface):
@@ -122,6 +134,9 @@ class ModelCard(ModelInterface):
     params: int
     multiply_adds: int
     temperature: NotRequired[float]
+    target: NotRequired[dict[str, Any]]
+    runtime: NotRequired[RuntimeChoice]
+    unknown: NotRequired[dict[str, Any]]
     latency_ms: NotRequired[float]
     timed_on: NotRequired[str]
     int8: NotRequired[Quantised]

@@ -8,7 +8,22 @@ from typing import Literal
 Interval = tuple[float, float]
 
 Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations of its mean.
-MetricName = Literal["accuracy", "balanced_accuracy", "macro_f1", "weighted_accuracy", "perplexity"]
+MetricName = Literal[
+    "accuracy",
+    "balanced_accuracy",
+    "macro_f1",
+    "weighted_accuracy",
+    "auc",
+    "mean_average_precision",
+    "mae",
+    "perplexity",
+]
+TITLES = {
+    "macro_f1": "macro F1",
+    "auc": "AUC",
+    "mae": "mean absolute error",
+    "weighted_accuracy": "cost for each image",
+}
 Goal = Literal["minimize", "maximize"]
 
 
@@ -39,14 +54,24 @@ class Metric:
         return self.name == "perplexity" and not self.goal
 
     @property
+    def is_error(self) -> bool:
+        """Whether the score is an error in the labels' own units, of which less is better."""
+        return self.name == "mae" and not self.goal
+
+    @property
+    def is_cost(self) -> bool:
+        """Whether the score is 1 less the cost for each image. It may be negative, so that cost is what is shown."""
+        return self.name == "weighted_accuracy" and not self.goal
+
+    @property
     def title(self) -> str:
         if self.goal:
             return self.name
-        return "bits per character" if self.by_character else self.name.replace("_", " ").replace("f1", "F1")
+        return "bits per character" if self.by_character else TITLES.get(self.name, self.name.replace("_", " "))
 
     def fitness(self, score: float) -> float:
         """Convert a score to the fitness that a strategy is told. A higher fitness is always better."""
-        if self.goal == "minimize":
+        if self.goal == "minimize" or self.is_error:
             return -score
         return self.reward_scale / score**2 if self.is_perplexity else score
 
@@ -61,12 +86,26 @@ class Metric:
             return "-"
         if self.goal:
             return f"{score:.5g}"
+        if self.is_error or self.is_cost:
+            return f"{score:.4g}" if self.is_error else f"{1 - score:.3f}"
         if not self.is_perplexity:
             return f"{score:.2%}"
         return f"{log2(score):.3f} bpc" if self.by_character else f"{score:.1f} ppl"
 
     def show_interval(self, interval: Sequence[float] | None) -> str:
-        return f"{self.show(interval[0])} to {self.show(interval[1])}" if interval else "-"
+        return " to ".join(map(self.show, sorted(interval, reverse=self.is_cost))) if interval else "-"
+
+    def show_gap(self, gap: float) -> str:
+        """Format a difference between two scores."""
+        if self.is_perplexity or self.is_error or self.is_cost:
+            return f"{abs(gap):.3g} in {'perplexity' if self.is_perplexity else self.title}"
+        return f"{100 * abs(gap):.1f} points"
+
+    def standard_error(self, score: float, count: int) -> float:
+        """Estimate the standard error of a score on `count` images."""
+        if self.is_error:  # Absolute errors vary about as much as their mean.
+            return score / sqrt(count)
+        return sqrt(max(0, (score - self.worst) * (1 - score)) / count)
 
     def show_tested(self, score: float | None, interval: Sequence[float] | None) -> str:
         """Format a test score with the metric's name and its interval, if it has one."""
@@ -77,4 +116,6 @@ class Metric:
 
     def show_spread(self, spread: float | None) -> str:
         """Format a spread of scores, such as a standard deviation."""
-        return f"{spread:.3g} ppl" if spread is not None and self.is_perplexity else self.show(spread)
+        if spread is not None and (self.is_perplexity or self.is_cost):
+            return f"{spread:.3g}{' ppl' * self.is_perplexity}"
+        return self.show(spread)

@@ -16,3 +16,16 @@ def upgraded(record: Document) -> Document:
     if "format" in record and "data" in record:
         record["task"] = record["data"] | {"kind": "text" if "vocabulary" in record["data"] else "images"}
     return record
+
+
+def with_target(task: Any) -> Any:
+    """Move the classes and costs of an image task of format 3 or 4 into its target."""
+    if not isinstance(task, dict) or "target" in task or "classes" not in task:
+        return task
+    target = {
+        "kind": "class",
+        "names": task["classes"],
+        "sizes": task.get("class_counts", []),
+        "costs": task.get("costs"),
+    }
+    return task | {"target": target}

@@ -54,6 +54,7 @@ class DataSummary(TypedDict):
     """The classes or the vocabulary, and the size of each split."""
 
     classes: list[str]
+    target: NotRequired[str]
     unit: NotRequired[str]
     vocabulary: NotRequired[int]
     train: int
@@ -100,6 +101,7 @@ class Winner(FinalScores):
     teacher: str | None
     choices: dict[str, Any]
     metrics: dict[str, float]
+    precision: str
 
 
 class Baseline(FinalScores):
@@ -185,6 +187,7 @@ class TrialRow(TypedDict):
     cost: float | None
     latency_ms: float | None
     timed_on: str | None
+    precision: str
     choices: dict[str, Any]
     metrics: dict[str, float]
 
@@ -267,12 +270,18 @@ class Guess(TypedDict):
 
 
 class Label(TypedDict):
-    """One row of `predict` for an image."""
+    """One row of `predict` for an image. Its keys depend on the model's target."""
 
     file: str
-    label: str
-    probability: float
+    label: NotRequired[str]
+    probability: NotRequired[float]
     top: NotRequired[list[Guess]]
+    probabilities: NotRequired[dict[str, float]]
+    present: NotRequired[list[str]]
+    labels: NotRequired[dict[str, float]]
+    values: NotRequired[dict[str, float]]
+    unknown: NotRequired[bool]  # An earlier release's export cannot tell.
+    heatmap: NotRequired[str]
 
 
 class TextScore(TypedDict):
@@ -292,19 +301,30 @@ class ClassScores(TypedDict):
     examples: int
     precision: float | None
     recall: float | None
+    average_precision: NotRequired[float | None]  # This and `threshold` are for several labels.
+    threshold: NotRequired[float]
+
+
+class ValueErrors(TypedDict):
+    """How far a model is off on one number. `bias` is the mean of the predicted less the true."""
+
+    name: str
+    mae: float
+    rmse: float
+    bias: float
 
 
 class Wrong(TypedDict):
-    """An image that a classifier got wrong. The probability is that of the predicted class."""
+    """An image that a model got wrong. The probability is that of the predicted class."""
 
     file: str
     label: str
     predicted: str
-    probability: float
+    probability: NotRequired[float]
 
 
 class Evaluation(TypedDict):
-    """The output of `evaluate`. The keys from `accuracy` on are for a classifier."""
+    """The output of `evaluate`. The keys from `wrong` on are for images, and depend on the target."""
 
     split: str
     examples: int
@@ -314,13 +334,56 @@ class Evaluation(TypedDict):
     score_interval: list[float] | None
     left_out: list[LeftOut]
     warnings: list[str]
+    wrong: NotRequired[list[Wrong]]
+    unknown: NotRequired[float]  # This share of the images is unlike the training data.
     accuracy: NotRequired[float]
     interval: NotRequired[list[float]]
     classes: NotRequired[list[str]]
     confusion: NotRequired[list[list[int]]]
     by_class: NotRequired[list[ClassScores]]
+    by_value: NotRequired[list[ValueErrors]]
     calibration_error: NotRequired[float]
-    wrong: NotRequired[list[Wrong]]
+    brier: NotRequired[float]
+    cost: NotRequired[float]
+    positive: NotRequired[str]
+    positives: NotRequired[int]
+    misses: NotRequired[int]
+    false_alarms: NotRequired[int]
+
+
+class Suspect(TypedDict):
+    """A labelled photo, with the answer of a probe that was fitted to the other photos."""
+
+    file: str
+    label: str
+    suggested: str
+    doubt: float
+    is_likely: bool
+
+
+class Outlier(TypedDict):
+    """A labelled photo that is far from all the others. `distance` is a multiple of a typical photo's."""
+
+    file: str
+    label: str
+    distance: float
+
+
+class Unlabelled(TypedDict):
+    """A photo that has no label, with a probe's guess."""
+
+    file: str
+    suggested: str
+
+
+class Audit(TypedDict):
+    """The output of `audit`. Each list has the likeliest first."""
+
+    suspects: list[Suspect]
+    outliers: list[Outlier]
+    label_next: list[Unlabelled]
+    page: str | None
+    warnings: list[str]
 
 
 class BenchRow(TypedDict):

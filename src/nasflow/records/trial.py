@@ -11,6 +11,7 @@ from nasflow.records.curve import Curve, CurveField
 from nasflow.records.metric import Interval
 
 StageName = Literal["search", "shortlist", "grid", "final"]
+Precision = Literal["float", "int8"]
 
 # `Trial.strategy` has these values for the retraining of top networks, the baseline network and the stock networks.
 RETRAIN = "retrain"
@@ -18,6 +19,7 @@ BASELINE = "baseline"
 STOCK = "stock"
 WITHDRAWN = "withdrawn"  # A trial gets this value when the extension of the search that it belongs to is withdrawn.
 
+BASE64 = "^[A-Za-z0-9+/=]*$"
 LOG_LINES, LOG_CHARACTERS = 40, 4000  # A result keeps at most this much of a log.
 
 
@@ -62,6 +64,7 @@ class Trial(BaseModel):
     is_stock: bool = False  # This is set for the probes of whole backbones, and for the promotion of the best of them.
     cost: float | None = None  # This is the network's value of the cost that the spec's `objectives` name.
     latency_ms: float | None = None
+    precision: Precision = "float"  # The network is timed in this precision, and after the search stage scored in it.
     timed_on: str | None = None  # This describes the machine that `latency_ms` was measured on.
 
     @property
@@ -110,14 +113,22 @@ class ClassErrors:
     mistaken_for: int | None  # This is the index of the wrong class that was predicted most often.
 
 
-class Mistake(BaseModel):
-    """A test image that a classifier got wrong."""
+class ShownImage(BaseModel):
+    """A test image with a model's answer for it, for the report."""
 
     row: int  # This is the image's place in the test split.
-    label: int
-    predicted: int
-    probability: float  # This is the calibrated probability of the predicted class.
-    thumbnail: str = Field(pattern="^[A-Za-z0-9+/=]*$")  # This is a JPEG file in base64.
+    label: str | int  # Store format 4 has the numbers of classes here.
+    predicted: str | int
+    probability: float | None = None  # This is the calibrated probability of the predicted class.
+    thumbnail: str = Field(pattern=BASE64)  # This is a JPEG file.
+    heatmap: str = Field("", pattern=BASE64)  # This is a translucent PNG file, to be stretched over the thumbnail.
+
+
+class Quantisation(BaseModel):
+    """How the int8 file that a trial was scored by was made."""
+
+    recipe: str
+    float_score: float  # This is the validation score before quantising.
 
 
 class Result(BaseModel):
@@ -145,7 +156,12 @@ class Result(BaseModel):
     classes: list[ClassErrors] | None = None
     # This lists the cells of the test split's confusion matrix that are not 0, as a label, a prediction and a count.
     confusion: list[tuple[int, int, int]] | None = None
-    mistakes: list[Mistake] | None = None  # These are the test split's most confident mistakes, the worst first.
+    constant: float | None = None  # This is the test score of the answer that ignores the input.
+    findings: dict[str, Any] | None = None  # The target records here what its section of the report needs.
+    mistakes: list[ShownImage] | None = None  # These are the test split's most confident mistakes, the worst first.
+    right: list[ShownImage] | None = None  # These are a few test images that the model got right.
+    quantisation: Quantisation | None = None
+    is_untilted: bool = False  # Every training now sets this. Store format 4 trained any costs into the logits.
 
     @property
     def budget_seconds(self) -> float:
@@ -158,6 +174,8 @@ class Result(BaseModel):
     @property
     def score_of_weights(self) -> float | None:
         """The validation score of the stored weights, which are those of the last epoch and not of the best."""
+        if self.quantisation:
+            return self.quantisation.float_score
         return self.curve[-1].validation if self.curve else self.score
 
     @property

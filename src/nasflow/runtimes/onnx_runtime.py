@@ -1,28 +1,21 @@
-"""Timing an ONNX file with ONNX Runtime. This file needs no torch, so that it can run on a small device."""
+"""ONNX Runtime. This file needs no torch, so that it can run on a small device."""
 
-import platform
-import re
-import time
-from collections.abc import Callable
-from contextlib import suppress
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from io import StringIO
 from pathlib import Path
-from statistics import median
-from typing import Any
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+from typing import Any, ClassVar
 
-import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 
 from nasflow.errors import InputError
-from nasflow.runtimes.requests import Timing
+from nasflow.runtimes.base import CPU, Runtime
 
-CPU = "CPUExecutionProvider"
 LOG_ERRORS_ONLY = 3  # a severity level of onnxruntime
-# Each model runs for TURN_SECONDS at a time, up to TURNS times. A slow model stops after MAX_SECONDS and MIN_TURNS.
-TURN_SECONDS = 0.02
-TURNS, MIN_TURNS = 15, 3
-MAX_SECONDS = 2
-# Windows counts a thread's time in steps of 16 ms, which is too coarse.
-HAS_THREAD_CLOCK = platform.system() != "Windows"
 
 
 def require_provider(provider: str) -> None:
@@ -45,46 +38,77 @@ def onnx_session(model: bytes, threads: int, provider: str = CPU) -> Any:
         ) from error
     if provider not in session.get_providers():  # onnxruntime falls back to the CPU if a driver is missing
         raise InputError(f"onnxruntime cannot start {provider} on this machine; check its driver and libraries")
+    session.disable_fallback()  # Otherwise a run that fails on the device is repeated on the CPU.
     return session
 
 
-def time_model(model: bytes, reference: bytes | None = None, threads: int = 1, provider: str = CPU) -> Timing:
-    """Time a model on one image, in turns with a reference model, so that any load slows both alike."""
-    runs = [_runner(onnx_session(each, threads, provider)) for each in (model, reference) if each]
-    uses_thread_clock = HAS_THREAD_CLOCK and threads == 1 and provider == CPU
-    turns: list[list[float]] = []
-    deadline = time.monotonic() + MAX_SECONDS
-    while len(turns) < (TURNS if time.monotonic() < deadline else MIN_TURNS):
-        turns.append([_turn_ms(run, uses_thread_clock) for run in runs])
-    reference_ms = median(turn[-1] for turn in turns)
-    ratio = median(turn[0] / turn[-1] for turn in turns)
-    return Timing(ms=round(ratio * reference_ms, 4), reference_ms=reference_ms, machine=_machine(threads, provider))
+def with_outputs(model: bytes, names: Sequence[str]) -> bytes:
+    """Make inner tensors further outputs, without the onnx package. Protobuf merges messages that are joined."""
+
+    def field(number: int, content: bytes) -> bytes:
+        return bytes([number << 3 | 2, len(content) & 127 | 128, len(content) >> 7]) + content
+
+    graph, output, name = 7, 12, 1  # These are the numbers of the fields in onnx.proto.
+    return model + b"".join(field(graph, field(output, field(name, each.encode()))) for each in names)
 
 
-def _runner(session: Any) -> Callable[[], object]:
-    (image,) = session.get_inputs()
-    inputs = {image.name: np.random.default_rng(0).random((1, *image.shape[1:]), np.float32)}
-    return lambda: session.run(None, inputs)
+class OnnxSession:
+    """An ONNX file of a model of images, opened in ONNX Runtime."""
+
+    def __init__(self, files: Sequence[bytes], threads: int, provider: str = CPU, inner: Sequence[str] = ()) -> None:
+        self.session = onnx_session(with_outputs(files[0], inner), threads, provider)
+        image = self.session.get_inputs()[0]
+        self.input_name, self.input_shape = image.name, image.shape[1:]
+        self.output_shape = self.session.get_outputs()[0].shape[1:]
+        self.description = f"{provider}, onnxruntime {onnxruntime.__version__}"
+
+    def __call__(self, images: NDArray[Any]) -> list[NDArray[Any]]:
+        return [*self.session.run(None, {self.input_name: images})]
 
 
-def _turn_ms(run: Callable[[], object], uses_thread_clock: bool) -> float:
-    """Return the time of one call, leaving out the time for which other processes had the core.
+class OnnxRuntime(Runtime):
+    """ONNX Runtime, with its own quantiser."""
 
-    The thread's own clock leaves that time out. If the work runs on other threads or devices, the fastest call is used.
-    """
-    clock = time.thread_time if uses_thread_clock else time.perf_counter
-    run()  # The other model has emptied the caches.
-    seconds: list[float] = []
-    while len(seconds) < 2 or sum(seconds) < TURN_SECONDS:
-        started = clock()
-        run()
-        seconds.append(clock() - started)
-    return 1000 * (median(seconds) if uses_thread_clock else min(seconds))
+    session = OnnxSession
+    recipes: ClassVar = ["every layer", "every layer, averaged ranges", "matrix products"]
+
+    def require(self, quantises: bool = False) -> None:
+        require_provider(self.provider)
+
+    def quantised(self, model: bytes, images: Sequence[NDArray[Any]], recipe: str) -> bytes:
+        """Quantise weights by channel, and activations as bytes."""
+        import onnx
+        from onnxruntime import quantization
+
+        from nasflow.runtimes.layers import depthwise_layers, sensitive_layers
+
+        graph = (loaded := onnx.load_from_string(model)).graph
+        options: dict[str, Any] = {"nodes_to_exclude": sensitive_layers(graph)}
+        if recipe == "every layer, averaged ranges":
+            options["extra_options"] = {"CalibMovingAverage": True}
+        if recipe == "matrix products":
+            options["op_types_to_quantize"] = ["MatMul", "Conv"]
+            options["nodes_to_exclude"] += depthwise_layers(graph)
+        batches = ({graph.input[0].name: batch} for batch in images)
+        with TemporaryDirectory() as folder, redirect_stdout(StringIO()), _root_logger_silenced():
+            quantization.quantize_static(
+                loaded,
+                path := Path(folder, "int8.onnx"),
+                SimpleNamespace(get_next=lambda: next(batches, None)),
+                activation_type=quantization.QuantType.QUInt8,
+                per_channel=True,
+                reduce_range=True,  # With all 8 bits of the weights, sums overflow on x86 processors without VNNI.
+                **options,
+            )
+            return path.read_bytes()
 
 
-def _machine(threads: int, provider: str) -> str:
-    processor = platform.processor() or platform.machine()
-    with suppress(OSError):
-        if name := re.search(r"^(?:model name|Model)\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
-            processor = name[1]
-    return f"{processor}, {threads} thread{'s' * (threads > 1)}, {provider}, onnxruntime {onnxruntime.__version__}"
+@contextmanager
+def _root_logger_silenced() -> Iterator[None]:
+    """Hide the advice that the quantiser logs, and keep it from installing a handler on the root logger."""
+    root, handler = logging.getLogger(), logging.NullHandler()
+    root.addHandler(handler)
+    try:
+        yield
+    finally:
+        root.removeHandler(handler)

@@ -5,6 +5,7 @@ import hashlib
 from pydantic import BaseModel, Field
 
 from nasflow.records.storage import read_intact_record
+from nasflow.records.trial import Precision
 from nasflow.store.base import Store
 
 REQUESTS = "timing-requests"
@@ -19,8 +20,8 @@ class Timing(BaseModel):
     machine: str
 
 
-def timing_name(genotype: str) -> str:
-    return hashlib.sha256(genotype.encode()).hexdigest()[:20]
+def timing_name(genotype: str, precision: Precision = "float") -> str:
+    return hashlib.sha256((genotype if precision == "float" else f"{genotype} {precision}").encode()).hexdigest()[:20]
 
 
 def timing_key(name: str) -> str:

@@ -332,6 +332,7 @@ class Controller:
             is_stock=order.is_stock,
             cost=cost,
             latency_ms=self.timer.measured(canonical) if self.timer else None,
+            precision=self.timer.precision(canonical) if self.timer else "float",
             timed_on=self.timer.machine if self.timer else None,
         )
         if not trial.is_final:

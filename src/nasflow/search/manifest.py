@@ -112,7 +112,12 @@ class Plan(BaseModel):
     def recipes(self) -> list[dict[str, Any]]:
         """The changes to the children's training that the shortlist tries, starting with the most likely."""
         listed = self.spec.space.recipes(self.spec.child_training, self.chosen_keys) if self.shortlisted else []
-        return listed or [{}]
+        return sorted(listed, key=lambda recipe: bool(self.doubtful_keys & recipe.keys())) or [{}]
+
+    @property
+    def doubtful_keys(self) -> set[str]:
+        """The training keys that may falsify the labels, so that a recipe with one of them is never the first."""
+        return set()
 
     @property
     def children_seconds(self) -> float | None:
@@ -193,7 +198,11 @@ class Manifest(Plan):
     def chosen_keys(self) -> set[str]:
         keys = self.spec.training_keys | {"training": set(self.given.get("training", {}))}
         # An earlier model's recipe is not the user's choice, though `given` holds it.
-        return set() if self.origin else set().union(*keys.values())
+        return set() if self.origin else set().union(*keys.values(), self.task.training_defaults)
+
+    @property
+    def doubtful_keys(self) -> set[str]:
+        return self.task.doubtful_keys
 
     def _within_effort(self, genotype: str, training: Training, shares: int) -> Training:
         spec, seconds = self.spec, None

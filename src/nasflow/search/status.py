@@ -128,12 +128,18 @@ def _winner(manifest: Manifest, journal: Journal, trial: Trial) -> Winner:
         "cost": trial.cost,
         "teacher": trial.teacher.name if trial.teacher else None,
         "choices": trial.choices,
-        "metrics": result.metrics,
+        "metrics": result.metrics | _operating_point(result),
+        "precision": trial.precision,
     }
     if manifest.metric.by_character:
         scores = {"validation": result.score, "test": result.test}
         winner["bits_per_character"] = {split: score and log2(score) for split, score in scores.items()}
     return winner
+
+
+def _operating_point(result: Result) -> dict[str, float]:
+    found = result.findings or {}
+    return {key: found[key] for key in ("cost", "misses", "false_alarms", "brier") if key in found}
 
 
 def _promotion_notes(winners: list[Trial]) -> list[str]:

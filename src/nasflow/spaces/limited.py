@@ -18,6 +18,7 @@ from nasflow.spaces.decisions import MAX_SWEPT, Decision, draw
 Costs = Callable[[str], Mapping[str, float]]
 TYPICAL_NETWORKS = 1000  # This many random networks show how the objective's cost is distributed.
 MEASURED_UP_TO = 1.3  # A network that is estimated to exceed a limit by up to this factor may still fit.
+MEASURED_FAMILIES = 6  # This many kinds of network are measured before a limit is called impossible.
 SAMPLED_OPTIONS = 9  # The search for the smallest network tries this many options of an ordered decision.
 
 
@@ -70,7 +71,7 @@ class LimitedSpace:
         allowance = 1.0
         while self.limits:
             values = self.fitted(values, allowance)
-            excess = self._ratio(self.measured(self.space.decode(values)))
+            excess = self._measured_ratio(values)
             if excess <= 1 or list(values) == self._smallest_like(values):
                 break
             allowance = self.limit_ratio(values) / excess  # The estimate was too low by this factor, so aim lower.
@@ -136,7 +137,7 @@ class LimitedSpace:
 
     def _is_outgrown(self, child: int) -> bool:
         """Return whether the space has grown so much by this child that even its smallest network exceeds a limit."""
-        return self._ratio(self.measured(self.space.decode(self._smallest(len(self.space.decisions(child)))))) > 1
+        return self._measured_ratio(self._smallest(len(self.space.decisions(child)))) > 1
 
     def _ratio(self, costs: Mapping[str, float]) -> float:
         return max(costs[name] / limit for name, limit in self.limits.items())
@@ -149,7 +150,8 @@ class LimitedSpace:
     def _smallest(self, count: int) -> list[int]:
         """Find the values of the smallest network with `count` decisions.
 
-        The search is greedy: it changes one decision at a time until no change helps.
+        The search is greedy: it changes one decision at a time until no change lowers the estimate. If that network
+        then measures over a limit, the lightest of each other family nearby is measured too.
         """
         if count not in self.smallest:
             values, before = [0] * count, None
@@ -157,14 +159,26 @@ class LimitedSpace:
             while values != before:
                 before = list(values)
                 for at, decision in enumerate(decisions):
-                    options: Iterable[int] = range(decision.options)
-                    if decision.is_ordered:
-                        options = np.linspace(0, decision.options - 1, SAMPLED_OPTIONS, dtype=int).tolist()
-                    values[at] = min(
-                        options, key=lambda option: self.limit_ratio([*values[:at], option, *values[at + 1 :]])
-                    )
+                    values = min(_changed(values, at, decision), key=self.limit_ratio)
+            if self.measured is not self.estimated and self._measured_ratio(values) > 1:
+                near = (each for at, decision in enumerate(decisions) for each in _changed(values, at, decision))
+                families: dict[object, list[int]] = {}
+                for each in sorted(near, key=self.limit_ratio):
+                    families.setdefault(self.space.family(self.canonical(self.space.decode(each))), each)
+                values = min([values, *families.values()][: MEASURED_FAMILIES + 1], key=self._measured_ratio)
             self.smallest[count] = values
         return self.smallest[count]
+
+    def _measured_ratio(self, values: Sequence[int]) -> float:
+        return self._ratio(self.measured(self.space.decode(values)))
+
+
+def _changed(values: list[int], at: int, decision: Decision) -> list[list[int]]:
+    """List the values with each option of one decision, or with a sample of them if the options are ordered."""
+    options: Iterable[int] = range(decision.options)
+    if decision.is_ordered:
+        options = np.linspace(0, decision.options - 1, SAMPLED_OPTIONS, dtype=int).tolist()
+    return [[*values[:at], option, *values[at + 1 :]] for option in options]
 
 
 def refuse_if_over(limits: Mapping[str, float], costs: Mapping[str, float], smallest: str | None) -> None:

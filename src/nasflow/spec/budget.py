@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from nasflow.common.settings import Count, Settings
+from nasflow.records.trial import Precision
 
 MAX_CHILDREN = 1_000_000
 
@@ -38,11 +39,18 @@ class Limits(Settings):
 
 
 class Latency(Settings):
-    """The spec's `latency`: how and where a network's ONNX file is timed."""
+    """The spec's `latency`: how and where a network's file is timed, which is also how its export runs."""
 
+    runtime: str = "onnxruntime"
+    precision: Literal["float", "int8", "auto"] = "float"
     threads: int = Field(1, ge=1, le=1024)
     provider: str = Field("CPUExecutionProvider", pattern=r"^\w{1,60}$")
     agent: bool = False  # If this is set, `nasflow agent` does the timing, on the user's own device.
+
+    @property
+    def precisions(self) -> list[Precision]:
+        """The precisions that a network may ship in."""
+        return ["float", "int8"] if self.precision == "auto" else [self.precision]
 
 
 class EarlyStopping(Settings):

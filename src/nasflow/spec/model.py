@@ -1,6 +1,6 @@
 """The model of a spec. docs/reference/spec.md explains every key."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from math import prod
 from typing import Annotated, Any, Self
 from unicodedata import category
@@ -31,8 +31,8 @@ from nasflow.spec.training import EveryTrainingKey, training_value
 from nasflow.strategies import STRATEGIES
 from nasflow.strategies.base import StrategySettings
 from nasflow.strategies.surrogate.settings import SurrogateSettings
+from nasflow.targets.costs import ClassWeights, ConfusionCosts
 from nasflow.tasks import TASKS
-from nasflow.tasks.images.mistake_costs import ClassWeights, ConfusionCosts
 from nasflow.training.settings import Training
 
 MAX_GRID_POINTS = 10_000
@@ -98,7 +98,8 @@ class Spec(Settings):
     @property
     def is_timed(self) -> bool:
         """Whether the search measures the latency of its networks."""
-        is_asked = bool(self.limits.latency_ms) or self.objective == "latency_ms" or self.latency.agent
+        has_device = self.latency.agent or (self.latency.runtime, self.latency.precision) != ("onnxruntime", "float")
+        is_asked = bool(self.limits.latency_ms) or self.objective == "latency_ms" or has_device
         return is_asked and not self.space.is_command
 
     @property
@@ -130,9 +131,10 @@ class Spec(Settings):
         options = [training_value("epochs", each) for each in searched.options] if searched else []
         return None if self.space.is_command else max([self.child_training.epochs, *options])
 
-    def with_defaults(self) -> Self:
+    def with_defaults(self, of_data: Mapping[str, Any] = {}) -> Self:
         """Fill in the training keys, so that a stored search keeps the defaults that it started with."""
-        return self.model_copy(update={"training": self.child_training.model_dump()})
+        own = {key: value for key, value in of_data.items() if key not in {*self.training, *self.space.unused_keys}}
+        return self.model_copy(update={"training": self.child_training.changed(own).model_dump()})
 
     def training_of(self, genotype: str) -> Training:
         """Return the children's training settings, with any changes that the genotype makes to them."""

@@ -1,8 +1,8 @@
 """The task interface, which holds everything that differs between kinds of data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import BaseModel
 
@@ -10,9 +10,11 @@ from nasflow.data.images import Split
 from nasflow.data.prepared.split_files import Examples
 from nasflow.data.shapes import Dimensions
 from nasflow.records.cards import ModelInterface
-from nasflow.records.metric import Metric, MetricName
+from nasflow.records.metric import Metric
 from nasflow.records.outputs import DataSummary
 from nasflow.records.trial import Result
+from nasflow.targets.base import Costs, Target
+from nasflow.tasks.text.stream_loss import Runner
 from nasflow.training.settings import Training
 
 if TYPE_CHECKING:
@@ -33,7 +35,7 @@ class Task(BaseModel, ABC):
     default_space: ClassVar[str]
     training_class: ClassVar[type[Training]]
     data_keys: ClassVar[set[str]]  # the keys of the spec's `data` that apply to this task alone
-    metrics: ClassVar[list[MetricName]]  # the metrics that the task supports, of which the first is the default
+    reads_images: ClassVar[bool] = False  # Only such a task has latencies, teachers and costs of mistakes.
     baseline: ClassVar[str]  # the genotype of the baseline network
     baseline_title: ClassVar[str]
 
@@ -61,6 +63,21 @@ class Task(BaseModel, ABC):
     def description(self) -> str:
         """A short description of the data, such as `8x8x1 images in 10 classes`."""
 
+    @property
+    def can_split_again(self) -> bool:
+        """Whether the source would give the same splits again, if the store lost one."""
+        return True
+
+    @property
+    def training_defaults(self) -> Mapping[str, Any]:
+        """The training settings that keep this data's labels true. They override a space's defaults and recipes."""
+        return {}
+
+    @property
+    def doubtful_keys(self) -> set[str]:
+        """The training keys that may falsify this data's labels, so that only a better score can turn them on."""
+        return set()
+
     def overview(self) -> str:
         """Describe the data and the size of each split."""
         counts = ", ".join(f"{count:,} {split}" for split, count in self.counts.items())
@@ -80,9 +97,38 @@ class Task(BaseModel, ABC):
             classes=self.labels, train=counts["train"], validation=counts["validation"], test=counts["test"]
         )
 
-    def metric(self, name: MetricName | None) -> Metric:
-        """Return the named metric, or the task's default metric if `name` is None."""
-        return Metric(name or self.metrics[0])
+    def metric(self, name: str | None) -> Metric:
+        """Return the named metric, or the default one if `name` is None. Raise an InputError if it does not apply."""
+        return Metric(name or "accuracy")
+
+    def with_costs(self, weights: Any, costs: Costs) -> Self:
+        """Return the task with the spec's `class_weights` and `confusion_costs`."""
+        raise NotImplementedError
+
+    def rescored(
+        self, run: Runner, examples: Any, shape: Sequence[int], metric: Metric, result: Result
+    ) -> tuple[float, float]:
+        """Score an exported model on validation examples. Return the score, and how far it may be off the record.
+
+        `shape` is that of the model's last input without the batch: an image, or a language model's state.
+        """
+        raise NotImplementedError
+
+    def origin(self) -> dict[str, Any]:
+        """Return what a model's provenance records of this data, beyond its source and its size."""
+        return {}
+
+    def preprocessing(self, size: Sequence[int] | None = None) -> dict[str, Any]:
+        """Return the keys of model.json's `preprocessing` that depend on the data, for a network of this input size."""
+        return {}
+
+    def after(self, data: Mapping[str, Any], target: Target | None) -> Self:
+        """Return the task as an earlier model's weights need it, given that model's `origin` and target."""
+        return self
+
+    def in_units(self, served: "nn.Module") -> "nn.Module":
+        """Give a served network's outputs the labels' own units, if those differ."""
+        return served
 
     def constant_score(self, metric: Metric, result: Result) -> float | None:
         """Return the test score of the answer that ignores the input, as chosen on the training split, if it is known.

@@ -5,6 +5,7 @@ from nasflow.data.sources.opening import decoded, opened_source
 from nasflow.errors import InputError
 from nasflow.records.outputs import DataReport, LeftOut
 from nasflow.tasks import split_data
+from nasflow.tasks.images.task import ImageTask
 
 
 def data_report(settings: Data, warns_of_imbalance: bool = True) -> DataReport:
@@ -16,7 +17,7 @@ def data_report(settings: Data, warns_of_imbalance: bool = True) -> DataReport:
     return {
         **task.summary(),
         "description": task.description,
-        "class_counts": getattr(task, "class_counts", []),
+        "class_counts": task.target.counts if isinstance(task, ImageTask) else [],
         "left_out": [LeftOut(file=file, reason=reason) for file, reason in data.left_out.items()],
         "warnings": [*task.warnings, *task.imbalance_warnings() * warns_of_imbalance],
     }

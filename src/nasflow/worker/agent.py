@@ -7,8 +7,10 @@ from pydantic import BaseModel
 
 from nasflow.errors import InputError
 from nasflow.records.storage import read_record, write_record
-from nasflow.runtimes.onnx_runtime import require_provider, time_model
+from nasflow.runtimes import runtime_of
+from nasflow.runtimes.base import Runtime
 from nasflow.runtimes.requests import REFERENCE, request_key, timing_key, unanswered
+from nasflow.runtimes.timing import time_model
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import MANIFEST
 from nasflow.spec.budget import Latency
@@ -33,13 +35,13 @@ def serve_timings(store: Store) -> None:
 
     The agent keeps no state, so it may be stopped and started at any time.
     """
-    settings, journal = _awaited_settings(store), Journal(store)
-    require_provider(settings.provider)
+    runtime, journal = runtime_of(_awaited_settings(store)), Journal(store)
+    runtime.require()
     _say(f"timing the networks of {store.location} until it finishes")
     while not journal.ledger.winner:
         for _ in range(POLLS_PER_CHECK):
             for name in unanswered(store):
-                _answer(store, name, settings)
+                _answer(store, name, runtime)
             time.sleep(POLL_SECONDS)
         journal.refresh()
     _say(f"{store.location} has finished")
@@ -55,9 +57,9 @@ def _awaited_settings(store: Store) -> Latency:
     return search.spec.latency
 
 
-def _answer(store: Store, name: str, settings: Latency) -> None:
+def _answer(store: Store, name: str, runtime: Runtime) -> None:
     if model := store.get(request_key(name)):  # Another agent may have answered first.
-        timing = time_model(model, store.get(REFERENCE), settings.threads, settings.provider)
+        timing = time_model(runtime, model, store.get(REFERENCE))
         write_record(store, timing_key(name), timing)
         _say(f"timed a network: {timing.ms:.3g} ms")
 

@@ -16,10 +16,11 @@ from nasflow.errors import NasflowError
 from nasflow.records.outputs import Estimate
 from nasflow.records.trial import StageName
 from nasflow.search.manifest import Manifest
-from nasflow.search.selection.costs import limited_space
+from nasflow.search.selection.costs import limited_space, roughly_limited_space
 from nasflow.search.stages.grid import grid_points
 from nasflow.search.stages.sequence import planned_by_stage
 from nasflow.spaces.decisions import draw
+from nasflow.spaces.limited import LimitedSpace
 from nasflow.spec.budget import MAX_CHILDREN
 from nasflow.store.memory import MemoryStore
 from nasflow.training.allocator import reusing_memory
@@ -52,7 +53,10 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples]) -> Estimate:
     training = spec.child_training
     torch.set_num_threads(thread_count(pool_size(manifest)))
     workers = min(pool_size(manifest), torch.cuda.device_count() if device.type == "cuda" else spec.budget.parallel)
-    trainer, samples = _trainer(manifest, splits, device), _samples(manifest)
+    trainer, samples = _trainer(manifest, splits, device), _samples(manifest, limited_space(manifest))
+    if spec.limits.latency_ms and not manifest.genotype:
+        spread = [samples[at].genotype for at in (0, len(samples) // 4, len(samples) // 2)]
+        samples = _samples(manifest, roughly_limited_space(manifest, spread))
     # Time a small, a medium and a large network, and scale their mean time to the mean cost of all the samples.
     timed = samples[len(samples) // (2 * TIMED_NETWORKS) :: ceil(len(samples) / TIMED_NETWORKS)]
     paces = [_seconds_per_example(trainer, sample, training) for sample in timed]
@@ -108,9 +112,9 @@ def _trainer(manifest: Manifest, splits: Mapping[Split, Examples], device: torch
     return make(manifest, splits.__getitem__, MemoryStore(), device)
 
 
-def _samples(manifest: Manifest) -> list[Sample]:
+def _samples(manifest: Manifest, space: LimitedSpace) -> list[Sample]:
     """Return networks drawn from across the search, or only the given genotype, smallest first."""
-    space, children = limited_space(manifest), manifest.spec.budget.children
+    children = manifest.spec.budget.children
     # MAX_CHILDREN means that only time limits the search. It may end before its space grows, so assume no growth.
     children = 1 if children == MAX_CHILDREN else children
     rng = random_stream("estimate")

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable
 from functools import cache
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,21 +16,20 @@ from nasflow.data.prepared.split_files import Examples
 from nasflow.errors import NasflowError
 from nasflow.records.curve import CurvePoint
 from nasflow.records.metric import Metric
-from nasflow.records.trial import Result, Trial, log_tail
+from nasflow.records.trial import Quantisation, Result, Trial, log_tail
 from nasflow.spaces.base import SearchSpace
+from nasflow.spec.budget import Latency
 from nasflow.tasks.base import Task
-from nasflow.tasks.images.classification import Classification
-from nasflow.tasks.images.distillation import Distillation
 from nasflow.training.allocator import reusing_memory
 from nasflow.training.checkpoints import Checkpoints
 from nasflow.training.hooks import CheckpointHooks
 from nasflow.training.loop import train
 from nasflow.training.settings import Training
 from nasflow.training.trainable import DivergedError, Trainable
-from nasflow.training.weights import pack_tensors
+from nasflow.training.weights import pack_tensors, with_int8
 
 MAX_ERROR_LENGTH = 500
-ACCURACY = Metric()
+ACCURACY, DEFAULT_RUNTIME = Metric(), Latency()
 NO_HOOKS = CheckpointHooks()
 
 
@@ -41,6 +40,13 @@ def pick_device(slot: int) -> torch.device:
     device = torch.device("cuda", slot % torch.cuda.device_count())
     torch.cuda.set_device(device)
     return device
+
+
+class Fitted(NamedTuple):
+    """A trial's network once it has its weights, with its validation score."""
+
+    trainable: Trainable
+    score: float
 
 
 class Trainer:
@@ -55,12 +61,14 @@ class Trainer:
         read: Callable[[Split], Examples],
         device: torch.device,
         metric: Metric = ACCURACY,
+        latency: Latency = DEFAULT_RUNTIME,
     ) -> None:
         self.space = space
         self.task = task
         self.read = read
         self.device = device
         self.metric = metric
+        self.latency = latency
         self.on_device: Callable[[Split], Any] = cache(lambda split: task.on_device(read(split), device))
         for split in ("train", "validation"):  # load early, so that a fault in the data is not blamed on a trial
             self.on_device(split)
@@ -71,18 +79,22 @@ class Trainer:
         on_epoch: Callable[[CurvePoint], None],
         hooks: CheckpointHooks = NO_HOOKS,
         start: dict[str, Tensor] | None = None,
-        distillation: Distillation | None = None,
+        teacher: Any = None,
     ) -> tuple[Result, bytes | None]:
         """Train a trial, and return its result and its weights if they are to be kept.
 
         A fault of the trial itself becomes a failed result. `start` holds initial weights, if there are any.
         """
-        result = Result(state="failed", device=self.device.type, threads=torch.get_num_threads())
+        result = Result(state="failed", device=self.device.type, threads=torch.get_num_threads(), is_untilted=True)
         self.load_inputs(trial)
         started = time.perf_counter()
         with reusing_memory():
             try:
-                return result, self._evaluate(trial, result, on_epoch, hooks, start, distillation)
+                if fitted := self.without_training(trial, hooks):
+                    result.train_seconds = time.perf_counter() - started
+                else:
+                    fitted = self._trained(trial, result, on_epoch, hooks, start, teacher)
+                return result, self._concluded(trial, result, fitted, hooks) if fitted else None
             except NasflowError:
                 raise
             except Exception as error:
@@ -99,7 +111,7 @@ class Trainer:
     def load_inputs(self, trial: Trial) -> None:
         """Load what the trial needs before it starts, so that a slow download is not taken for a hang."""
         if trial.is_final:
-            self.on_device("test")
+            self.on_device(self.test_split(trial.canonical))
 
     def trainable(
         self, genotype: str, settings: Training, hooks: CheckpointHooks = NO_HOOKS, has_start: bool = False
@@ -115,27 +127,35 @@ class Trainer:
         """Return the function that gives a training's validation score. It is told whether the epoch was the last."""
         return lambda is_last: trainable.score("validation")
 
-    def _evaluate(
+    def test_split(self, genotype: str) -> Split:
+        """Name the stored split on which the genotype is tested."""
+        return "test"
+
+    def without_training(self, trial: Trial, hooks: CheckpointHooks) -> Fitted | None:
+        """Return the trial's model if it needs no training. A probe needs none."""
+        return None
+
+    def _trained(
         self,
         trial: Trial,
         result: Result,
         on_epoch: Callable[[CurvePoint], None],
         hooks: CheckpointHooks,
         start: dict[str, Tensor] | None,
-        distillation: Distillation | None,
-    ) -> bytes | None:
+        teacher: Any,
+    ) -> Fitted | None:
+        """Train the trial's network and record its curve. Return None if a cutoff stopped the training."""
         settings, is_final = self.task.training(trial.training), trial.is_final
         torch.manual_seed(trial.seed)
         hooks.pulse()
         trainable = self.trainable(trial.canonical, settings, hooks, bool(start))
-        network = trainable.model
         if start:
-            network.load_state_dict(start)
-        network.register_forward_pre_hook(lambda *_: hooks.pulse())  # scoring must not look like a hang
-        result.params = sum(weights.numel() for weights in network.parameters())
+            trainable.model.load_state_dict(start)
+        trainable.model.register_forward_pre_hook(lambda *_: hooks.pulse())  # scoring must not look like a hang
+        result.params = _parameter_count(trainable)
         validate = self.scorer(trainable, hooks)
-        if isinstance(trainable, Classification):
-            trainable.distillation = distillation
+        if teacher:
+            trainable.distillation = teacher  # type: ignore[attr-defined]  # Only images have teachers.
         for epoch in train(trainable, Checkpoints(hooks, trial, result)):
             result.train_seconds += epoch.seconds
             point = CurvePoint(epoch=epoch.number, loss=epoch.loss)
@@ -156,12 +176,30 @@ class Trainer:
             at.validation for at in list(result.curve)[-1 if is_final else -settings.best_of_last :]
         )
         assert score is not None
-        if is_final:
+        return Fitted(trainable, score)
+
+    def _concluded(self, trial: Trial, result: Result, fitted: Fitted, hooks: CheckpointHooks) -> bytes | None:
+        """Quantise and test the model as far as the trial asks, and return its weights if they are to be kept."""
+        trainable, score = fitted
+        weights = trainable.model.state_dict()
+        if trial.precision == "int8" and not trial.is_search:
+            from nasflow.runtimes.quantising import score_in_int8  # Other trials never load a runtime.
+
+            def read(split: Split) -> Examples:
+                return self.read(self.test_split(trial.canonical) if split == "test" else split)
+
+            int8 = score_in_int8(trainable, self.task, self.metric, self.latency, read, hooks, self.space.has_user_code)
+            result.quantisation = Quantisation(recipe=int8.recipe, float_score=score)
+            weights, score = with_int8(weights, int8.model), trainable.score("validation")
+        if trial.is_final:
             trainable.test(result)
-        is_kept = trial.keeps_weights and self.metric.beats(score, trial.to_beat)
-        weights = pack_tensors(network.state_dict()) if is_kept else None
-        result.state, result.score = "succeeded", score
-        return weights
+        kept = pack_tensors(weights) if trial.keeps_weights and self.metric.beats(score, trial.to_beat) else None
+        result.state, result.score, result.params = "succeeded", score, _parameter_count(trainable)
+        return kept
+
+
+def _parameter_count(trainable: Trainable) -> int:
+    return sum(weights.numel() for weights in trainable.model.parameters())
 
 
 def _record_failure(result: Result, error: Exception) -> None:

@@ -7,17 +7,15 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from nasflow.data.images import Split
 from nasflow.data.prepared.node_cache import read_through_cache
 from nasflow.data.prepared.split_files import Examples
-from nasflow.errors import InputError, NasflowError, StoreError
-from nasflow.records.trial import Result, Teacher, Trial
+from nasflow.errors import NasflowError
+from nasflow.records.trial import Result, Trial
+from nasflow.runtimes.teachers import load_teacher
 from nasflow.search.manifest import Manifest
 from nasflow.store.base import Store
-from nasflow.tasks.images.distillation import Distillation
-from nasflow.tasks.images.task import ImageTask
 from nasflow.training.turns import taking_turns
 from nasflow.training.weights import read_weights
 from nasflow.worker.evaluator import Attempt, Evaluator, WorkerContext
@@ -25,32 +23,6 @@ from nasflow.worker.pool_member import IN_POD
 from nasflow.worker.trainer import Trainer, pick_device
 
 GPU_DEVICE = Path("/dev/nvidiactl")  # this file exists in a container that was given an NVIDIA GPU
-
-
-def load_teacher(teacher: Teacher, manifest: Manifest, store: Store, device: torch.device) -> Distillation:
-    """Load a teacher. A winner of the same search runs on `device`, and any other runs on the CPU as an ONNX file."""
-    if teacher.training:
-        task: ImageTask = manifest.task  # type: ignore[assignment]
-        training = task.training(teacher.training)
-        network = manifest.spec.space.module(teacher.name, task.dimensions, training)
-        network.load_state_dict(read_weights(store, teacher.key))
-        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        served, image = task.served(network, training, device)
-        return Distillation(served.eval(), tuple(image.shape[2:]))
-    from nasflow.runtimes.onnx_runtime import onnx_session  # other workers never load onnxruntime
-
-    model = store.get(teacher.key) or b""
-    try:
-        session = onnx_session(model, torch.get_num_threads())
-    except InputError as error:
-        raise StoreError(f"the search's {teacher.key} is missing or damaged; delete it and run again") from error
-    (source,) = session.get_inputs()
-
-    def predict(images: Tensor) -> Tensor:
-        (logits,) = session.run(None, {source.name: images.cpu().contiguous().numpy()})
-        return torch.from_numpy(logits[:, teacher.outputs])
-
-    return Distillation(predict, tuple(source.shape[2:]))
 
 
 class TrainingEvaluator(Evaluator):
@@ -82,14 +54,16 @@ class TrainingEvaluator(Evaluator):
     def make_trainer(
         manifest: Manifest, read: Callable[[Split], Examples], store: Store, device: torch.device
     ) -> Trainer:
-        return Trainer(manifest.spec.space, manifest.task, read, device, manifest.metric)
+        return Trainer(manifest.spec.space, manifest.task, read, device, manifest.metric, manifest.spec.latency)
 
     def evaluate(self, trial: Trial, attempt: Attempt) -> tuple[Result, bytes | None]:
         torch.set_num_threads(attempt.threads)
         start = read_weights(self.context.store, trial.start_weights) if trial.start_weights else None
         manifest, store, _, _ = self.context
-        distillation = load_teacher(trial.teacher, manifest, store, self.trainer.device) if trial.teacher else None
-        return self.trainer.run(trial, attempt.on_epoch, attempt.hooks, start, distillation)
+        teacher = trial.teacher and load_teacher(
+            trial.teacher, manifest.spec.space, manifest.task, store, self.trainer.device
+        )
+        return self.trainer.run(trial, attempt.on_epoch, attempt.hooks, start, teacher)
 
 
 def _refuse_an_unusable_gpu() -> None:

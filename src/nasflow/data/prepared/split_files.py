@@ -47,10 +47,11 @@ def write_split(store: Store, split: Split, examples: Examples) -> None:
         store.put(split_key(split), with_checksum(safetensors.save({"tokens": np.ascontiguousarray(examples)}, BLANK)))
         return
     # The safetensors library writes only whole arrays, so the header is built here and the pixels are streamed.
-    labels, shape = examples.labels.astype("<i8").tobytes(), examples.pixels.shape
+    dtype, stored_as = ("<i8", "I64") if examples.labels.ndim == 1 else ("<f4", "F32")
+    labels, shape = examples.labels.astype(dtype).tobytes(), examples.pixels.shape
     entries = {
         "__metadata__": BLANK,
-        "labels": {"dtype": "I64", "shape": shape[:1], "data_offsets": [0, len(labels)]},
+        "labels": {"dtype": stored_as, "shape": examples.labels.shape, "data_offsets": [0, len(labels)]},
         "pixels": {"dtype": "U8", "shape": shape, "data_offsets": [len(labels), len(labels) + prod(shape)]},
     }
     header = json.dumps(entries, separators=(",", ":")).encode()

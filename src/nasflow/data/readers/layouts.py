@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
+from nasflow.common.labels import some
 from nasflow.data.index import UNRELATED, Index, shown
-from nasflow.data.labels import some
 from nasflow.data.readers import photo_folders
 from nasflow.data.readers.annotations import start_of, unread_format
 from nasflow.data.readers.photo_table import SUFFIXES, Finder, Table
@@ -147,7 +147,10 @@ def _read_tables(root: Path, tables: dict[Table, list[str]], notes: dict[Path, s
         notes[table.path] = "other tables give the splits and their labels"
         if table in used:
             own = table.index(tables[table], is_one_split=len(used) > 1)
-            index = Index(index.photos + own.photos, index.left_out | own.left_out, index.warnings + own.warnings)
+            if index.photos and len(own.columns) + len(index.columns) > 2 and own.columns != index.columns:
+                raise InputError(f"{table.path} has other columns of labels than {used[0].name}; set data.label_column")
+            photos, left_out = index.photos + own.photos, index.left_out | own.left_out
+            index = Index(photos, left_out, index.warnings + own.warnings, own.columns, own.rows | index.rows)
             del notes[table.path]
     if not index.photos:
         raise InputError(f"{used[0].path} has no rows with both a path and a label")
@@ -186,7 +189,7 @@ def _agree(first: Index, second: Index) -> bool:
 
 
 def _accounted(index: Index, images: list[Path], notes: dict[Path, str], settings: Data) -> Index:
-    index.check(settings.exact_labels)
+    index.check(settings.exact_labels, settings.is_for_training)
     reasons = dict.fromkeys(images, "no row of the table names it") | notes | index.left_out
     used = {photo.path for photo in index.photos}
     index.left_out = {path: reason for path, reason in reasons.items() if path not in used}

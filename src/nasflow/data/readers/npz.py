@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nasflow.common.labels import numbered_classes
 from nasflow.data.decoding import Intensity, on_scale
 from nasflow.data.images import Dataset, Images, Split, make_dataset
-from nasflow.data.labels import numbered_classes
 from nasflow.data.settings import Data
 from nasflow.data.sources.files import check_size, split_named
 from nasflow.errors import InputError
+from nasflow.targets.reading import BETWEEN_COLUMNS, Written, guessed_kind, read_labels
 
 # These are the array names that are recognised as images, labels and class names, after `_normalised_key`.
 PIXELS = {"x", "image", "images", "data", "arr0"}
@@ -49,16 +50,25 @@ def _dataset(path: Path, arrays: dict[str, Array], settings: Data, repairs: bool
             f"{path} has the arrays {', '.join(list(arrays)[:20])}; "
             "name them x and y, or x_train, y_train, x_test and y_test"
         )
-    labels = {split: _flat_labels(path, array, len(pixels[split])) for split, array in labels.items()}
     names = next(
         (list(map(str, _as_text(array).flat)) for key, array in arrays.items() if _normalised_key(key) in NAMES), None
     )
-    if repairs and not settings.exact_labels and _marks_unlabelled(path, [*labels.values()], names):
+    for split, array in labels.items():
+        if len(array) != len(pixels[split]) or array.ndim > 2 or not array.size or array.dtype.kind not in "iubfSU":
+            raise InputError(f"{path} has {len(pixels[split]):,} images but labels of {array.dtype} {array.shape}")
+    target, strata = "class", dict[Split, Array]()
+    if settings.target in (None, "class") and not settings.label_separator and all(map(_are_classes, labels.values())):
+        labels = {split: _classes(array) for split, array in labels.items()}
+    else:
+        target, names, labels, strata = _read_rows(path, labels, names, settings)
+    if not strata and repairs and not settings.exact_labels and _marks_unlabelled(path, [*labels.values()], names):
         count = sum(int((array == -1).sum()) for array in labels.values())
         warnings.append(f"left out {count:,} images with the label -1, which means that they have none")
         kept = {split: array != -1 for split, array in labels.items() if split == "train" or array.max() > -1}
         pixels, labels = ({split: each[split][rows] for split, rows in kept.items()} for each in (pixels, labels))
-    if not names or any(array.dtype.kind != "i" or array.min() < 0 for array in labels.values()):
+    if not strata and (not names or any(array.dtype.kind != "i" or array.min() < 0 for array in labels.values())):
+        if not settings.target:
+            guessed_kind(Written([*map(str, chain(*labels.values()))]))  # This refuses combined labels.
         names, numbers = numbered_classes(map(str, chain(*labels.values())), settings.exact_labels, warnings)
         labels = {split: np.array([numbers[str(label)] for label in array]) for split, array in labels.items()}
     is_deep = all(array.dtype.kind in "iuf" and array.dtype != np.uint8 for array in pixels.values())
@@ -69,10 +79,11 @@ def _dataset(path: Path, arrays: dict[str, Array], settings: Data, repairs: bool
         pixels = {split: np.stack([on_scale(image, intensity) for image in array]) for split, array in pixels.items()}
     scale = 1 if intensity else _pixel_scale(path, list(pixels.values()))
     splits = {
-        split: Images(_as_bytes(path, array, scale), labels[split].astype(np.int64)) for split, array in pixels.items()
+        split: Images(_as_bytes(path, array, scale), labels[split], strata.get(split))
+        for split, array in pixels.items()
     }
     dataset = make_dataset(
-        splits["train"], splits.get("test"), names, False, splits.get("validation"), settings.is_for_training
+        splits["train"], splits.get("test"), names, False, splits.get("validation"), settings.is_for_training, target
     )
     return replace(dataset, warnings=tuple(warnings), intensity=intensity)
 
@@ -110,18 +121,44 @@ def _by_split(path: Path, arrays: dict[str, Array], words: set[str]) -> dict[Spl
     return by_split
 
 
-def _flat_labels(path: Path, labels: Array, count: int) -> Array:
-    """Return one label for each image, from a vector, a single column or one-hot rows."""
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
-        labels = labels.argmax(1)
-    is_whole = labels.dtype.kind in "iub" or (labels.dtype.kind == "f" and bool((labels % 1 == 0).all()))
-    if labels.shape != (count,) or not count or not (is_whole or labels.dtype.kind in "SU"):
-        raise InputError(
-            f"{path} has {count:,} images but labels of {labels.dtype} {labels.shape}; give one class each"
-        )
-    return labels.astype(np.int64) if is_whole else _as_text(labels)
+def _are_classes(labels: Array) -> bool:
+    """Check whether the labels are a vector or a column of whole numbers or of names, or one-hot rows."""
+    if labels.size > len(labels):
+        return labels.dtype.kind not in "SU" and bool(np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all())
+    return labels.dtype.kind != "f" or bool((labels % 1 == 0).all())
+
+
+def _classes(labels: Array) -> Array:
+    labels = labels.argmax(1) if labels.size > len(labels) else labels.ravel()
+    return _as_text(labels) if labels.dtype.kind in "SU" else labels.astype(np.int64)
+
+
+def _read_rows(
+    path: Path, labels: dict[Split, Array], names: list[str] | None, settings: Data
+) -> tuple[str, list[str], dict[Split, Array], dict[Split, Array]]:
+    """Read labels that are not one class each. Return the kind of target, its names, its values and its strata."""
+    widths = {array.size // len(array) for array in labels.values()}
+    if len(widths) > 1 or (settings.target == "class" and max(widths) > 1):
+        raise InputError(f"{path} has labels of {labels['train'].shape}; give one class each, or rows of one length")
+    width = widths.pop()
+    columns = names if names and len(names) == width else ["value"] if width == 1 else [*map(str, range(width))]
+    texts = {
+        split: [BETWEEN_COLUMNS.join(map(str, row)) for row in _as_text(array).reshape(-1, width)]
+        for split, array in labels.items()
+    }
+    places = {
+        text: f"{split} image {at} of {path}"
+        for split, own in texts.items()
+        for at, text in reversed([*enumerate(own)])
+    }
+    written = Written([*chain(*texts.values())], columns, settings.label_separator, settings.exact_labels)
+    is_real = width == 1 and labels["train"].dtype.kind == "f"
+    kind, reading = read_labels(written, settings.target or ("number" if is_real else None), places)
+    values, strata = (
+        {split: np.array([known[text] for text in own]) for split, own in texts.items()}
+        for known in (reading.values, reading.strata)
+    )
+    return kind, reading.names, values, strata
 
 
 def _marks_unlabelled(path: Path, labels: list[Array], names: list[str] | None) -> bool:

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from nasflow.data.labels import some
+from nasflow.common.labels import some
+from nasflow.data.readers.photo_table import LABEL_COLUMNS
+from nasflow.data.readers.sheet import folded
 from nasflow.data.settings import Data
 from nasflow.data.sources.files import split_in, split_named
 from nasflow.errors import InputError
@@ -30,7 +32,7 @@ def unpack(shards: Sequence[Path], folder: Path, settings: Data) -> str:
         writer, image_column = None, ""
         for shard in shards:
             (images := folder / f"{shard.parent.name}-{shard.stem}").mkdir()
-            for number, (image_column, content, cells) in enumerate(_rows(shard, settings.path_column)):
+            for number, (image_column, content, cells) in enumerate(_rows(shard, settings)):
                 (images / str(number)).write_bytes(content)
                 row = (
                     {image_column: f"{images.name}/{number}"} | cells | ({"split": splits[shard]} if has_splits else {})
@@ -43,7 +45,7 @@ def unpack(shards: Sequence[Path], folder: Path, settings: Data) -> str:
     return image_column
 
 
-def _rows(shard: Path, wanted: str | None) -> Iterator[tuple[str, bytes, dict[str, Any]]]:
+def _rows(shard: Path, settings: Data) -> Iterator[tuple[str, bytes, dict[str, Any]]]:
     """Yield each row's column of images, the image's bytes, and its plain cells, with class numbers as names."""
     try:
         import pyarrow
@@ -53,13 +55,23 @@ def _rows(shard: Path, wanted: str | None) -> Iterator[tuple[str, bytes, dict[st
     try:
         with parquet.ParquetFile(shard) as opened:
             schema = opened.schema_arrow
-            image_column, names = _image_column(shard, schema, wanted), _class_names(schema)
+            image_column, names = _image_column(shard, schema, settings.path_column), _class_names(schema)
+            wanted_lists = [*map(folded, settings.label_columns)] or LABEL_COLUMNS[0]
             plain = [each.name for each in schema if not pyarrow.types.is_nested(each.type) and not _is_image(each)]
-            for batch in opened.iter_batches(BATCH_ROWS, columns=[image_column, *plain]):
+            lists = [
+                each.name for each in schema if folded(each.name) in wanted_lists and pyarrow.types.is_nested(each.type)
+            ]
+            for batch in opened.iter_batches(BATCH_ROWS, columns=[image_column, *plain, *lists]):
                 for row in batch.to_pylist():
                     image = row.pop(image_column)
                     # Hugging Face gives an unlabelled image the number -1.
-                    row |= {column: own.get(row[column]) for column, own in names.items() if column in row}
+                    row |= {column: own.get(row[column]) for column, own in names.items() if column in plain}
+                    for column in lists:
+                        items = row[column] and [
+                            names.get(column, {}).get(each, str(each)) if isinstance(each, int) else str(each)
+                            for each in row[column]
+                        ]
+                        row[column] = json.dumps(items, ensure_ascii=False)
                     yield image_column, (image.get("bytes") if isinstance(image, dict) else image) or b"", row
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         reason = " ".join(str(error).split())[:200]
@@ -82,4 +94,5 @@ def _image_column(shard: Path, schema: Any, wanted: str | None) -> str:
 def _class_names(schema: Any) -> dict[str, dict[int, str]]:
     """Return the names that Hugging Face's metadata gives to the numbers in each column of classes."""
     features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features") or {}
-    return {name: dict(enumerate(each["names"])) for name, each in features.items() if "names" in each}
+    items = {name: each.get("feature", each) for name, each in features.items() if isinstance(each, dict)}
+    return {name: dict(enumerate(each["names"])) for name, each in items.items() if "names" in each}

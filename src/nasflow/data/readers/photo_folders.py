@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
+from nasflow.common.labels import caseless, some, tidied
 from nasflow.data.images import Split
 from nasflow.data.index import Index, Photo
-from nasflow.data.labels import caseless, some, tidied
 from nasflow.data.sources.files import split_in, split_named
 from nasflow.errors import InputError
 

@@ -1,5 +1,6 @@
 """Reading a table of images' paths and labels."""
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -8,14 +9,15 @@ from os.path import isfile, normpath
 from pathlib import Path
 from urllib.parse import unquote
 
+from nasflow.common.labels import as_whole_number, caseless, numbered_classes, some, tidied
 from nasflow.data.images import Split
 from nasflow.data.index import Index, Photo
-from nasflow.data.labels import as_whole_number, caseless, numbered_classes, some
-from nasflow.data.readers.sheet import NUMBER, Sheet, folded
+from nasflow.data.readers.sheet import NUMBER, Absent, Sheet, folded
 from nasflow.data.settings import Data
 from nasflow.data.sources.files import split_in, split_named
-from nasflow.data.sources.walk import IMAGE
+from nasflow.data.sources.walk import IMAGE, files_below, is_image
 from nasflow.errors import InputError
+from nasflow.targets.reading import BETWEEN_COLUMNS, EMPTY_LIST, NO, YES, is_flags, listed
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json")
 # These are the recognised column names, in groups that are tried in order. A table with two columns from one group is
@@ -65,12 +67,21 @@ class Finder:
         return images
 
 
+def listed_images(path: Path) -> list[Path]:
+    """Return the image that each row of a table names, in the table's order."""
+    finder = Finder(path.parent, lambda: [*filter(is_image, files_below(path.parent)[0])])
+    if not (table := Table(path, finder, Data(source=str(path)))).path_column:
+        raise table.no_labels()
+    rows = zip(table.sheet.rows, table.sheet.column(table.path_column), strict=True)
+    return [table.file(written, "", table.split, row.line) for row, written in rows if written]
+
+
 class Table:
     """A table, with the columns that hold its paths and its labels if it has them."""
 
     def __init__(self, path: Path, finder: Finder, settings: Data) -> None:
         self.path, self.finder, self.settings, self.warnings = path, finder, settings, list[str]()
-        given = filter(None, [settings.path_column, settings.label_column])
+        given = filter(None, [settings.path_column, *settings.label_columns])
         known = [*given, *(name for names in (*PATH_COLUMNS, *LABEL_COLUMNS) for name in names)]
         self.sheet = Sheet(
             path,
@@ -82,6 +93,7 @@ class Table:
         self.name = f"the COCO file {path.name}" if self.sheet.is_coco else path.name
         self.split = split_in(path.stem) or split_named(path.parent.name)
         self.path_column = settings.path_column or self._path_column()
+        self.label_columns: list[str] = []  # `labels` fills this in.
 
     def _path_column(self) -> str | None:
         """Find the column that names the images. A column with suffixes is surer than a row number that fits too."""
@@ -93,7 +105,7 @@ class Table:
 
     def _label_column(self) -> str | None:
         if self.settings.label_column or self.sheet.has_header:
-            return self.settings.label_column or self._named(LABEL_COLUMNS, "label_column")
+            return next(iter(self.settings.label_columns), None) or self._named(LABEL_COLUMNS, "label_column")
         names = [name for name in self.others if name not in (self._split_column(), self.settings.group_column)]
         if len(names) == 1 + BOX_COLUMNS:  # A box of four numbers may come before or after the label.
             numbers = {name for name in names if all(map(NUMBER.fullmatch, filter(None, self.others[name])))}
@@ -120,19 +132,56 @@ class Table:
         return {name: [*cells] for name, cells in columns if name and any(cells) and [*cells] != paths}
 
     def labels(self) -> list[str] | None:
-        """Return each row's label, from the column of labels or from one named column of 0 and 1 for each class."""
+        """Return each row's label as text, which is empty if the row is unlabelled, or None if there are no labels."""
+        if self.settings.label_columns[1:]:
+            return self._from_columns(
+                {self._as_written(name): self.sheet.column(name) for name in self.settings.label_columns}
+            )
         if name := self._label_column():
-            return cells if any(cells := self.sheet.column(name)) else None
+            if not any(cells := self.sheet.column(name)):
+                return None
+            self.label_columns = [self._as_written(name)]
+            # In a column of lists an empty cell says that no label holds, unless the column writes that as [].
+            if self._has_lists() and EMPTY_LIST not in cells and not is_flags(filter(None, cells)):
+                return [cell if cell or isinstance(cell, Absent) else EMPTY_LIST for cell in cells]
+            return cells
         others = {
-            name: cells for name, cells in self.others.items() if name not in (self.settings.group_column, "Unlabeled")
+            name: cells
+            for name, cells in self.others.items()
+            if name not in (self.settings.group_column, "Unlabeled") and folded(name) != self._split_column()
         }
-        is_one_hot = len(others) > 1 and all({*cells} <= {"0", "1", "0.0", "1.0"} for cells in others.values())
-        if not (is_one_hot and self.sheet.has_header):
+        are_flags = len(others) > 1 and all({*cells} <= {"0", "1", "0.0", "1.0"} for cells in others.values())
+        if not (are_flags and self.sheet.has_header):
             return None
-        return [
-            "|".join(name for name, cell in zip(others, row, strict=True) if cell[0] == "1")
-            for row in zip(*others.values(), strict=True)
-        ]
+        has_several = any(sum(cell in YES for cell in row) > 1 for row in zip(*others.values(), strict=True))
+        return self._from_columns(others, None if has_several else "class")
+
+    def _from_columns(self, columns: dict[str, list[str]], target: str | None = None) -> list[str]:
+        """Join each row's cells into its label or, for one class, name the column that the row marks."""
+        rows = [["" if cell in MISSING else cell for cell in row] for row in zip(*columns.values(), strict=True)]
+        if (self.settings.target or target) == "class":
+            marked = [[name for name, cell in zip(columns, row, strict=True) if cell.casefold() in YES] for row in rows]
+            for (line, _), names in zip(self.sheet.rows, marked, strict=True):
+                if names[1:]:
+                    raise InputError(
+                        f"line {line} of {self.path} marks {' and '.join(names[:2])}; set data.target: labels"
+                    )
+            return ["".join(names) for names in marked]
+        self.label_columns, written = [*columns], {cell.casefold() for own in columns.values() for cell in own}
+        if (
+            self.settings.target != "number"
+            and written & YES
+            and not written & NO
+            and is_flags(written - {"", *map(str.casefold, MISSING)})
+        ):
+            rows = [
+                [cell or "0" for cell in row] for row in zip(*columns.values(), strict=True)
+            ]  # Only ticks are written.
+        return [BETWEEN_COLUMNS.join(row) if {*row} - {"", *MISSING} else "" for row in rows]
+
+    def _as_written(self, name: str) -> str:
+        self.sheet.column(name)  # This refuses an unknown name.
+        return tidied(self.sheet.header[self.sheet.names.index(folded(name))])
 
     def labels_from(self, by_folder: Index) -> list[str] | None:
         """Return the label that each row's image has by its folder, if the folders give labels and no splits."""
@@ -140,7 +189,7 @@ class Table:
             return None
         labels = {photo.path: photo.label for photo in by_folder.photos}
         rows = zip(self.sheet.rows, self.sheet.column(self.path_column or ""), strict=True)
-        return [labels.get(self._file(written, "", None, row.line), "") for row, written in rows]
+        return [labels.get(self.file(written, "", None, row.line), "") for row, written in rows]
 
     def no_labels(self) -> InputError:
         columns = some([name[:40] for name in self.sheet.names if name], 20)
@@ -160,7 +209,7 @@ class Table:
 
     def index(self, labels: Sequence[str], is_one_split: bool) -> Index:
         """List the table's images. With `is_one_split`, the table's name or folder gives their split."""
-        sheet, index, blank = self.sheet, Index(warnings=self.warnings), [""] * len(labels)
+        sheet, index, blank = self.sheet, Index(warnings=self.warnings, columns=self.label_columns), [""] * len(labels)
         splits, groups = (
             sheet.column(name) if name else blank for name in (self._split_column(), self.settings.group_column)
         )
@@ -172,13 +221,34 @@ class Table:
             if not written:
                 index.left_out[self.path.with_name(f"{self.path.name}:{line}")] = "the row has no path"
                 continue
-            file = self._file(written, label, own if split else self.split, line)
+            file = self.file(written, label, own if split else self.split, line)
             if not label or (label in MISSING and not self.settings.exact_labels):
                 index.left_out[file] = f"its row of {self.path.name} has no label"
             else:
                 index.photos.append(Photo(file, label, own, caseless(as_whole_number(group)) * (group not in MISSING)))
-        self._leave_out_conflicts(index)
+                index.rows.setdefault(label, f"{'record' if sheet.is_json else 'line'} {line} of {self.path}")
+        self._join_rows(index) if self._has_lists() else self._leave_out_conflicts(index)
         return index
+
+    def _has_lists(self) -> bool:
+        return bool(self.settings.label_separator) or (self.settings.target == "labels" and not self.label_columns[1:])
+
+    def _join_rows(self, index: Index) -> None:
+        """Give an image that has several rows, as in COCO, the list of all their labels."""
+        rows = defaultdict[Photo, dict[str, None]](dict)
+        for photo in index.photos:
+            rows[photo._replace(label="")][photo.label] = None
+        if is_flags({photo.label for photo in index.photos}):
+            return self._leave_out_conflicts(index)
+        separator = self.settings.label_separator
+        index.photos = [
+            photo._replace(
+                label=json.dumps([item for label in own for item in listed(label, separator)])
+                if len(own) > 1
+                else min(own)
+            )
+            for photo, own in rows.items()
+        ]
 
     def _leave_out_conflicts(self, index: Index) -> None:
         """Leave out the images whose rows give them several classes, or refuse the table if they are many."""
@@ -188,12 +258,12 @@ class Table:
         if len(several) > MAX_CONFLICT_SHARE * len(counts):
             raise InputError(
                 f"{self.name} gives several labels to {len(several):,} of its {len(counts):,} images, such as "
-                f"{min(several)}; nasflow needs one label for each image"
+                f"{min(several)}; give each image one row, or set data.target: labels if several may hold"
             )
         index.left_out |= dict.fromkeys(sorted(several), f"{self.name} gives it several labels")
         index.photos = [photo for photo in index.photos if photo.path not in several]
 
-    def _file(self, written: str, label: str, split: Split | None, line: int) -> Path:
+    def file(self, written: str, label: str, split: Split | None, line: int) -> Path:
         def folders(path: Path) -> tuple[str, ...]:
             return path.parts[len(self.finder.root.parts) : -1]
 

@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -26,6 +26,10 @@ NUMBER = re.compile(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?")
 LAST_ROW = "\N{OBJECT REPLACEMENT CHARACTER}"  # This row is appended, so that a quote that swallows it is noticed.
 
 csv.field_size_limit(max(MAX_BYTES, csv.field_size_limit()))  # A cell may hold a whole mask.
+
+
+class Absent(str):
+    """The empty cell of a JSON record that lacks a key or has null for it, which differs from an empty text."""
 
 
 class Row(NamedTuple):
@@ -56,7 +60,8 @@ class Sheet:
                 f"{path} is over the limit of {MAX_BYTES // 10**6} MB; drop the columns that are not needed"
             )
         text, self.is_coco = decode(content, path, encoding, warnings), False
-        header, self.rows = self._json(text) if JSON_START.match(text) else self._delimited(text)
+        self.is_json = bool(JSON_START.match(text))
+        header, self.rows = self._json(text) if self.is_json else self._delimited(text)
         self.has_header = bool(header)
         self.header = header or [str(at + 1) for at in range(max((len(row.cells) for row in self.rows), default=0))]
         self.names = [*map(folded, self.header)]
@@ -149,7 +154,7 @@ class Sheet:
                 f"{self.path} is not a table: neither a JSON array of rows nor JSON Lines ({error})"
             ) from None
         header = list(dict.fromkeys(key for record in records for key in record))[:1000]
-        return header, [Row(at, ["|".join(each.get(key, ())) for key in header]) for at, each in enumerate(records, 1)]
+        return header, [Row(at, [_cell(each.get(key)) for key in header]) for at, each in enumerate(records, 1)]
 
     def _coco(self, document: dict[str, Any]) -> list[dict[str, Any]]:
         """Return a row for each annotation, and one without a label for each image that has none."""
@@ -189,11 +194,18 @@ def folded(name: str) -> str:
     return "_".join(name.casefold().split())
 
 
+def _cell(values: Collection[str] | None) -> str:
+    """Write the values that a JSON record has under one key as a cell. Any number but one becomes a list."""
+    if values is None:
+        return Absent()
+    return "".join(values) if len(values) == 1 else json.dumps([*values], ensure_ascii=False)
+
+
 def _leaves(value: Any, key: str = "") -> dict[str, dict[str, None]]:
     """Return the distinct values under each key of a JSON value. Label Studio's guesses and drafts are left out."""
     if not isinstance(value, dict | list):
         return {} if value is None else {key: {str(value).strip(): None}}
-    leaves: dict[str, dict[str, None]] = {}
+    leaves: dict[str, dict[str, None]] = {key: {}} if value == [] else {}
     for name, inner in value.items() if isinstance(value, dict) else ((key, each) for each in value):
         for leaf, texts in _leaves(None if name in ("predictions", "drafts") else inner, name).items():
             if leaf == name or isinstance(value, list) or leaf not in value:  # An outer key hides an inner one.

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from nasflow.common.labels import some, tidied
 from nasflow.data.images import Dataset
 from nasflow.data.index import UNRELATED, shown
-from nasflow.data.labels import some, tidied
 from nasflow.data.photos import Photos
 from nasflow.data.readers import cifar, idx, layouts, npz, parquet, photo_table, text_files
 from nasflow.data.readers.annotations import unread_format
@@ -44,7 +44,7 @@ def read_path(path: Path, settings: Data, scratch: ExitStack) -> Source:
     scratch.enter_context(shown_as(folder, str(path)))
     garbled = {*map(tidied, archives.unpack(path, folder, settings.encoding))}
     source = _read_folder(folder, settings, scratch)
-    if isinstance(source, Photos) and garbled & {*source.classes}:
+    if isinstance(source, Photos) and garbled & {*source.reading.names}:
         raise InputError(
             f"the names of the classes in {path} are not UTF-8{f' or {settings.encoding}' * bool(settings.encoding)}; "
             "set data.encoding to the code page of the computer that packed it, "

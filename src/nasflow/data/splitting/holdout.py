@@ -15,28 +15,29 @@ EXACT_UP_TO, MAX_STRAY = 20, 0.1
 
 def clusters(count: int, pairs: Sequence[tuple[int, int]]) -> Numbers:
     """Return, for each row, the lowest row to which a chain of pairs joins it."""
-    lowest = list(range(count))
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
 
-    def root(row: int) -> int:
-        while lowest[row] != row:
-            lowest[row] = lowest[lowest[row]]
-            row = lowest[row]
-        return row
-
-    for pair in pairs:
-        first, second = sorted(map(root, pair))
-        lowest[second] = first
-    return np.array([*map(root, range(count))], np.int64)
+    firsts, seconds = np.array(pairs, np.int64).reshape(-1, 2).T
+    _, components = connected_components(coo_array((np.ones(len(firsts)), (firsts, seconds)), (count, count)), False)
+    return np.asarray(np.unique(components, return_index=True)[1][components])
 
 
 def held_out(
-    places: Numbers, labels: Numbers, groups: Numbers, share: float, is_exact: bool, is_barred: Numbers
+    places: Numbers,
+    labels: Numbers,
+    groups: Numbers,
+    share: float,
+    is_exact: bool,
+    is_barred: Numbers,
+    rare_from: int | None = None,
 ) -> Numbers:
     """Choose a share of the photos, in whole groups, and return it as a mask.
 
     A photo's place is a number from 0 to 1 that its group's content fixes. The photos whose places are below the share
     are chosen, as far as that keeps the classes in proportion. With `is_exact`, only the proportions count.
-    `is_barred` marks the photos of the groups that may not be chosen.
+    `is_barred` marks the photos of the groups that may not be chosen. A class of at least `rare_from` groups gives one
+    of them, however small its share.
     """
     names, first, inverse, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
     # A group of several classes counts for the rarest, which has the fewest other groups to give to each split.
@@ -51,7 +52,8 @@ def held_out(
         stray = 0 if is_exact else min(MAX_STRAY * count, 1.5 * MAX_STRAY * max(0, count - EXACT_UP_TO))
         wanted = np.clip(sizes[own][places[first][own] < share].sum(), due - stray, due + stray)
         is_taken[own[:-1]] = (np.cumsum(sizes[own]) - sizes[own] / 2 < wanted)[:-1]  # A class keeps its last group.
-        if due > stray and len(own) > 1 and not is_taken[own].any():  # A class of few groups is scored too.
+        is_due = due > stray or (rare_from and len(own) >= rare_from)
+        if is_due and len(own) > 1 and not is_taken[own].any():  # A class of few groups is scored too.
             is_taken[own[np.where(barred[own], np.inf, sizes[own]).argmin()]] = True
     is_taken &= ~barred
     if not is_taken.any() and len(own := order[classes[order] == np.bincount(classes).argmax()]) > 1:

@@ -7,18 +7,19 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
+from nasflow.common.labels import some
 from nasflow.data.images import MAX_DEFAULT_VALIDATION, TEST_SHARE, VALIDATION_SHARE, Split
 from nasflow.data.index import Photo
-from nasflow.data.labels import some
 from nasflow.data.settings import Data
 from nasflow.data.splitting.holdout import Numbers, clusters, held_out, interleaved
 from nasflow.errors import InputError
 
+MAX_SMALL_CLUSTER = 5  # This many copies stay in one split even if they are most of their class.
 MOST_TESTED = 2 / 3  # The test split takes at most this share of the photos that may be held out.
 
 
 class Entry(NamedTuple):
-    """A photo with its class number and the SHA-256 of its file."""
+    """A photo with its class number, or another target's stratum, and the SHA-256 of its file."""
 
     photo: Photo
     label: int
@@ -26,13 +27,18 @@ class Entry(NamedTuple):
 
 
 def dealt(
-    entries: Sequence[Entry], copies: Numbers | None, settings: Data, spare: float, inherited: Collection[str]
+    entries: Sequence[Entry],
+    copies: Numbers | None,
+    settings: Data,
+    spare: float,
+    inherited: Collection[str],
+    keeps_rare: bool,
 ) -> dict[Split, list[Entry]]:
     """Return the photos of each split. Splits that the source lacks are held out from its training photos.
 
     `entries` must be sorted by `precedence`. `copies` gives each photo's cluster of copies, if that is known.
     The training split may exceed `data.limit` by the share `spare`. No photo whose digest is in `inherited` is held
-    out, and nor are its copies and its group.
+    out, and nor are its copies and its group. With `keeps_rare`, a stratum of three photos is in every split.
     """
     groups = _inseparable(entries, copies)
     is_barred = _is_inherited(entries, groups, inherited)
@@ -44,7 +50,10 @@ def dealt(
         # If few photos are not barred, the validation split must get some of them too.
         free = 1 - is_barred[rows].sum() / max(1, len(rows))
         start = TEST_SHARE if "validation" in splits else min(TEST_SHARE, MOST_TESTED * free)
-        splits[rows[held_out(places[rows], labels[rows], groups[rows], start, False, is_barred[rows])]] = "test"
+        rare_from = 2 + ("validation" not in splits) if keeps_rare else None
+        splits[rows[held_out(places[rows], labels[rows], groups[rows], start, False, is_barred[rows], rare_from)]] = (
+            "test"
+        )
     caps: dict[Split, int | None] = {"train": settings.limit and int(settings.limit * (1 + spare) + 100 * spare)}
     if "validation" in splits:
         caps["validation"] = settings.validation
@@ -58,7 +67,9 @@ def dealt(
             (places[rows] - start) / (1 - start),
             bool(settings.validation) or count == MAX_DEFAULT_VALIDATION,
         )
-        is_chosen = held_out(rest, labels[rows], groups[rows], count / len(rows), is_exact, is_barred[rows])
+        is_chosen = held_out(
+            rest, labels[rows], groups[rows], count / len(rows), is_exact, is_barred[rows], 2 if keeps_rare else None
+        )
         splits[rows[is_chosen]] = "validation"
     chosen: dict[Split, list[Entry]] = {}
     for split in ("train", "validation", "test"):
@@ -73,14 +84,23 @@ def precedence(entry: Entry) -> tuple[bool, str, int]:
     return not entry.photo.group, _key(entry), entry.label
 
 
-def without_large_clusters(entries: Sequence[Entry], copies: Numbers, warnings: list[str]) -> Numbers:
-    """Dissolve each cluster of copies that is most of a class, since it cannot be kept in one split."""
+def without_large_clusters(
+    entries: Sequence[Entry], copies: Numbers, settings: Data, name: Callable[[Photo], str], warnings: list[str]
+) -> Numbers:
+    """Refuse a cluster of copies that is most of a class, or dissolve it if the user wants no groups."""
     labels = np.array([each.label for each in entries])
     _, inverse, sizes = np.unique(copies * (labels.max() + 1) + labels, return_inverse=True, return_counts=True)
-    is_large = np.isin(copies, copies[(sizes[inverse] > 2) & (sizes[inverse] > np.bincount(labels)[labels] / 2)])
+    is_large = np.isin(
+        copies, copies[(sizes[inverse] > MAX_SMALL_CLUSTER) & (sizes[inverse] > np.bincount(labels)[labels] / 2)]
+    )
     if is_large.any():
         alike = f"{is_large.sum():,} images, over half of a class, are near copies of each other"
-        warnings.append(f"{alike}; they cannot be kept in one split, so the scores may be too high")
+        if settings.groups != "none":
+            raise InputError(
+                f"{alike}, such as {name(entries[int(is_large.argmax())].photo)}, so a score on them would say nothing of "
+                "new photos; remove the copies, or set data.groups: none if new photos will be just as alike"
+            )
+        warnings.append(f"{alike}, and data.groups: none puts them in every split")
     return np.where(is_large, np.arange(len(entries)), copies)
 
 

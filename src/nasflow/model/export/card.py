@@ -1,6 +1,6 @@
 """The model card, model.json: the model's inputs and outputs, its scores and its provenance."""
 
-from nasflow.records.cards import EXPORT_FORMAT, ModelCard, ModelInterface
+from nasflow.records.cards import ModelCard, ModelInterface
 from nasflow.records.trial import Result, Trial
 from nasflow.search.manifest import Manifest
 from nasflow.search.selection.certainty import constant_score, interval_of, warnings_of
@@ -11,7 +11,7 @@ from nasflow.search.trained.provenance import provenance
 def model_card(manifest: Manifest, trial: Trial, result: Result, interface: ModelInterface) -> ModelCard:
     size = manifest.size(trial.canonical)
     return {
-        "format": EXPORT_FORMAT if "intensity" in interface["preprocessing"] else 1,
+        "format": 2 if "intensity" in interface["preprocessing"] else 1,
         **interface,  # type: ignore[typeddict-item]  # mypy wants the optional keys too.
         "genotype": trial.genotype,
         "canonical": trial.canonical,

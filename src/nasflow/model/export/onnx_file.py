@@ -1,45 +1,18 @@
-"""Writing model.onnx, and checking it and model.py against the trained model."""
+"""Checking model.onnx and model.py against the trained model."""
 
-import logging
-import warnings
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from nasflow.common.devices import thread_count
 from nasflow.errors import NasflowError
-from nasflow.model.export.traced import dynamic_batch_shapes
-from nasflow.records.cards import ModelCard
 from nasflow.runtimes.onnx_runtime import onnx_session
 from nasflow.search.trained.model import EXAMPLES
 
 # An exported model's outputs may differ from the trained model's by this fraction of the largest output, or by this
 # absolute amount if the largest output is below 1.
 TOLERANCE = 1e-3
-
-
-def write_onnx(model: nn.Module, inputs: tuple[Tensor, ...], card: ModelCard, path: Path, is_quick: bool) -> None:
-    """Write the model as an ONNX file that takes a batch of any size.
-
-    `is_quick` chooses torch's TorchScript exporter, which is ten times as fast but handles fewer networks.
-    """
-    names, inputs = [*card["inputs"], *card["outputs"]], tuple(each[:2] for each in inputs)
-    options: dict[str, Any] = {"dynamo": True, "dynamic_shapes": dynamic_batch_shapes(inputs), "external_data": False}
-    if is_quick:
-        options = {"dynamo": False, "dynamic_axes": {name: {0: "batch"} for name in names}, "opset_version": 20}
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            model,
-            inputs,
-            path,
-            input_names=list(card["inputs"]),
-            output_names=list(card["outputs"]),
-            verbose=False,
-            **options,
-        )
 
 
 @torch.no_grad()

@@ -7,14 +7,16 @@ import ast
 import inspect
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import import_module
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nasflow.model.export.source import TEMPLATES
+from nasflow.model.parts import parts_of
 
 MODULES = {"images": "nasflow.model.classifier", "text": "nasflow.model.language_model"}
+PARTS = parts_of.__module__  # The template defines `parts_of` in place of this module.
 REPLACED_IMPORTS = {"typing_extensions": "typing"}  # Only pydantic needs that package's TypedDict.
 
 
@@ -50,6 +52,8 @@ class Script:
                 self._keep(module_name, call)
         if name in module.imports:
             origin, alias = module.imports[name]
+            if origin == PARTS:
+                return
             if origin.startswith("nasflow"):
                 self.add(origin, alias.name)
             else:
@@ -86,14 +90,21 @@ class Script:
                     self.add(module_name, node.id)
 
 
-def predict_source(task: str) -> str:
-    """Return the source of predict.py for a model that reads images, or text."""
-    (script := Script()).add(MODULES[task], "main")
+def predict_source(card: Mapping[str, Any]) -> str:
+    """Return the source of predict.py for the model that a card describes."""
+    task, script, done = card["task"], Script(), set[str]()
+    parts = parts_of(card) if task == "images" else ()
+    roots = [*((part.__module__, part.__name__) for part in parts), (MODULES[task], "main")]
+    for root in roots:
+        script.add(*root)
+    sections = [text for module, _ in roots if module not in done for text in script.sections(module, done)]
     return TEMPLATES.get_template("predict.py.jinja").render(
         task=task,
         standard="\n".join(script.import_lines(is_standard=True)),
         packages="\n".join(script.import_lines(is_standard=False)),
-        code="\n\n\n".join(script.sections(MODULES[task], set())),
+        code="\n\n\n".join(sections),
+        parts=[part.__name__ for part in parts],
+        runtime=card.get("runtime", {}).get("name"),
     )
 
 

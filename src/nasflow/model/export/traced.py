@@ -4,16 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from nasflow.model.export.source import TEMPLATES
-
-
-def dynamic_batch_shapes(inputs: tuple[Tensor, ...]) -> list[dict[int, object]]:
-    """Return the `dynamic_shapes` that tell torch's exporters that the inputs share a batch dimension of any size."""
-    return [{0: torch.export.Dim("batch")}] * len(inputs)
+from nasflow.runtimes.graphs import any_batch
 
 
 def traced_source(model: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[str, dict[str, Tensor]]:
     """Return the traced source of model.py, and the weights under the names that the source loads."""
-    program = torch.export.export(model, inputs, dynamic_shapes=dynamic_batch_shapes(inputs)).run_decompositions({})
+    program = torch.export.export(model, inputs, dynamic_shapes=any_batch(inputs)).run_decompositions({})
     tensors = {**program.state_dict, **program.constants}
     weight_specs = [spec for spec in program.graph_signature.input_specs if spec.target]
     weights = {spec.arg.name: tensors[spec.target].detach().contiguous().clone() for spec in weight_specs}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import isclose
 
 from nasflow.data.images import Split
-from nasflow.records.metric import Interval, noise_between, wilson_interval
+from nasflow.records.metric import Interval, Metric, Z, noise_between, wilson_interval
 from nasflow.records.outputs import Lead
 from nasflow.records.trial import Result, Trial
 from nasflow.search.journal.ledger import Ledger
@@ -29,9 +29,9 @@ def constant_score(manifest: Manifest, result: Result | None) -> float | None:
     return manifest.task.constant_score(manifest.metric, result) if result and result.test is not None else None
 
 
-def warnings_of(manifest: Manifest, result: Result | None) -> list[str]:
+def warnings_of(manifest: Manifest, result: Result | None, metric: Metric | None = None) -> list[str]:
     """Return what weakens a model's score, starting with a failure to beat the constant answer."""
-    metric, constant, warnings = manifest.metric, constant_score(manifest, result), manifest.task.warnings
+    metric, constant, warnings = metric or manifest.metric, constant_score(manifest, result), manifest.task.warnings
     if not result or result.test is None or constant is None:
         return [*warnings]
     if metric.beats(result.test, constant) and not isclose(result.test, constant):
@@ -60,12 +60,14 @@ def leads(manifest: Manifest, ledger: Ledger) -> Iterator[Lead]:
 
     def binomial_width(score: float, split: Split) -> float:
         """Return the width of an accuracy's interval at this score's place between the metric's worst and 1."""
+        if metric.is_error:
+            return 2 * Z * metric.standard_error(score, counts[split])
         low, high = wilson_interval((score - metric.worst) / (1 - metric.worst), counts[split])
         return high - low
 
     def validation_interval(score: float) -> Interval:
         """Return an accuracy's interval, widened as much as this metric's interval was on the test split."""
-        widening = max(1, (tested[1] - tested[0]) / binomial_width(ledger.results[winner.id].test or 0, "test"))
+        widening = max(1, (tested[1] - tested[0]) / (binomial_width(ledger.results[winner.id].test or 0, "test") or 1))
         reach = widening * binomial_width(score, "validation") / 2
         return score - reach, score + reach
 

@@ -1,14 +1,18 @@
 """Applying a spec's `limits` and `objectives` to its space."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from functools import cache
 
 from nasflow.data.shapes import Dimensions
 from nasflow.errors import InputError
+from nasflow.runtimes import runtime_of
+from nasflow.runtimes import timing as stopwatch
 from nasflow.runtimes.requests import Timing
 from nasflow.search.manifest import Plan
-from nasflow.search.selection.timer import Timer, lightest_network
-from nasflow.spaces.limited import LimitedSpace, refuse_if_over
+from nasflow.search.selection.timer import Timer
+from nasflow.spaces.limited import LimitedSpace
+from nasflow.spec.budget import Latency
 from nasflow.spec.model import Spec
 
 # A strategy that knows nothing of costs is told a reward. The costliest networks lose this fraction of their fitness.
@@ -39,22 +43,37 @@ def reward(fitness: float, cost: float, typical_costs: Sequence[float]) -> float
 
 
 def time_here(spec: Spec, dimensions: Dimensions, genotype: str) -> Timing:
-    """Time a genotype on this machine, with the spec's threads and provider."""
+    """Time a genotype on this machine in the spec's runtime, in the fastest precision that the spec allows."""
     from nasflow.runtimes.graphs import network_onnx
-    from nasflow.runtimes.onnx_runtime import time_model
 
     if not dimensions.image:
         raise InputError("latency is measured only for networks that read images")
-    return time_model(network_onnx(spec, dimensions, genotype), None, spec.latency.threads, spec.latency.provider)
+    (runtime := runtime_of(spec.latency)).require(spec.latency.precision != "float")
+    models = (network_onnx(spec, dimensions, spec.space.canonical(genotype), each) for each in spec.latency.precisions)
+    return min((stopwatch.time_model(runtime, model) for model in models), key=lambda timing: timing.ms)
 
 
 def check_latency_here(plan: Plan) -> None:
-    """Raise an InputError if this machine cannot time networks, or if the latency limit is impossible on it.
+    """Raise an InputError if the latency limit is impossible on this machine. Only a few light networks are timed."""
+    if limit := plan.spec.limits.latency_ms:
+        measured = cache(lambda genotype: {"latency_ms": time_here(plan.spec, plan.dimensions, genotype).ms})
+        space = LimitedSpace(
+            plan.spec.space,
+            lambda genotype: {"latency_ms": plan.size(genotype)["multiply_adds"]},  # This only orders the candidates.
+            {"latency_ms": limit},
+            measured=measured,
+        )
+        space.check(plan.genotype)
 
-    Only the network with the fewest multiply-adds is timed, so that the refusal comes at once.
-    """
-    spec = plan.spec
-    genotype = plan.genotype or lightest_network(plan)
-    costs = {"latency_ms": time_here(spec, plan.dimensions, spec.space.canonical(genotype)).ms}
-    if limit := spec.limits.latency_ms:
-        refuse_if_over({"latency_ms": limit}, costs, None if plan.genotype else genotype)
+
+def roughly_limited_space(plan: Plan, samples: Sequence[str]) -> LimitedSpace:
+    """Return the space within all the limits, with latencies that follow from timing these few networks here."""
+    from nasflow.runtimes.predictor import fit_predictor
+
+    def terms(genotype: str) -> dict[Hashable, float]:
+        return {"call": 1, "multiply_adds": plan.size(genotype)["multiply_adds"]}
+
+    spec = plan.spec.model_copy(update={"latency": Latency()}) if plan.spec.latency.agent else plan.spec
+    predicted = fit_predictor(terms, samples, [time_here(spec, plan.dimensions, each).ms for each in samples])
+    limits = spec.limits.model_dump(exclude_none=True)
+    return LimitedSpace(spec.space, lambda genotype: {**plan.size(genotype), "latency_ms": predicted(genotype)}, limits)

@@ -3,10 +3,15 @@
 import logging
 import time
 from functools import cache
+from math import inf
 
 from nasflow.common.seeding import random_stream
 from nasflow.records.storage import write_record
+from nasflow.records.trial import Precision
+from nasflow.runtimes import runtime_of
+from nasflow.runtimes import timing as stopwatch
 from nasflow.runtimes.requests import REFERENCE, Timing, read_timing, request_key, timing_key, timing_name
+from nasflow.runtimes.timing import MIN_SPEED_UP
 from nasflow.search.journal.heartbeat import sending_heartbeats
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Plan
@@ -33,37 +38,52 @@ class Timer:
 
         self.plan, self.journal, self.store = plan, journal, journal.store
         self.timing = cache(self._stored_or_new)
-        samples, space = _samples(plan), plan.spec.space
-        timings = [self.timing(space.without_training(genotype)) for genotype in samples]
+        samples, space, self.settings = _samples(plan), plan.spec.space, plan.spec.latency
+        self.runtime = runtime_of(self.settings)
+        precisions = self.settings.precisions
+        timings = [self.timing(space.without_training(genotype), each) for genotype in samples for each in precisions]
         self.machine = timings[0].machine
         # The lower quartile is the idle machine's speed even if other work disturbed most of the samples.
         self.reference_ms = sorted(timing.reference_ms for timing in timings)[len(timings) // 4]
+        fastest = [min(self._latency(genotype, each) for each in precisions) for genotype in samples]
         self.predicted = fit_predictor(
-            lambda genotype: space.latency_terms(genotype, plan.dimensions), samples, [*map(self.measured, samples)]
+            lambda genotype: space.latency_terms(genotype, plan.dimensions), samples, fastest
         )
 
     def measured(self, canonical: str) -> float:
-        """Return a network's latency in milliseconds, to four significant figures."""
+        """Return a network's latency in milliseconds, in the precision that it would ship in."""
+        return self._latency(canonical, self.precision(canonical))
+
+    def precision(self, canonical: str) -> Precision:
+        """Choose a network's precision. With `auto` it keeps floats, which lose nothing, unless it needs speed."""
+        if self.settings.precision != "auto":
+            return self.settings.precision
+        spec, in_floats = self.plan.spec, self._latency(canonical, "float")
+        is_over = in_floats > (spec.limits.latency_ms or inf)
+        if not is_over and spec.objective != "latency_ms":
+            return "float"
+        return "int8" if self._latency(canonical, "int8") * (1 if is_over else MIN_SPEED_UP) < in_floats else "float"
+
+    def _latency(self, canonical: str, precision: Precision) -> float:
         space = self.plan.spec.space
         if not space.can_build(canonical, self.plan.dimensions):
             return UNBUILDABLE_MS
-        timing = self.timing(space.without_training(canonical))
+        timing = self.timing(space.without_training(canonical), precision)
         return float(f"{timing.ms * self.reference_ms / timing.reference_ms:.4g}")
 
-    def _stored_or_new(self, canonical: str) -> Timing:
-        name, settings = timing_name(canonical), self.plan.spec.latency
+    def _stored_or_new(self, canonical: str, precision: Precision) -> Timing:
+        name = timing_name(canonical, precision)
         if timing := read_timing(self.store, name):
             return timing
         with sending_heartbeats(self.store, self.journal.head.epoch):
             from nasflow.runtimes.graphs import network_onnx, reference_onnx
-            from nasflow.runtimes.onnx_runtime import time_model
 
             if not (reference := self.store.get(REFERENCE)):
                 self.store.put(REFERENCE, reference := reference_onnx())
-            model = network_onnx(self.plan.spec, self.plan.dimensions, canonical)
-            if settings.agent:
+            model = network_onnx(self.plan.spec, self.plan.dimensions, canonical, precision)
+            if self.settings.agent:
                 return self._ask_agent(name, model)
-            timing = time_model(model, reference, settings.threads, settings.provider)
+            timing = stopwatch.time_model(self.runtime, model, reference)
         self.journal.check_claim(self.journal.head.epoch)
         write_record(self.store, timing_key(name), timing)
         return timing

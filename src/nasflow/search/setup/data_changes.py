@@ -9,10 +9,10 @@ from typing import get_args
 
 from pydantic import BaseModel
 
+from nasflow.common.labels import caseless, some
 from nasflow.data.decoding import UnreadableError, glance
 from nasflow.data.images import Split
 from nasflow.data.index import left_out_warnings, shown
-from nasflow.data.labels import caseless, some
 from nasflow.data.photos import Photos, for_each
 from nasflow.data.prepared.split_files import missing_splits
 from nasflow.data.settings import Data
@@ -41,11 +41,6 @@ class FileList(BaseModel):
     def in_order(self, split: str) -> list[str]:
         """Return the SHA-256 of each photo of a split."""
         return [self.photos[name].rpartition(" ")[2] for name in self.splits[split]]
-
-    @property
-    def trained_files(self) -> set[str] | None:
-        """The SHA-256 of each photo that the search's models were trained on, or None if those are not known."""
-        return {*self.in_order("train"), *self.inherited} if self.splits else None
 
 
 def file_list(source: Source) -> FileList | None:

@@ -1,8 +1,7 @@
 """Planning a new search: reading its data, choosing its space, and gathering what the store must hold."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,6 +16,8 @@ from nasflow.errors import InputError
 from nasflow.records.checksums import is_damaged
 from nasflow.records.migrations import FORMAT
 from nasflow.records.storage import read_intact_record
+from nasflow.runtimes import runtime_of
+from nasflow.runtimes.base import CPU
 from nasflow.search.manifest import START_WEIGHTS, Manifest
 from nasflow.search.selection.costs import check_latency_here, limited_space
 from nasflow.search.setup.data_changes import KEY as FILE_LIST
@@ -24,12 +25,12 @@ from nasflow.search.setup.data_changes import FileList, file_list, with_recorded
 from nasflow.search.setup.origin.carried_keys import continued, origin_of, without_dropped_classes
 from nasflow.search.setup.preparation import Prepared, preparation_of
 from nasflow.search.setup.resolving import check_spec_suits_task, names_a_search, resolve_spec
-from nasflow.search.setup.teacher import teachers_photos, with_teacher
+from nasflow.search.setup.seen_images import kept_apart
+from nasflow.search.setup.teacher import teachers_digests, with_teacher
+from nasflow.search.trained.split_digests import SplitDigests, split_digests
 from nasflow.spec.model import FRONT, Spec
 from nasflow.store.base import Store
 from nasflow.tasks import prepare_source, task_and_dimensions, task_of
-from nasflow.tasks.images.mistake_costs import MistakeCosts
-from nasflow.tasks.images.task import ImageTask
 from nasflow.tasks.no_data import NoData
 
 if TYPE_CHECKING:
@@ -66,7 +67,8 @@ def plan_search(spec: Spec, genotype: str | None, on_gpu: bool | None = None) ->
     if names_a_search(given := genotype or spec.genotype or ""):
         log.warning("warning: only the genotype is taken from %s; --from keeps its size, recipe and weights too", given)
     spec, genotype = resolve_spec(spec, genotype, None)  # This reports a typo before any download starts.
-    _warn_of_doubtful_ranges(spec)
+    _refuse_doubtful_ranges(spec)
+    _require_runtime(spec, is_here=on_gpu is None)
     spec, files, code, _ = preparation_of(spec).before_reading(spec, on_gpu)
     if spec.data.source == NO_DATA:
         _warn_of_ineffective_keys(spec, genotype)
@@ -75,7 +77,9 @@ def plan_search(spec: Spec, genotype: str | None, on_gpu: bool | None = None) ->
         )
         contents = Contents(manifest, {})
     else:
-        with _opened_source(spec, earlier) as source:
+        with opened_source(spec.data) as found:
+            models = [each for each in (teachers_digests(spec.teacher), earlier and earlier.digests) if each]
+            source = kept_apart(found, spec.data, models)
             if "space" in spec.model_fields_set:
                 check_spec_suits_task(spec, task_of(source))
             else:
@@ -113,7 +117,7 @@ def missing_contents(store: Store, manifest: Manifest, spec: Spec) -> Contents:
         lost = InputError(
             f"{store.location} lacks its {missing[0]} split, and any record of it; restore it from a backup"
         )
-        if isinstance(manifest.task, ImageTask) and not manifest.task.has_stable_splits:
+        if not manifest.task.can_split_again:
             raise lost
         with opened_source(settings := spec.data.model_copy(update={"size": size, **held_out})) as source:
             listed = read_intact_record(store, FILE_LIST, FileList)
@@ -128,11 +132,9 @@ def missing_contents(store: Store, manifest: Manifest, spec: Spec) -> Contents:
     teacher, stored, listed = None, manifest.teacher, None
     if not stored or stored.name != manifest.spec.teacher or not store.keys(stored.key.partition("/")[0]):
         name = manifest.spec.teacher
-        photos, known = teachers_photos(name), read_intact_record(store, FILE_LIST, FileList)
-        is_kept_apart = bool(photos and known and known.splits)
-        if photos and known and known.splits and not (stored and stored.name == name):
-            listed = _with_inherited(known, photos, name)
-        manifest, teacher = with_teacher(manifest, is_kept_apart)
+        if not (stored and stored.name == name) and (digests := teachers_digests(name)):
+            listed = _with_inherited(store, digests, name)
+        manifest, teacher = with_teacher(manifest)
     start = None
     if manifest.origin and not ((stored_start := store.get(START_WEIGHTS)) and not is_damaged(stored_start)):
         from nasflow.search.setup.origin.earlier import read_earlier
@@ -150,29 +152,34 @@ def given_keys(spec: Spec) -> dict[str, Any]:
     return spec.model_dump(mode="json", exclude_unset=True)
 
 
-@contextmanager
-def _opened_source(spec: Spec, earlier: "EarlierModel | None") -> Iterator[Source]:
-    """Open the spec's data, so that no photo which an earlier model or a teacher was trained on is held out."""
-    inherited = {*(teachers_photos(spec.teacher) or ()), *((earlier and earlier.trained_on) or ())}
-    with opened_source(spec.data) as source:
-        if isinstance(source, Photos):
-            source.inherited = inherited
-        yield source
-
-
-def _with_inherited(listed: FileList, photos: set[str], teacher: str | None) -> FileList:
+def _with_inherited(store: Store, teacher: SplitDigests, name: str | None) -> FileList | None:
     """Record the photos of a teacher that is named after the splits were made, unless some of them are held out."""
-    if seen := photos & {*listed.in_order("validation"), *listed.in_order("test")}:
+    own = split_digests(store, listed := read_intact_record(store, FILE_LIST, FileList))
+    files = teacher.trained_files if own.files else None
+    if not files and own.shape != teacher.shape:
         raise InputError(
-            f"the teacher {teacher} was trained on {len(seen):,} photos that this search holds out; "
+            f"the teacher {name} may have seen this search's held-out images; start another search with it"
+        )
+    held_out = own.files if files else own.pixels
+    if seen := {*(files or teacher.pixels["train"])} & {*held_out["validation"], *held_out["test"]}:
+        raise InputError(
+            f"the teacher {name} was trained on {len(seen):,} photos that this search holds out; "
             "start another search with --set name=NEW, which keeps those photos out of its held-out splits"
         )
-    return listed.model_copy(update={"inherited": sorted({*listed.inherited, *photos})})
+    return listed and listed.model_copy(update={"inherited": sorted({*listed.inherited, *(files or ())})})
+
+
+def _require_runtime(spec: Spec, is_here: bool) -> None:
+    """Refuse an unknown runtime, and one that this machine is to use but lacks. An agent has its own device."""
+    runtime = runtime_of(spec.latency.model_copy(update={"provider": CPU}) if spec.latency.agent else spec.latency)
+    quantises = spec.latency.precision != "float"
+    if is_here and spec.is_timed and (quantises or not spec.latency.agent):
+        runtime.require(quantises)
 
 
 def _suits_pretrained(spec: Spec, source: Source) -> bool:
     """Check whether the data allows the pretrained space to be the default."""
-    if task_of(source) is not ImageTask:
+    if not task_of(source).reads_images:
         return False
     image = usual_shape(source, spec.data)
     return image.channels in (1, 3) and min(spec.data.size or image[1:]) >= MIN_PHOTO_SIDE
@@ -182,7 +189,7 @@ def _build_contents(
     spec: Spec, genotype: str | None, source: Source, on_gpu: bool | None, earlier: "EarlierModel | None" = None
 ) -> Contents:
     given, settings, preparation, prepared = given_keys(spec), spec.data, preparation_of(spec), Prepared(spec)
-    if spec.space.preparation and task_of(source) is ImageTask:
+    if spec.space.preparation and task_of(source).reads_images:
         image = usual_shape(source, settings)
         prepared = preparation.for_images(spec, genotype, image, on_gpu, earlier)
         spec = prepared.spec
@@ -193,29 +200,32 @@ def _build_contents(
     task, splits = prepare_source(source, settings, spec.space.test_sizes)
     task.warnings += [*prepared.warnings] + task.imbalance_warnings() * spec.ignores_imbalance
     spec = without_dropped_classes(spec, earlier.card.classes, task.labels) if earlier else spec
-    if spec.weighs_mistakes and isinstance(task, ImageTask):
-        task.costs = MistakeCosts.named(spec.class_weights, spec.confusion_costs, task.classes)
+    if spec.weighs_mistakes:
+        task = task.with_costs(spec.class_weights, spec.confusion_costs)
+    _warn_of_ineffective_keys(spec, genotype)
     preparation.check_networks(spec, genotype, task.dimensions)
     spec.space.check(genotype or spec.space.decode([0] * len(spec.space.decisions(0))), task.dimensions)
-    manifest = Manifest(format=FORMAT, spec=spec.with_defaults(), given=given, genotype=genotype, task=task)
+    spec = spec.with_defaults({} if spec.space.is_command else task.training_defaults)
+    manifest = Manifest(format=FORMAT, spec=spec, given=given, genotype=genotype, task=task)
+    assert manifest.metric  # This refuses a metric that does not apply to the data.
     limited_space(manifest).check(genotype)
     if spec.is_timed and on_gpu is None and not spec.latency.agent:
         check_latency_here(manifest)
-    _warn_of_ineffective_keys(spec, genotype)
     listed, start = file_list(source), None
-    manifest, teacher = with_teacher(manifest, bool(listed and teachers_photos(spec.teacher)))
+    manifest, teacher = with_teacher(manifest)
     if earlier:
         from nasflow.search.setup.origin.start_weights import start_weights
         from nasflow.search.setup.origin.takeover import taken_over
 
-        start, manifest = start_weights(earlier, manifest), taken_over(manifest, earlier, listed)
+        start, manifest = start_weights(earlier, manifest), taken_over(manifest, earlier)
     return Contents(manifest, splits, prepared.files, teacher, listed, start)
 
 
-def _warn_of_doubtful_ranges(spec: Spec) -> None:
+def _refuse_doubtful_ranges(spec: Spec) -> None:
     for name, choice in spec.space.user_decisions.items():
         if choice.is_integer and (choice.low, choice.high) == (0, 1):
-            log.warning("warning: the decision %s is either 0 or 1; for the numbers between, write high: 1.0", name)
+            cure = "write high: 1.0 for the numbers between, or [0, 1] for just those two"
+            raise InputError(f"bad spec: the decision {name} ranges over the integers from 0 to 1; {cure}")
 
 
 def _warn_of_ineffective_keys(spec: Spec, genotype: str | None) -> None:

@@ -17,7 +17,6 @@ from nasflow.spec.model import Spec
 from nasflow.store import open_store
 from nasflow.tasks import TASKS
 from nasflow.tasks.base import Task
-from nasflow.tasks.images.task import ImageTask
 
 # This matches a genotype of the pretrained space, which has an "@" after the backbone's name, and then a size or a ":".
 PRETRAINED_FORM = re.compile(r"[^/@]+@(\s*[0-9]+\s*(;.*)?|[^/]*:[^/]*)$")
@@ -104,13 +103,11 @@ def check_spec_suits_task(spec: Spec, task: type[Task]) -> None:
         raise InputError(
             f"{spec.data.source} holds {task.name}, which a {spec.space.kind} network cannot read; use {kinds}"
         )
-    if spec.metric and spec.metric not in task.metrics:
-        raise InputError(f"bad spec: the metric {spec.metric} does not apply to {task.name}; remove it")
-    if spec.is_timed and task is not ImageTask:
+    if spec.is_timed and not task.reads_images:
         raise InputError(f"bad spec: latency is measured for images, not for {task.name}; use params or multiply_adds")
-    if spec.weighs_mistakes and task is not ImageTask:
+    if spec.weighs_mistakes and not task.reads_images:
         raise InputError(f"bad spec: class_weights and confusion_costs do not apply to {task.name}; remove them")
-    if spec.teacher and task is not ImageTask:
+    if spec.teacher and not task.reads_images:
         raise InputError(f"bad spec: final.teacher does not apply to {task.name}; remove it")
     other_tasks_keys = {
         "data": spec.data.model_fields_set & {key for other in TASKS for key in other.data_keys} - task.data_keys

@@ -2,53 +2,62 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from nasflow.errors import InputError
 from nasflow.records.cards import ONNX_FILE
-from nasflow.records.storage import read_intact_record
 from nasflow.records.trial import Teacher
+from nasflow.runtimes import runtime_of
 from nasflow.search.manifest import MANIFEST, Manifest, read_manifest
-from nasflow.search.setup import data_changes
 from nasflow.search.trained.read_card import FullCard, is_export, read_card, read_export, read_split_digests
+from nasflow.search.trained.split_digests import SplitDigests, digests_of_search
+from nasflow.spec.budget import Latency
 from nasflow.spec.model import FRONT
 from nasflow.store import open_store
 from nasflow.store.base import Store
+from nasflow.targets.base import Target
 from nasflow.tasks.base import Task
 
 KEY = "teacher/model.onnx"
 
 
-def with_teacher(manifest: Manifest, is_kept_apart: bool) -> tuple[Manifest, bytes | None]:
-    """Return the manifest with a record of its teacher, and the teacher's ONNX file, if the spec names a path.
+class Taught(NamedTuple):
+    """A teacher's ONNX file, its target, and what identifies the splits that it was trained on."""
 
-    `is_kept_apart` says that the held-out splits are known to have none of the teacher's training photos.
-    """
+    model: bytes
+    target: Target
+    splits: tuple[object, ...]
+
+
+def with_teacher(manifest: Manifest) -> tuple[Manifest, bytes | None]:
+    """Return the manifest with a record of its teacher, and the teacher's ONNX file, if the spec names a path."""
     name, task = manifest.spec.teacher, manifest.task
     if name in (None, FRONT):
         return manifest.model_copy(update={"teacher": None}), None
     assert name
-    model, classes, data = _from_export(Path(name).expanduser()) if is_export(name) else _from_search(name)
-    if lacking := [each for each in task.labels if each not in classes]:
+    model, target, splits = _from_export(Path(name).expanduser()) if is_export(name) else _from_search(name)
+    if target.kind != (kind := task.summary().get("target")):
+        raise InputError(f"the teacher {name} has data.target: {target.kind}, but this data has {kind}")
+    if lacking := [each for each in task.labels if each not in target.names]:
         raise InputError(f"the teacher {name} has no class {lacking[0]!r}; it needs every class of this data")
-    _check_interface(model, name, len(classes), task)
-    warnings = [
-        f"the teacher {name} was trained on other data or another split; if that included this search's validation or "
-        "test images, the winner's scores are too high"
-    ] * (not is_kept_apart and data != (task.fingerprint, task.counts["validation"], task.counts["test"]))
-    teacher = Teacher(name=name, key=KEY, outputs=[classes.index(each) for each in task.labels])
-    task = task.model_copy(update={"warnings": list(dict.fromkeys([*task.warnings, *warnings]))})
+    _check_interface(model, name, len(target.names), task)
+    if splits != (task.fingerprint, task.counts["validation"], task.counts["test"]) and not teachers_digests(name):
+        doubt = (
+            f"the teacher {name} is an earlier release's export, which does not list its images; if it was trained on "
+            "this search's held-out images, the scores are too high. Export its search again to rule that out"
+        )
+        task = task.model_copy(update={"warnings": list(dict.fromkeys([*task.warnings, doubt]))})
+    teacher = Teacher(name=name, key=KEY, outputs=[target.names.index(each) for each in task.labels])
     return manifest.model_copy(update={"teacher": teacher, "task": task}), model
 
 
-def teachers_photos(name: str | None) -> set[str] | None:
-    """Return the SHA-256 of each photo that an outside teacher was trained on, or None if those are not known."""
+def teachers_digests(name: str | None) -> SplitDigests | None:
+    """Return the digests of an outside teacher's images, or None if those are not known."""
     if not name or name == FRONT:
         return None
     if is_export(name):
-        digests = read_split_digests(folder := Path(name).expanduser(), read_card(folder, FullCard))
-        return digests.trained_files if digests else None
-    listed = read_intact_record(_opened(name), data_changes.KEY, data_changes.FileList)
-    return listed.trained_files if listed else None
+        return read_split_digests(folder := Path(name).expanduser(), read_card(folder, FullCard))
+    return digests_of_search(store := _opened(name), read_manifest(store))
 
 
 def _opened(location: str) -> Store:
@@ -58,13 +67,13 @@ def _opened(location: str) -> Store:
     return store
 
 
-def _from_export(folder: Path) -> tuple[bytes, list[str], tuple[object, ...]]:
+def _from_export(folder: Path) -> Taught:
     card, model = read_export(folder, ONNX_FILE)
     data = card.provenance["data"]
-    return model, card.classes, (data["fingerprint"], data["validation"], data["test"])
+    return Taught(model, card.restored_target(), (data["fingerprint"], data["validation"], data["test"]))
 
 
-def _from_search(location: str) -> tuple[bytes, list[str], tuple[object, ...]]:
+def _from_search(location: str) -> Taught:
     from nasflow.runtimes.graphs import as_onnx
     from nasflow.search.trained.model import TrainedModel
 
@@ -72,24 +81,23 @@ def _from_search(location: str) -> tuple[bytes, list[str], tuple[object, ...]]:
         raise InputError(f"the teacher {location} is a custom search; export it, and give the export's folder")
     if not (trained := TrainedModel.read(store)).trial.is_final:
         raise InputError(f"the teacher {location} has no final model yet; let that search finish first")
-    if not (task := trained.manifest.task).dimensions.image:
+    if not (target := getattr(task := trained.manifest.task, "target", None)):
         raise InputError(f"the teacher {location} does not read images")
-    served, (images,) = trained.serving
-    return as_onnx(served, images), task.labels, (task.fingerprint, task.counts["validation"], task.counts["test"])
+    served, inputs = trained.serving
+    splits = task.fingerprint, task.counts["validation"], task.counts["test"]
+    return Taught(as_onnx(task.in_units(served), inputs), target, splits)
 
 
 def _check_interface(model: bytes, name: str, classes: int, task: Task) -> None:
-    from nasflow.runtimes.onnx_runtime import onnx_session
-
     assert task.dimensions.image
     try:
-        session = onnx_session(model, 1)
+        session = runtime_of(Latency()).open(model)
     except InputError as error:
         raise InputError(f"the teacher {name} has a damaged model.onnx; export it again") from error
-    inputs, channels = session.get_inputs(), task.dimensions.image.channels
-    if [len(each.shape) for each in inputs] != [4] or inputs[0].shape[1] != channels:
+    channels = task.dimensions.image.channels
+    if len(session.input_shape) != 3 or session.input_shape[0] != channels:
         raise InputError(
             f"the teacher {name} must read images of {channels} channel{'s' * (channels > 1)}, as these are"
         )
-    if session.get_outputs()[0].shape[1:] != [classes]:
+    if session.output_shape != [classes]:
         raise InputError(f"the classes of the teacher {name} do not match its model.onnx; export it again")

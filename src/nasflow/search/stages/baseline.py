@@ -64,7 +64,8 @@ def _standard_network(plan: Plan, ledger: Ledger) -> str:
 
 
 def _own_training(plan: Plan, standard: str) -> Training:
-    recipe = {key: value for key, value in plan.spec.space.baseline_recipe.items() if key not in plan.chosen_keys}
+    kept = plan.chosen_keys | plan.doubtful_keys
+    recipe = {key: value for key, value in plan.spec.space.baseline_recipe.items() if key not in kept}
     return plan.training_of(standard, recipe)
 
 

@@ -23,7 +23,7 @@ class Promotions(Stage):
         return int(bool(plan.shortlisted))
 
     def batches(self, plan: Plan) -> list[int]:
-        return [2 + plan.most_winners] if plan.shortlisted else []
+        return [2 + plan.most_winners + (plan.spec.latency.precision != "float")] if plan.shortlisted else []
 
     def orders(self, plan: Plan, journal: Journal, genotype: str) -> Iterator[Order]:
         if not plan.shortlisted:
@@ -50,6 +50,8 @@ def _better_than_finals(plan: Plan, ledger: Ledger, genotype: str) -> Iterator[T
     trials = [trial for trial in ledger.trials if trial.contends and not trial.promotion]
     trials.sort(key=lambda trial: not trial.is_final)  # A tie goes to a final training.
     own = [trial for trial in trials if trial.canonical == plan.spec.space.canonical(genotype)]
-    for rivals in (trials, own) if plan.spec.objective else (trials,):
+    # A probe's score is that of floats, so its lead may vanish in int8, where every later trial was scored.
+    quantised = [trial for trial in trials if trial.precision == "float" or not trial.is_search]
+    for rivals in (trials, quantised, own) if plan.spec.objective else (trials, quantised):
         if (best := best_trial(ledger, plan.metric, rivals)) and not best.is_final:
             yield best

@@ -1,7 +1,6 @@
 """The shortlist: fine-tuning the children with the best probes, and then the best of them with other recipes."""
 
 from collections.abc import Iterator
-from math import sqrt
 
 from nasflow.records.trial import Trial
 from nasflow.search.journal.journal import Journal
@@ -58,8 +57,11 @@ def shortlisted_training(plan: Plan, ledger: Ledger, genotype: str) -> Training:
     assert isinstance(plan, Manifest)
     tried = [trial for trial in ledger.trials if "recipe" in trial.notes and trial.canonical == first.canonical]
     best = best_trial(ledger, plan.metric, tried) or first
-    score, lead = ledger.score(first) or 0, (ledger.score(best) or 0) - (ledger.score(first) or 0)
-    error = sqrt(max(0, score * (1 - score)) / plan.task.counts["validation"])
+    score = ledger.score(first) or 0
+    lead, error = (
+        abs((ledger.score(best) or 0) - score),
+        plan.metric.standard_error(score, plan.task.counts["validation"]),
+    )
     recipe = int(best.notes["recipe"]) if lead > RECIPE_LEAD * error else 0
     return plan.training_of(genotype, plan.recipes[recipe])
 

@@ -5,8 +5,6 @@ from importlib.metadata import version
 from nasflow.records.cards import Provenance
 from nasflow.records.trial import Trial
 from nasflow.search.manifest import Manifest
-from nasflow.spec.training import with_every_key
-from nasflow.tasks.images.task import ImageTask
 
 
 def provenance(manifest: Manifest, trial: Trial) -> Provenance:
@@ -17,7 +15,7 @@ def provenance(manifest: Manifest, trial: Trial) -> Provenance:
         "stage": trial.stage,
         "seed": trial.seed,
         "space": spec.space.model_dump(mode="json", exclude={"pinned", "folder"}),
-        "training": with_every_key(trial.training_done),
+        "training": trial.training_done,
         "data": {
             "source": spec.data.source,
             "fingerprint": task.fingerprint,
@@ -27,9 +25,8 @@ def provenance(manifest: Manifest, trial: Trial) -> Provenance:
         },
         "exported_by": {name: version(name) for name in ("nasflow", "torch")},
     }
-    if isinstance(task, ImageTask):
-        record["data"].update({"mean": task.mean, "std": task.std, "flip": task.flip})
-    else:
+    record["data"].update(task.origin())  # type: ignore[typeddict-item]
+    if not task.reads_images:
         record["data"]["vocabulary"] = spec.data.vocabulary
     if spec.weighs_mistakes:
         record["class_weights"], record["confusion_costs"] = spec.class_weights, spec.confusion_costs

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -10,9 +10,10 @@ from nasflow.data.shapes import Shape
 from nasflow.data.text import Unit
 from nasflow.errors import InputError
 from nasflow.records.cards import CARD_FILE, SPLITS_FILE, Provenance
-from nasflow.records.metric import MetricName
 from nasflow.search.trained.export_digests import checked_card, checked_file, incomplete
 from nasflow.search.trained.split_digests import SplitDigests
+from nasflow.targets import TARGETS
+from nasflow.targets.base import Target
 
 
 class CardPreprocessing(BaseModel):
@@ -32,7 +33,7 @@ class CardPreprocessing(BaseModel):
 class CardScores(BaseModel):
     """The model's scores, of which only the metric is read back."""
 
-    metric: MetricName
+    metric: str
 
 
 class Card(BaseModel):
@@ -43,6 +44,7 @@ class Card(BaseModel):
     classes: list[str]
     preprocessing: CardPreprocessing
     temperature: float = Field(1, gt=0)
+    target: dict[str, Any] = {}
     sha256: dict[str, str] | None = None
 
 
@@ -52,6 +54,22 @@ class FullCard(Card):
     genotype: str
     scores: CardScores
     provenance: Provenance
+
+    def restored_target(self) -> Target:
+        """Return a model of images' target. An earlier release recorded none, and trained any costs into the logits."""
+        fields = {"kind": "class", "names": self.classes, "temperature": self.temperature} | self.target
+        try:
+            target: Target = TARGETS[str(fields["kind"])].model_validate(fields)
+        except ValueError as error:
+            raise InputError(f"the export's target cannot be read: {' '.join(str(error).split())[:200]}") from error
+        weights, costs = self.provenance.get("class_weights", {}), self.provenance.get("confusion_costs", {})
+        return target.with_costs(weights, costs) if (weights or costs) and not self.target else target
+
+
+def target_keys(target: Target) -> dict[str, Any]:
+    """Return the keys of model.json that `restored_target` reads, apart from `classes`."""
+    fields = target.model_dump(mode="json", exclude={"names"})
+    return {key: fields.pop(key) for key in {"temperature"} & fields.keys()} | {"target": fields}
 
 
 Kind = TypeVar("Kind", bound=Card)

@@ -8,8 +8,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from nasflow.data.images import Images, Split
-from nasflow.data.prepared.split_files import read_split
+from nasflow.data.prepared.split_files import missing_splits, read_split
 from nasflow.data.shapes import Shape
+from nasflow.records.storage import read_intact_record
+from nasflow.search.manifest import Manifest
+from nasflow.search.setup.data_changes import KEY as FILE_LIST
 from nasflow.search.setup.data_changes import FileList
 from nasflow.store.base import Store
 
@@ -45,6 +48,19 @@ def split_digests(store: Store, listed: FileList | None) -> SplitDigests:
     if listed and listed.splits:
         digests.files, digests.inherited = {split: listed.in_order(split) for split in SPLITS}, listed.inherited
     return digests
+
+
+def digests_of_search(store: Store, manifest: Manifest) -> SplitDigests | None:
+    """Return the digests of a search's images, or None if it has none. Its list of files serves without its splits."""
+    if not (shape := manifest.dimensions.image):
+        return None
+    listed = read_intact_record(store, FILE_LIST, FileList)
+    if not missing_splits(store):
+        return split_digests(store, listed)
+    if not (listed and listed.splits):
+        return None
+    files = {split: listed.in_order(split) for split in SPLITS}
+    return SplitDigests(shape=shape, pixels={split: [] for split in SPLITS}, files=files, inherited=listed.inherited)
 
 
 def pixel_digest(pixels: NDArray[np.uint8]) -> str:

@@ -11,7 +11,7 @@ from nasflow.search.trained.model import TrainedModel
 from nasflow.search.weights import new_model_key
 from nasflow.spaces.custom.code import import_model
 from nasflow.spaces.custom.janitor import scratch_folder
-from nasflow.training.weights import unpack_tensors
+from nasflow.training.weights import unpack_weights
 from nasflow.worker.evaluator import Attempt, WorkerContext
 from nasflow.worker.training_evaluator import TrainingEvaluator
 
@@ -43,7 +43,7 @@ class UserModelEvaluator(TrainingEvaluator):
         with TemporaryDirectory(dir=self.scratch) as name:
             try:
                 card = write_checked(
-                    TrainedModel(store, manifest, trial, result, unpack_tensors(weights) or {}), Path(name)
+                    TrainedModel(store, manifest, trial, result, unpack_weights(weights) or {}), Path(name)
                 )
             except Exception as error:  # The training is worth keeping even so.
                 log.warning("warning: trial %s is trained but not exported: %s", trial.id, error)

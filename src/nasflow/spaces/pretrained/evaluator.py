@@ -1,7 +1,6 @@
 """Probing and fine-tuning the networks of the pretrained space."""
 
 import hashlib
-import time
 from collections.abc import Callable
 from copy import deepcopy
 from functools import cache
@@ -15,22 +14,20 @@ from torch import Tensor, nn
 from nasflow.data.images import Split
 from nasflow.data.prepared.split_files import Examples, test_split_at
 from nasflow.errors import StoreError
-from nasflow.records.curve import CurvePoint
-from nasflow.records.trial import Result, Trial
+from nasflow.records.trial import Trial
 from nasflow.search.manifest import Manifest
 from nasflow.spaces.pretrained.features import SharedFeatures
 from nasflow.spaces.pretrained.finishing import Finisher
 from nasflow.spaces.pretrained.genotype import Genotype
 from nasflow.spaces.pretrained.network import Model, backbone_network
-from nasflow.spaces.pretrained.ridge import fit_head
 from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.store.base import Store
-from nasflow.tasks.images.distillation import Distillation
+from nasflow.targets.ridge import Regression
 from nasflow.tasks.images.task import ImageTask
 from nasflow.training.hooks import CheckpointHooks
 from nasflow.training.trainable import DivergedError, Trainable
-from nasflow.training.weights import pack_tensors, unpack_tensors
-from nasflow.worker.trainer import NO_HOOKS, Trainer
+from nasflow.training.weights import unpack_weights
+from nasflow.worker.trainer import NO_HOOKS, Fitted, Trainer
 from nasflow.worker.training_evaluator import TrainingEvaluator
 
 # Backbone activations are cached for later probes to reuse. The smaller of these two limits bounds the cache.
@@ -48,16 +45,14 @@ class FineTuner(Trainer):
     def __init__(
         self, manifest: Manifest, read: Callable[[Split], Examples], store: Store, device: torch.device
     ) -> None:
-        super().__init__(manifest.spec.space, manifest.task, read, device, manifest.metric)
+        super().__init__(manifest.spec.space, manifest.task, read, device, manifest.metric, manifest.spec.latency)
         self.store, self.backbone = store, cache(self._load_backbone)
         self.shared = SharedFeatures(min(MAX_CACHE_BYTES, int(MAX_CACHE_RAM_FRACTION * psutil.virtual_memory().total)))
 
     def load_inputs(self, trial: Trial) -> None:
-        genotype = Genotype.parse(trial.canonical)
         if not trial.start_weights:
-            self.backbone(genotype.backbone)
-        if trial.is_final:
-            self.on_device(self._test_split(genotype))
+            self.backbone(Genotype.parse(trial.canonical).backbone)
+        super().load_inputs(trial)
 
     def trainable(
         self, genotype: str, settings: Any, hooks: CheckpointHooks = NO_HOOKS, has_start: bool = False
@@ -67,11 +62,12 @@ class FineTuner(Trainer):
         else:
             network, _, _ = self.probed(genotype, settings, hooks)
         network.freeze(settings.freeze, settings.freeze_statistics)
-        test = self._test_split(Genotype.parse(genotype))
+        return self._with_data(network, genotype, settings)
 
+    def _with_data(self, network: Model, genotype: str, settings: Any) -> Trainable:
         def splits(split: Split) -> Any:
             size = self.space.training_size(genotype, settings) if split == "train" else network.input_size
-            return self.on_device(test if split == "test" else split).unnormalised(size)
+            return self.on_device(self.test_split(genotype) if split == "test" else split).unnormalised(size)
 
         return self.task.trainable(network, splits, settings, self.metric)
 
@@ -83,7 +79,7 @@ class FineTuner(Trainer):
     def probed(self, genotype: str, settings: Any, hooks: CheckpointHooks = NO_HOOKS) -> tuple[Model, Tensor, Tensor]:
         """Build a network with its pretrained weights and a fitted classifier.
 
-        Return the network with the labels and the logits of the probe's validation images. Batch norm keeps its
+        Return the network with the labels and the outputs of the probe's validation images. Batch norm keeps its
         pretrained statistics, which give better features than new ones do even after blocks are dropped.
         """
         parsed, dimensions = self.space.parsed(genotype), self.task.dimensions
@@ -99,9 +95,9 @@ class FineTuner(Trainer):
         if not (train.isfinite().all() and validation.isfinite().all()):
             raise DivergedError("the network's features are not finite")
         labels = self.on_device("train").labels[: len(train)].to(self.device)
-        head = fit_head(train, labels, dimensions.outputs, hooks.pulse)
-        head.put_in(network)
-        return network, self.on_device("validation").labels[: len(validation)], head.logits(validation)
+        head = self.task.target.fit_head(Regression(train, hooks.pulse), labels)
+        network.put_head(*head[:4])
+        return network, self.on_device("validation").labels[: len(validation)], head.outputs(validation)
 
     def _features(
         self, network: Model, genotype: Genotype, split: Split, count: int, settings: Any, hooks: CheckpointHooks
@@ -121,40 +117,28 @@ class FineTuner(Trainer):
         ]
         return self.shared.features(network, cache_keys, inputs, count, hooks.pulse)
 
-    def _evaluate(
-        self,
-        trial: Trial,
-        result: Result,
-        on_epoch: Callable[[CurvePoint], None],
-        hooks: CheckpointHooks,
-        start: dict[str, Tensor] | None,
-        distillation: Distillation | None,
-    ) -> bytes | None:
-        started, settings = time.perf_counter(), self.task.training(trial.training)
-        key = trial.promotion and trial.promotion.weights
-        weights = unpack_tensors(self.store.get(key) or b"") if key else None
-        if not weights and not self._is_probe(trial):
-            return super()._evaluate(trial, result, on_epoch, hooks, start, distillation)
-        if not weights:
-            network, labels, logits = self.probed(trial.canonical, settings, hooks)
-            confusion = self.task.confusion(logits.cpu().numpy(), labels.cpu().numpy())
-            weights, score = network.state_dict(), confusion.score(self.metric.name, self.task.costs)
-        if trial.is_final:
-            tested = self.trainable(trial.canonical, settings, hooks, has_start=True)
-            tested.model.load_state_dict(weights)
-            tested.model.register_forward_pre_hook(lambda *_: hooks.pulse())
-            score = tested.score("validation")
-            tested.test(result)
-        result.params = self.space.size(trial.canonical, self.task.dimensions)["params"]
-        result.state, result.score, result.train_seconds = "succeeded", score, time.perf_counter() - started
-        return pack_tensors(weights) if self.metric.beats(score, trial.to_beat) else None
+    def without_training(self, trial: Trial, hooks: CheckpointHooks) -> Fitted | None:
+        """Return a probe, or the stored model of the short training that the trial promotes."""
+        settings, key = self.task.training(trial.training), trial.promotion and trial.promotion.weights
+        if weights := unpack_weights(self.store.get(key) or b"") if key else None:
+            network, score = self.space.module(trial.canonical, self.task.dimensions, settings), None
+            network.load_state_dict(weights)
+        elif self._is_probe(trial):
+            network, labels, outputs = self.probed(trial.canonical, settings, hooks)
+            in_units = self.task.target.in_units(outputs.cpu().numpy())
+            score = self.task.target.validation_score(self.metric.name, in_units, labels.cpu().numpy())
+        else:
+            return None
+        network.register_forward_pre_hook(lambda *_: hooks.pulse())
+        trainable = self._with_data(network, trial.canonical, settings)
+        return Fitted(trainable, trainable.score("validation") if score is None or trial.is_final else score)
+
+    def test_split(self, genotype: str) -> Split:
+        """Name the copy of the test split that has the genotype's image size, or the plain split if there is none."""
+        return test_split_at(self.space.pins.sizes[Genotype.parse(genotype).size]) if self.space.test_sizes else "test"
 
     def _is_probe(self, trial: Trial) -> bool:
         return trial.promotion.is_probe if trial.promotion else trial.is_search and bool(self.space.shortlisted)
-
-    def _test_split(self, genotype: Genotype) -> Split:
-        """Name the copy of the test split that has the genotype's image size, or the plain split if there is none."""
-        return test_split_at(self.space.pins.sizes[genotype.size]) if self.space.test_sizes else "test"
 
     def _load_backbone(self, label: str) -> nn.Module:
         pinned = self.space.pins.backbones[label]

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from nasflow.records.metric import Metric
 from nasflow.spaces.pretrained.features import BATCH
 from nasflow.spaces.pretrained.network import Model
-from nasflow.spaces.pretrained.ridge import fit_head
+from nasflow.targets.ridge import Regression
 from nasflow.tasks.images.batches import DeviceImages
-from nasflow.tasks.images.classification import Classification
+from nasflow.tasks.images.supervised import Supervised
 from nasflow.training.trainable import DivergedError
 
 # Finishing tries each of these shares of the way back to the weights that the training started from.
@@ -31,7 +31,7 @@ class Finisher:
 
     @torch.no_grad()
     def __init__(
-        self, training: Classification, images: DeviceImages, count: int, metric: Metric, pulse: Callable[[], None]
+        self, training: Supervised, images: DeviceImages, count: int, metric: Metric, pulse: Callable[[], None]
     ) -> None:
         """Remember the start, and prepare the network. The first `count` of `images` are used, at their full size."""
         assert isinstance(training.model, Model)
@@ -90,7 +90,7 @@ class Finisher:
         if not features.isfinite().all():
             raise DivergedError("the network's features are not finite")
         labels = self.images.labels[: self.count].to(features.device)
-        fit_head(features, labels, self.training.classes, self.pulse).put_in(self.network)
+        self.network.put_head(*self.training.target.fit_head(Regression(features, self.pulse), labels)[:4])
 
     def _features(self, pixels: Tensor) -> Tensor:
         self.pulse()

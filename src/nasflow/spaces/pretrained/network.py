@@ -147,6 +147,19 @@ class Model(nn.Module):
         logits: Tensor = self.classifier((self.pooled_features(image) - self.feature_mean) / self.feature_std)
         return logits
 
+    @property
+    def has_class_maps(self) -> bool:
+        return any(isinstance(layer, nn.Conv2d) for layer in self.stages[-1].modules()) and len(self.stages) > 1
+
+    def class_maps(self, image: Tensor) -> Tensor:
+        """Return each output's class activation map, whose mean is that output less a constant."""
+        weight = self.classifier.weight / self.feature_std
+        return functional.conv2d(self.stages(self.normalised(image)), weight[:, :, None, None])
+
+    def put_head(self, mean: Tensor, std: Tensor, weight: Tensor, bias: Tensor) -> None:
+        tensors = {"feature_mean": mean, "feature_std": std, "classifier.weight": weight, "classifier.bias": bias}
+        self.load_state_dict(tensors, strict=False)
+
     def pooled_features(self, image: Tensor) -> Tensor:
         return pooled(self.stages(self.normalised(image)))
 

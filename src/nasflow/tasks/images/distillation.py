@@ -1,16 +1,15 @@
-"""Distillation: training a classifier to match a teacher's predictions on the same augmented images."""
+"""Distillation: training a network to match a teacher's predictions on the same augmented images."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from nasflow.targets.base import Loss
 from nasflow.tasks.images.batches import DeviceImages
 from nasflow.tasks.images.settings import ImageTraining
 
-TEMPERATURE = 2.0
 TEACHER_SHARE = 0.5  # This is the weight of the teacher's predictions in the loss. The labels get the rest.
 
 
@@ -18,7 +17,9 @@ TEACHER_SHARE = 0.5  # This is the weight of the teacher's predictions in the lo
 class Distillation:
     """A teacher, and the buffers that hold the current batch with the teacher's predictions for it."""
 
-    predict: Callable[[Tensor], Tensor]  # This maps images with values from 0 to 1 to logits.
+    predict: Callable[
+        [Tensor], Tensor
+    ]  # This maps images with values from 0 to 1 to the outputs of a network like the student.
     size: tuple[int, ...]  # the height and width of the teacher's input
     buffers: list[Tensor] = field(default_factory=list)
 
@@ -33,9 +34,7 @@ class Distillation:
         for buffer, values in zip(self.buffers, batch, strict=True):
             buffer.copy_(values)
 
-    def loss(self, student: nn.Module, label_loss: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        inputs, labels, targets = self.buffers
-        logits = student(inputs).float()
-        softened = [functional.log_softmax(each / TEMPERATURE, 1) for each in (logits, targets)]
-        imitation = TEMPERATURE**2 * functional.kl_div(softened[0], softened[1], reduction="batchmean", log_target=True)
-        return label_loss(logits, labels).lerp(imitation, TEACHER_SHARE)
+    def loss(self, student: nn.Module, label_loss: Loss, imitation: Loss) -> Tensor:
+        inputs, labels, taught = self.buffers
+        outputs = student(inputs).float()
+        return label_loss(outputs, labels).lerp(imitation(outputs, taught), TEACHER_SHARE)

@@ -6,12 +6,13 @@ from typing import get_args
 
 import numpy as np
 
+from nasflow.common.labels import some
 from nasflow.data.images import MAX_DEFAULT_VALIDATION, VALIDATION_SHARE, Dataset, Images, Split
 from nasflow.data.index import left_out_warnings
-from nasflow.data.labels import some
 from nasflow.data.prepared.split_files import test_split_at
 from nasflow.errors import InputError, printable
-from nasflow.tasks.images.scores import numbered_groups
+from nasflow.targets import TARGETS
+from nasflow.targets.confusion import numbered_groups
 from nasflow.tasks.images.task import ImageTask
 
 NEARLY_BLACK = 32  # a warning is given if all but a few stuck pixels are below this value
@@ -37,24 +38,28 @@ def image_splits(dataset: Dataset, validation: int | None, limit: int | None) ->
     splits: dict[Split, Images] = {"train": train[:limit], "validation": held_out, "test": dataset.test}
     splits |= {test_split_at(each.shape[1:]): each for each in dataset.test_copies}
     warnings = [*dataset.warnings, *left_out_warnings(dataset.left_out)]
-    _refuse_blank_classes(splits["train"], dataset.classes)
+    _refuse_blank(splits["train"], dataset.classes)
     if not dataset.has_copies_checked:
         warnings += _drop_held_out_copies(splits)
     mean, std = _channel_statistics(splits["train"])
+    target = TARGETS[dataset.target].of(dataset.classes, splits["train"].labels)
+    warnings += [
+        *target.warnings({split: splits[split].labels for split in get_args(Split)}),
+        *_dark_warnings(splits["train"]),
+    ]
     task = ImageTask(
         shape=train.shape,
-        classes=dataset.classes,
+        target=target,
         counts={split: len(splits[split]) for split in get_args(Split)},
         mean=mean,
         std=std,
         flip=dataset.flip,
         test_held_out=dataset.test_held_out,
         fingerprint=dataset.fingerprint(),
-        class_counts=np.bincount(splits["train"].labels, minlength=len(dataset.classes)).tolist(),
-        warnings=[*map(printable, [*warnings, *_warnings(splits, dataset.classes)])],
+        warnings=[*map(printable, warnings)],
         intensity=dataset.intensity,
         test_groups=numbered_groups(dataset.test_groups),
-        has_stable_splits=True,
+        has_stable_splits=not dataset.is_split_anew,
     )
     return task, splits
 
@@ -65,9 +70,13 @@ def _channel_statistics(images: Images) -> tuple[list[float], list[float]]:
     return [float(each.mean()) for each in channels], [max(float(each.std()), 1.0) for each in channels]
 
 
-def _refuse_blank_classes(images: Images, classes: list[str]) -> None:
+def _refuse_blank(images: Images, classes: list[str]) -> None:
     """Refuse data in which several classes are mostly the same flat colour. One blank class may well mean "empty"."""
     sample = next(images.chunks())
+    if images.labels.ndim > 1:
+        if (sample == sample[0, 0, 0]).all():
+            raise InputError("the images are blank once decoded; check the files, and any data.intensity")
+        return
     labels = images.labels[: len(sample)].tolist()
     blanks = Counter(
         (label, pixels[0, 0].tobytes())
@@ -85,18 +94,15 @@ def _refuse_blank_classes(images: Images, classes: list[str]) -> None:
         )
 
 
-def _warnings(splits: dict[Split, Images], classes: list[str]) -> Iterator[str]:
-    counts = np.bincount(splits["train"].labels, minlength=len(classes))
-    if absent := [repr(name) for name, count in zip(classes, counts, strict=True) if not count]:
-        yield f"no training image is of the class {', '.join(absent[:10])}{' and others' * (len(absent) > 10)}"
-    if (brightest := int(np.quantile(next(splits["train"].chunks())[:1000], 0.995, method="nearest"))) < NEARLY_BLACK:
+def _dark_warnings(images: Images) -> Iterator[str]:
+    if (brightest := int(np.quantile(next(images.chunks())[:1000], 0.995, method="nearest"))) < NEARLY_BLACK:
         yield f"the images use only {brightest + 1} of 256 levels, so they are nearly black"
 
 
 def _drop_held_out_copies(splits: dict[Split, Images]) -> Iterator[str]:
     """Drop the copies of earlier splits' images from the held-out splits, and yield warnings of copies."""
     earlier: set[int] = set()
-    labels: dict[int, set[int]] = defaultdict(set)
+    labels: dict[int, set[str]] = defaultdict(set)
     for split in get_args(Split):
         images = splits[split]
         digests = [hash(each.tobytes()) for chunk in images.chunks() for each in chunk]
@@ -108,6 +114,6 @@ def _drop_held_out_copies(splits: dict[Split, Images]) -> Iterator[str]:
             yield f"left out {count:,} of the {split} images, which are copies of images in another split"
         earlier.update(digests)
         for digest, label in zip(digests, images.labels.tolist(), strict=True):
-            labels[digest].add(label)
+            labels[digest].add(str(label))
     if count := sum(len(own) > 1 for own in labels.values()):
         yield f"{count:,} images have a copy under another label"

@@ -1,19 +1,22 @@
-"""The task of classifying images."""
+"""The task of predicting a target from an image."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
 from nasflow.data.images import Images, Split
 from nasflow.data.shapes import Dimensions, Shape
+from nasflow.errors import InputError
 from nasflow.records.cards import ModelInterface
-from nasflow.records.metric import Metric, MetricName
+from nasflow.records.metric import Metric
+from nasflow.records.migrations import with_target
+from nasflow.records.outputs import DataSummary
 from nasflow.records.trial import Result
-from nasflow.tasks.base import Task
-from nasflow.tasks.images.mistake_costs import MistakeCosts
-from nasflow.tasks.images.scores import Confusion, Labels
+from nasflow.targets import TARGETS
+from nasflow.targets.base import Array, Costs, Target
+from nasflow.tasks.base import Runner, Task
 from nasflow.tasks.images.settings import ImageTraining
 
 if TYPE_CHECKING:
@@ -26,84 +29,117 @@ if TYPE_CHECKING:
 CLASSES_LISTED = 20  # the most classes that are listed by name when a search starts
 # The default random shift is one pixel for every this many pixels of the shorter side: 2 for CIFAR and MNIST.
 PIXELS_PER_SHIFT = 14
-IMBALANCE_RATIO = 3  # accuracy gets a warning if the largest class is at least this many times the smallest
 
 
 class ImageTask(Task):
-    """The task of classifying images of one shape.
+    """The task of predicting a target from images of one shape.
 
-    A network maps (batch, channel, height, width) to one logit for each class.
+    A network maps (batch, channel, height, width) to one output for each of the target's names.
     """
 
     name, example_name, default_space = "images", "image", "genetic"
     training_class = ImageTraining
+    reads_images = True
     data_keys: ClassVar = {
-        *("size", "channels", "intensity"),
-        *("layout", "path_column", "label_column", "group_column", "groups", "exact_labels"),
+        *("size", "channels", "intensity", "layout", "path_column", "group_column", "groups"),
+        *("target", "label_column", "label_separator", "exact_labels"),
     }
-    metrics: ClassVar = ["accuracy", "balanced_accuracy", "macro_f1", "weighted_accuracy"]
     baseline, baseline_title = "resnet18", "ResNet-18"
 
     kind: Literal["images"] = "images"
     shape: Shape
-    classes: list[str]
+    target: Annotated[SerializeAsAny[Target], BeforeValidator(TARGETS.parse)]
     mean: list[float]  # the mean of each channel of the training images, on the scale of 0 to 255
     std: list[float]
     flip: bool  # whether a mirrored image keeps its label
-    class_counts: list[int] = Field([])  # the number of training images in each class
     intensity: tuple[float, float] | None = None  # the values of black and white in files of over 8 bits
-    has_stable_splits: bool = False  # False for a search that was stored before photos kept their splits
-    costs: MistakeCosts | None = None
+    has_stable_splits: bool = False  # whether the source alone gives these splits, which it did not in format 3
     test_groups: list[int] = Field([])  # each test image's group, or -1 for none; empty if no image has one
+
+    _migrate = model_validator(mode="before")(with_target)
 
     @property
     def labels(self) -> list[str]:
-        return self.classes
+        return self.target.names
 
     @property
     def dimensions(self) -> Dimensions:
-        return Dimensions(len(self.classes), self.shape)
+        return Dimensions(len(self.labels), self.shape)
 
     @property
     def description(self) -> str:
-        return f"{self.shape} images in {len(self.classes):,} classes"
+        return f"{self.shape} images {self.target.description}"
+
+    @property
+    def can_split_again(self) -> bool:
+        return self.has_stable_splits
+
+    @property
+    def training_defaults(self) -> Mapping[str, Any]:
+        return self.target.training_defaults
+
+    @property
+    def doubtful_keys(self) -> set[str]:
+        return set() if self.target.survives_mirroring else {"flip", "flip_vertical"}
 
     def notes(self) -> list[str]:
-        classes = [f"{name} {count:,}" for name, count in zip(self.classes, self.class_counts, strict=False)]
+        counts = self.target.counts
+        classes = [f"{name} {count:,}" for name, count in zip(self.labels, counts, strict=False)]
         if len(classes) > CLASSES_LISTED:
-            extremes = f"from {min(self.class_counts):,} to {max(self.class_counts):,}"
+            extremes = f"from {min(counts):,} to {max(counts):,}"
             classes[CLASSES_LISTED:] = [f"and {len(classes) - CLASSES_LISTED:,} more classes; {extremes}"]
         return [f"training images: {', '.join(classes)}"] if classes else []
 
     def imbalance_warnings(self) -> list[str]:
-        ratio = max(self.class_counts) / min(filter(None, self.class_counts))
-        cure = "consider class_weights: balanced, or metric: balanced_accuracy"
-        return [f"the largest class is {ratio:.0f} times the smallest; {cure}"] * (ratio >= IMBALANCE_RATIO)
+        return self.target.imbalance_warnings()
 
-    def metric(self, name: MetricName | None) -> Metric:
-        if self.costs and name in (None, "weighted_accuracy"):
-            return Metric("weighted_accuracy", worst=1 - self.costs.highest)
-        return super().metric(name)
+    def summary(self) -> DataSummary:
+        return super().summary() | {"target": self.target.kind}
 
-    def confusion(self, logits: Any, labels: Labels, groups: Sequence[int] = ()) -> Confusion:
-        return Confusion.of(labels, logits.argmax(1), len(self.classes), groups)
+    def metric(self, name: str | None) -> Metric:
+        if name and name not in self.target.metrics:
+            cure = f"use {' or '.join(self.target.metrics)}, or set data.target"
+            raise InputError(f"bad spec: the metric {name} does not apply to images {self.target.description}; {cure}")
+        return self.target.metric(name)
+
+    def with_costs(self, weights: Any, costs: Costs) -> Self:
+        return self.model_copy(update={"target": self.target.with_costs(weights, costs)})
 
     def constant_score(self, metric: Metric, result: Result) -> float | None:
-        tested = np.array([each.count for each in result.classes or []])
-        if result.confusion:
-            cells = Confusion.from_cells(result.confusion, len(self.classes))
-            tested = np.bincount(cells.labels, cells.counts, len(self.classes))
-        if not (tested.any() and self.class_counts):
-            return None
+        return self.target.recorded_constant(metric.name, result)
 
-        def score(answer: int, counts: Labels) -> float:
-            always = Confusion(np.arange(len(counts)), np.full(len(counts), answer), counts, len(counts))
-            return always.score(metric.name, self.costs)
+    def target_of(self, result: Result) -> Target:
+        """Return the target as it applies to one trial's model."""
+        is_tilted = getattr(self.target, "costs", None) and not result.is_untilted
+        return self.target.model_copy(update={"is_tilted": True}) if is_tilted else self.target
 
-        trained = np.array(self.class_counts)
-        # A tie goes to the largest class. Rounding keeps the order of a sum from breaking it.
-        answer = max(range(len(trained)), key=lambda each: (round(score(each, trained), 9), trained[each]))
-        return score(answer, tested)
+    def rescored(
+        self, run: Runner, examples: Any, shape: Sequence[int], metric: Metric, result: Result
+    ) -> tuple[float, float]:
+        from nasflow.tasks.images.serving import all_outputs, input_batches
+
+        (outputs,) = all_outputs(lambda batch: run({"image": batch}), input_batches(examples, shape[1:]))
+        return self.scored(outputs, examples.labels, metric, result)
+
+    def scored(self, outputs: Array, labels: Array, metric: Metric, result: Result) -> tuple[float, float]:
+        """Return the validation score of these outputs, and how far it may be from the one that `result` recorded."""
+        target = self.target_of(result)
+        score = target.validation_score(metric.name, outputs, labels) if np.isfinite(outputs).all() else np.nan
+        return score, target.tolerance(metric, labels)
+
+    def origin(self) -> dict[str, Any]:
+        return {"mean": self.mean, "std": self.std, "flip": self.flip}
+
+    def preprocessing(self, size: Sequence[int] | None = None) -> dict[str, Any]:
+        height, width = size or self.shape[1:]
+        scale = {"intensity": [*self.intensity]} if self.intensity else {}
+        return {"channels": self.shape.channels, "height": height, "width": width} | scale
+
+    def after(self, data: Mapping[str, Any], target: Target | None) -> Self:
+        changes: dict[str, Any] = {"target": self.target.after(target)} if target else {}
+        if len(data.get("mean", [])) == len(data.get("std", [])) == self.shape.channels:
+            changes |= {"mean": data["mean"], "std": data["std"]}
+        return self.model_copy(update=changes)
 
     def resolved(self, training: ImageTraining) -> ImageTraining:
         defaults = {"flip": self.flip, "shift": min(self.shape[1:]) // PIXELS_PER_SHIFT * (training.upsample == 1)}
@@ -114,7 +150,7 @@ class ImageTask(Task):
             return None
         from nasflow.tasks.images.resnet import standard_network
 
-        return standard_network(self.shape, len(self.classes))
+        return standard_network(self.shape, len(self.labels))
 
     def on_device(self, examples: Any, device: "torch.device") -> "DeviceImages":
         from nasflow.tasks.images.batches import DeviceImages
@@ -124,10 +160,9 @@ class ImageTask(Task):
     def trainable(
         self, network: "nn.Module", splits: Callable[[Split], Any], training: ImageTraining, metric: Metric
     ) -> "Trainable":
-        from nasflow.tasks.images.classification import Classification
+        from nasflow.tasks.images.supervised import Supervised
 
-        settings, classes = self.resolved(training), len(self.classes)
-        return Classification(network, splits, settings, metric.name, classes, self.costs, self.test_groups)
+        return Supervised(network, splits, self.resolved(training), metric.name, self.target, self.test_groups)
 
     @staticmethod
     def blank_inputs(network: Any, data: Dimensions) -> "tuple[Tensor, ...]":
@@ -141,13 +176,13 @@ class ImageTask(Task):
     ) -> "tuple[nn.Module, tuple[Tensor, ...]]":
         import torch
 
-        from nasflow.tasks.images.classification import ServedClassifier
+        from nasflow.tasks.images.serving import Preprocessed
 
         images = self.on_device(examples, torch.device(device))
         # A network with an `input_size`, as in the pretrained space, normalises its own input and needs no wrapper.
         if size := getattr(network, "input_size", None):
             return network, (images.unnormalised(size).prepared(images.pixels, training, False).contiguous(),)
-        return ServedClassifier(network, images, training), (images.pixels.permute(0, 3, 1, 2).contiguous() / 255,)
+        return Preprocessed(network, images, training), (images.pixels.permute(0, 3, 1, 2).contiguous() / 255,)
 
     def served(
         self, network: "nn.Module", training: Any, device: "torch.device | str" = "cpu"
@@ -158,21 +193,17 @@ class ImageTask(Task):
         served, (image,) = self.serving(network, training, blank, device)
         return served, image
 
+    def in_units(self, served: "nn.Module") -> "nn.Module":
+        from nasflow.tasks.images.serving import InUnits
+
+        return InUnits(served, *units) if (units := self.target.units) else served
+
     def interface(self, inputs: "tuple[Tensor, ...]") -> ModelInterface:
-        _, channels, height, width = inputs[0].shape
+        steps = {"resize": "bilinear", "background": "white", "scale": 1 / 255, "orientation": "exif"}
         return {
             "task": self.name,
-            "classes": self.classes,
-            "inputs": {"image": ["batch", channels, height, width]},
-            "outputs": {"logits": ["batch", len(self.classes)]},
-            "preprocessing": {
-                "channels": channels,
-                "height": height,
-                "width": width,
-                "resize": "bilinear",
-                "background": "white",
-                "scale": 1 / 255,
-                "orientation": "exif",
-                **({"intensity": list(self.intensity)} if self.intensity else {}),
-            },
+            "classes": self.labels,
+            "inputs": {"image": ["batch", *inputs[0].shape[1:]]},
+            "outputs": {"values" if self.target.units else "logits": ["batch", len(self.labels)]},
+            "preprocessing": self.preprocessing(inputs[0].shape[2:]) | steps,  # type: ignore[typeddict-item]
         }

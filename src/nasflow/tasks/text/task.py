@@ -1,6 +1,6 @@
 """The task of predicting the next token of a text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -10,12 +10,14 @@ from nasflow.data.index import left_out_warnings
 from nasflow.data.settings import Data
 from nasflow.data.shapes import Dimensions
 from nasflow.data.text import END, SCORED_STREAMS, UNKNOWN, Corpus, Tokens, Unit, tokenise
+from nasflow.errors import InputError
 from nasflow.records.cards import ModelInterface
-from nasflow.records.metric import Metric, MetricName
+from nasflow.records.metric import Metric
 from nasflow.records.outputs import DataSummary
 from nasflow.records.trial import Result
-from nasflow.tasks.base import Task
+from nasflow.tasks.base import Runner, Task
 from nasflow.tasks.text.settings import TextTraining
+from nasflow.tasks.text.stream_loss import perplexity, token_losses
 
 if TYPE_CHECKING:
     import torch
@@ -31,7 +33,6 @@ class TextTask(Task):
     name, example_name, default_space = "text", "token", "cell"
     training_class = TextTraining
     data_keys: ClassVar = {"unit", "vocabulary"}
-    metrics: ClassVar = ["perplexity"]
     baseline, baseline_title = "lstm", "LSTM"
 
     kind: Literal["text"] = "text"
@@ -50,11 +51,23 @@ class TextTask(Task):
     def summary(self) -> DataSummary:
         return super().summary() | {"classes": [], "unit": self.unit, "vocabulary": len(self.vocabulary)}
 
-    def metric(self, name: MetricName | None) -> Metric:
+    def metric(self, name: str | None) -> Metric:
+        if name not in (None, "perplexity"):
+            raise InputError(f"bad spec: the metric {name} does not apply to text; remove it")
         return Metric("perplexity", worst=len(self.vocabulary), by_character=self.unit == "character")
 
     def constant_score(self, metric: Metric, result: Result) -> float | None:
         return self.unigram_perplexity
+
+    def rescored(
+        self, run: Runner, examples: Any, shape: Sequence[int], metric: Metric, result: Result
+    ) -> tuple[float, float]:
+        with np.errstate(all="ignore"):  # Damaged weights give outputs that are not finite.
+            score = perplexity(token_losses(run, examples, SCORED_STREAMS, shape, line_end=0).mean())
+        return score, 0.02 * (result.score_of_weights or 0)
+
+    def preprocessing(self, size: Sequence[int] | None = None) -> dict[str, Any]:
+        return {"unit": self.unit}
 
     def on_device(self, examples: Any, device: "torch.device") -> "Tensor":
         import torch

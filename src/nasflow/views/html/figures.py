@@ -28,6 +28,10 @@ EPOCHS, CHILDREN = Axis("epoch", whole=True), Axis("children", whole=True)
 def score_axis(metric: Metric) -> Axis:
     if metric.goal:
         return Axis(metric.name)
+    if metric.is_error:
+        return Axis(f"validation {metric.title}", "format({}, ',.4~g')")
+    if metric.is_cost:
+        return Axis(f"validation {metric.title}", "format(1 - {}, '.3f')")
     if not metric.is_perplexity:
         return Axis(f"validation {metric.title}", "format({}, '.2~%')")
     if metric.by_character:

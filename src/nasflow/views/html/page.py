@@ -26,13 +26,13 @@ from nasflow.views.html.trust import trust_section
 DEVICES = {"cuda": "GPU", None: "-"}  # nasflow does not know which device a command used.
 
 
-def report_page(manifest: Manifest, journal: Journal) -> str:
+def report_page(manifest: Manifest, journal: Journal, photos: bool = True) -> str:
     """Return one self-contained HTML page about a search."""
     status, script = search_status(manifest, journal), report_script()
     return TEMPLATES.get_template("page.html.jinja").render(
         page_values(manifest, journal, status),
         layout="layout.html.jinja",
-        results=results_html(manifest, journal, status),
+        results=results_html(manifest, journal, status, photos=photos),
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         script=script,
         policy=policy(hash_source(script)),
@@ -47,7 +47,7 @@ def page_values(manifest: Manifest, journal: Journal, status: Status) -> dict[st
     return _shared_values(manifest, journal.ledger, status) | {"training": training}
 
 
-def results_html(manifest: Manifest, journal: Journal, status: Status, link: str = "") -> Markup:
+def results_html(manifest: Manifest, journal: Journal, status: Status, link: str = "", photos: bool = True) -> Markup:
     """Return the rest of the page, which changes only with the journal and the search's state.
 
     `link` is the address of a trial's page without the trial's id, if there are such pages.
@@ -70,7 +70,7 @@ def results_html(manifest: Manifest, journal: Journal, status: Status, link: str
         training_figures=figures.of_training(),
         grid=_grid_rows(manifest, ledger, genotype, unfinished),
         shortlist=_shortlist_rows(ledger),
-        trust=trust_section(manifest, journal),
+        trust=trust_section(manifest, journal, photos),
         failures=_failures(ledger),
         trials=_trial_rows(manifest, ledger, unfinished),
     )

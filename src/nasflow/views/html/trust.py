@@ -1,75 +1,71 @@
 """The report's section on how far the winner can be trusted: its interval, its leads and its mistakes."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
-from nasflow.records.metric import Metric
 from nasflow.records.storage import read_intact_record
-from nasflow.records.trial import Result
+from nasflow.records.trial import ShownImage
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Manifest
 from nasflow.search.selection.certainty import interval_of, leads
 from nasflow.search.setup import data_changes
-from nasflow.tasks.images.scores import Confusion
-from nasflow.tasks.images.task import ImageTask
+from nasflow.targets.base import Chart, Section
+from nasflow.views.html.plots import COLOURS, FAINT_COLOUR, Axis, Figure, Series, Style
 from nasflow.views.terminal.status import lead_sentence
 
-MOST_IN_MATRIX = 16  # With more classes, the matrix has only those that are most often in a mistake.
+MOST_IN_MATRIX = 12  # With more classes, the matrix has those of the commonest mistakes. It then fits a phone.
 
 
-def trust_section(manifest: Manifest, journal: Journal) -> dict[str, Any] | None:
+def trust_section(manifest: Manifest, journal: Journal, photos: bool) -> dict[str, Any] | None:
     """Return the values for trust.html.jinja, or None unless the search has a winner with a test score."""
     ledger, metric, names = journal.ledger, manifest.metric, manifest.task.labels
     if not (winner := ledger.standing_winner) or (result := ledger.results[winner.id]).test is None:
         return None
-    scores = [metric.show_tested(result.test, interval_of(manifest, result))]
-    section = {"scores": scores, "leads": [lead_sentence(each, metric) for each in leads(manifest, ledger)]}
-    if not result.confusion:
-        return section | {"classes": _older_class_rows(result, names), "matrix": None, "mistakes": []}
-    confusion = Confusion.from_cells(result.confusion, len(names))
-    if metric.name != "accuracy":
-        # The stored matrix does not say which groups its mistakes are in, so it gives no interval for groups.
-        has_groups = isinstance(manifest.task, ImageTask) and manifest.task.test_groups
-        interval = None if has_groups else confusion.interval("accuracy")
-        scores.append(Metric().show_tested(confusion.score("accuracy"), interval))
-    present = [each for each in confusion.by_class(names) if each["examples"]]
-    listed = read_intact_record(journal.store, data_changes.KEY, data_changes.FileList) if result.mistakes else None
+    section = target.section(result) if (target := getattr(manifest.task, "target", None)) else Section()
+    listed = read_intact_record(journal.store, data_changes.KEY, data_changes.FileList) if photos else None
     files = dict(enumerate(listed.splits.get("test", []))) if listed else {}
-    return section | {
-        "classes": sorted(present, key=lambda each: each["recall"] or 0),
-        "matrix": _matrix(result.confusion, names),
-        "mistakes": [
-            vars(each)
-            | {
-                "file": files.get(each.row, f"test image {each.row}"),
-                "label": names[each.label],
-                "predicted": names[each.predicted],
-            }
-            for each in result.mistakes or []
-        ],
+
+    def shown(image: ShownImage) -> dict[str, Any]:
+        answers = {key: names[own] for key in ("label", "predicted") if isinstance(own := getattr(image, key), int)}
+        return vars(image) | answers | {"file": files.get(image.row, f"test image {image.row}")}
+
+    return {
+        "score": metric.show_tested(result.test, interval_of(manifest, result)),
+        "leads": [lead_sentence(each, metric) for each in leads(manifest, ledger)],
+        "section": section,
+        "figures": [*map(_figure, section.charts)],
+        "matrix": _matrix(section.confusion, names) if section.confusion else None,
+        "mistakes": [*map(shown, result.mistakes or [])] * photos,
+        "right": [*map(shown, result.right or [])] * photos,
     }
 
 
-def _matrix(cells: list[tuple[int, int, int]], names: list[str]) -> dict[str, Any]:
+def _figure(chart: Chart) -> Figure:
+    parts: list[tuple[Sequence[Sequence[float]], str, Style]] = [
+        (chart.line, FAINT_COLOUR if chart.dots else COLOURS[0], "line"),
+        (chart.dots, COLOURS[0], "dots"),
+        (chart.marks, COLOURS[1], "marks"),
+    ]
+    series = [Series("", [x for x, _ in own], [y for _, y in own], colour, style) for own, colour, style in parts]
+    x, y = (Axis(title, "format({}, '.1~%')") if chart.has_shares else Axis(title) for title in chart.axes)
+    return Figure(chart.title, chart.caption, series, x, y)
+
+
+def _matrix(cells: Sequence[tuple[int, int, int]], names: list[str]) -> dict[str, Any]:
     """Return the shown classes' names, and for each a row of counts with their shares of the class."""
-    counts, examples, mistakes = {}, Counter[int](), Counter[int]()
-    for label, predicted, count in cells:
+    counts, examples, shown = {}, Counter[int](), set[int]()
+    for label, predicted, count in sorted(cells, key=lambda cell: (cell[0] == cell[1], -cell[2])):
         counts[label, predicted] = count
         examples[label] += count
-        mistakes.update(dict.fromkeys((label, predicted), count * (label != predicted)))
-    shown = sorted(number for number, _ in mistakes.most_common(MOST_IN_MATRIX))
+        if len(shown | {label, predicted}) <= MOST_IN_MATRIX:
+            shown |= {label, predicted}
+    order = sorted(shown)
     rows = [
-        [(count := counts.get((row, column), 0), count / (examples[row] or 1)) for column in shown] for row in shown
+        [(count := counts.get((row, column), 0), count / (examples[row] or 1)) for column in order] for row in order
     ]
-    return {"names": [names[number] for number in shown], "rows": rows, "of": len(mistakes)}
-
-
-def _older_class_rows(result: Result, names: list[str]) -> list[dict[str, Any]]:
-    """Return each class's recall from a result of format 3, which has no confusion matrix."""
-    rows: list[dict[str, Any]] = [
-        {"name": name, "examples": errors.count, "precision": None, "recall": 1 - errors.wrong / errors.count}
-        | {"mistaken_for": "" if errors.mistaken_for is None else names[errors.mistaken_for]}
-        for name, errors in zip(names, result.classes or [], strict=False)
-        if errors.count
-    ]
-    return sorted(rows, key=lambda row: row["recall"])
+    return {
+        "names": [names[number] for number in order],
+        "rows": rows,
+        "of": len({each for pair in counts for each in pair}),
+    }

@@ -55,7 +55,7 @@ def _cells(row: SearchRow) -> dict[str, str]:
         "trials": "-" if row["trials_done"] is None else f"{row['trials_done']:,} of {row['trials_planned']:,}",
         "metric": metric.title,
         "validation": metric.show(row["validation"]),
-        "test": metric.show(row["test"]) + (f" ({' to '.join(map(metric.show, interval))})" if interval else ""),
+        "test": metric.show(row["test"]) + (f" ({metric.show_interval(interval)})" if interval else ""),
         "parameters": "-" if row["params"] is None else f"{row['params']:,}",
         "latency": latency(row["latency_ms"]),
         "training": clock(row["train_seconds"] or 0),

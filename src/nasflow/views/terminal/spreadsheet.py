@@ -37,7 +37,9 @@ def write_csv(rows: Sequence[Mapping[str, Any]], out: TextIO) -> None:
 
 def write_rows(rows: Sequence[Mapping[str, Any]], out: TextIO) -> None:
     """Write rows that all have the same keys."""
-    csv.writer(out, lineterminator="\n").writerows([rows[0], *(map(_as_text, row.values()) for row in rows)])
+    csv.writer(out, lineterminator="\n").writerows(
+        [map(_as_text, rows[0]), *(map(_as_text, row.values()) for row in rows)]
+    )
 
 
 def _as_text(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Literal, cast
 
@@ -82,6 +82,7 @@ def status(report: Status) -> str:
         ]
     elif winner:
         settings = ", ".join(f"{key} {winner['training'][key]:g}" for key in ("epochs", "lr", "weight_decay"))
+        timed = latency(winner["latency_ms"]) + " in int8" * (winner["precision"] == "int8")
         lines += [
             "",
             f"winner      {winner['genotype']} ({winner['params']:,} parameters)",
@@ -89,7 +90,8 @@ def status(report: Status) -> str:
             *([f"teacher     {winner['teacher']}"] if winner["teacher"] else []),
             f"validation  {metric.show(winner['validation'])}",
             f"test        {metric.show_tested(winner['test'], winner['test_interval'])}",
-            *([f"latency     {latency(winner['latency_ms'])} on {report['timed_on']}"] if report["timed_on"] else []),
+            *_mistakes(winner["metrics"]),
+            *([f"latency     {timed} on {report['timed_on']}"] if report["timed_on"] else []),
             f"weights     {winner['model']}",
         ]
     if (constant := report["constant"]) is not None:
@@ -112,12 +114,16 @@ def status(report: Status) -> str:
     return "\n".join(lines)
 
 
+def _mistakes(metrics: Mapping[str, float]) -> list[str]:
+    if "misses" not in metrics:
+        return []
+    misses, alarms = counted(int(metrics["misses"]), "miss", "misses"), int(metrics["false_alarms"])
+    return [f"mistakes    {misses} and {counted(alarms, 'false alarm')} on the test split"]
+
+
 def lead_sentence(lead: Lead, metric: Metric) -> str:
     """Say how far the winner is ahead of a rival, or behind it, and whether that could be chance."""
-    gap, noise = (
-        f"{abs(each):.3g} in perplexity" if metric.is_perplexity else f"{100 * abs(each):.1f} points"
-        for each in (lead["lead"], lead["noise"])
-    )
+    gap, noise = metric.show_gap(lead["lead"]), metric.show_gap(lead["noise"])
     stand = f"{gap} {'ahead of' if lead['lead'] > 0 else 'behind'}" if lead["lead"] else "level with"
     verdict = "within" if lead["within_noise"] else "beyond"
     rival = f"the {lead['over'].replace('stock', 'stock network')} on the {lead['split']} split"

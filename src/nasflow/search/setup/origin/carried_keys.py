@@ -2,13 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from nasflow.data.labels import matched_classes
+from nasflow.common.labels import matched_classes
 from nasflow.errors import InputError
 from nasflow.search.manifest import Manifest, Origin
 from nasflow.spec.loading import validate_spec
 from nasflow.spec.model import Spec
-from nasflow.tasks.images.task import ImageTask
-from nasflow.tasks.text.task import TextTask
+from nasflow.tasks import TASKS
 
 if TYPE_CHECKING:
     from nasflow.search.setup.origin.earlier import EarlierModel
@@ -30,9 +29,10 @@ def origin_of(earlier: "EarlierModel", spec: Spec) -> Origin:
     card, source, preprocessing = earlier.card, earlier.card.provenance, earlier.card.preprocessing
     space, training = dict(source["space"]), source["training"] | source.get("recipe", {})
     data: dict[str, Any] = {"unit": preprocessing.unit}
-    if card.task == ImageTask.name:
+    if card.task == "images":
         data = {"size": [preprocessing.height, preprocessing.width], "channels": preprocessing.channels}
         data |= {"intensity": [*preprocessing.intensity]} if preprocessing.intensity else {}
+        data |= {"target": kind} if (kind := card.target.get("kind", "class")) != "class" else {}
         if training.get("flip") is None:
             training["flip"] = source["data"].get("flip")
     elif space.get("params") and "embedding" in earlier.weights:
@@ -98,7 +98,7 @@ def without_dropped_classes(spec: Spec, before: list[str], now: list[str]) -> Sp
 
 def _with_recipe(spec: Spec, keys: dict[str, Any], carried: dict[str, Any]) -> Spec:
     """Make the earlier final training the default of the spec's `training`."""
-    recipe = (ImageTask if carried["task"] == ImageTask.name else TextTask).training(carried["training"])
+    recipe = next(task for task in TASKS if task.name == carried["task"]).training(carried["training"])
     dropped = {"limit", *spec.space.unused_keys}
     if spec.training.get("optimiser", recipe.optimiser) != recipe.optimiser:
         dropped |= {"lr", "momentum"}

@@ -9,18 +9,16 @@ from safetensors import torch as safetensors
 from torch import Tensor
 
 from nasflow.errors import DamagedError, InputError
-from nasflow.records.storage import read_intact_record
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Origin, find_manifest
 from nasflow.search.recovery.damage import with_cure
 from nasflow.search.selection.ranking import best_model
-from nasflow.search.setup import data_changes
 from nasflow.search.setup.origin.carried_keys import lasting_settings
 from nasflow.search.trained.export_digests import incomplete
 from nasflow.search.trained.provenance import provenance
-from nasflow.search.trained.read_card import FullCard, is_export, read_export, read_split_digests
+from nasflow.search.trained.read_card import FullCard, is_export, read_export, read_split_digests, target_keys
+from nasflow.search.trained.split_digests import SplitDigests, digests_of_search
 from nasflow.store import open_store
-from nasflow.tasks.images.task import ImageTask
 from nasflow.training.weights import read_weights
 
 
@@ -31,7 +29,7 @@ class EarlierModel(NamedTuple):
     card: FullCard
     weights: dict[str, Tensor]
     is_export: bool  # An export's weights have the names that its model.py gives them.
-    trained_on: set[str] | None = None  # These are the SHA-256s of its training photos, if they are known.
+    digests: SplitDigests | None = None  # These identify its images, if they are known.
     origin: Origin | None = None  # This is set once the model has been joined with the user's spec.
 
 
@@ -42,7 +40,7 @@ def read_earlier(name: str) -> EarlierModel:
     card, weights = read_export(folder := Path(name).expanduser(), "model.safetensors")
     digests = read_split_digests(folder, card)
     try:
-        return EarlierModel(name, card, safetensors.load(weights), True, digests.trained_files if digests else None)
+        return EarlierModel(name, card, safetensors.load(weights), True, digests)
     except SafetensorError as error:
         raise incomplete(folder, f"model.safetensors: {error}") from error
 
@@ -60,21 +58,16 @@ def _from_search(name: str) -> EarlierModel:
         weights = read_weights(store, ledger.results[trial.id].model or "")
     except DamagedError as error:
         raise with_cure(error, trial) from error
-    preprocessing: dict[str, object] = {"unit": manifest.spec.data.unit}
-    if isinstance(task, ImageTask):
-        preprocessing = task.shape._asdict() | {"intensity": task.intensity}
-    if size := space.input_size(trial.canonical, task.dimensions):
-        preprocessing["height"], preprocessing["width"] = size
     card = FullCard.model_validate(
         {
             "format": 1,
             "task": task.name,
             "classes": task.labels,
-            "preprocessing": preprocessing,
+            "preprocessing": task.preprocessing(space.input_size(trial.canonical, task.dimensions)),
+            **(target_keys(target) if (target := getattr(task, "target", None)) else {}),
             "genotype": trial.genotype,
             "scores": {"metric": manifest.metric.name},
             "provenance": {**provenance(manifest, trial), "settings": lasting_settings(manifest)},
         }
     )
-    listed = read_intact_record(store, data_changes.KEY, data_changes.FileList)
-    return EarlierModel(name, card, weights, False, listed.trained_files if listed else None)
+    return EarlierModel(name, card, weights, False, digests_of_search(store, manifest))

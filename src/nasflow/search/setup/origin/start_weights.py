@@ -5,7 +5,7 @@ import re
 import torch
 from torch import Tensor
 
-from nasflow.data.labels import matched_classes, some
+from nasflow.common.labels import matched_classes, some
 from nasflow.errors import InputError
 from nasflow.search.manifest import Manifest
 from nasflow.search.setup.origin.earlier import EarlierModel

@@ -1,32 +1,27 @@
 """Making a new search's space and task match the earlier model, and saying what was carried over."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from nasflow.data.labels import some
+from nasflow.common.labels import some
 from nasflow.data.shapes import Dimensions
-from nasflow.errors import printable
+from nasflow.errors import InputError, printable
 from nasflow.search.manifest import Manifest
-from nasflow.search.setup.data_changes import FileList
 from nasflow.search.setup.origin.earlier import EarlierModel
 from nasflow.search.setup.origin.start_weights import earlier_rows
-from nasflow.tasks.images.task import ImageTask
 
 
-def taken_over(manifest: Manifest, earlier: EarlierModel, files: FileList | None) -> Manifest:
-    """Return the manifest with the earlier model's standardisation of images, and with its origin."""
+def taken_over(manifest: Manifest, earlier: EarlierModel) -> Manifest:
+    """Return the manifest with the earlier model's standardisation of images and of numbers, and with its origin."""
     task, source = manifest.task, earlier.card.provenance
-    data, leaks = (
-        source["data"],
-        [*dict.fromkeys([*source.get("leaks", []), *_leak_warnings(manifest, earlier, files)])],
-    )
-    changes: dict[str, Any] = {"warnings": [*task.warnings, *map(printable, leaks)]}
-    if isinstance(task, ImageTask) and len(data.get("mean", [])) == len(data.get("std", [])) == task.shape.channels:
-        changes |= {"mean": data["mean"], "std": data["std"]}
+    leaks = [*dict.fromkeys([*source.get("leaks", []), *_leak_warnings(manifest, earlier)])]
+    target = earlier.card.restored_target() if task.reads_images else None
+    if target and target.kind != (kind := task.summary().get("target")):
+        raise InputError(f"{earlier.name} has data.target: {target.kind}, but this data has {kind}")
+    task = task.after(source["data"], target).model_copy(update={"warnings": [*task.warnings, *map(printable, leaks)]})
     assert earlier.origin
-    notes = [*map(printable, _notes(manifest, earlier, "mean" in changes))]
+    notes = [*map(printable, _notes(manifest, earlier, "mean" in source["data"]))]
     origin = earlier.origin.model_copy(update={"notes": notes, "leaks": leaks})
-    return manifest.model_copy(update={"task": task.model_copy(update=changes), "origin": origin})
+    return manifest.model_copy(update={"task": task, "origin": origin})
 
 
 def _notes(manifest: Manifest, earlier: EarlierModel, has_statistics: bool) -> Iterator[str]:
@@ -56,11 +51,13 @@ def _notes(manifest: Manifest, earlier: EarlierModel, has_statistics: bool) -> I
     yield "; ".join([known, *(f"{word}: {some(names)}" for word, names in parts.items() if names)])
 
 
-def _leak_warnings(manifest: Manifest, earlier: EarlierModel, files: FileList | None) -> Iterator[str]:
+def _leak_warnings(manifest: Manifest, earlier: EarlierModel) -> Iterator[str]:
     """Warn if the earlier model's examples are not known, so that they could not be kept out of the held-out splits."""
     task, data = manifest.task, earlier.card.provenance["data"]
-    is_kept_apart = earlier.trained_on is not None and files
-    if not is_kept_apart and (data["fingerprint"], data["validation"]) != (task.fingerprint, task.counts["validation"]):
+    if not earlier.digests and (data["fingerprint"], data["validation"]) != (
+        task.fingerprint,
+        task.counts["validation"],
+    ):
         yield (
             f"nasflow cannot tell which examples the earlier model, {earlier.name}, was trained on; if some of them "
             "are now held out, the scores are too high"

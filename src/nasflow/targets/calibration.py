@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nasflow.tasks.images.scores import Labels
+from nasflow.targets.confusion import Labels
 
 LOG_TEMPERATURES = (-4, 4)  # The temperature's natural logarithm is sought in this range.
 HALF_TRUST = 40  # A fit on this many examples gets half of its weight, and a temperature of 1 the other half.

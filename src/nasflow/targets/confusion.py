@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nasflow.records.metric import Interval, wilson_interval
 from nasflow.records.outputs import ClassScores
-from nasflow.tasks.images.mistake_costs import MistakeCosts
+from nasflow.targets.costs import MistakeCosts
 
 Labels = NDArray[np.int64]
 

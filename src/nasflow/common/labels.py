@@ -4,12 +4,14 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from nasflow.errors import printable
 
 WHOLE_NUMBER = re.compile(r"(?:\+|(-))?0*([0-9]+)(\.0*|,0)?")
 
 
+@lru_cache(maxsize=2**16)
 def tidied(name: str) -> str:
     """Return the name in Unicode NFC, as macOS does not, with whitespace collapsed and control characters escaped."""
     return printable(" ".join(unicodedata.normalize("NFC", name).split()))
@@ -54,11 +56,6 @@ def numbered_classes(labels: Iterable[str], exact: bool, warnings: list[str]) ->
     known = Counter(map(str.casefold, classes))
     if apart := [name for name in classes if known[name.casefold()] > 1 and not exact]:
         warnings.append(f"these letters are separate classes, although they differ only in case: {some(apart)}")
-    words = {name: re.split(r"\s*[,+/&]\s*|\s", name.casefold()) for name in classes}
-    if combined := [
-        repr(name) for name, own in words.items() if set(name) & set(";|[") or (own[1:] and all(map(known.get, own)))
-    ]:
-        warnings.append(f"these labels seem to be combinations of several, but each is one class: {some(combined)}")
     return classes, {label: number for number, key in enumerate(keys) for label in spellings[key]}
 
 
