@@ -12,7 +12,7 @@ BASE ?= python:3.12-slim
 TORCH_cpu ?= torch torchvision --torch-backend cpu
 TORCH_cuda ?= torch torchvision
 
-.PHONY: demo test gpu-check lint lint-workflows format pipelines install s3-server mlflow-server images push kind local-cluster local-images
+.PHONY: demo test gpu-check lint lint-workflows format pipelines install s3-server mlflow-server kserve-sdk images push kind local-cluster local-images
 
 demo: $(INSTALLED)
 	$(BIN)/nasflow run demo
@@ -78,6 +78,11 @@ s3-server:
 	@test -x .tools/s3/bin/minio || command -v minio >/dev/null || test -z "$(CONDA)" \
 	  || $(CONDA) create --yes --quiet --prefix "$(CURDIR)/.tools/s3" --override-channels -c conda-forge minio-server \
 	  || echo "WARNING: minio-server could not be installed"
+
+# KServe's SDK, which serves an export in a slow test. It needs older packages than .venv has.
+kserve-sdk:
+	@test -f .tools/kserve/.installed || { $(PYTHON) -m venv .tools/kserve \
+	  && .tools/kserve/bin/pip install --quiet --no-compile kserve onnxruntime pillow && touch .tools/kserve/.installed; }
 
 # The real server that the tracking tests start. Its many packages stay out of .venv, whose versions they would change.
 mlflow-server:

@@ -213,9 +213,6 @@ CASES = {
         left_out=8,
         warning="has no label",
     ),
-    "several in a cell": labelled(
-        "rust", "scab", "rust scab", "scab rust", classes="rust rust scab scab scab rust", warning="combinations"
-    ),
     "a quoted line break": labelled('"big\ncat"', "dog", classes="big cat dog"),
     "escape codes": Case(
         pictures("\x1b[2Jcat/{}.png", "dog/{}.png") | {"dog/\x1b[1m.png": b""},

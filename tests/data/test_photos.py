@@ -342,7 +342,7 @@ def test_arrays_in_any_usual_layout(tmp_path, arrays, classes):
         ({"a.npz": saved(x=PIXELS)}, "a.npz", "name them x and y"),
         ({"a.npz": saved(x=PIXELS - 0.5, y=LABELS)}, "a.npz", "run from -0.5"),
         ({"a.npz": saved(x=PIXELS.reshape(30, -1), y=LABELS)}, "a.npz", r"the shape \(30, 144\)"),
-        ({"a.npz": saved(x=PIXELS, y=LABELS / 2)}, "a.npz", "one class each"),
+        ({"a.npz": saved(x=PIXELS, y=LABELS[:9])}, "a.npz", "30 images but labels of"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -356,7 +356,7 @@ def test_bad_data_is_refused_with_the_cause(tmp_path, monkeypatch, files, source
 def test_leaving_out_unlabelled_arrays_keeps_the_fingerprint(tmp_path):
     source = stored(tmp_path, {"a.npz": saved(x=PIXELS, y=LABELS - 1, classes=["a", "b"])})
     repaired, plain = (prepare(Data(source=source, exact_labels=exact))[0] for exact in (False, True))
-    assert (repaired.classes, plain.classes) == (["a", "b"], ["-1", "0", "1"])
+    assert (repaired.labels, plain.labels) == (["a", "b"], ["-1", "0", "1"])
     assert repaired.fingerprint == plain.fingerprint
 
 

@@ -50,6 +50,6 @@ def test_a_model_is_given_images_as_its_search_decoded_them(waste, awkward, tmp_
 
 @pytest.mark.parametrize("task", MODULES)
 def test_the_script_is_whole_and_turns_telemetry_off_first(task):
-    source = predict_source(task)
+    source = predict_source({"task": task})
     assert "from nasflow" not in source and source.index("ORT_DISABLE_TELEMETRY") < source.index("import onnxruntime")
     subprocess.run([sys.executable, "-m", "ruff", "check", "--select=F", "-"], input=source, text=True, check=True)

@@ -132,7 +132,7 @@ def test_predict_gives_the_top_classes_as_text_and_csv(waste, new):
     (row,) = json.loads(command("predict", waste / "model", file, "--top", "9", "--json"))
     assert row["top"][0] == {"label": row["label"], "probability": row["probability"]} and len(row["top"]) == 3
     (cells,) = csv.DictReader(io.StringIO(command("predict", waste / "model", file, "--top", "2", "--csv")))
-    assert [*cells] == ["file", "label", "probability", "label_2", "probability_2"]
+    assert [*cells] == ["file", "label", "probability", "label_2", "probability_2", "unknown", *CLASSES]
     assert (cells["label_2"], float(cells["probability_2"])) == tuple(row["top"][1].values())
     assert "label_3" in command("predict", waste / "model", file, "--top", "all")
     for top in ("0", "two", "-1"):

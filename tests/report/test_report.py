@@ -60,7 +60,7 @@ def test_a_finished_search(opened, tmp_path):
     winner, baseline = (ledger.score(trial) for trial in ledger.trials[-2:])
     assert f"the winner {'beats' if winner > baseline else 'does not beat'} ResNet-18" in page.inner_text("#verdict")
     assert page.inner_text("#spending tr:has-text('grid')").split()[-1] == "0.200"
-    assert page.inner_text("#classes tr:nth-child(2)").split() == ["9", "10", "10.0%", "0"]
+    assert page.inner_text("#classes tbody tr").split() == ["9", "0", "10", "10.0%"]
     assert page.locator("#grid tr").count() == 3
     assert page.inner_text("#failures tr:nth-child(2)") == f"2\t</script>{HOSTILE} in step 1\t1, 4"
 

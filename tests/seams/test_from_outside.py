@@ -1,11 +1,13 @@
-"""outside/ is an installed package that adds a space, a strategy and an evaluator, each as one file and one line."""
+"""outside/ is an installed package that adds one of each kind of part, each as one file and one line."""
 
+import json
 import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -14,7 +16,8 @@ from nasflow.data.prepared.split_files import read_split
 from nasflow.errors import InputError
 from nasflow.search.journal.journal import Journal
 from nasflow.store import open_store
-from tests.helpers import Simulation, command, make_spec, nasflow_json, stored
+from tests.export.conftest import run_predict_py
+from tests.helpers import Simulation, command, make_spec, nasflow_json, stored, trained
 
 OUTSIDE = Path(__file__).with_name("outside")
 
@@ -61,6 +64,31 @@ def test_a_search_made_of_outside_parts_runs_reports_and_exports(installed, tmp_
     assert "[5, 10]" in subprocess.check_output(
         [sys.executable, "-B", "-c", program], cwd=tmp_path / "model", text=True
     )
+
+
+def test_an_outside_target_and_runtime_search_export_and_predict(installed, tmp_path, monkeypatch):
+    monkeypatch.setattr("nasflow.runtimes.timing.TURN_SECONDS", 0.001)
+    rng, lines, (down, right) = np.random.default_rng(0), ["image,label"], np.mgrid[-4:4, -4:4] + 0.5
+    for number, degrees in enumerate(rng.uniform(0, 360, 200)):
+        slope = right * np.cos(np.radians(degrees)) + down * np.sin(np.radians(degrees))
+        Image.fromarray(rng.normal(128 + 12 * slope, 20).clip(0, 255).astype(np.uint8)).save(tmp_path / f"{number}.png")
+        lines.append(f"{number}.png,{degrees:.1f}")
+    data = {"source": stored(tmp_path, {"t.csv": "\n".join(lines)}) + "/t.csv", "target": "direction"}
+    keys = {
+        "space": {"kind": "gated"},
+        "latency": {"runtime": "reference"},
+        "training": {"batch_size": 16, "lr": 0.005},
+    }
+    trained(tmp_path / "search", make_spec(data=data, **keys), "2", steps=3)
+    status = (search := nasflow.Search(tmp_path / "search")).status()
+    assert status["winner"]["test"] < 30 < status["constant"] and "ONNX's reference" in status["timed_on"]
+    search.report(tmp_path / "report.html")
+    assert search.export(tmp_path / "model")["runtime"]["name"] == "reference"
+    report = nasflow.evaluate(tmp_path / "model", data["source"], split="test")
+    assert report["score"] == pytest.approx(status["winner"]["test"], rel=1e-3)
+    (row,) = nasflow.predict(tmp_path / "model", tmp_path / "0.png")
+    printed = run_predict_py(tmp_path / "model", tmp_path / "0.png", also=["onnx"])
+    assert json.loads(printed.stdout) == [row] and 0 <= row["degrees"] < 360
 
 
 def test_size_and_limits_come_from_the_module(installed, tmp_path):

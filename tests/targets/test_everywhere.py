@@ -68,7 +68,9 @@ def test_several_labels_agree_with_scikit_learn(exported, new):
         metrics.average_precision_score(true, [[*row["labels"].values()] for row in rows])
     )
     precision, recall, _, _ = metrics.precision_recall_fscore_support(true, flagged)
-    assert [(each["precision"], each["recall"]) for each in report["by_class"]] == [*zip(precision, recall, strict=True)]
+    assert [(each["precision"], each["recall"]) for each in report["by_class"]] == [
+        *zip(precision, recall, strict=True)
+    ]
     as_list = {"data.label_column": "colours", "data.label_separator": ";"}
     assert nasflow.evaluate(model, new, changes=as_list)["by_class"] == report["by_class"]
 

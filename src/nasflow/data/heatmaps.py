@@ -11,25 +11,28 @@ from PIL import Image
 Array = NDArray[Any]
 HIDDEN_SIDE, HIDDEN_STEPS = 0.25, 13  # Occlusion hides this share of each side, at this many places along it.
 MOST_OPAQUE = 0.65
+MARGIN = 3  # A coarse map is extended by this many cells, so that a shifted copy still covers the image.
 
 
-def activation_map(maps: Callable[[Array], Array], image: Array, shifts: int) -> Array:
+def activation_map(maps: Callable[[Array], Array], image: Array, is_padded: bool, shifts: int) -> Array:
     """Return the class activation map of an image of (channel, height, width), at the image's size.
 
     `maps` gives the network's coarse map for each image of a batch. The maps of `shifts` squared shifted copies are
-    averaged, which places the evidence more finely than one cell of the map.
+    averaged, which places the evidence more finely than one cell. `is_padded` says that the network's strided layers
+    pad their input, which centres each cell on its top left pixel.
     """
     _, height, width = image.shape
-    coarse = maps(image[None])[0]
-    if shifts == 1:
-        return _stretched(coarse, (width, height))
-    cell = height / coarse.shape[0], width / coarse.shape[1]
-    steps = [*product(*([round(side * ((at + 0.5) / shifts - 0.5)) for at in range(shifts)] for side in cell))]
-    views = np.stack([_shifted(image, down, right) for down, right in steps])
-    stretched = (_stretched(each, (width, height)) for each in maps(views))
-    return np.asarray(
-        np.mean([_shifted(each, -down, -right) for each, (down, right) in zip(stretched, steps, strict=True)], 0)
-    )
+    coarse = maps(image[None])
+    stride = 2 ** round(np.log2(height / coarse.shape[1])) if is_padded else height / coarse.shape[1]
+    steps = [*product([round(stride * ((at + 0.5) / shifts - 0.5)) for at in range(shifts)], repeat=2)]
+    if shifts > 1:
+        coarse = maps(np.stack([_shifted(image, down, right) for down, right in steps]))
+    origin, heats = MARGIN + (0.5 - 0.5 / stride) * is_padded, []
+    for own, (down, right) in zip(coarse, steps, strict=True):
+        top, left = origin + down / stride, origin + right / stride
+        box = left, top, left + width / stride, top + height / stride
+        heats.append(_stretched(np.pad(own, MARGIN, "edge"), (width, height), box))
+    return np.asarray(np.mean(heats, 0))
 
 
 def occlusion_map(scores: Callable[[Array], Array], image: Array) -> Array:
@@ -55,8 +58,8 @@ def as_overlay(heat: Array, size: tuple[int, int]) -> Image.Image:
     return Image.fromarray((255 * np.stack(channels, 2)).astype(np.uint8))
 
 
-def _stretched(heat: Array, size: tuple[int, int]) -> Array:
-    return np.asarray(Image.fromarray(heat.astype(np.float32)).resize(size, Image.Resampling.BICUBIC))
+def _stretched(heat: Array, size: tuple[int, int], box: tuple[float, float, float, float] | None = None) -> Array:
+    return np.asarray(Image.fromarray(heat.astype(np.float32)).resize(size, Image.Resampling.BICUBIC, box))
 
 
 def _shifted(image: Array, down: int, right: int) -> Array:

@@ -136,7 +136,7 @@ class Photos:
             [entries[row] for row in rows],
             np.unique(copies[rows], return_index=True, return_inverse=True),
         )
-        copies = without_large_clusters(entries, first[inverse], self.settings, self.name, self.warnings)
+        copies = without_large_clusters(entries, first[inverse], self.warnings)
         splits = {split: [each for each in own if each in read] for split, own in self._dealt(entries, copies).items()}
         splits["train"] = splits["train"][: self.settings.limit]
         if not (splits["validation"] and splits["test"]):

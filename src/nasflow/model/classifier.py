@@ -67,12 +67,10 @@ class Classifier:
         chances = row.get("probabilities") if probabilities else row.pop("probabilities", None)
         if top and not chances:
             raise InputError("top applies to a model that gives each image one class")
-        if is_unknown is not None:
-            row["unknown"] = is_unknown
         if top and chances:
             likeliest = sorted(chances, key=lambda label: -chances[label])[:top]
             row["top"] = [{"label": label, "probability": chances[label]} for label in likeliest]
-        return cast(Label, row)
+        return cast(Label, row if is_unknown is None else row | {"unknown": is_unknown})
 
     def run(self, images: Iterable[tuple[T, NDArray[np.uint8]]]) -> Iterator[tuple[T, NDArray[Any], bool | None]]:
         """Replace the pixels in each pair by the model's outputs, and by whether the image is unknown to it."""

@@ -135,6 +135,7 @@ class Status(TypedDict):
     data: DataSummary
     train_seconds: float
     best: Leader | None
+    best_scores: dict[str, float]
     winner: Winner | None
     winners: list[Winner]
     objective: str | None

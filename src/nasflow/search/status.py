@@ -14,7 +14,7 @@ from nasflow.search.manifest import Manifest
 from nasflow.search.recovery.divergence import divergence_notes
 from nasflow.search.selection.certainty import constant_score, interval_of, latest_baseline, leads, warnings_of
 from nasflow.search.selection.ranking import best_architecture, tested_stock
-from nasflow.search.selection.standings import leader, strategy_standing
+from nasflow.search.selection.standings import best_scores, leader, strategy_standing
 from nasflow.search.selection.timer import waiting_for_agent
 from nasflow.search.setup.origin.notes import carried_over
 from nasflow.search.stages.retraining import Retraining
@@ -29,6 +29,9 @@ def search_status(manifest: Manifest, journal: Journal) -> Status:
     state, waiting = _state(journal)
     if state == "running" and manifest.spec.latency.agent and unanswered(journal.store):
         waiting = [*waiting, waiting_for_agent(journal.store.location)]
+    elif state == "running" and manifest.spec.is_timed and not ledger.trials and not waiting:
+        count = max(0, len(journal.store.keys("timings")) - 1)
+        waiting = [f"sample networks are being timed before the first trial; {count:,} are done"]
     winner, winners = ledger.standing_winner, sorted(ledger.standing_winners, key=lambda trial: trial.cost or 0)
     result = ledger.results[winner.id] if winner else None
     return {
@@ -50,6 +53,7 @@ def search_status(manifest: Manifest, journal: Journal) -> Status:
         "data": manifest.task.summary(),
         "train_seconds": sum(result.train_seconds for result in ledger.results.values()),
         "best": leader(best_architecture(ledger, metric)),
+        "best_scores": best_scores(manifest, ledger),
         "winner": _winner(manifest, journal, winner) if winner else None,
         "winners": [_winner(manifest, journal, trial) for trial in winners],
         "objective": manifest.spec.objective,

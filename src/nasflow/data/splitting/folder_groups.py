@@ -45,10 +45,10 @@ def with_folder_groups(
                 f"each of the {len({*groups.values()}):,} subfolders of the classes stays in one split; "
                 "data.groups: none splits their photos one by one"
             )
-        if too_few and is_dealt:
-            raise InputError(
-                f"{some(sorted(too_few))} has two subfolders, which are too few to be held out whole; set data.groups: "
-                "none if they only sort the photos, or add more of them if each shows one subject"
+        if too_few:
+            warnings.append(
+                f"the subfolders of {some(sorted(too_few))} are too few to be held out whole; "
+                "if each shows one subject, the scores say nothing about new subjects"
             )
     return [photo._replace(group=groups.get(photo, "")) for photo in photos]
 

@@ -14,7 +14,6 @@ from nasflow.data.settings import Data
 from nasflow.data.splitting.holdout import Numbers, clusters, held_out, interleaved
 from nasflow.errors import InputError
 
-MAX_SMALL_CLUSTER = 5  # This many copies stay in one split even if they are most of their class.
 MOST_TESTED = 2 / 3  # The test split takes at most this share of the photos that may be held out.
 
 
@@ -84,23 +83,14 @@ def precedence(entry: Entry) -> tuple[bool, str, int]:
     return not entry.photo.group, _key(entry), entry.label
 
 
-def without_large_clusters(
-    entries: Sequence[Entry], copies: Numbers, settings: Data, name: Callable[[Photo], str], warnings: list[str]
-) -> Numbers:
-    """Refuse a cluster of copies that is most of a class, or dissolve it if the user wants no groups."""
+def without_large_clusters(entries: Sequence[Entry], copies: Numbers, warnings: list[str]) -> Numbers:
+    """Dissolve each cluster of copies that is most of a class, since it cannot be kept in one split."""
     labels = np.array([each.label for each in entries])
     _, inverse, sizes = np.unique(copies * (labels.max() + 1) + labels, return_inverse=True, return_counts=True)
-    is_large = np.isin(
-        copies, copies[(sizes[inverse] > MAX_SMALL_CLUSTER) & (sizes[inverse] > np.bincount(labels)[labels] / 2)]
-    )
+    is_large = np.isin(copies, copies[(sizes[inverse] > 2) & (sizes[inverse] > np.bincount(labels)[labels] / 2)])
     if is_large.any():
         alike = f"{is_large.sum():,} images, over half of a class, are near copies of each other"
-        if settings.groups != "none":
-            raise InputError(
-                f"{alike}, such as {name(entries[int(is_large.argmax())].photo)}, so a score on them would say nothing of "
-                "new photos; remove the copies, or set data.groups: none if new photos will be just as alike"
-            )
-        warnings.append(f"{alike}, and data.groups: none puts them in every split")
+        warnings.append(f"{alike}, so they are in every split; the scores hold only for new photos that are as alike")
     return np.where(is_large, np.arange(len(entries)), copies)
 
 

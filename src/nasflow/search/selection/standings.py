@@ -9,6 +9,7 @@ from nasflow.records.metric import Metric
 from nasflow.records.outputs import Generation, Leader, Standing
 from nasflow.records.trial import Trial
 from nasflow.search.journal.ledger import Ledger
+from nasflow.search.manifest import Plan
 from nasflow.search.selection.ranking import Ranked, ranked_architectures
 
 TOPS = (1, 5, 15)  # The mean of a strategy's k best scores is reported for each k here.
@@ -24,6 +25,26 @@ def strategy_standing(ledger: Ledger, metric: Metric, strategy: str, children: i
         "top": {str(top): fmean(entry.score for entry in ranked[:top]) if len(ranked) >= top else None for top in TOPS},
         "generations": _generations(ledger, metric, strategy),
     }
+
+
+def score_kind(plan: Plan, ledger: Ledger, trial: Trial) -> str:
+    """Name what a trial's score is the score of. Only scores of one kind show which network is the better."""
+    if trial.promotion:
+        return score_kind(plan, ledger, ledger.trials[trial.promotion.trial])
+    if trial.is_search:
+        return "probe" if plan.spec.space.shortlisted else "child"
+    return {"shortlist": "short training", "grid": "grid training", "final": "final training"}[trial.stage]
+
+
+def best_scores(plan: Plan, ledger: Ledger) -> dict[str, float]:
+    """Return the best validation score of each kind, the best first."""
+    best: dict[str, float] = {}
+    metric = plan.metric
+    for trial in ledger.trials:
+        if trial.contends and not trial.promotion and (score := ledger.score(trial)) is not None:
+            kind = score_kind(plan, ledger, trial)
+            best[kind] = score if metric.beats(score, best.get(kind)) else best[kind]
+    return dict(sorted(best.items(), key=lambda pair: -metric.fitness(pair[1])))
 
 
 def leader(best: Ranked | None) -> Leader | None:

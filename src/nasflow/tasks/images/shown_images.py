@@ -29,7 +29,8 @@ def shown_images(
             return network.class_maps(torch.from_numpy(views).to(images.device))[:, output].cpu().numpy()  # type: ignore[no-any-return]
 
         image = images.prepared(pixels[None].to(images.device), settings, at_random=False)[0].cpu().numpy()
-        return encoded(as_overlay(activation_map(maps, image, shifts=1), (HEATMAP_SIDE,) * 2), "PNG")
+        is_padded = bool(next(each for each in network.modules() if isinstance(each, torch.nn.Conv2d)).padding[0])
+        return encoded(as_overlay(activation_map(maps, image, is_padded, shifts=1), (HEATMAP_SIDE,) * 2), "PNG")
 
     def shown(row: int) -> ShownImage:
         label, predicted, _, _, probability, output = verdicts[row]

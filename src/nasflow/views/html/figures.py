@@ -136,7 +136,8 @@ class Figures:
             for name, children in self.children.items()
         ]
         title = "Best so far" if count == 1 else f"Mean of the top {count} so far"
-        return Figure(title, "Of distinct networks, by their first score.", series, CHILDREN, self.score_axis)
+        kind = "probes" if self.manifest.spec.space.shortlisted else "first score"
+        return Figure(title, f"Of distinct networks, by their {kind}.", series, CHILDREN, self.score_axis)
 
     def _sizes(self) -> Figure:
         """Chart each network's score against its size, or against its child number if all sizes are equal."""

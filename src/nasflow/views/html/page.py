@@ -9,11 +9,13 @@ from typing import Any
 from markupsafe import Markup
 
 from nasflow.records.outputs import Status
-from nasflow.records.trial import BASELINE, Result, cause_of
+from nasflow.records.trial import BASELINE, Result, Trial, cause_of
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ledger
 from nasflow.search.manifest import Manifest
+from nasflow.search.selection.standings import score_kind
 from nasflow.search.status import search_status
+from nasflow.spaces.choices.text import value_text
 from nasflow.spec.training import with_every_key
 from nasflow.views.html.decisions import decision_figures, what_mattered
 from nasflow.views.html.diagram import diagram
@@ -22,6 +24,7 @@ from nasflow.views.html.scripts import hash_source, policy, report_script
 from nasflow.views.html.templating import TEMPLATES
 from nasflow.views.html.training import in_training
 from nasflow.views.html.trust import trust_section
+from nasflow.views.terminal.status import latency, verdict
 
 DEVICES = {"cuda": "GPU", None: "-"}  # nasflow does not know which device a command used.
 
@@ -44,7 +47,7 @@ def report_page(manifest: Manifest, journal: Journal, photos: bool = True) -> st
 def page_values(manifest: Manifest, journal: Journal, status: Status) -> dict[str, Any]:
     """Return what the top of the page shows, which can change while the journal stays the same."""
     training = in_training(manifest, journal) if status["state"] == "running" else None
-    return _shared_values(manifest, journal.ledger, status) | {"training": training}
+    return _shared_values(manifest, journal.ledger, status) | {"training": training, "verdict": verdict(status)}
 
 
 def results_html(manifest: Manifest, journal: Journal, status: Status, link: str = "", photos: bool = True) -> Markup:
@@ -73,6 +76,7 @@ def results_html(manifest: Manifest, journal: Journal, status: Status, link: str
         trust=trust_section(manifest, journal, photos),
         failures=_failures(ledger),
         trials=_trial_rows(manifest, ledger, unfinished),
+        has_settings=bool(manifest.spec.grid or manifest.shortlisted),
     )
     return Markup(html)
 
@@ -147,15 +151,37 @@ def _failures(ledger: Ledger) -> list[list[tuple[int, Result]]]:
 
 def _trial_rows(manifest: Manifest, ledger: Ledger, unfinished: str) -> list[list[Any]]:
     """Return the rows that trials.js reads. `trial_rows` would take seconds to unpack a long search's curves."""
-    rows, show = [], manifest.metric.show
+    rows, show, spec, recipes = [], manifest.metric.show, manifest.spec, manifest.recipes
+
+    def settings(trial: Trial) -> str:
+        """Return the training keys in which the trials of a grid or of a shortlist differ."""
+        keys = (
+            [*spec.grid]
+            if trial.stage == "grid"
+            else recipes[int(trial.notes.get("recipe", 0))]
+            if "recipe" in trial.notes
+            else []
+        )
+        return ", ".join(f"{key} {value_text(trial.training.get(key))}" for key in keys)
+
     for trial in ledger.trials:
         result = ledger.results.get(trial.id)
-        state, score, params, seconds, error = (
-            (result.state, result.score, result.params, round(result.train_seconds, 2), result.error)
-            if result
-            else (unfinished, None, None, None, None)
-        )
+        score, params, seconds = (result.score, result.params, round(result.train_seconds, 2)) if result else [None] * 3
+        is_probe = spec.space.shortlisted and score_kind(manifest, ledger, trial) == "probe"
         rows.append(
-            [trial.id, trial.stage, trial.strategy, state, score, params, seconds, trial.genotype, error, show(score)]
+            [
+                trial.id,
+                trial.stage + " (probe)" * bool(is_probe),
+                trial.strategy,
+                result.state if result else unfinished,
+                [score, show(score)],
+                [params, f"{params:,}" if params else "-"],
+                *[[trial.latency_ms, latency(trial.latency_ms) + " int8" * (trial.precision == "int8")]]
+                * spec.is_timed,
+                [seconds, "-" if seconds is None else f"{seconds:.1f}"],
+                *[settings(trial)] * bool(spec.grid or manifest.shortlisted),
+                trial.genotype,
+                result and result.error,
+            ]
         )
     return rows

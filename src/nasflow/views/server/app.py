@@ -6,11 +6,12 @@ from importlib.resources import files
 from typing import Any
 from urllib.parse import quote
 
-from flask import Flask, Response, request
+from flask import Flask, Response, redirect, request
 from jinja2 import ChoiceLoader, PackageLoader
 from werkzeug.exceptions import HTTPException
 
 from nasflow.errors import InputError, NasflowError
+from nasflow.search.selection.standings import score_kind
 from nasflow.search.transcripts import trial_transcript
 from nasflow.spaces.choices.text import value_text
 from nasflow.views.html.figures import curve_figures
@@ -43,6 +44,7 @@ def create_app(watcher: Watcher, hosts: Collection[str]) -> Flask:
     for view in (pages.search, pages.trial, pages.compare):
         app.get(f"/{view.__name__}")(view)
     app.get("/")(pages.searches)
+    app.get("/search/<name>")(lambda name: redirect(f"../search?name={_quoted(name)}"))
     app.get("/page.js")(pages.script)
     app.register_error_handler(Exception, pages.problem)
 
@@ -89,15 +91,18 @@ class Pages:
             trial, result = ledger.trials[id], ledger.results.get(id)
             transcript = trial_transcript(search.journal.store, ledger, id if trial.reuses is None else trial.reuses)
             unfinished = "running" if search.status["state"] == "running" else "pending"
+            kind, space = score_kind(search.manifest, ledger, trial), search.manifest.spec.space
+            used = {key: value for key, value in trial.training.items() if key not in space.unused_keys}
             return self._render(
                 "trial",
+                kind=kind,
                 name=name,
                 trial=trial,
                 result=result,
                 state=result.state if result else unfinished,
                 metric=metric,
                 transcript=transcript,
-                settings=trial.choices | ({} if search.manifest.spec.space.is_command else trial.training),
+                settings=trial.choices | ({} if space.is_command or kind == "probe" else used),
                 figures=curve_figures("Learning curve", [("", transcript.curve, COLOURS[0])], metric),
             )
 
@@ -133,6 +138,7 @@ class Pages:
         html = PAGES.get_template(f"{page}.html.jinja").render(
             values | {"quoted": _quoted, "epoch": epoch, "value_text": value_text},
             layout="live.html.jinja",
+            root="../" * (request.path.count("/") - 1) or "./",
             location=self.watcher.store.location,
         )
         return Response(html.encode(errors="replace"), mimetype="text/html")

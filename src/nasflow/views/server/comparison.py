@@ -35,15 +35,17 @@ def side_of(name: str, colour: str, search: Watched) -> Side:
 
 
 def compared_figures(sides: list[Side]) -> list[Figure]:
-    """Return the plots of the searches' progress and winners. Only searches with the same metric share a plot."""
-    by_metric: dict[tuple[str, str | None], list[Side]] = defaultdict(list)
+    """Return the plots of the searches' progress and winners. Only scores of one metric and kind share a plot."""
+    by_metric: dict[tuple[str, str | None, bool], list[Side]] = defaultdict(list)
     for side in sides:
-        by_metric[side.manifest.metric.title, side.manifest.metric.goal].append(side)
+        metric = side.manifest.metric
+        by_metric[metric.title, metric.goal, bool(side.manifest.spec.space.shortlisted)].append(side)
     figures = []
     for own in by_metric.values():
         metric = own[0].manifest.metric
         whose = f" of {' and '.join(side.name for side in own)}" if len(by_metric) > 1 else ""
-        best, caption = [side.best_so_far for side in own], "Over all of a search's strategies."
+        kind = ", by their probes" * bool(own[0].manifest.spec.space.shortlisted)
+        best, caption = [side.best_so_far for side in own], f"Over the children of all of a search's strategies{kind}."
         figures.append(Figure(f"Best so far{whose}", caption, best, CHILDREN, score_axis(metric)))
         figures += curve_figures(f"The winner{whose}", [(s.name, s.final_curve, s.colour) for s in own], metric)
     return [*filter(None, figures)]

@@ -130,10 +130,38 @@ def lead_sentence(lead: Lead, metric: Metric) -> str:
     return f"the winner is {stand} {rival}, which is {verdict} the noise of {noise}"
 
 
+def verdict(report: Status) -> str | None:
+    """Say in one sentence how the winner stands against the stock network and the constant answer."""
+    metric, winner, constant = _metric(report), report["winner"], report["constant"]
+    if not winner or (test := winner["test"]) is None:
+        return None
+
+    def clause(rival: str, score: float, lead: float, is_within_noise: bool) -> str:
+        stand = f"{metric.show_gap(lead)} {'ahead of' if lead > 0 else 'behind'}" if lead else "level with"
+        return f"{stand} {rival} ({metric.show(score)}), which is {'within' if is_within_noise else 'beyond'} the noise"
+
+    clauses = []
+    if (stock := report["stock"]) and stock["trial"] == winner["trial"]:
+        clauses.append("the stock network itself")
+    for lead in (each for each in report["leads"] if each["over"] == "stock" and stock):
+        assert stock
+        clauses.append(clause("the stock network's probe", stock["test"] or 0, lead["lead"], lead["within_noise"]))
+    if constant is not None:
+        low, high = winner["test_interval"] or (test, test)
+        gap = abs(test - constant) * (1 if metric.beats(test, constant) else -1)
+        clauses.append(clause("the constant answer", constant, gap, low <= constant <= high))
+    return (
+        f"The winner has {metric.show_tested(test, None)} on the test split"
+        + f": it is {', and '.join(clauses)}" * bool(clauses)
+        + "."
+    )
+
+
 def progress(report: Status) -> list[str]:
     """Return the lines that `--wait` prints while a search runs."""
     counts = report["trials"]
-    best = f", best child {_metric(report).show(report['best']['validation'])}" if report["best"] else ""
+    kind, score = next(iter(report["best_scores"].items()), ("", None))
+    best = f", best {kind} {_metric(report).show(score)}" if kind else ""
     done = f"{counts['done']:,} of {counted(counts['planned'], 'trial')} done"
     return [f"{done}, {counts['failed']:,} failed{best}", *_waiting(report)]
 

@@ -25,6 +25,14 @@ function update(old, fresh) {
   });
 }
 
+// Returns the element that the reader is looking at, which must not move when sections above it grow.
+function inView() {
+  const isShown = (element) => element.getBoundingClientRect().bottom > 0 && element.getBoundingClientRect().top < innerHeight;
+  const cards = scrollY ? [...document.querySelectorAll("main .card")].filter(isShown) : [];
+  const isUsed = (card) => card.matches(":hover") || card.contains(document.activeElement);
+  return cards.find(isUsed) ?? cards.find((card) => card.getBoundingClientRect().bottom > innerHeight / 2);
+}
+
 function warn(reason) {
   byId("stale").textContent = reason ? `This page is out of date: ${reason}` : "";
 }
@@ -35,10 +43,13 @@ async function refresh() {
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!response.ok && !byId("problem")) return warn(fresh.getElementById("problem")?.textContent ?? `error ${response.status}`);
   const atEnd = [...document.querySelectorAll(".log")].filter((log) => log.scrollTop + log.clientHeight >= log.scrollHeight - 2);
+  const focused = document.activeElement, anchor = inView(), top = anchor?.getBoundingClientRect().top;
   update(document.querySelector("main"), fresh.querySelector("main"));
   for (const log of atEnd) log.scrollTop = log.scrollHeight;
   document.title = fresh.title;
   if (byId("results")?.dataset.version !== version) loadTrials();
+  if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+  if (anchor?.isConnected) scrollBy(0, anchor.getBoundingClientRect().top - top);
   warn("");
 }
 
