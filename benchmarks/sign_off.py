@@ -2,7 +2,7 @@
 
 python -m benchmarks.sign_off PHOTOS --store DIR [--cases unknown withheld heatmaps suspects label_next]
 
-PHOTOS holds flowers/, trashnet/, grocery/ and coffee/. The models are short fine-tunings of one stock network. The
+PHOTOS holds flowers/, trashnet/, grocery/ and coffee/. The models are short fine-tunings of stock networks. The
 comparison of suspects needs cleanlab, which is not among nasflow's packages.
 """
 
@@ -31,17 +31,19 @@ from nasflow.spaces.genetic import GeneticSpace
 from nasflow.spaces.pretrained.embedding import Embedder
 from nasflow.targets.one_class import OneClass
 
-GENOTYPE, EPOCHS = "mobilenetv3_large_100.ra_in1k@128", 3
+# Each network has its epochs. With no limit, a search on flowers ends with ConvNeXt.
+NETWORKS = {"mobilenetv3_large_100.ra_in1k@128": 3, "convnext_tiny.fb_in22k@96": 1}
+SMALL = next(iter(NETWORKS))
 PATCH_SHARE, CHANGED_SHARE, SEEDS = 0.2, 0.05, 10
 DATA_SETS = ("flowers", "grocery", "coffee")
 
 
-def exported(store: Path, name: str, files: dict[str, list[tuple[Path, str]]], epochs: int = EPOCHS) -> Path:
+def exported(store: Path, name: str, files: dict[str, list[tuple[Path, str]]], genotype: str = SMALL) -> Path:
     """Train on the listed photos of each split, and return the export's folder."""
     rows = [f"{path},{label},{split}" for split, own in files.items() for path, label in own]
     (table := store / f"{name}.csv").write_text("\n".join(["path,label,split", *rows]))
-    spec = {"name": name, "data": {"source": table}, "final": {"epochs": epochs}}
-    nasflow.train(spec, genotype=GENOTYPE, store=store).export(store / f"{name}-export")
+    spec = {"name": name, "data": {"source": table}, "final": {"epochs": NETWORKS[genotype]}}
+    nasflow.train(spec, genotype=genotype, store=store).export(store / f"{name}-export")
     return store / f"{name}-export"
 
 
@@ -54,19 +56,19 @@ def unknown_share(model: Path, inputs: Any) -> float:
 
 
 def unknown(photos: Path, store: Path) -> Iterator[dict[str, Any]]:
-    model, rng = exported(store, "flowers", splits_of(photos / "flowers")), np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     frames = [rng.integers(0, 256, (side, side, 3), np.uint8) for side in (32, 64, 128, 256, 1024) for _ in range(10)]
     frames += [np.full((224, 224, 3), level, np.uint8) for level in (0, 255)]
-    sets = {"flowers' test split": photos / "flowers/test", "trashnet": photos / "trashnet", "frames": frames}
-    classifier, image = (
-        Classifier(model),
-        model_input([np.resize(frames[-3], (*Classifier(model).decoding.shape[1:], 3))]),
-    )
-    assert classifier.unknown
-    features, started = classifier.session(image)[1], time.process_time()
-    for _ in range(1000):
-        classifier.unknown(image, features)
-    yield {"check_ms": time.process_time() - started} | {name: unknown_share(model, own) for name, own in sets.items()}
+    sets = {"flowers": photos / "flowers/test", "trashnet": photos / "trashnet/test", "frames": frames}
+    for genotype, name in zip(NETWORKS, ("flowers", "flowers-convnext"), strict=True):
+        classifier = Classifier(model := exported(store, name, splits_of(photos / "flowers"), genotype))
+        assert classifier.unknown
+        image = rng.random((1, *classifier.decoding.shape), np.float32)
+        features, started = classifier.session(image)[1], time.process_time()
+        for _ in range(1000):
+            classifier.unknown(image, features)
+        row = {"network": genotype, "check_ms": time.process_time() - started}
+        yield row | {name: unknown_share(model, own) for name, own in sets.items()}
 
 
 def withheld(photos: Path, store: Path) -> Iterator[dict[str, Any]]:

@@ -35,14 +35,15 @@ def model(request, tmp_path_factory):
         pixels, name, _ = planted(seed)
         (root / "photos" / name).mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(root / f"photos/{name}/{seed}.png")
+    training = {"batch_size": 16}
     if request.param == "pretrained":
-        keys, genotype = {"space": {"backbones": [backbone_folder(root, "resnet")]}}, "resnet@96:1-11-111"
+        # This backbone is untrained, so it must first learn filters that favour no side.
+        training |= {"freeze": 0, "flip": True, "flip_vertical": True, "crop": 1, "resolution": 1, "lr": 0.01}
+        keys, genotype = {"space": {"backbones": [backbone_folder(root, "resnet")]}}, "resnet@96:1-10-100"
     else:
         keys, genotype = {"space": {"widths": [6, 10], "nodes": [2, 2], "dense": 32}}, "0|0"
     data = {"source": str(root / "photos")} | ({"size": 24} if request.param == "genetic" else {})
-    trained(
-        root / "search", make_spec(data=data, training={"batch_size": 16}, final={"epochs": 3}, **keys), genotype, 3
-    )
+    trained(root / "search", make_spec(data=data, training=training, final={"epochs": 5}, **keys), genotype, 3)
     nasflow.Search(root / "search").export(root / "model")
     return root / "model"
 
@@ -68,7 +69,7 @@ def test_evaluate_shows_drift_as_a_share_of_unknown_photos(model, tmp_path):
             y=[each[1] for each in photos],
         )
         shares.append(nasflow.evaluate(model, path)["unknown"])
-    assert shares[0] < 0.15 and shares[1] > 0.4
+    assert shares[0] < 0.15 and shares[1] > 0.8
 
 
 def test_a_heatmap_peaks_in_the_patch_that_decides(model, tmp_path):
@@ -104,14 +105,16 @@ def test_the_report_has_heatmaps_and_can_leave_every_photo_out(model, tmp_path):
 
 def test_an_audit_finds_wrong_labels_and_an_outlier_and_changes_no_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    photos, wrong = tmp_path / "photos", {f"green/{seed}.png" for seed in (1, 3, 5)}
-    for seed in range(135):
-        pixels, name, _ = planted(seed)
-        (folder := photos / ("unlabelled" if seed >= 120 else "green" if seed < 6 else name)).mkdir(
+    photos, wrong, rng = tmp_path / "photos", {f"green/{number}.png" for number in (1, 3, 5)}, np.random.default_rng(0)
+    for number in range(135):
+        name, colour = ("red", (170, 60, 60)) if number % 2 else ("green", (60, 170, 60))
+        (folder := photos / ("unlabelled" if number >= 120 else "green" if number < 6 else name)).mkdir(
             parents=True, exist_ok=True
         )
-        Image.fromarray(pixels).save(folder / f"{seed}.png")
-    Image.new("RGB", (SIDE, SIDE), "blue").save(photos / "red/stray.png")
+        Image.fromarray(rng.normal(rng.normal(colour, 8), 15, (48, 48, 3)).astype(np.uint8)).save(
+            folder / f"{number}.png"
+        )
+    Image.new("RGB", (48, 48), "blue").save(photos / "red/stray.png")
     (photos / "red/cut.png").write_bytes(b"\x89PNG")
     before = {path: path.stat().st_mtime_ns for path in photos.rglob("*")}
     keys = [f"--set=space.backbones={backbone_folder(tmp_path, 'resnet')}", "--set=space.sizes=48"]

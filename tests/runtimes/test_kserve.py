@@ -22,8 +22,20 @@ ON_LOOPBACK = """
 import runpy, sys, uvicorn
 configure = uvicorn.Config.__init__
 uvicorn.Config.__init__ = lambda *given, **keys: configure(*given, **keys | {"host": "127.0.0.1"})
+from grpc.aio._server import Server
+listen = Server.add_insecure_port
+Server.add_insecure_port = lambda server, address: listen(server, address.replace("[::]", "127.0.0.1"))
 sys.path.insert(0, ".")
 runpy.run_path("serve.py", run_name="__main__")
+"""
+GRPC_CLIENT = """
+import asyncio, sys, kserve
+async def main():
+    photo = kserve.InferInput("image", [1], "BYTES", [open(sys.argv[2], "rb").read()])
+    async with kserve.InferenceGRPCClient(sys.argv[1], channel_args=[("grpc.enable_http_proxy", 0)]) as client:
+        response = await client.infer(kserve.InferRequest("test", [photo]))
+    print(response.outputs[0].as_numpy()[0].decode())
+asyncio.run(main())
 """
 
 pytestmark = pytest.mark.slow
@@ -31,7 +43,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def served(waste, tmp_path_factory):  # noqa: F811
-    """The export's folder, and the address for its predictions."""
+    """The export's folder, and the addresses for REST and for gRPC."""
     if not PYTHON.exists():
         (pytest.fail if os.environ.get("NASFLOW_REQUIRE_KSERVE") else pytest.skip)("run `make kserve-sdk`")
     nasflow.Search(waste / "search").export(folder := tmp_path_factory.mktemp("served"), format="kserve")
@@ -40,10 +52,9 @@ def served(waste, tmp_path_factory):  # noqa: F811
     image = tmp_path_factory.mktemp("image")
     for name in next(line for line in (folder / "Dockerfile").read_text().splitlines() if "COPY" in line).split()[1:-1]:
         (image / name).write_bytes((folder / name).read_bytes())
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    arguments = [*container["args"], f"--http_port={port}", "--enable_grpc=false"]
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        port, grpc_port = first.getsockname()[1], second.getsockname()[1]
+    arguments = [*container["args"], f"--http_port={port}", f"--grpc_port={grpc_port}"]
     with subprocess.Popen([PYTHON, "-c", ON_LOOPBACK, *arguments], cwd=image) as server, requests.Session() as http:
         http.trust_env = False
 
@@ -54,7 +65,7 @@ def served(waste, tmp_path_factory):  # noqa: F811
 
         try:
             until(is_ready, pause=0.2)
-            yield folder, f"http://127.0.0.1:{port}/v2/models/test/infer"
+            yield folder, f"http://127.0.0.1:{port}/v2/models/test/infer", f"127.0.0.1:{grpc_port}"
         finally:
             server.kill()
 
@@ -72,7 +83,7 @@ def answers(response):
 
 
 def test_it_gives_the_answers_of_predict(served, waste):  # noqa: F811
-    folder, url = served
+    folder, url, _ = served
     files = sorted((waste / "photos").glob("*/*"))[::4]
     expected = [
         row | {"probability": pytest.approx(row["probability"], abs=1e-5)} for row in nasflow.predict(folder, files)
@@ -81,13 +92,10 @@ def test_it_gives_the_answers_of_predict(served, waste):  # noqa: F811
     assert [row | {"file": str(file)} for row, file in zip(found, files, strict=True)] == expected
 
 
-def test_it_takes_raw_bytes_by_the_binary_extension(served, waste):  # noqa: F811
-    photo = next((waste / "photos").glob("*/*")).read_bytes()
-    raw = len(photo).to_bytes(4, "little") + photo
-    described = {"name": "image", "shape": [1], "datatype": "BYTES", "parameters": {"binary_data_size": len(raw)}}
-    head = json.dumps({"inputs": [described]}).encode()
-    headers = {"Inference-Header-Content-Length": str(len(head)), "Content-Type": "application/octet-stream"}
-    assert answers(requests.post(served[1], head + raw, headers=headers)) == answers(infer(served[1], [photo]))
+def test_grpc_takes_the_bytes_as_they_are(served, waste):  # noqa: F811
+    photo = next((waste / "photos").glob("*/*"))
+    printed = subprocess.check_output([PYTHON, "-c", GRPC_CLIENT, served[2], photo])
+    assert [json.loads(printed)] == answers(infer(served[1], [photo.read_bytes()]))
 
 
 def test_a_damaged_photo_and_an_oversized_request_are_refused_and_it_goes_on(served, waste):  # noqa: F811

@@ -11,27 +11,22 @@ from PIL import Image
 Array = NDArray[Any]
 HIDDEN_SIDE, HIDDEN_STEPS = 0.25, 13  # Occlusion hides this share of each side, at this many places along it.
 MOST_OPAQUE = 0.65
-MARGIN = 3  # A coarse map is extended by this many cells, so that a shifted copy still covers the image.
 
 
-def activation_map(maps: Callable[[Array], Array], image: Array, is_padded: bool, shifts: int) -> Array:
+def activation_map(maps: Callable[[Array], Array], image: Array, shifts: int) -> Array:
     """Return the class activation map of an image of (channel, height, width), at the image's size.
 
     `maps` gives the network's coarse map for each image of a batch. The maps of `shifts` squared shifted copies are
-    averaged, which places the evidence more finely than one cell. `is_padded` says that the network's strided layers
-    pad their input, which centres each cell on its top left pixel.
+    averaged, which places the evidence more finely than one cell of the map.
     """
     _, height, width = image.shape
-    coarse = maps(image[None])
-    stride = 2 ** round(np.log2(height / coarse.shape[1])) if is_padded else height / coarse.shape[1]
-    steps = [*product([round(stride * ((at + 0.5) / shifts - 0.5)) for at in range(shifts)], repeat=2)]
-    if shifts > 1:
-        coarse = maps(np.stack([_shifted(image, down, right) for down, right in steps]))
-    origin, heats = MARGIN + (0.5 - 0.5 / stride) * is_padded, []
-    for own, (down, right) in zip(coarse, steps, strict=True):
-        top, left = origin + down / stride, origin + right / stride
-        box = left, top, left + width / stride, top + height / stride
-        heats.append(_stretched(np.pad(own, MARGIN, "edge"), (width, height), box))
+    cell = height / maps(image[None]).shape[1]
+    steps = [*product([round(cell * ((at + 0.5) / shifts - 0.5)) for at in range(shifts)], repeat=2)]
+    coarse = maps(np.stack([_shifted(image, down, right) for down, right in steps]))
+    heats = [
+        _shifted(_stretched(own, (width, height)), -down, -right)
+        for own, (down, right) in zip(coarse, steps, strict=True)
+    ]
     return np.asarray(np.mean(heats, 0))
 
 
@@ -58,8 +53,8 @@ def as_overlay(heat: Array, size: tuple[int, int]) -> Image.Image:
     return Image.fromarray((255 * np.stack(channels, 2)).astype(np.uint8))
 
 
-def _stretched(heat: Array, size: tuple[int, int], box: tuple[float, float, float, float] | None = None) -> Array:
-    return np.asarray(Image.fromarray(heat.astype(np.float32)).resize(size, Image.Resampling.BICUBIC, box))
+def _stretched(heat: Array, size: tuple[int, int]) -> Array:
+    return np.asarray(Image.fromarray(heat.astype(np.float32)).resize(size, Image.Resampling.BICUBIC))
 
 
 def _shifted(image: Array, down: int, right: int) -> Array:

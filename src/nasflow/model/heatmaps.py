@@ -37,9 +37,7 @@ class Heatmaps:
         card = checked_card(export)
         model, self.folder, self.names = checked_file(export, ONNX_FILE, card.get("sha256")), folder, set[str]()
         self.classes, self.decoding = card["classes"], Decoding.of(card["preprocessing"])
-        layer = last_layer(graph := onnx.load_from_string(model).graph)
-        first = next((node.attribute for node in graph.node if node.op_type == "Conv"), ())
-        self.is_padded = any(each.name == "pads" and each.ints[0] for each in first)
+        layer = last_layer(onnx.load_from_string(model).graph)
         inner = [layer.feature_map, layer.weight, *layer.divisors] if layer and layer.feature_map else []
         self.session, self.weights = OnnxSession([model], thread_count(), inner=inner), None
         _, *found = self.session(np.zeros((1, *self.decoding.shape), np.float32))
@@ -59,9 +57,7 @@ class Heatmaps:
         if self.weights is None:
             return occlusion_map(lambda views: self.session(views)[0] @ contrast, image)
         weights = contrast @ self.weights
-        return activation_map(
-            lambda views: np.einsum("c,nchw->nhw", weights, self.session(views)[1]), image, self.is_padded, SHIFTS
-        )
+        return activation_map(lambda views: np.einsum("c,nchw->nhw", weights, self.session(views)[1]), image, SHIFTS)
 
     def write(self, name: str, pixels: NDArray[np.uint8], answer: Mapping[str, Any]) -> str:
         """Draw an image's heatmap over it, and return the path of the file."""

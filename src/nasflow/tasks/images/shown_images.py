@@ -26,11 +26,16 @@ def shown_images(
     @torch.inference_mode()
     def heatmap(pixels: torch.Tensor, output: int) -> str:
         def maps(views: Array) -> Array:
-            return network.class_maps(torch.from_numpy(views).to(images.device))[:, output].cpu().numpy()  # type: ignore[no-any-return]
+            return (
+                network.class_maps(torch.from_numpy(views).to(images.device, memory_format=torch.channels_last))[
+                    :, output
+                ]
+                .cpu()
+                .numpy()
+            )  # type: ignore[no-any-return]
 
         image = images.prepared(pixels[None].to(images.device), settings, at_random=False)[0].cpu().numpy()
-        is_padded = bool(next(each for each in network.modules() if isinstance(each, torch.nn.Conv2d)).padding[0])
-        return encoded(as_overlay(activation_map(maps, image, is_padded, shifts=1), (HEATMAP_SIDE,) * 2), "PNG")
+        return encoded(as_overlay(activation_map(maps, image, shifts=3), (HEATMAP_SIDE,) * 2), "PNG")
 
     def shown(row: int) -> ShownImage:
         label, predicted, _, _, probability, output = verdicts[row]
