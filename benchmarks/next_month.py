@@ -1,4 +1,4 @@
-"""Measure how many epochs `train --from` saves, and what a cost does to one confusion, on trashnet.
+"""Measure how many epochs `train --from` saves on trashnet.
 
 python -m benchmarks.next_month TRASHNET WORK_FOLDER [--seeds 2]
 """
@@ -53,11 +53,6 @@ def main() -> None:
     source, store = arguments.source, arguments.work / "runs"
     for seed in range(arguments.seeds):
         whole = {"seed": seed, "final.epochs": EPOCHS}
-        plain = tested(source, store, f"fresh-{seed}-{EPOCHS}", whole)
-        costed = tested(source, store, f"costed-{seed}", whole | {"confusion_costs.glass.plastic": 5})
-        cell = CLASSES.index("glass"), CLASSES.index("plastic")
-        counts = {"glass_as_plastic": [int(each[cell]) for each in (plain, costed)]}
-        print(json.dumps({"seed": seed, **counts, "accuracy": [accuracy(each, 6) for each in (plain, costed)]}))
         for known in (6, 5):
             data = first_month(source, arguments.work / f"month-{known}", CLASSES[:known])
             target = accuracy(tested(data, store, old := f"old-{seed}-{known}", whole), known)

@@ -32,4 +32,4 @@ def test_the_tutorial_leads_from_photos_to_next_months_model(tmp_path, monkeypat
     card = json.loads(Path("model/model.json").read_text())
     assert (card["classes"][-1], card["scores"]["metric"]) == ("tin", "weighted_accuracy")
     assert card["provenance"]["confusion_costs"] == {"glass": {"plastic": 5}} and card["scores"]["test"] > 0.8
-    assert [row["name"] for row in json.loads(command("list", "--json"))] == ["careful", "next-month"]
+    assert [row["name"] for row in json.loads(command("list", "--json"))] == ["next-month"]

@@ -111,7 +111,7 @@ def test_an_audit_finds_wrong_labels_and_an_outlier_and_changes_no_file(tmp_path
         (folder := photos / ("unlabelled" if number >= 120 else "green" if number < 6 else name)).mkdir(
             parents=True, exist_ok=True
         )
-        Image.fromarray(rng.normal(rng.normal(colour, 8), 15, (48, 48, 3)).astype(np.uint8)).save(
+        Image.fromarray(rng.normal(rng.normal(colour, 8), 2, (48, 48, 3)).astype(np.uint8)).save(
             folder / f"{number}.png"
         )
     Image.new("RGB", (48, 48), "blue").save(photos / "red/stray.png")

@@ -3,7 +3,6 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from nasflow.tasks.images.classification import Classification
 from safetensors.torch import load
 
 from nasflow.data.shapes import Dimensions, Shape
@@ -16,6 +15,7 @@ from nasflow.spaces.macro.space import MacroSpace
 from nasflow.tasks.images import batches
 from nasflow.tasks.images.settings import ImageTraining
 from nasflow.tasks.images.splits import image_splits
+from nasflow.tasks.images.supervised import Supervised
 from nasflow.training import loop
 from nasflow.worker.trainer import Trainer, pick_device
 from tests.helpers import DEVICES
@@ -78,7 +78,7 @@ def test_the_saved_weights_give_the_reported_accuracies():
 
 def test_the_score_is_the_best_of_the_last_epochs(monkeypatch):
     accuracies = iter([0.5, 0.7, 0.6])
-    monkeypatch.setattr(Classification, "score", lambda *_: next(accuracies))
+    monkeypatch.setattr(Supervised, "score", lambda *_: next(accuracies))
     result, _ = run(epochs=4, best_of_last=3, limit=64)
     assert ([point.validation for point in result.curve], result.score) == ([None, 0.5, 0.7, 0.6], 0.7)
 

@@ -98,6 +98,7 @@ class Provenance(TypedDict):
     leaks: NotRequired[list[str]]
     class_weights: NotRequired[dict[str, float] | Literal["balanced"]]
     confusion_costs: NotRequired[dict[str, dict[str, float]]]
+    recall: NotRequired[dict[str, float]]
     exported_by: dict[str, str]
 
 

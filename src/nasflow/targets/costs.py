@@ -59,6 +59,13 @@ class MistakeCosts(BaseModel):
         costs = {(label, predicted): cost for label, predicted, cost in [*self.confusions, *other.confusions]}
         return self.model_copy(update={"confusions": [(*pair, cost) for pair, cost in costs.items()]})
 
+    def by_name(self, classes: Sequence[str]) -> dict[str, dict[str, float]]:
+        """Return the confusions as the spec's `confusion_costs` writes them."""
+        named: dict[str, dict[str, float]] = {}
+        for label, predicted, cost in self.confusions:
+            named.setdefault(classes[label], {})[classes[predicted]] = cost
+        return named
+
     def of_misses(self, counts: NDArray[Any]) -> NDArray[np.float64]:
         """Return the cost of the costliest mistake on an example of each class."""
         highest = np.ones(len(counts))

@@ -175,6 +175,11 @@ def _moved(shipped: ModelFile, card: ModelCard) -> Result:
     result = shipped.scores(metric.name)
     scores.update({"metric": metric.name, "validation": result.score, "test": result.test, "constant": result.constant})
     scores["test_interval"] = [*result.test_interval] if result.test_interval else None
+    source = card["provenance"]  # `--from` carries these costs over, and says that it cannot carry a recall.
+    if costs := getattr(target, "costs", None):
+        source["confusion_costs"] = costs.by_name(target.names)
+    if exported.point.recall:
+        source["recall"] = {**exported.point.recall}
     # A chosen recall may well cost more accuracy than the constant answer loses.
     judged = exported.result if exported.point.recall else result
     card["warnings"] = [*warnings, *warnings_of(exported.manifest, judged, None if exported.point.recall else metric)]

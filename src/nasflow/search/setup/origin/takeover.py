@@ -42,6 +42,8 @@ def _notes(manifest: Manifest, earlier: EarlierModel, has_statistics: bool) -> I
     ]
     verb = "carried over: the metric" if manifest.metric.name == earlier.card.scores.metric else "the metric is now"
     yield f"{verb} {manifest.metric.name}" + f" ({some(stakes)})" * bool(stakes)
+    for name, share in earlier.card.provenance.get("recall", {}).items():
+        yield f"not carried over: the operating point; export the new model with --recall {name}={share:g} again"
     rows, kind = earlier_rows(earlier, task.labels), "classes" if image else "tokens"
     parts = {
         "new": [name for name, row in zip(task.labels, rows, strict=True) if row is None],
