@@ -106,7 +106,7 @@ def test_a_lost_machine_is_never_a_bad_architecture(tmp_path, loss):
     for _ in range(10):
         if not loss or loss.attempts:
             search.store.put(checkpoint_key(*ticket), b"it got further")
-        (ticket,) = search.controller.step(losses={0: loss} if loss else {})
+        (ticket,) = search.controller.step(outcomes={0: loss} if loss else {})
     assert (ticket.id, search.ledger.results) == (0, {})
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import nasflow
 from nasflow.api import Search
 from nasflow.errors import InputError
 from nasflow.records.migrations import FORMAT
@@ -103,3 +104,25 @@ def test_resuming_says_that_a_decay_every_which_was_ignored_now_applies(tmp_path
         resume_stored_search(open_store(str(tmp_path)), Owner(engine="test"))
     assert caplog.text.count("ignored `decay_every`") == 1
     assert read_manifest(open_store(str(tmp_path))).format == FORMAT
+
+
+@pytest.mark.parametrize("name", ["front", "command", "costs"])
+def test_a_search_of_format_4_opens_whole_and_exports_every_winner(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / f"tests/fixtures/{name}-format-4", tmp_path / "copy"))
+    expected, search = json.loads(Path("status.json").read_text()), Search("search")
+    assert part_of(nasflow_json("status", "search"), expected) == expected
+    search.report("report.html")
+    for winner in expected["winners"]:
+        card = search.export(folder := Path(f"trial-{winner['trial']}"), trial=winner["trial"])
+        if name == "command":
+            assert float((folder / "x.txt").read_text()) == winner["validation"] == card["score"]
+        else:
+            assert nasflow.evaluate(folder, "spec.yaml", split="test")["score"] == pytest.approx(winner["test"])
+
+
+def test_an_export_of_format_4_with_costs_in_its_logits_answers_as_it_did(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures/costs-format-4", tmp_path / "copy"))
+    expected, report = json.loads(Path("evaluation.json").read_text()), nasflow.evaluate("model", "arrays.npz")
+    assert all(report[key] == expected[key] for key in ("score", "score_interval", "confusion"))
+    with pytest.raises(InputError, match="an earlier release trained this model's costs into it"):
+        Search("search").export("again", cost={"glass": {"plastic": 3}})

@@ -20,7 +20,7 @@ from nasflow.records.outputs import Evaluation, Label
 from nasflow.targets.ranking import Ranking
 from nasflow.targets.several_labels import SeveralLabels
 from tests.backbones import backbone_folder
-from tests.export.conftest import run_predict_py
+from tests.export.conftest import change_card, run_predict_py
 from tests.helpers import Simulation, checked, command, nasflow_json, stored, trained
 from tests.targets.conftest import COLUMNS, patch_table, small_spec
 
@@ -88,6 +88,26 @@ def test_numbers_are_in_their_own_units_in_every_file(exported, new):
     (in_onnx,) = onnxruntime.InferenceSession(model / "model.onnx").run(None, {"image": image})
     in_torch = runpy.run_path(str(model / "model.py"))["load"]()(torch.tensor(image))
     assert in_onnx[0].tolist() == pytest.approx(found[at], rel=1e-4) == in_torch[0].tolist()
+
+
+def test_evaluate_names_a_bad_row_and_never_falls_back_on_another_column(exported, new, tmp_path):
+    rows = [f"{Path(new).with_name(f'{at}.png')},0.5,{'3 mm' if at == 4 else 0.1},5000" for at in range(30)]
+    stored(tmp_path, {"t.csv": "\n".join(["image,label,area,price", *rows])})
+    with pytest.raises(InputError, match=r"line 6 of .*: area is '3 mm'"):
+        nasflow.evaluate(exported("number") / "model", tmp_path / "t.csv")
+
+
+def test_classes_that_look_like_numbers_stay_classes_next_month(table, tmp_path):
+    rows = [f"{Path(table).with_name(f'{at}.png')},{at % 3 / 2}" for at in range(60)]
+    source = stored(tmp_path, {"t.csv": "\n".join(["image,defect", *rows])}) + "/t.csv"
+    trained(tmp_path / "first", small_spec(source, "class", data={"target": "class"}, final={"epochs": 1}), "0|0", 3)
+    nasflow.Search(tmp_path / "first").export(folder := tmp_path / "model")
+    change_card(folder, lambda card: (card["provenance"].pop("settings"), card.pop("target")))
+    assert Simulation(tmp_path / "next", small_spec(source, "class", start_from=str(folder))).manifest.task.labels == [
+        "0.0",
+        "0.5",
+        "1.0",
+    ]
 
 
 def test_costs_move_the_decision_and_leave_the_probabilities_calibrated(exported, table, new, tmp_path):

@@ -50,8 +50,9 @@ COCO = {
         ("t.csv", csv("path,label", (str(np.array(each)) for each in HELD)), {}),
         ("t.json", json.dumps([{"path": f"{at}.png", "labels": each} for at, each in enumerate(HELD)]), {}),
         ("t.json", json.dumps(COCO), {"target": "labels"}),
+        ("t.csv", csv("path,label", (f'"{each}"' if each else "" for each in HELD)), {}),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_every_form_of_several_labels_reads_alike(name, text, keys, tmp_path):
     task, labels = read(tmp_path, name, text, **keys)
@@ -78,6 +79,29 @@ def test_every_form_of_several_labels_reads_alike(name, text, keys, tmp_path):
 def test_an_unlabelled_row_differs_from_an_empty_list(name, text, keys, tmp_path):
     _, labels = read(tmp_path, name, text, **keys)
     assert labels[0] is None and labels[4].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "scale", "kind"), [("t.csv", 1, "labels"), ("t.json", 1, "labels"), ("t.json", 0.5, "number")]
+)
+def test_a_vector_in_one_cell_is_read_by_position(name, scale, kind, tmp_path):
+    vectors = [[scale * (each in held) for each in "aba"] for held in HELD]
+    rows = [{"path": f"{at}.png", "label": each} for at, each in enumerate(vectors)]
+    text = json.dumps(rows) if name == "t.json" else csv("path,label", (f'"{each}"' for each in vectors))
+    task, labels = read(tmp_path, name, text)
+    assert (task.target.kind, [each.tolist() for each in labels]) == (kind, vectors)
+
+
+def test_one_column_of_ticks_keeps_its_empty_cells(tmp_path):
+    _, labels = read(tmp_path, "t.csv", csv("path,rust", ["x", ""] * 30), label_column="rust", target="labels")
+    assert np.ravel(labels).tolist() == [1, 0] * 30
+
+
+def test_tables_agree_on_their_columns_although_only_one_has_a_row_with_two(tmp_path):
+    train = "\n".join(csv("path,a,b", flags()).splitlines()[:41])
+    test = "\n".join(["path,b,a", *(f"{at}.png,{at % 4 == 0:d},{at % 4 > 0:d}" for at in range(40, COUNT))])
+    _, splits = prepare(Data(source=stored(tmp_path, PHOTOS | {"train.csv": train, "test.csv": test})))
+    assert splits["test"].labels.sum(0).tolist() == [15, 5]
 
 
 def test_a_label_of_three_photos_is_in_every_split(tmp_path):
@@ -110,6 +134,9 @@ def test_fractions_are_numbers_and_a_few_integers_are_classes(cells, delimiter, 
         ("label", map(" ".join, HELD), {}, "set data.label_separator: ' '"),
         ("label", map(";".join, HELD), {"target": "labels"}, "line 5 of .*set data.label_separator to ';'"),
         ("label", ['"1,2"', "1", "2"] * 20, {}, "may be one number or two labels"),
+        ("label", ['"10,2"', "1", '"3,12"'] * 20, {}, "may be one number or two labels"),
+        ("label", [f"{at / 2} mm" for at in range(COUNT)], {}, "not all are plain numbers; set data.target: number"),
+        ("label", [at / 7 if at % 5 else "-" for at in range(COUNT)], {}, "not all are plain numbers"),
         ("label", range(COUNT), {}, "60 different integers; set data.target: number"),
         ("label", [*["0.5", "1.5"] * 29, "abc", "1"], {}, r"line 60 of .*t.csv: label is 'abc'; write a plain number"),
         ("label", ["inf", *range(59)], {"target": "number"}, "line 2 of .*label is 'inf'"),

@@ -1,7 +1,7 @@
 """Scoring an exported model on labelled data."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, cast
 
@@ -24,6 +24,7 @@ from nasflow.records.outputs import Evaluation, LeftOut, Wrong
 from nasflow.search.trained.read_card import FullCard, read_card, read_split_digests
 from nasflow.targets.base import Verdict, wrong_rows
 from nasflow.targets.confusion import numbered_groups
+from nasflow.targets.reading import LabelError
 from nasflow.tasks import task_of
 from nasflow.tasks.text.stream_loss import perplexity, perplexity_interval
 from nasflow.tasks.text.task import text_splits
@@ -63,18 +64,20 @@ def evaluate(folder: Path, settings: Data, part: Part | None = None) -> Evaluati
 
 @contextmanager
 def _opened(settings: Data, card: FullCard) -> Iterator[Source]:
-    """Open the data. Unless the user names columns of labels, those of the model's search are tried first."""
+    """Open the data. The search's keys for a table's labels fill in for the user's, if the data has such a table."""
     earlier = card.provenance.get("settings", {}).get("data", {})
+    keys = {key: earlier[key] for key in LABEL_KEYS & earlier.keys() if not getattr(settings, key)}
+    if settings.label_columns[1:] or (settings.label_separator and isinstance(earlier.get("label_column"), list)):
+        keys = {}  # The user gives the same labels in the other form.
     with ExitStack() as stack:
         source: Source | None = one_class(settings, card)
-        if (
-            not source
-            and not settings.label_column
-            and (columns := {key: earlier[key] for key in LABEL_KEYS & earlier.keys()})
-        ):
-            with suppress(InputError):
-                source = stack.enter_context(opened_source(ScoredData(**dict(settings) | columns)))
-        yield source or stack.enter_context(opened_source(settings))
+        try:
+            source = source or stack.enter_context(opened_source(ScoredData(**dict(settings) | keys)))
+        except InputError as error:
+            if isinstance(error, LabelError) or not keys.pop("label_column", None):
+                raise
+            source = stack.enter_context(opened_source(ScoredData(**dict(settings) | keys)))
+        yield source
 
 
 def _score_images(model: Classifier, card: FullCard, data: Labelled, sieve: Sieve) -> Evaluation:

@@ -79,10 +79,7 @@ class Trial(BaseModel):
 
     @property
     def is_final(self) -> bool:
-        """Whether the trial is a final training.
-
-        A final training is scored as it goes and on the test split, gets all the cores, and is never reused.
-        """
+        """Whether the trial is scored on the test split: a final training, a promotion or the baseline."""
         return self.stage == "final"
 
     @property
@@ -161,7 +158,7 @@ class Result(BaseModel):
     mistakes: list[ShownImage] | None = None  # These are the test split's most confident mistakes, the worst first.
     right: list[ShownImage] | None = None  # These are a few test images that the model got right.
     quantisation: Quantisation | None = None
-    is_untilted: bool = False  # Every training now sets this. Store format 4 trained any costs into the logits.
+    is_untilted: bool = False  # Only format 4 leaves this unset. Its logits include any costs of mistakes.
 
     @property
     def budget_seconds(self) -> float:

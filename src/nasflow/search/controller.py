@@ -75,10 +75,10 @@ class Controller:
         for id, result in self.ledger.results.items():
             self._track_result(self.ledger.trials[id], result)
 
-    def step(self, running: Collection[int] = (), losses: Mapping[int, AttemptOutcome] = {}) -> list[Ticket]:
+    def step(self, running: Collection[int] = (), outcomes: Mapping[int, AttemptOutcome] = {}) -> list[Ticket]:
         """Take one step, and return the tickets of the attempts to start.
 
-        Every earlier attempt must have ended, except at the trials in `running`. `losses` gives, by trial id, the
+        Every earlier attempt must have ended, except at the trials in `running`. `outcomes` gives, by trial id, the
         engine's reason why an attempt ended.
         """
         if self.ledger.ending:
@@ -89,7 +89,7 @@ class Controller:
         trials = self.ledger.trials
         if ids := [id for id in self.plan.withdrawn if id < len(trials) and not trials[id].is_withdrawn]:
             self.journal.record(Withdrawn(ids=ids))
-        self._accept_results(running, losses)
+        self._accept_results(running, outcomes)
         # Trials that failed with the machine wait for a sign that it works, or until no other child is left to try.
         if self.ledger.to_retry and self.has_scores and not self.ledger.ending:
             self._reopen(self.ledger.to_retry)
@@ -139,12 +139,12 @@ class Controller:
             pack_strategies(list(self.strategies.values())) if self.saves_state else StrategyState(b"", {})
         )
 
-    def _accept_results(self, running: Collection[int], losses: Mapping[int, AttemptOutcome]) -> None:
+    def _accept_results(self, running: Collection[int], outcomes: Mapping[int, AttemptOutcome]) -> None:
         """Record the result of each trial whose attempt has ended, or a failure if the trial is out of retries."""
         ending = None
         for id in [id for id in self.ledger.attempts if id not in running]:
             result = self._stored_result(id)
-            if not result and (result := self.retries.failure(id, losses.get(id))):
+            if not result and (result := self.retries.failure(id, outcomes.get(id))):
                 self.best_weights.to_delete += checkpoint_keys(self.journal.store, id)
             if result and id in self.ledger.results:
                 self.journal.record(Checked(id=id, passed=not result.may_be_machines_fault))

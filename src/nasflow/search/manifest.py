@@ -16,7 +16,7 @@ from nasflow.records.storage import TOMBSTONE, half_deleted, parse_record
 from nasflow.records.trial import Teacher, Trial
 from nasflow.spec.budget import Budget
 from nasflow.spec.metric import ReportedMetric
-from nasflow.spec.model import FINAL_EPOCHS_FACTOR, FRONT, Spec
+from nasflow.spec.model import FINAL_EPOCHS_FACTOR, FRONT, ResolvedSpec, Spec
 from nasflow.store.base import Store
 from nasflow.strategies.base import StrategySettings
 from nasflow.tasks import StoredTask
@@ -53,7 +53,7 @@ class Plan(BaseModel):
     `nasflow bench` needs only a plan, because it looks scores up in a table and reads no data.
     """
 
-    spec: Spec  # A stored spec has every default filled in.
+    spec: Spec
     genotype: str | None  # If a genotype is given, it is trained and the search stage is skipped.
     teacher: Teacher | None = None  # This is set if `final.teacher` is another search or an export.
     code: dict[str, str] = {}  # This maps each file of the user's code to its SHA-256.
@@ -178,6 +178,7 @@ class Plan(BaseModel):
 class Manifest(Plan):
     """A stored search: its plan, and what was found in its data."""
 
+    spec: ResolvedSpec
     format: int
     # This holds only the keys that the user wrote, so that a default that changes in a later version of nasflow does
     # not look like a changed spec.

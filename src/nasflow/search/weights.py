@@ -3,6 +3,7 @@
 import re
 from uuid import uuid4
 
+from nasflow.errors import DamagedError
 from nasflow.records.metric import Metric
 from nasflow.records.trial import Trial
 from nasflow.search.journal.gaps import STEP_NAME
@@ -88,3 +89,10 @@ class BestWeights:
                     journal.store.delete(key)
             elif int(match[1]) in withdrawn:
                 journal.store.delete(key)
+
+
+def with_cure(error: DamagedError, trial: Trial) -> DamagedError:
+    """Append recovery instructions to an error about a trial's weights or output."""
+    cure = "run the command that began the search, which trains a winner again if its weights are damaged or missing"
+    doubt = "" if trial.is_final else "if a better child replaced it, try again, and otherwise "
+    return DamagedError(f"{error}; {doubt}{cure}")

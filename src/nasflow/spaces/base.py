@@ -129,7 +129,7 @@ class SearchSpace(Settings, ABC):
     ) -> Training:
         """Return the training with as many epochs as its `shares` of compute buy, if the space decides the epochs.
 
-        `seconds` is the length of one share, if `budget.hours` gives it.
+        A shortlist trial gets one share, and a final training four. `budget.hours` may give a share's `seconds`.
         """
         return training
 

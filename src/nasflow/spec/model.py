@@ -131,10 +131,11 @@ class Spec(Settings):
         options = [training_value("epochs", each) for each in searched.options] if searched else []
         return None if self.space.is_command else max([self.child_training.epochs, *options])
 
-    def with_defaults(self, of_data: Mapping[str, Any] = {}) -> Self:
-        """Fill in the training keys, so that a stored search keeps the defaults that it started with."""
+    def with_defaults(self, of_data: Mapping[str, Any] = {}) -> "ResolvedSpec":
+        """Fill in the training keys, from the space's defaults and from those that the data asks for."""
         own = {key: value for key, value in of_data.items() if key not in {*self.training, *self.space.unused_keys}}
-        return self.model_copy(update={"training": self.child_training.changed(own).model_dump()})
+        values: dict[str, Any] = dict(self) | {"training": self.child_training.changed(own).model_dump()}
+        return ResolvedSpec.model_construct(self.model_fields_set, **values)
 
     def training_of(self, genotype: str) -> Training:
         """Return the children's training settings, with any changes that the genotype makes to them."""
@@ -291,3 +292,10 @@ class Spec(Settings):
             if part != "training" and "optimiser" in keys and "lr" not in keys and not self.space.is_command:
                 raise ValueError(f"{part} sets optimiser, so it must set lr too: each optimiser needs its own rate")
         return self
+
+
+class ResolvedSpec(Spec):
+    """A spec whose space is chosen and prepared, and whose training keys are all filled in.
+
+    A manifest holds only such a spec, so that a stored search keeps the defaults that it started with.
+    """

@@ -132,7 +132,13 @@ class Target(BaseModel, ABC):
         columns = matched_classes(self.names, names) if len(names) > 1 or len(self.names) > 1 else [0]
         if None in columns:
             raise InputError(f"the data's labels are {some(names)}, but the model's are {some(self.names)}")
-        return self, labels[:, np.array(columns)], outputs, []
+        is_renamed = matched_classes(self.names, names) == [None]
+        return (
+            self,
+            labels[:, np.array(columns)],
+            outputs,
+            [f"the data's {names[0]} is taken for {self.names[0]}"] * is_renamed,
+        )
 
     # Training
 

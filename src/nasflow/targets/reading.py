@@ -18,6 +18,8 @@ NO = {"0", "0.0", "0,0", "false", "no", "n"}
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # A comma before exactly three digits may separate thousands, unless the number starts with 0.
 DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
+MEASURED = re.compile(r"[-+$€£]?\d*[.,]?\d+ ?[^\d\s]{0,5}")  # This matches a number with any unit.
+MOSTLY_PAIRS = 0.75  # If this share of the cells has one comma, they are decimals. Lists vary more in length.
 MOST = 0.9  # A column is of a kind if this share of its cells is. The other cells are then errors.
 MIN_LISTS = 0.1  # Fewer lists than this share may be annotators who disagree about one class.
 MANY_VALUES, FEW_EXAMPLES = 20, 4  # More integers than the first, each about as rare as the second, may be counts.
@@ -77,11 +79,31 @@ def read_labels(written: Written, kind: str | None, places: Mapping[str, str] = 
 
     `places` says where each text is written, for the error about a bad label.
     """
+    spread = by_position(written.texts, kind == "number")
+    if spread:
+        columns = [*map(str, range(next(iter(spread.values())).count(BETWEEN_COLUMNS) + 1))]
+        written = written._replace(texts=[spread[text] for text in written.texts], columns=columns, separator=None)
     kind = kind or guessed_kind(written)
     try:
-        return kind, TARGETS[kind].read(written)
+        reading: Reading = TARGETS[kind].read(written)
     except LabelError as error:
-        raise InputError(f"{places.get(error.text, 'in the labels')}: {error}") from None
+        raise LabelError(error.text, f"{places.get(error.text, 'in the labels')}: {error}") from None
+    if spread:
+        values, strata = (
+            {text: known[own] for text, own in spread.items()} for known in (reading.values, reading.strata)
+        )
+        reading = reading._replace(values=values, strata=strata)
+    return kind, reading
+
+
+def by_position(texts: Iterable[str], are_numbers: bool = False) -> dict[str, str]:
+    """If the texts are vectors such as [0, 1, 1] or [0.2, 0.8], return each as the cells of several columns."""
+    lists = {text: bracketed(text) or [] for text in dict.fromkeys(texts)}
+    items, lengths = {item for own in lists.values() for item in own}, {*map(len, lists.values())}
+    if len(lengths) != 1 or max(lengths) < 2 or not all(NUMBER.fullmatch(item) or is_flags([item]) for item in items):
+        return {}
+    are_vectors = are_numbers or is_flags(items) or not all(map(WHOLE_NUMBER.fullmatch, items))
+    return {text: BETWEEN_COLUMNS.join(own) for text, own in lists.items()} if are_vectors else {}
 
 
 def guessed_kind(written: Written) -> str:
@@ -100,14 +122,22 @@ def guessed_kind(written: Written) -> str:
     if written.columns and sum(map(counts.__getitem__, numbers)) >= MOST * total:
         fractions = [text for text in numbers if not WHOLE_NUMBER.fullmatch(text) and float(text.replace(",", ".")) % 1]
         with_comma = [text for text in fractions if "," in text]
-        # Lists of class numbers, such as 1,2, look like decimal commas. Only a decimal has a 0 or many digits there.
-        if fractions and (not with_comma or any(re.search(r",(0\d|\d{3})|\d\d,\d", text) for text in with_comma)):
+        # Lists of class numbers, such as 1,2, look like decimal commas. Few lists have a sign, a 0 or three digits there.
+        is_decimal = any(re.search(r"^-|,(0\d|\d{3})", text) for text in with_comma)
+        if fractions and (
+            not with_comma or is_decimal or sum(counts[text] for text in with_comma) >= MOSTLY_PAIRS * total
+        ):
             return "number"
         if fractions:
             cures = "data.target: number if it is a decimal, or data.label_separator: ',' if it is a list"
             raise InputError(f"the label {with_comma[0]} may be one number or two labels; set {cures}")
         if len(counts) > max(MANY_VALUES, total / FEW_EXAMPLES):
             raise _ambiguous(f"{total:,} labels are {len(counts):,} different integers", "data.target: number")
+    measured = [text for text in counts if MEASURED.fullmatch(text) and not WHOLE_NUMBER.fullmatch(text)]
+    if written.columns and len(measured) > max(MANY_VALUES, len(counts) / 2):
+        raise _ambiguous(
+            f"most labels are like {measured[0][:40]!r}, but not all are plain numbers", "data.target: number"
+        )
     if combined := _combined([*counts]):
         cure = f"data.label_separator: {combined[0]!r}"
         raise _ambiguous(f"labels such as {some(combined[1], 3)} seem to list several", cure)

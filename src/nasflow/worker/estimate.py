@@ -87,7 +87,7 @@ def estimate(manifest: Manifest, splits: Mapping[Split, Examples]) -> Estimate:
         "search": planned["search"] * child_hours,
         **({"shortlist": planned["shortlist"] * (child_hours + hours(tuned, 1))} if planned["shortlist"] else {}),
         "grid": sum(hours(settings, settings.best_of_last) for settings in grid),
-        "final": (manifest.most_winners + spec.baseline) * hours(final, min(final.epochs, trainer.most_scorings)),
+        "final": (manifest.most_winners + spec.baseline) * hours(final, min(final.epochs, trainer.max_validations)),
     }
 
     def elapsed(at_once: int) -> float:

@@ -25,7 +25,8 @@ TICK_SECONDS = 0.5  # the longest that the pool waits for a message before it ch
 SAVING_SECONDS = 4
 SAVING_SECONDS_ON_SIGTERM = 25  # Kubernetes and most clouds allow 30 s between SIGTERM and SIGKILL
 # Every attempt that ends normally is given this reason. The controller uses the reason only if it finds no result.
-NO_RESULT = AttemptOutcome(reason="its process left no readable result")
+# Every attempt that ends normally gets this outcome. Its reason is shown only if the result is then missing.
+ENDED_NORMALLY = AttemptOutcome(reason="its process left no readable result")
 
 
 class Pool:
@@ -97,7 +98,7 @@ class Pool:
             case "done" if message.ticket:
                 del member.jobs[message.ticket]
                 member.computing.discard(message.ticket)
-                self.events.append((Ticket.parse(message.ticket), NO_RESULT))
+                self.events.append((Ticket.parse(message.ticket), ENDED_NORMALLY))
             case "died":
                 loss = self._replace(member)
                 self.events.extend((Ticket.parse(ticket), loss) for ticket in member.jobs)

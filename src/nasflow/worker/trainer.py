@@ -52,7 +52,7 @@ class Fitted(NamedTuple):
 class Trainer:
     """Trains and scores trials on one device, and keeps the data there from one trial to the next."""
 
-    most_scorings = 10**9  # A final training is scored on the validation split in about this many epochs, at most.
+    max_validations = 10**9  # A final training is validated in every epoch, unless a subclass lowers this.
 
     def __init__(
         self,
@@ -90,11 +90,11 @@ class Trainer:
         started = time.perf_counter()
         with reusing_memory():
             try:
-                if fitted := self.without_training(trial, hooks):
+                if fitted := self.ready_model(trial, hooks):
                     result.train_seconds = time.perf_counter() - started
                 else:
                     fitted = self._trained(trial, result, on_epoch, hooks, start, teacher)
-                return result, self._concluded(trial, result, fitted, hooks) if fitted else None
+                return result, self._tested_and_packed(trial, result, fitted, hooks) if fitted else None
             except NasflowError:
                 raise
             except Exception as error:
@@ -131,7 +131,7 @@ class Trainer:
         """Name the stored split on which the genotype is tested."""
         return "test"
 
-    def without_training(self, trial: Trial, hooks: CheckpointHooks) -> Fitted | None:
+    def ready_model(self, trial: Trial, hooks: CheckpointHooks) -> Fitted | None:
         """Return the trial's model if it needs no training. A probe needs none."""
         return None
 
@@ -162,7 +162,7 @@ class Trainer:
             is_among_last = epoch.is_stuck or epoch.number > settings.epochs - settings.best_of_last
             if epoch.is_stuck:
                 result.log = "The training ended early, because no gradient reaches this network's weights."
-            is_watched = is_final and epoch.number % ceil(settings.epochs / self.most_scorings) == 0
+            is_watched = is_final and epoch.number % ceil(settings.epochs / self.max_validations) == 0
             if is_watched or is_among_last or epoch.number in trial.cutoffs:
                 point.validation = validate(epoch.number == settings.epochs)
             result.curve = result.curve.extended(point)
@@ -178,7 +178,7 @@ class Trainer:
         assert score is not None
         return Fitted(trainable, score)
 
-    def _concluded(self, trial: Trial, result: Result, fitted: Fitted, hooks: CheckpointHooks) -> bytes | None:
+    def _tested_and_packed(self, trial: Trial, result: Result, fitted: Fitted, hooks: CheckpointHooks) -> bytes | None:
         """Quantise and test the model as far as the trial asks, and return its weights if they are to be kept."""
         trainable, score = fitted
         weights = trainable.model.state_dict()

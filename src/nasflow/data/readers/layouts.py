@@ -142,13 +142,16 @@ def _read_tables(root: Path, tables: dict[Table, list[str]], notes: dict[Path, s
         raise InputError(
             f"{root} has several tables ({some([shown(table.path, root) for table in used])}); give one's path"
         )
+    # If one table's columns of 0 and 1 are several labels, so are those of the others, and in the same order.
+    if columns := next((table.label_columns for table in used if table.label_columns[1:]), None):
+        for table in used:
+            table.settings = table.settings.model_copy(update={"label_column": columns})
+            tables[table] = table.labels() or []
     index = Index()
     for table in tables:
         notes[table.path] = "other tables give the splits and their labels"
         if table in used:
             own = table.index(tables[table], is_one_split=len(used) > 1)
-            if index.photos and len(own.columns) + len(index.columns) > 2 and own.columns != index.columns:
-                raise InputError(f"{table.path} has other columns of labels than {used[0].name}; set data.label_column")
             photos, left_out = index.photos + own.photos, index.left_out | own.left_out
             index = Index(photos, left_out, index.warnings + own.warnings, own.columns, own.rows | index.rows)
             del notes[table.path]

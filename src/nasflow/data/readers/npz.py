@@ -68,7 +68,7 @@ def _dataset(path: Path, arrays: dict[str, Array], settings: Data, repairs: bool
         pixels, labels = ({split: each[split][rows] for split, rows in kept.items()} for each in (pixels, labels))
     if not strata and (not names or any(array.dtype.kind != "i" or array.min() < 0 for array in labels.values())):
         if not settings.target:
-            guessed_kind(Written([*map(str, chain(*labels.values()))]))  # This refuses combined labels.
+            guessed_kind(Written([*map(str, chain(*labels.values()))], ["y"]))  # This refuses ambiguous labels.
         names, numbers = numbered_classes(map(str, chain(*labels.values())), settings.exact_labels, warnings)
         labels = {split: np.array([numbers[str(label)] for label in array]) for split, array in labels.items()}
     is_deep = all(array.dtype.kind in "iuf" and array.dtype != np.uint8 for array in pixels.values())

@@ -17,7 +17,7 @@ from nasflow.data.settings import Data
 from nasflow.data.sources.files import split_in, split_named
 from nasflow.data.sources.walk import IMAGE, files_below, is_image
 from nasflow.errors import InputError
-from nasflow.targets.reading import BETWEEN_COLUMNS, EMPTY_LIST, NO, YES, is_flags, listed
+from nasflow.targets.reading import BETWEEN_COLUMNS, EMPTY_LIST, NO, YES, bracketed, by_position, is_flags, listed
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json")
 # These are the recognised column names, in groups that are tried in order. A table with two columns from one group is
@@ -141,10 +141,7 @@ class Table:
             if not any(cells := self.sheet.column(name)):
                 return None
             self.label_columns = [self._as_written(name)]
-            # In a column of lists an empty cell says that no label holds, unless the column writes that as [].
-            if self._has_lists() and EMPTY_LIST not in cells and not is_flags(filter(None, cells)):
-                return [cell if cell or isinstance(cell, Absent) else EMPTY_LIST for cell in cells]
-            return cells
+            return self._with_blanks_filled(cells)
         others = {
             name: cells
             for name, cells in self.others.items()
@@ -155,6 +152,15 @@ class Table:
             return None
         has_several = any(sum(cell in YES for cell in row) > 1 for row in zip(*others.values(), strict=True))
         return self._from_columns(others, None if has_several else "class")
+
+    def _with_blanks_filled(self, cells: list[str]) -> list[str]:
+        """In a column of lists or of ticks, an empty cell says that no label holds, unless the column writes that out."""
+        written = {*cells} - {"", *MISSING}
+        has_lists = self._has_lists() or (not self.settings.target and any(bracketed(cell) for cell in written))
+        if not has_lists or EMPTY_LIST in written or by_position(written):
+            return cells
+        blank = EMPTY_LIST if not is_flags(written) else "" if {*map(str.casefold, written)} & NO else "0"
+        return [cell if cell or isinstance(cell, Absent) else blank for cell in cells]
 
     def _from_columns(self, columns: dict[str, list[str]], target: str | None = None) -> list[str]:
         """Join each row's cells into its label or, for one class, name the column that the row marks."""

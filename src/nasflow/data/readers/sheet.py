@@ -205,6 +205,8 @@ def _leaves(value: Any, key: str = "") -> dict[str, dict[str, None]]:
     """Return the distinct values under each key of a JSON value. Label Studio's guesses and drafts are left out."""
     if not isinstance(value, dict | list):
         return {} if value is None else {key: {str(value).strip(): None}}
+    if isinstance(value, list) and value[1:] and all(isinstance(each, int | float) for each in value):
+        return {key: {json.dumps(value): None}}  # This may be a vector, whose repeats count.
     leaves: dict[str, dict[str, None]] = {key: {}} if value == [] else {}
     for name, inner in value.items() if isinstance(value, dict) else ((key, each) for each in value):
         for leaf, texts in _leaves(None if name in ("predictions", "drafts") else inner, name).items():

@@ -59,7 +59,8 @@ def shown_as(path: Path, name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(str(error).replace(str(path), name)) from error
+        error.args = (str(error).replace(str(path), name),)
+        raise
 
 
 def _read_parquet(source: Path, shards: list[Path], settings: Data, scratch: ExitStack) -> Photos:

@@ -8,8 +8,8 @@ from nasflow.model.export.folder import earlier_card, install, scratch_in
 from nasflow.records.cards import CommandCard
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Manifest
-from nasflow.search.recovery.damage import with_cure
 from nasflow.search.selection.ranking import trial_to_export
+from nasflow.search.weights import with_cure
 from nasflow.store.base import Store
 
 CARD = "nasflow-trial.json"

@@ -32,12 +32,12 @@ from nasflow.runtimes.onnx_runtime import onnx_session
 from nasflow.runtimes.timing import time_model
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Manifest, read_manifest
-from nasflow.search.recovery.damage import with_cure
 from nasflow.search.selection.ranking import trial_to_export
 from nasflow.search.setup import data_changes
 from nasflow.search.trained.model import TrainedModel
 from nasflow.search.trained.rescoring import check_score
 from nasflow.search.trained.split_digests import split_digests
+from nasflow.search.weights import with_cure
 from nasflow.spec.budget import Latency
 from nasflow.store.base import Store
 

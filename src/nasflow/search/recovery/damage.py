@@ -5,17 +5,9 @@ import re
 from nasflow.common.zips import is_intact
 from nasflow.errors import DamagedError, StoreError
 from nasflow.records.checksums import CHECKSUM, is_damaged
-from nasflow.records.trial import Trial
 from nasflow.search.journal.gaps import STEP_NAME
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Manifest, Plan
-
-
-def with_cure(error: DamagedError, trial: Trial) -> DamagedError:
-    """Add to an error about a trial's weights or output how to get them back."""
-    cure = "run the command that began the search, which trains a winner again if its weights are damaged or missing"
-    doubt = "" if trial.is_final else "if a better child replaced it, try again, and otherwise "
-    return DamagedError(f"{error}; {doubt}{cure}")
 
 
 def is_finished(manifest: Manifest, journal: Journal) -> bool:

@@ -205,8 +205,8 @@ def _build_contents(
     _warn_of_ineffective_keys(spec, genotype)
     preparation.check_networks(spec, genotype, task.dimensions)
     spec.space.check(genotype or spec.space.decode([0] * len(spec.space.decisions(0))), task.dimensions)
-    spec = spec.with_defaults({} if spec.space.is_command else task.training_defaults)
-    manifest = Manifest(format=FORMAT, spec=spec, given=given, genotype=genotype, task=task)
+    resolved = spec.with_defaults({} if spec.space.is_command else task.training_defaults)
+    manifest = Manifest(format=FORMAT, spec=resolved, given=given, genotype=genotype, task=task)
     assert manifest.metric  # This refuses a metric that does not apply to the data.
     limited_space(manifest).check(genotype)
     if spec.is_timed and on_gpu is None and not spec.latency.agent:

@@ -13,9 +13,9 @@ from nasflow.errors import DamagedError, InputError
 from nasflow.records.trial import Result, Trial
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Manifest, read_manifest
-from nasflow.search.recovery.damage import with_cure
 from nasflow.search.selection.ranking import trial_to_export
 from nasflow.search.setup.preparation import preparation_of
+from nasflow.search.weights import with_cure
 from nasflow.store.base import Store
 from nasflow.tasks.base import Task
 from nasflow.training.settings import Training

@@ -40,7 +40,7 @@ class FineTuner(Trainer):
 
     space: PretrainedSpace
     task: ImageTask
-    most_scorings = 4
+    max_validations = 4
 
     def __init__(
         self, manifest: Manifest, read: Callable[[Split], Examples], store: Store, device: torch.device
@@ -96,7 +96,7 @@ class FineTuner(Trainer):
             raise DivergedError("the network's features are not finite")
         labels = self.on_device("train").labels[: len(train)].to(self.device)
         head = self.task.target.fit_head(Regression(train, hooks.pulse), labels)
-        network.put_head(*head[:4])
+        network.put_head(head.mean, head.std, head.weight, head.bias)
         return network, self.on_device("validation").labels[: len(validation)], head.outputs(validation)
 
     def _features(
@@ -117,7 +117,7 @@ class FineTuner(Trainer):
         ]
         return self.shared.features(network, cache_keys, inputs, count, hooks.pulse)
 
-    def without_training(self, trial: Trial, hooks: CheckpointHooks) -> Fitted | None:
+    def ready_model(self, trial: Trial, hooks: CheckpointHooks) -> Fitted | None:
         """Return a probe, or the stored model of the short training that the trial promotes."""
         settings, key = self.task.training(trial.training), trial.promotion and trial.promotion.weights
         if weights := unpack_weights(self.store.get(key) or b"") if key else None:

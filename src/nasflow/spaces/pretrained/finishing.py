@@ -20,7 +20,7 @@ from nasflow.tasks.images.supervised import Supervised
 from nasflow.training.trainable import DivergedError
 
 # Finishing tries each of these shares of the way back to the weights that the training started from.
-RETURNS = (0.4, 0.0)
+BLENDS_WITH_START = (0.4, 0.0)
 STATISTICS_IMAGES, STATISTICS_BATCH = 512, 32
 
 Weights = dict[str, Tensor]
@@ -52,7 +52,7 @@ class Finisher:
         best_score, best = self.training.score("validation"), deepcopy(self.network.state_dict())
         for version in self._other_versions(best) if is_last else ():
             score = self.training.score("validation")
-            # A finishing wins a tie, since it seldom does harm. The untrained start must score better.
+            # On a tie, prefer the version with the refitted classifier. The untrained start must score better.
             if self.metric.beats(score, best_score) or (score == best_score and version is not self.start):
                 best_score, best = score, deepcopy(version)
         self.network.load_state_dict(best)
@@ -61,7 +61,7 @@ class Finisher:
     def _other_versions(self, trained: Weights) -> Iterator[Weights]:
         """Load and yield each finishing of the trained weights, and then the weights that the training started from."""
         floats = [name for name, tensor in trained.items() if tensor.is_floating_point()]
-        for share in RETURNS:
+        for share in BLENDS_WITH_START:
             moved = {name: trained[name].lerp(self.start[name], share) for name in floats}
             self.network.load_state_dict(trained | moved)
             self._refit_classifier()
@@ -90,7 +90,8 @@ class Finisher:
         if not features.isfinite().all():
             raise DivergedError("the network's features are not finite")
         labels = self.images.labels[: self.count].to(features.device)
-        self.network.put_head(*self.training.target.fit_head(Regression(features, self.pulse), labels)[:4])
+        head = self.training.target.fit_head(Regression(features, self.pulse), labels)
+        self.network.put_head(head.mean, head.std, head.weight, head.bias)
 
     def _features(self, pixels: Tensor) -> Tensor:
         self.pulse()

@@ -164,9 +164,10 @@ class Reinforce(Strategy):
             weights.grad = None
 
     def _rewards(self, scores: list[float | None]) -> list[float]:
-        """Convert scores to rewards from 0 to 1. A failure earns 0."""
+        """Convert scores to rewards from 0 to 1. A failure earns 0, or less if a score is negative."""
         if self.settings.reward != "rank":
-            return [(score or 0.0) ** (3 if self.settings.reward == "cubed" else 1) for score in scores]
+            least, power = min(0.0, *(score or 0.0 for score in scores)), 3 if self.settings.reward == "cubed" else 1
+            return [(least if score is None else score) ** power for score in scores]
         recent = self.memory.recent[-RANK_WINDOW:] + [score for score in scores if score is not None]
         self.memory.recent = recent
         return [

@@ -51,7 +51,7 @@ class Watched:
         return f"{self.journal.next_attempt}-{self.checksum}-{self.status['state']}"
 
     def refresh(self) -> None:
-        if (journal := self.journal).ledger.ending:  # An ended search goes on only in a new epoch.
+        if (journal := self.journal).ledger.ending:  # A finished search changes only when a new run claims it.
             return
         step = journal.head.step
         journal.catch_up()

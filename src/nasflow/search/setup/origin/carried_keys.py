@@ -7,6 +7,7 @@ from nasflow.errors import InputError
 from nasflow.search.manifest import Manifest, Origin
 from nasflow.spec.loading import validate_spec
 from nasflow.spec.model import Spec
+from nasflow.targets.reading import Written, guessed_kind
 from nasflow.tasks import TASKS
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ def origin_of(earlier: "EarlierModel", spec: Spec) -> Origin:
     if card.task == "images":
         data = {"size": [preprocessing.height, preprocessing.width], "channels": preprocessing.channels}
         data |= {"intensity": [*preprocessing.intensity]} if preprocessing.intensity else {}
-        data |= {"target": kind} if (kind := card.target.get("kind", "class")) != "class" else {}
+        if (kind := card.target.get("kind", "class")) != "class" or not _look_like_classes(card.classes):
+            data["target"] = kind
         if training.get("flip") is None:
             training["flip"] = source["data"].get("flip")
     elif space.get("params") and "embedding" in earlier.weights:
@@ -52,6 +54,14 @@ def origin_of(earlier: "EarlierModel", spec: Spec) -> Origin:
         optional["metric"] = card.scores.metric
     keys["vocabulary"], keys["defaults"] = source["data"].get("vocabulary"), {k: v for k, v in optional.items() if v}
     return Origin(name=earlier.name, keys=keys, is_rate_chosen=bool(spec.training.keys() & {"lr", "optimiser"}))
+
+
+def _look_like_classes(names: list[str]) -> bool:
+    """Check whether these labels are read as classes without `data.target`, which would turn off its checks."""
+    try:
+        return guessed_kind(Written(names, ["label"])) == "class"
+    except InputError:
+        return False
 
 
 def continued(spec: Spec, genotype: str | None, origin: Origin) -> Spec:

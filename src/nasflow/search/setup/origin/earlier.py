@@ -11,13 +11,13 @@ from torch import Tensor
 from nasflow.errors import DamagedError, InputError
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Origin, find_manifest
-from nasflow.search.recovery.damage import with_cure
 from nasflow.search.selection.ranking import best_model
 from nasflow.search.setup.origin.carried_keys import lasting_settings
 from nasflow.search.trained.export_digests import incomplete
 from nasflow.search.trained.provenance import provenance
 from nasflow.search.trained.read_card import FullCard, is_export, read_export, read_split_digests, target_keys
 from nasflow.search.trained.split_digests import SplitDigests, digests_of_search
+from nasflow.search.weights import with_cure
 from nasflow.store import open_store
 from nasflow.training.weights import read_weights
 
