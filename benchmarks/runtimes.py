@@ -2,7 +2,7 @@
 
 python -m benchmarks.runtimes FOLDER... --store DIR [--hours H]
 
-The limit is a third of the photo benchmark's. Each file is timed afresh in its own runtime, in turns with one reference.
+The limit is the photo benchmark's `third`. Each file is timed afresh in its own runtime, in turns with one reference.
 """
 
 import argparse
@@ -77,9 +77,8 @@ def quantised_stock(folder: Path) -> dict[str, Any]:
     labels = {split: torch.tensor([classes.index(label) for _, label in own]) for split, own in files.items()}
     images = {split: stock.squares(own, size) for split, own in files.items()}
     torch.manual_seed(0)
-    model: Any = timm.create_model(best["network"], pretrained=True, num_classes=0).to(
-        memory_format=torch.channels_last
-    )  # type: ignore[call-overload]
+    model: Any = timm.create_model(best["network"], pretrained=True, num_classes=0)
+    model.to(memory_format=torch.channels_last)
     probe = LogisticRegression(C=0.1, max_iter=300).fit(stock.outputs(model, images["train"]), labels["train"])
     model.reset_classifier(len(classes))
     model.get_classifier().load_state_dict(

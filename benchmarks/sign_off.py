@@ -105,11 +105,8 @@ def heatmaps(photos: Path, store: Path) -> Iterator[dict[str, Any]]:
         heat = drawer.heat(decode(path := Path(row["file"]), *drawer.decoding), row)
         offsets = np.unravel_index(heat.argmax(), heat.shape) - corners[path]
         hits.append(((offsets >= 0) & (offsets < patch)).all())
-    yield {
-        "peaks_in_patch": np.mean(hits),
-        "of": len(hits),
-        "accuracy": nasflow.Search(store / "patches").status()["winner"]["test"],
-    }  # type: ignore[index]
+    accuracy = nasflow.evaluate(model, store / "patches.csv", split="test")["score"]
+    yield {"peaks_in_patch": np.mean(hits), "of": len(hits), "accuracy": accuracy}
 
 
 def embedded(folder: Path, split: str, store: Path) -> tuple[Any, Any, list[str]]:

@@ -70,11 +70,8 @@ def test_a_network_goes_from_a_spec_to_a_checked_onnx_file_without_running_store
     child = next(row["id"] for row in search.trials() if row["score"])
     with pytest.raises(InputError, match="give the export's folder"):
         Simulation(tmp_path / "student", make_spec(final={"teacher": str(tmp_path / "store")}))
-    for needs_code in (
-        search.load_model,
-        lambda: search.export(tmp_path / "other", trial=child),
-        lambda: search.export(tmp_path / "other", int8=True),
-    ):
+    assert search.export(tmp_path / "int8", int8=True)["int8"]["test"] == pytest.approx(winner["test"], abs=0.03)
+    for needs_code in (search.load_model, lambda: search.export(tmp_path / "other", trial=child)):
         with pytest.raises(InputError, match="--trust-code"):
             needs_code()
     assert not imported.exists()

@@ -3,10 +3,12 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 
 import nasflow
+from nasflow.data.prepared.split_files import read_split
 from nasflow.errors import InputError
 from nasflow.records.storage import read_intact_record
 from nasflow.records.trial import Result
@@ -43,10 +45,14 @@ def photos_of(search):
     return read_intact_record(open_store(str(search)), KEY, FileList)
 
 
+def trained_files(search):
+    return {*photos_of(search).in_order("train"), *photos_of(search).inherited}
+
+
 def assert_kept_apart(earlier, search):
     for split in ("validation", "test"):
         held_out = photos_of(search).in_order(split)
-        assert held_out and photos_of(earlier).trained_files.isdisjoint(held_out)
+        assert held_out and trained_files(earlier).isdisjoint(held_out)
 
 
 def assert_equal(found, expected):
@@ -121,7 +127,7 @@ def test_a_chain_keeps_the_full_recipe_and_the_first_models_photos(waste, tmp_pa
     assert "epochs 1 (was 6), lr 0.00333 (was 0.02); nasflow lowered" in command("status", tmp_path / "a")
     search, _ = started(tmp_path / "b", "", tmp_path / "a", data=data)
     assert [search.finish().winner.training[key] for key in ("epochs", "lr")] == [6, 0.02]
-    assert photos_of(waste / "search").trained_files <= {*photos_of(tmp_path / "b").inherited}
+    assert trained_files(waste / "search") <= {*photos_of(tmp_path / "b").inherited}
     assert_kept_apart(waste / "search", tmp_path / "b")
 
 
@@ -178,11 +184,29 @@ def test_no_photo_that_was_trained_on_is_held_out_even_after_a_split_is_lost(was
     genotype = "1" if role == "teacher" else None
     search = Simulation(tmp_path / "next", spec, genotype)
     assert_kept_apart(waste / "search", tmp_path / "next")
-    assert {*photos_of(tmp_path / "next").inherited} == photos_of(waste / "search").trained_files
+    assert {*photos_of(tmp_path / "next").inherited} == trained_files(waste / "search")
     assert not search.manifest.task.warnings
     before = search.store.get(key := "data/validation.safetensors")
     search.store.delete(key)
     assert Simulation(tmp_path / "next", spec, genotype).store.get(key) == before
+
+
+@pytest.mark.parametrize("role", ["start_from", "teacher"])
+def test_no_array_that_was_trained_on_is_held_out(role, tmp_path):
+    images, labels = np.random.default_rng(0).integers(0, 256, (300, 8, 8), np.uint8), np.arange(300) % 2
+    for name, count in {"first": 200, "next": 300}.items():
+        np.savez(tmp_path / f"{name}.npz", x=images[:count], y=labels[:count])
+    first = trained(tmp_path / "first", make_spec(data={"source": f"{tmp_path}/first.npz"}, final=STILL), "1|1", 3)
+    keys = {role: str(tmp_path / "first")}
+    spec = make_spec(data={"source": f"{tmp_path}/next.npz"}, **({"final": keys} if role == "teacher" else keys))
+    search = Simulation(tmp_path / "next", spec, "1|1" if role == "teacher" else None)
+
+    def pixels(search, split):
+        return {image.tobytes() for chunk in read_split(search.store, split).chunks() for image in chunk}
+
+    seen, held_out = pixels(first, "train"), [pixels(search, split) for split in ("validation", "test")]
+    assert all(each and seen.isdisjoint(each) for each in held_out)
+    assert len(pixels(search, "train").union(*held_out)) == 300
 
 
 def test_the_same_photos_keep_their_splits(waste, tmp_path):

@@ -111,10 +111,10 @@ def test_an_audit_finds_wrong_labels_and_an_outlier_and_changes_no_file(tmp_path
         (folder := photos / ("unlabelled" if number >= 120 else "green" if number < 6 else name)).mkdir(
             parents=True, exist_ok=True
         )
-        Image.fromarray(rng.normal(rng.normal(colour, 8), 2, (48, 48, 3)).astype(np.uint8)).save(
+        Image.fromarray(rng.normal(colour + rng.uniform(-10, 10, 3), 2, (48, 48, 3)).astype(np.uint8)).save(
             folder / f"{number}.png"
         )
-    Image.new("RGB", (48, 48), "blue").save(photos / "red/stray.png")
+    Image.fromarray(rng.integers(0, 256, (48, 48, 3), np.uint8)).save(photos / "red/stray.png")
     (photos / "red/cut.png").write_bytes(b"\x89PNG")
     before = {path: path.stat().st_mtime_ns for path in photos.rglob("*")}
     keys = [f"--set=space.backbones={backbone_folder(tmp_path, 'resnet')}", "--set=space.sizes=48"]

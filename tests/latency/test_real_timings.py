@@ -4,6 +4,7 @@ import json
 import random
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from collections import Counter
@@ -24,7 +25,7 @@ from nasflow.store import open_store
 from tests.backbones import backbone_folder, photo_folder
 from tests.cluster.namespace import until
 from tests.faults.test_killed_controller import KILLS, run_with_kills
-from tests.helpers import Simulation, checked, command, make_spec, outcomes, trained
+from tests.helpers import COMMAND, Simulation, checked, command, make_spec, outcomes, trained
 
 AGENT_WITHOUT_TORCH = """
 import sys
@@ -159,6 +160,35 @@ def test_random_sigkills_change_nothing_on_a_front_whose_timings_are_the_same(tm
 def test_describe_times_a_network_when_the_spec_has_a_limit():
     described = json.loads(command("describe", "demo", "--genotype=genet-1", "--set=limits.latency_ms=9", "--json"))
     assert described["latency_ms"] > 0 and "1 thread, CPUExecutionProvider" in described["timed_on"]
+
+
+@pytest.mark.slow
+def test_a_search_with_an_openvino_agent_survives_a_kill_of_either_side(tmp_path):
+    latency = {"agent": True, "runtime": "openvino", "precision": "int8"}
+    keys = {"budget": {"children": 3, "parallel": 1}, "training": {"epochs": 1, "limit": 64}, "final": {"epochs": 1}}
+    spec = make_spec(space={"nodes": [3]}, latency=latency, limits={"latency_ms": 50}, **keys)
+    (path := tmp_path / "spec.yaml").write_text(spec.model_dump_json(exclude_unset=True))
+    store = open_store(str(location := tmp_path / "test"))
+    commands = {
+        "search": [*COMMAND, "run", path, "--store", tmp_path],
+        "agent": [sys.executable, "-c", AGENT_WITHOUT_TORCH, "agent", location],
+    }
+    running = {"search": subprocess.Popen(commands["search"])}
+    try:
+        until(lambda: store.keys("timing-requests"), 600, pause=0.1)
+        running["agent"] = subprocess.Popen(commands["agent"])
+        for timings, side in enumerate(("agent", "search"), start=1):
+            until(lambda least=timings: len(store.keys("timings")) > least, 600, pause=0.05)
+            running[side].kill()
+            assert running[side].wait() == -signal.SIGKILL
+            running[side] = subprocess.Popen(commands[side])
+        assert [process.wait(900) for process in running.values()] == [0, 0]
+    finally:
+        for process in running.values():
+            process.kill()
+    status = nasflow.Search(location).status()
+    assert "openvino" in status["timed_on"] and 0 < status["winner"]["latency_ms"] <= 50
+    assert status["trials"]["succeeded"] == 4 and not store.keys("timing-requests")
 
 
 def test_a_search_waits_for_an_agent_that_has_no_torch_and_survives_its_death(tmp_path):

@@ -30,7 +30,8 @@ def test_the_constant_answer_is_chosen_on_the_training_split(tmp_path, keys, tes
     Simulation(tmp_path / "search", make_spec(data={"source": source}, **keys), "1").finish(lambda _: result)
     status = nasflow.Search(tmp_path / "search").status()
     assert status["constant"] == pytest.approx(constant)
-    assert f"constant    test {constant:.2%}" in views.status(status)
+    shown = f"{1 - constant:.3g}" if "confusion_costs" in keys else f"{constant:.2%}"  # Costs are shown as a cost.
+    assert f"constant    test {shown}" in views.status(status)
     assert ("warning: the model does not beat the constant answer" in views.status(status)) != is_beaten
 
 

@@ -78,7 +78,7 @@ def rewrite(store, key, change):
         ("alerts", {"mail": "x"}, "unknown key 'alerts'"),
         ("training", {"mixup": 0.1}, "unknown key 'mixup'"),
         ("space", {"kind": "supernet"}, "unknown kind 'supernet'"),
-        ("metric", "auc", "metric"),
+        ("metric", "kappa", "metric"),
     ],
 )
 def test_a_search_that_uses_a_later_releases_feature_says_upgrade(store, part, value, named):

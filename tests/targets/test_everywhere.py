@@ -23,6 +23,7 @@ from tests.backbones import backbone_folder
 from tests.export.conftest import change_card, run_predict_py
 from tests.helpers import Simulation, checked, command, nasflow_json, stored, trained
 from tests.targets.conftest import COLUMNS, patch_table, small_spec
+from tests.tracking.trackers import assert_in_tensorboard
 
 KINDS = pytest.mark.parametrize("kind", COLUMNS)
 
@@ -228,6 +229,27 @@ def test_the_photo_search_probes_shortlists_and_reports(kind, metric, mode, tmp_
         "class": "Recall against false alarms",
     }
     assert heading[kind] in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*have no effect in the current local runner")
+@pytest.mark.parametrize("kind", ["labels", "number"])
+def test_the_users_own_network_trains_in_a_pipeline_and_is_tracked(kind, table, run_pipeline, tmp_path):
+    network = """
+from torch import nn
+def build(choices, shape, classes):
+    return nn.Sequential(nn.Flatten(), nn.LazyLinear(choices["width"]), nn.ReLU(), nn.LazyLinear(classes))
+"""
+    folder = stored(tmp_path / "code", {"nets.py": network})
+    space = {"kind": "custom", "decisions": {"width": [32]}, "model": "nets:build", "folder": folder}
+    keys = {"budget": {"children": 1}, "training": {"epochs": 1, "batch_size": 16, "optimiser": "adam", "lr": 1e-3}}
+    spec = small_spec(table, kind, space=space, tracking={"tensorboard": "tb"}, **keys)
+    run_pipeline("random", spec=spec.model_dump_json(exclude_unset=True), store=str(tmp_path))
+    status, sign = nasflow.Search(tmp_path / "test").status(), -1 if kind == "number" else 1
+    assert sign * status["winner"]["test"] > sign * status["constant"]
+    (finish,) = (tmp_path / "kfp").rglob("finish")
+    assert repeats_its_score(finish / "model", table, status["winner"]["test"])
+    assert_in_tensorboard(tmp_path / "tb", tmp_path / "test")
 
 
 @pytest.mark.parametrize("seed", range(5))

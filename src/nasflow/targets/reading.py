@@ -122,7 +122,7 @@ def guessed_kind(written: Written) -> str:
     if written.columns and sum(map(counts.__getitem__, numbers)) >= MOST * total:
         fractions = [text for text in numbers if not WHOLE_NUMBER.fullmatch(text) and float(text.replace(",", ".")) % 1]
         with_comma = [text for text in fractions if "," in text]
-        # Lists of class numbers, such as 1,2, look like decimal commas. Few lists have a sign, a 0 or three digits there.
+        # A list of class numbers, such as 1,2, looks like a decimal. A sign, or ",05" or ",125", rules out a list.
         is_decimal = any(re.search(r"^-|,(0\d|\d{3})", text) for text in with_comma)
         if fractions and (
             not with_comma or is_decimal or sum(counts[text] for text in with_comma) >= MOSTLY_PAIRS * total
@@ -138,14 +138,17 @@ def guessed_kind(written: Written) -> str:
         raise _ambiguous(
             f"most labels are like {measured[0][:40]!r}, but not all are plain numbers", "data.target: number"
         )
-    if combined := _combined([*counts]):
+    if combined := _combined([*counts], ";|" if written.columns else ""):
         cure = f"data.label_separator: {combined[0]!r}"
         raise _ambiguous(f"labels such as {some(combined[1], 3)} seem to list several", cure)
     return "class"
 
 
-def _combined(texts: Sequence[str]) -> tuple[str, list[str]] | None:
-    """Return a separator and the texts that it divides into several labels, if any texts look so."""
+def _combined(texts: Sequence[str], telling: str) -> tuple[str, list[str]] | None:
+    """Return a separator and the texts that it divides into several labels, if any texts look so.
+
+    A `telling` separator is sign enough. Any other must divide texts into parts that recur.
+    """
     whole = {*map(caseless, texts)}
     for separator in ";|,+/& ":
         parts = {text: [*filter(None, map(caseless, text.split(separator)))] for text in texts}
@@ -154,7 +157,7 @@ def _combined(texts: Sequence[str]) -> tuple[str, list[str]] | None:
         found = [
             repr(text[:60])
             for text, own in parts.items()
-            if own[1:] and (separator in ";|" or are_reused or whole.issuperset(own))
+            if own[1:] and (separator in telling or are_reused or whole.issuperset(own))
         ]
         if found:
             return separator, found

@@ -26,4 +26,4 @@ if "nasflow.worker.pool_process" in sys.orig_argv:
             (crash, hang, exhaust)[trial.id]()
         return sound(self, trial, result, on_epoch, hooks, *rest)
 
-    sound, Trainer._evaluate = Trainer._evaluate, train
+    sound, Trainer._trained = Trainer._trained, train

@@ -154,7 +154,7 @@ class Table:
         return self._from_columns(others, None if has_several else "class")
 
     def _with_blanks_filled(self, cells: list[str]) -> list[str]:
-        """In a column of lists or of ticks, an empty cell says that no label holds, unless the column writes that out."""
+        """Read an empty cell among lists or ticks as "no label holds", unless the column spells that out elsewhere."""
         written = {*cells} - {"", *MISSING}
         has_lists = self._has_lists() or (not self.settings.target and any(bracketed(cell) for cell in written))
         if not has_lists or EMPTY_LIST in written or by_position(written):

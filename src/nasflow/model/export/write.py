@@ -76,9 +76,9 @@ def write_module(trained: TrainedModel, folder: Path) -> nn.Module:
     return model
 
 
-def write_checked(trained: TrainedModel, folder: Path) -> ModelCard:
-    """Write model.py, its weights and model.onnx, check them against the trained model, and return their card."""
-    manifest, (served, inputs) = trained.manifest, trained.serving
+def write_files(trained: TrainedModel, folder: Path) -> ModelCard:
+    """Write model.py, its weights and model.onnx, and return their card."""
+    manifest, (_, inputs) = trained.manifest, trained.serving
     card = model_card(manifest, trained.trial, trained.result, manifest.task.interface(inputs))
     is_users = manifest.spec.space.has_user_code
     try:
@@ -90,10 +90,14 @@ def write_checked(trained: TrainedModel, folder: Path) -> ModelCard:
         reason = " ".join(str(error).split())[:300]
         advice = "`nasflow status` gives the path of its trained weights"
         raise NasflowError(f"torch cannot export your network ({type(error).__name__}: {reason}); {advice}") from error
-    check_outputs(
-        model, folder / ONNX_FILE, dict(zip(card["inputs"], inputs, strict=True)), manifest.task.in_units(served)
-    )
     return card
+
+
+def check_files(trained: TrainedModel, folder: Path, card: ModelCard) -> None:
+    """Raise an error unless the files that `write_files` wrote give the trained model's outputs."""
+    (served, inputs), model = trained.serving, runpy.run_path(str(folder / "model.py"))["load"]()
+    named = dict(zip(card["inputs"], inputs, strict=True))
+    check_outputs(model, folder / ONNX_FILE, named, trained.manifest.task.in_units(served))
 
 
 def export_model(
@@ -114,7 +118,7 @@ def export_model(
         is_stored = result.export and not trust_code
         trained = None if is_stored else TrainedModel.of_trial(store, manifest, chosen, result, trust_code)
         with scratch_in(folder) as scratch:
-            card = write_checked(trained, scratch) if trained else _unpack_stored(store, chosen, result, scratch)
+            card = write_files(trained, scratch) if trained else _unpack_stored(store, chosen, result, scratch)
             with _blaming(f"{store.location}/{result.export if is_stored else result.model}", chosen):
                 if manifest.task.reads_images:
                     shipped = ship(Exported(store, manifest, chosen, result, extras.point), scratch, card)
@@ -122,6 +126,8 @@ def export_model(
                     session = onnx_session((scratch / ONNX_FILE).read_bytes(), thread_count())
                     state = session.get_inputs()[-1].shape[1:]
                     check_score(lambda inputs: session.run(None, inputs), store, manifest, chosen, result, state)
+            if trained:  # This follows the score, since damaged weights would fail here with no word of the cause.
+                check_files(trained, scratch, card)
             if manifest.task.reads_images:
                 _complete_for_images(shipped, scratch, card, extras)
             (scratch / "predict.py").write_text(predict_source(card), encoding="utf-8")

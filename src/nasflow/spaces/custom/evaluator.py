@@ -37,14 +37,13 @@ class UserModelEvaluator(TrainingEvaluator):
         return result, weights
 
     def _exported(self, trial: Trial, result: Result, weights: bytes) -> bytes | None:
-        from nasflow.model.export.write import write_checked  # Only a final training needs the slow ONNX libraries.
+        from nasflow.model.export.write import check_files, write_files  # Only a final training needs ONNX.
 
         manifest, store, _, _ = self.context
         with TemporaryDirectory(dir=self.scratch) as name:
             try:
-                card = write_checked(
-                    TrainedModel(store, manifest, trial, result, unpack_weights(weights) or {}), Path(name)
-                )
+                trained = TrainedModel(store, manifest, trial, result, unpack_weights(weights) or {})
+                check_files(trained, Path(name), card := write_files(trained, Path(name)))
             except Exception as error:  # The training is worth keeping even so.
                 log.warning("warning: trial %s is trained but not exported: %s", trial.id, error)
                 return None

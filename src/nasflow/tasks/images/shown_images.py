@@ -26,13 +26,9 @@ def shown_images(
     @torch.inference_mode()
     def heatmap(pixels: torch.Tensor, output: int) -> str:
         def maps(views: Array) -> Array:
-            return (
-                network.class_maps(torch.from_numpy(views).to(images.device, memory_format=torch.channels_last))[
-                    :, output
-                ]
-                .cpu()
-                .numpy()
-            )  # type: ignore[no-any-return]
+            batch = torch.from_numpy(views).to(images.device, memory_format=torch.channels_last)
+            found: Array = network.class_maps(batch)[:, output].cpu().numpy()
+            return found
 
         image = images.prepared(pixels[None].to(images.device), settings, at_random=False)[0].cpu().numpy()
         return encoded(as_overlay(activation_map(maps, image, shifts=3), (HEATMAP_SIDE,) * 2), "PNG")

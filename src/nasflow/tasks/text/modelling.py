@@ -16,6 +16,7 @@ from nasflow.data.images import Split
 from nasflow.data.text import SCORED_STREAMS, Tokens
 from nasflow.records.trial import Result
 from nasflow.tasks.text.settings import TextTraining
+from nasflow.tasks.text.stream_loss import perplexity_interval
 from nasflow.training.trainable import DivergedError
 
 LEAST_PROBABILITY = 1e-37  # A smaller one would round to zero, and one token would make the mean loss infinite.
@@ -130,8 +131,6 @@ class LanguageModelling:
         return math.exp(self._token_losses(split).mean())
 
     def test(self, result: Result) -> None:
-        from nasflow.tasks.text.stream_loss import perplexity_interval  # Only a final training needs SciPy.
-
         losses = self._token_losses("test")
         result.test, result.test_interval = math.exp(losses.mean()), perplexity_interval(losses.numpy())
 

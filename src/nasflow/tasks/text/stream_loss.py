@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax, stdtrit
 
 from nasflow.data.text import SCORED_STREAMS
 from nasflow.records.metric import Interval
@@ -19,6 +18,8 @@ def token_losses(
     run: Runner, tokens: NDArray[Any], streams: int, state_shape: Sequence[int], line_end: int
 ) -> NDArray[np.float64]:
     """Return each token's loss, scored as in training: in parallel streams, after the token `line_end`."""
+    from scipy.special import log_softmax  # The agent imports this module on a device without SciPy.
+
     tokens, padding = tokens.astype(np.int64), -len(tokens) % streams
     inputs = np.pad(tokens[:-1], (1, padding), constant_values=line_end).reshape(streams, -1).T.copy()
     targets = np.pad(tokens, (0, padding)).reshape(streams, -1).T
@@ -38,6 +39,8 @@ def perplexity_interval(losses: NDArray[Any]) -> Interval | None:
 
     Neighbouring tokens are too alike to count as separate examples.
     """
+    from scipy.special import stdtrit
+
     if len(losses) < 2:
         return None
     means = [part.mean() for part in np.array_split(losses, min(SCORED_STREAMS, len(losses)))]

@@ -66,15 +66,16 @@ def flat_predictions(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Give each class, label or number a column, and further guesses the columns label_2, probability_2 and so on."""
 
     def flat(row: Mapping[str, Any]) -> dict[str, Any]:
-        cells = {
-            key: "; ".join(value) if key == "present" else value
-            for key, value in row.items()
-            if key != "top" and not isinstance(value, dict)
-        }
+        cells = {key: row[key] for key in ("file", "label", "probability") if key in row}
         cells |= {
             f"{key}_{rank}": value
             for rank, guess in enumerate(row.get("top", [])[1:], 2)
             for key, value in guess.items()
+        }
+        cells |= {
+            key: "; ".join(value) if key == "present" else value
+            for key, value in row.items()
+            if key != "top" and not isinstance(value, dict)
         }
         for key, named in ((key, value) for key, value in row.items() if isinstance(value, dict)):
             cells |= {f"{key}.{name}" if name in cells else name: value for name, value in named.items()}
