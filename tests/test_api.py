@@ -14,6 +14,7 @@ from nasflow.spec.loading import load_spec
 from tests.helpers import Simulation, command, make_spec, stored
 
 
+@pytest.mark.slow
 def test_a_notebook_runs_a_spec_and_loads_the_winner(tmp_path):
     spec = {
         "name": "notebook",

@@ -89,6 +89,7 @@ def test_status_and_help_import_neither_torch_nor_kfp(finished):
         assert packages & {"nasflow", "torch", "kfp", "kubernetes", "sklearn"} == {"nasflow"}
 
 
+@pytest.mark.slow
 def test_it_resumes_to_the_same_end_after_ctrl_c_and_kills(finished, spec, tmp_path):
     with running(spec, tmp_path) as (process, workers):
         process.send_signal(signal.SIGSTOP)
@@ -111,6 +112,7 @@ def test_it_resumes_to_the_same_end_after_ctrl_c_and_kills(finished, spec, tmp_p
     assert outcomes(tmp_path / "tiny") == outcomes(finished[0])
 
 
+@pytest.mark.slow
 def test_a_macro_search_on_a_terminal_survives_a_diverging_child(spec, tmp_path):
     changes = ["space={kind: macro, depth: 2, grow_every: 2, filters: [8, 16]}", "grid.lr=[1e30, 0.1]", "name='[b]é'"]
     arguments = ["run", spec, "--store", tmp_path, *(f"--set={change}" for change in changes)]
@@ -133,6 +135,7 @@ def test_a_macro_search_on_a_terminal_survives_a_diverging_child(spec, tmp_path)
     ]
 
 
+@pytest.mark.slow
 def test_a_failed_training_exits_1(spec, tmp_path):
     changes = ["--set", "grid={}", "--set", "training.lr=1e30"]
     failed = nasflow("train", spec, "--genotype", "1|1", "--store", tmp_path, *changes, code=1)
@@ -156,6 +159,7 @@ def test_bad_input_exits_2_with_one_line_and_writes_nothing(tmp_path, arguments,
     assert (refused.stdout, refused.stderr.count("\n"), list(tmp_path.iterdir())) == ("", 1, [])
 
 
+@pytest.mark.slow
 def test_an_asynchronous_search(spec, tmp_path):
     changes = [
         "budget.mode=async",
@@ -166,6 +170,7 @@ def test_an_asynchronous_search(spec, tmp_path):
     assert [trial["state"] for trial in nasflow_json("trials", tmp_path / "tiny")] == ["succeeded"] * 11
 
 
+@pytest.mark.slow
 def test_cancel_stops_a_local_run_and_its_workers(spec, tmp_path):
     # The final training is long, so that the search cannot finish first, however slowly `cancel` starts.
     with running(spec, tmp_path, "--set", "final.epochs=5000") as (process, workers):

@@ -31,6 +31,7 @@ def pipeline_of(run):
     return run["pipeline_spec"]["pipeline_spec"]["pipelineInfo"]["name"].removeprefix("nasflow-")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*have no effect in the current local runner")
 def test_local_data_is_uploaded_and_the_submitted_run_finishes_without_it(
     submit, kfp_server, bucket, run_pipeline, tmp_path
@@ -76,6 +77,7 @@ def test_a_search_gets_the_pipeline_of_its_only_kind_if_there_is_one(strategies,
     assert round_pipeline(make_spec(strategies=strategies)) == pipeline
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variable", "value", "header"),
     [
@@ -111,6 +113,7 @@ def test_waiting_ends_when_the_run_does(submit, kfp_server, monkeypatch):
     assert "the pipeline's run ended as CANCELED" in submit("--wait", code=1).stderr
 
 
+@pytest.mark.slow
 def test_a_run_that_was_cancelled_before_it_began_stays_cancelled(submit, kfp_server, bucket, tmp_path):
     submit()
     nasflow("cancel", f"{bucket}/demo")
@@ -121,6 +124,7 @@ def test_a_run_that_was_cancelled_before_it_began_stays_cancelled(submit, kfp_se
     assert nasflow_json("status", f"{bucket}/demo")["state"] == "running"
 
 
+@pytest.mark.slow
 def test_a_failed_search_is_submitted_again_while_its_run_winds_down(submit, kfp_server, bucket):
     submit()
     store = open_store(f"{bucket}/demo")
@@ -136,6 +140,7 @@ def test_a_null_in_a_pod_template_leaves_the_pipelines_defaults(submit, kfp_serv
     assert not kfp_server.runs[0]["runtime_config"]["parameters"].keys() & {"gpus", "cpu", "memory"}
 
 
+@pytest.mark.slow
 def test_a_dry_run_prints_the_request_with_no_secret_and_creates_nothing(submit, kfp_server, bucket, tmp_path):
     (template := tmp_path / "pod.yaml").write_text(
         "spec: {containers: [{name: nasflow, env: [{name: A, value: hunter2}]}]}"

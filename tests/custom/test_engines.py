@@ -24,6 +24,7 @@ for epoch in range(done + 1, 5):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victims", ["the controller", "the controller and its worker"])
 def test_a_sigkill_leaves_no_process_and_the_command_resumes_from_its_output(tmp_path, monkeypatch, victims):
     (scratch := tmp_path / "tmp").mkdir()
@@ -47,6 +48,7 @@ def test_a_sigkill_leaves_no_process_and_the_command_resumes_from_its_output(tmp
     assert len(nasflow_json("trials", tmp_path / "test")[0]["curve"]) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*have no effect in the current local runner")
 def test_a_pipeline_runs_a_command_and_publishes_its_output(run_pipeline, tmp_path):
     body = "report(loss=choices['x']); (output / 'x.txt').write_text(str(choices['x']))"
@@ -58,6 +60,7 @@ def test_a_pipeline_runs_a_command_and_publishes_its_output(run_pipeline, tmp_pa
     assert json.loads((finish / "metrics").read_text())["validation_loss"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("example", "changes", "file"),
     [

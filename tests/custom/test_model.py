@@ -51,6 +51,7 @@ def spec_of(tmp_path, monkeypatch):
     return spec
 
 
+@pytest.mark.slow
 def test_a_network_goes_from_a_spec_to_a_checked_onnx_file_without_running_stored_code(spec_of, tmp_path):
     run = trained(tmp_path / "store", spec_of(training={"epochs": 1}, final={"epochs": 3}), steps=6)
     assert "nets" not in sys.modules
@@ -81,6 +82,7 @@ def test_a_network_goes_from_a_spec_to_a_checked_onnx_file_without_running_store
     assert imported.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limits", [{"params": 6000}, {"params": 6000, "latency_ms": 50}], ids=["size", "latency"])
 def test_limits_are_measured_on_the_users_network_and_pass_over_choices_that_fail(spec_of, tmp_path, limits):
     trials = Simulation(tmp_path / "store", spec_of(widths=(13, 2, 64, 4), limits=limits)).finish().trials

@@ -320,6 +320,7 @@ FOLDERS = st.lists(st.sampled_from(["cat", "dog", "train", "test", "val", "masks
 NAMES = st.sampled_from(["{}.png", "{}", "{}_mask.png", "x{}.JPG", ".{}.png", "{}.txt", "{}.dcm"])
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(
     st.sampled_from([PETS, SPLIT_PETS, FLAT, KAGGLE]),

@@ -8,6 +8,7 @@ from nasflow.search.manifest import Plan
 from tests.helpers import Simulation, make_spec
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @example(
     strategies=["rl"],

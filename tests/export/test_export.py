@@ -165,6 +165,7 @@ def test_an_unfinished_search_keeps_only_its_best_childs_weights_and_gives_that_
     assert len(list(tmp_path.rglob("*-model-*"))) == 1
 
 
+@pytest.mark.slow
 def test_export_and_help_do_not_import_what_they_do_not_need(tmp_path):
     trained(tmp_path / "search", make_spec(strategies=["random"], budget={"children": 1}, **QUICK), steps=4)
 

@@ -92,6 +92,7 @@ def test_a_class_is_added_and_another_dropped(waste, tmp_path):
     assert trained(tmp_path / "next", spec, steps=3).ledger.results[0].test > 0.7
 
 
+@pytest.mark.slow
 def test_the_command_trains_from_the_weights_and_resumes_without_its_origin(waste, tmp_path):
     model = shutil.copytree(waste / "model", tmp_path / "model")
     arguments = ["train", waste / "photos", "--from", model, "--store", tmp_path, "--set", "final.lr=1e-12", "--set"]
@@ -147,6 +148,7 @@ def test_lost_starting_weights_are_made_again(waste, tmp_path):
     assert_equal(started(tmp_path, waste / "photos", waste / "search")[1], start)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("origin", ["search", "model"])
 def test_the_keys_that_read_the_data_and_the_limits_are_carried_over(waste, tmp_path, origin):
     rows = [f"{path},{path.parent.name},bin {at % 30}" for at, path in enumerate(sorted(waste.glob("photos/*/*")))]

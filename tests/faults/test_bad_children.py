@@ -20,6 +20,7 @@ SABOTAGE = os.pathsep.join(filter(None, [str(Path(__file__).parent / "sabotage")
 DIVERGED = Result(state="failed", error="diverged: the loss was nan", diverged=True)
 
 
+@pytest.mark.slow
 def test_one_that_crashes_hangs_or_exhausts_memory_is_recorded_with_its_reason_and_log(tmp_path):
     changes = ["strategies=[random]", "budget={children: 4, hang_seconds: 3}", "training={epochs: 1, limit: 64}"]
     changes = [f"--set={change}" for change in [*changes, "final.epochs=1", "space={kind: macro, depth: 2}"]]
@@ -33,6 +34,7 @@ def test_one_that_crashes_hangs_or_exhausts_memory_is_recorded_with_its_reason_a
     assert (final["state"], final["genotype"]) == ("succeeded", sound["genotype"])
 
 
+@pytest.mark.slow
 def test_a_pod_leaves_word_of_its_childs_crash_for_the_controller(tmp_path):
     search = Simulation(tmp_path, make_spec(strategies=["random"], budget={"parallel": 1}))
     (ticket,) = search.controller.step()

@@ -73,6 +73,7 @@ def test_a_flipped_bit_in_an_earlier_releases_language_model_is_noticed_and_mend
     assert (again["trial"], Path(again["model"]).exists(), path.exists()) == (winner["trial"], True, False)
 
 
+@pytest.mark.slow
 def test_the_stored_export_of_a_users_network_is_scored_without_its_code(tmp_path):
     network = f"""
 import pathlib
@@ -119,6 +120,7 @@ def test_a_commands_lost_output_is_made_again(tmp_path):
     assert (tmp_path / "model/model.txt").read_text() == "trained"
 
 
+@pytest.mark.slow
 def test_a_fronts_teacher_is_trained_again_before_its_students(tmp_path):
     keys = {"objectives": ["score", "params"], "final": {"teacher": "front"}, "budget": {"children": 16}}
     finish(search := Simulation(tmp_path, spec := make_spec(strategies=["random"], **keys)), pack_tensors({}))

@@ -55,6 +55,7 @@ def frequent_snapshots(monkeypatch):
     monkeypatch.setattr(journal, "SNAPSHOT_EVERY", 3)
 
 
+@pytest.mark.slow
 def test_a_crash_at_any_write_keeps_every_strategys_state():
     expected = Simulation(None, SPEC, store=(store := RecordingStore())).finish()
     assert len(store.wrecks) > 100

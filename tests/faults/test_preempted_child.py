@@ -44,6 +44,7 @@ def first_child(folder, **keys):
     return search, ticket
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("keys", "precision"),
@@ -75,6 +76,7 @@ def test_it_goes_on_from_any_step_as_if_undisturbed(tmp_path, monkeypatch, devic
     assert len(another.kept) == 6
 
 
+@pytest.mark.slow
 def test_sigterm_saves_a_checkpoint_and_the_next_attempt_takes_it_up(tmp_path):
     search, ticket = first_child(tmp_path, training={"epochs": 12, "limit": 512})
     command = [*COMMAND, "container", "train", tmp_path, str(ticket)]

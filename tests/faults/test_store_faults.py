@@ -47,6 +47,7 @@ def fault(bucket, monkeypatch, request):
     return chosen
 
 
+@pytest.mark.slow
 def test_a_search_survives_its_s3_server_being_killed_and_restarted(tmp_path, monkeypatch):
     (tmp_path / "spec.yaml").write_text(TINY)
     with S3Server(tmp_path) as server:
@@ -94,6 +95,7 @@ def test_a_full_disk_gives_an_error_and_then_it_resumes(tmp_path):
     assert Simulation(tmp_path / "digits", SPEC).finish().winner.id == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["closed", "silent", "echoing", "password"])
 def test_a_wrong_endpoint_is_refused_within_seconds_with_no_secret(bucket, monkeypatch, request, closed_port, kind):
     class Echo(BaseHTTPRequestHandler):

@@ -43,6 +43,7 @@ def test_the_winners_are_the_best_score_and_then_the_knees_of_the_front():
     assert pairs(front_of(points((1, 90), (2, 95), (3, 80)), Metric("perplexity"))) == [(1, 90), (3, 80)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [

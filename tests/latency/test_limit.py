@@ -43,6 +43,7 @@ def test_load_that_comes_later_changes_no_latency_and_a_new_controller_times_not
     assert len(device.timed) == len(set(device.timed)) > 0
 
 
+@pytest.mark.slow
 def test_a_growing_space_stays_within_the_limit(device, tmp_path):
     space = {"kind": "macro", "depth": 2, "max_depth": 8, "grow_every": 2}
     ledger = Simulation(tmp_path, limited(space=space, objectives=["score", "latency_ms"])).finish()

@@ -80,6 +80,7 @@ def test_a_timed_file_does_no_arithmetic_on_shapes(kind, genotype, tmp_path):
     assert {"Conv", "Shape"} & {node.op_type for node in timed.graph.node} == {"Conv"}
 
 
+@pytest.mark.slow
 def test_any_winner_is_exported_with_its_latency_and_the_operators_that_were_timed(front):
     search, card = nasflow.Search(front / "search"), json.loads((front / "model/model.json").read_text())
     status, manifest = search.status(), read_manifest(open_store(str(front / "search")))
@@ -97,12 +98,14 @@ def test_any_winner_is_exported_with_its_latency_and_the_operators_that_were_tim
         search.export(front / "other", trial=999)
 
 
+@pytest.mark.slow
 def test_the_report_draws_the_front_and_names_the_stock_networks(front, tmp_path):
     nasflow.Search(front / "search").report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert "Score against latency" in page and re.search(r"the stock networks are \S+@\d+", page)
 
 
+@pytest.mark.slow
 def test_the_int8_file_is_quantised_and_scores_raw_photos_as_reported(front, tmp_path):
     card = checked(json.loads((front / "model/model.json").read_text()), ModelCard)
     assert "QuantizeLinear" in {node.op_type for node in onnx.load(front / "model/model.int8.onnx").graph.node}
@@ -112,6 +115,7 @@ def test_the_int8_file_is_quantised_and_scores_raw_photos_as_reported(front, tmp
     assert sum(f"/{row['label']}/" in row["file"] for row in rows) / len(rows) == card["int8"]["test"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("teacher", ["search", "model"])
 def test_a_student_follows_its_teacher_and_not_only_its_labels(teacher, front, tmp_path):
     def student(name, **final):
@@ -124,6 +128,7 @@ def test_a_student_follows_its_teacher_and_not_only_its_labels(teacher, front, t
     assert taught.curve[0].loss != alone.curve[0].loss
 
 
+@pytest.mark.slow
 def test_a_teacher_that_cannot_teach_is_refused_before_anything_is_stored(front, tmp_path):
     trained(tmp_path / "unfinished", make_spec(training={"epochs": 1, "limit": 64}, budget={"parallel": 1}), steps=2)
     refusals = {

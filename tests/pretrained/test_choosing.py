@@ -25,12 +25,14 @@ def planned(source, genotype=None, on_gpu=False, data=None, **keys):
     return plan_search(make_spec(data={"source": source} | (data or {}), **keys), genotype, on_gpu).manifest
 
 
+@pytest.mark.slow
 def test_photos_get_the_pretrained_space(with_weights, photos):
     spec = planned(photos).spec
     assert (spec.space.pins.searched, spec.training["optimiser"]) == (["resnet"], "adamw")
     assert planned(photos, on_gpu=True).spec.space.pins.searched == ["vit"]
 
 
+@pytest.mark.slow
 def test_a_cpu_gets_fewer_children_unless_a_budget_is_given(with_weights, photos, tmp_path):
     def children(**budget):
         return Simulation(tmp_path, make_spec(data={"source": photos}, budget=budget)).manifest.spec.budget.children
@@ -82,6 +84,7 @@ def test_a_search_that_an_earlier_release_made_genetic_for_want_of_weights_stays
     assert (first.spec.space.kind, Simulation(tmp_path, spec).manifest) == ("genetic", first)
 
 
+@pytest.mark.slow
 def test_limits_bound_every_child_or_else_are_refused(with_weights, photos, tmp_path):
     search = Simulation(tmp_path, make_spec(data={"source": photos}, limits={"multiply_adds": 30_000_000}))
     space, data = search.manifest.spec.space, search.manifest.task.dimensions
@@ -107,6 +110,7 @@ def test_a_name_and_a_size_stand_for_the_whole_backbone(spec, tmp_path):
         assert [trial.canonical for trial in search.finish().trials] == ["resnet@40:1-11-111-11"]
 
 
+@pytest.mark.slow
 def test_a_stored_search_needs_its_backbone_no_more_and_restores_what_the_store_lost(spec, backbone, tmp_path):
     folder = shutil.copytree(backbone("resnet"), tmp_path / "mine")
     own, store = spec(space={"backbones": [str(folder)]}), tmp_path / "search"

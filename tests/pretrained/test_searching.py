@@ -41,6 +41,7 @@ def as_file(spec, folder):
     return path
 
 
+@pytest.mark.slow
 def test_with_training_decisions_the_children_are_fine_tuned_and_not_probed(spec, tmp_path):
     own = spec(space={"kind": "pretrained", "decisions": {"training.lr": [1e-4, 1e-3]}}, budget={"children": 2})
     trained(tmp_path, own, steps=4)
@@ -51,6 +52,7 @@ def test_with_training_decisions_the_children_are_fine_tuned_and_not_probed(spec
     assert search.load_model()(torch.rand(1, 3, 48, 48)).shape[0] == 1
 
 
+@pytest.mark.slow
 def test_the_onnx_file_scores_raw_photos_as_reported_and_model_py_needs_no_nasflow(spec, backbone, tmp_path):
     photos = photo_folder(tmp_path / "photos", size=(90, 70), count=24, noise=60)
     own = spec(data={"source": photos}, space={"sizes": [32, 64]}, limits={"multiply_adds": 5_000_000}, retrain=True)
@@ -86,6 +88,7 @@ def test_grey_photos_and_a_given_size_are_the_exports_input(spec, tmp_path):
     assert card["provenance"]["stage"] == "search", "a probe can be exported before any training"
 
 
+@pytest.mark.slow
 def test_a_training_goes_on_from_any_step_as_if_undisturbed(spec, tmp_path, monkeypatch):
     monkeypatch.setattr("nasflow.worker.training_evaluator.pick_device", lambda slot: torch.device("cpu"))
     search = Simulation(tmp_path, spec(), "resnet@32:1-11-111-11")

@@ -42,6 +42,7 @@ def result_of(trial, offset=0):
     return Result(state="succeeded", score=score, test=score, curve=Curve().extended(*curve), classes=classes, **sizes)
 
 
+@pytest.mark.slow
 def test_a_finished_search(opened, tmp_path):
     strategies = ["rl", "ga", {"kind": "random", "name": HOSTILE}]
     spec = make_spec(

@@ -44,6 +44,7 @@ def small_spec(photos, folder, **keys):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
 def test_an_int8_winner_is_scored_by_the_file_that_ships(runtime, photos, tmp_path, monkeypatch):
     monkeypatch.setattr("nasflow.runtimes.timing.TURN_SECONDS", 0.001)
@@ -115,6 +116,7 @@ assert not [name for name, module in sys.modules.items() if name.startswith("ope
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+@pytest.mark.slow
 def test_the_phone_file_and_openvinos_give_the_labels_of_predict(photos, tmp_path):
     trained(tmp_path / "s", small_spec(photos, tmp_path), "resnet@48", steps=3)
     model = tmp_path / "model"

@@ -49,6 +49,7 @@ def test_rounds_take_the_same_course_whatever_order_results_come_in(tmp_path):
     assert run(tmp_path / "shuffled", spec_of("rounds"), losing=0.3, restarting=0.2)[0] == expected
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(seed=st.integers(0, 999), parallel=st.integers(1, 9), nodes=st.sampled_from([[2], [3], [3, 4]]))
 def test_every_trial_is_counted_once_through_losses_and_restarts(tmp_path_factory, seed, parallel, nodes):

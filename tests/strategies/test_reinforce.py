@@ -38,6 +38,7 @@ def exact_gradient(policy, baseline=0.7):
     return policy_gradient(policy, DECISIONS, PATHS, advantages.tolist(), 0)
 
 
+@pytest.mark.slow
 def test_it_samples_each_path_as_often_as_its_probability_says(policy):
     draws, expected = 40_000, probabilities(policy)
     counts = Counter(map(tuple, policy.sample(DECISIONS, draws, np.random.default_rng(2)).values.tolist()))
@@ -72,6 +73,7 @@ def test_the_estimator_is_the_slope_of_the_expected_reward_for_every_weight(poli
         assert (gradient * direction).sum().item() == pytest.approx(slope, rel=1e-4), name
 
 
+@pytest.mark.slow
 def test_the_sampled_gradient_approaches_the_exact_one(policy):
     sampled = policy.sample(DECISIONS, 10_000, np.random.default_rng(3)).values.tolist()
     advantages = [REWARDS[PATHS.index(tuple(path))] - 1.2 for path in sampled]

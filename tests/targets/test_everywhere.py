@@ -190,6 +190,7 @@ def test_csv_has_a_column_for_each_output_in_a_fixed_order(kind, exported, table
     assert [*rows[0]][-2:] == (["bad", "good"] if kind == "class" else COLUMNS[kind])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["labels", "number"])
 def test_a_model_teaches_and_goes_on_and_has_an_int8_copy(kind, exported, table, new, tmp_path, monkeypatch):
     monkeypatch.setattr("nasflow.runtimes.timing.TURN_SECONDS", 0.001)
@@ -206,6 +207,7 @@ def test_a_model_teaches_and_goes_on_and_has_an_int8_copy(kind, exported, table,
         Simulation(tmp_path / "other", small_spec(table, "class", final={"teacher": str(root / "model")}), "0|0")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "metric", "mode"), [("labels", None, "RGB"), ("number", None, "L"), ("class", "auc", "RGB")]
 )

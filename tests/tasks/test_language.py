@@ -35,6 +35,7 @@ def run(genotype="lstm", stage="search", device="cpu", hooks=NO_HOOKS, **trainin
     return Trainer(SPACE, INFO, SPLITS.get, torch.device(device), METRIC).run(trial, lambda point: None, hooks)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["nascell", "nascell-max", "lstm"])
 def test_a_cell_learns_to_remember(name):
     # The least possible is 4 ** (1 / 4) = 1.41, and 4 ** (2 / 4) = 2 without memory.

@@ -20,6 +20,7 @@ def arguments(folder, name, **tracking):
     return "run", folder / "spec.yaml", "--store", folder / "runs"
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_while_it_sends_is_completed_with_nothing_twice(gate, mlflow_server, name, tmp_path):
     run = arguments(tmp_path, name, mlflow=gate.uri.replace("//", "//ann:hunter%402@"), tensorboard=f"{tmp_path}/tb")
     # MLflow stores the first trial's values, but its answer never comes.
@@ -55,6 +56,7 @@ def test_a_run_that_is_killed_while_it_sends_is_completed_with_nothing_twice(gat
     assert "hunter" not in "".join(printed) + json.dumps([parent, runs])
 
 
+@pytest.mark.slow
 def test_a_tracker_that_is_down_changes_nothing_and_gets_everything_later(mlflow_server, name, tmp_path, closed_port):
     (tmp_path / "file").touch()
     down = {"mlflow": f"http://ann:hunter2@127.0.0.1:{closed_port}", "tensorboard": f"{tmp_path}/file/tb"}

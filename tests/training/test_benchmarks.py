@@ -62,6 +62,7 @@ def test_the_baseline_forks_its_loaders_workers(monkeypatch):
         assert loader.multiprocessing_context.get_start_method() == "fork"
 
 
+@pytest.mark.slow
 def test_speed_reports_every_side_of_both_spaces(capsys):
     speed.main(["digits", "--children=1", "--epochs=1", "--limit=128"])
     rows = re.findall(r"^\| (\w+) \| (\w+) \| [\d.]+ \| [\d.]+x", capsys.readouterr().out, re.MULTILINE)

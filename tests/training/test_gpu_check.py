@@ -38,6 +38,7 @@ def test_a_part_that_overruns_is_stopped_and_the_report_is_still_written(tmp_pat
     assert json.loads((tmp_path / "report.json").read_text())["problems"] == ["machine: out of time"]
 
 
+@pytest.mark.slow
 def test_a_part_reports_its_rows(monkeypatch):
     monkeypatch.setitem(os.environ, "CUDA_VISIBLE_DEVICES", "")
     part = check.run_part("machine", ["--images=digits", "--text=python-docs"], 200)

@@ -31,6 +31,7 @@ def browser():
         yield browser
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("where", "width"),
     [
@@ -72,6 +73,7 @@ def test_a_real_search_is_followed_from_its_start_to_its_end(browser, tmp_path, 
         assert page.evaluate("window.wasNotReloaded") and search.wait(30) == 0
 
 
+@pytest.mark.slow
 def test_an_update_keeps_the_zoom_the_filter_the_order_and_the_scroll(browser, tmp_path):
     def outcome(trial):
         return Result(state="failed", error="broke", log="why") if trial.id == 1 else made_up_result(trial)

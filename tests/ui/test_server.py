@@ -115,6 +115,7 @@ def test_wrong_settings_are_refused_at_the_start(server, tmp_path):
         assert b"0 searches" in get(empty).data and not (tmp_path / "not-yet").exists()
 
 
+@pytest.mark.slow
 def test_the_command_runs_no_stored_code_imports_no_torch_and_ends_on_sigterm(tmp_path):
     (tmp_path / "code").mkdir()
     layers = "nn.Flatten(), nn.Linear(64, choices['width']), nn.Linear(choices['width'], classes)"

@@ -1,12 +1,14 @@
 import json
 
 import numpy as np
+import pytest
 
 from nasflow.data.prepared.node_cache import VARIABLE, read_through_cache
 from nasflow.search.journal.tickets import Bundle, bundled, read_result
 from tests.helpers import Simulation, make_spec, nasflow
 
 
+@pytest.mark.slow
 def test_children_share_a_pod_and_a_retry_goes_alone(tmp_path):
     budget = {"children": 5, "parallel": 3, "per_pod": 2}
     search = Simulation(

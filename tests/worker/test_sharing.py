@@ -68,6 +68,7 @@ def test_a_command_cannot_share_a_process():
         validate_spec({"name": "x", "space": space, "metric": {"name": "m", "goal": "maximize"}, "budget": BUDGET})
 
 
+@pytest.mark.slow
 def test_sigterm_saves_every_childs_checkpoint(tmp_path):
     budget = BUDGET | {"children": 2}
     search = Simulation(tmp_path, make_spec(strategies=["random"], budget=budget, training={"epochs": 8, "limit": 256}))
