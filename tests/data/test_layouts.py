@@ -347,3 +347,10 @@ def test_files_used_plus_files_named_equals_files_present(tmp_path_factory, base
     named = [each["file"] for each in report["left_out"]]
     assert len(named) == len(set(named)) and set(named) <= {*files, table}
     assert report["train"] + report["validation"] + report["test"] + len(set(named) - {table}) == len(files)
+
+
+def test_a_test_split_with_one_label_is_refused_unless_the_labels_are_exact(tmp_path):
+    files = pictures("train/cat/{}.png", "train/dog/{}.png", "test/cat/{}.png")
+    with pytest.raises(InputError, match="every test image has the label 'cat', which may be a placeholder"):
+        report_of(tmp_path, files)
+    assert report_of(tmp_path, files, exact_labels=True)["test"] == 10

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import nasflow
+from nasflow.data.heatmaps import activation_map
 from nasflow.errors import InputError
 from nasflow.model.heatmaps import Heatmaps
 from nasflow.records.outputs import Audit
@@ -101,6 +102,14 @@ def test_the_report_has_heatmaps_and_can_leave_every_photo_out(model, tmp_path):
     page = (tmp_path / "with.html").read_text()
     assert "holds some of your photos" in page and ('<img class="heatmap"' in page) == ("pretrained" in str(model))
     assert "<img " not in (tmp_path / "without.html").read_text().partition("<script>")[0]
+
+
+@pytest.mark.parametrize("centre", [(16, 16), (20, 64), (110, 108), (60, 70)])
+def test_a_map_peaks_at_the_evidence_even_in_an_outer_cell(centre):
+    image = np.zeros((1, 128, 128), np.float32)
+    image[0, centre[0] - 13 : centre[0] + 13, centre[1] - 13 : centre[1] + 13] = 1
+    heat = activation_map(lambda views: views.reshape(-1, 4, 32, 4, 32).mean((2, 4)), image, shifts=4)
+    assert np.unravel_index(heat.argmax(), heat.shape) == pytest.approx(centre, abs=5)
 
 
 def test_an_audit_finds_wrong_labels_and_an_outlier_and_changes_no_file(tmp_path, monkeypatch):

@@ -20,13 +20,16 @@ def activation_map(maps: Callable[[Array], Array], image: Array, shifts: int) ->
     averaged, which places the evidence more finely than one cell of the map.
     """
     _, height, width = image.shape
-    cell = height / maps(image[None]).shape[1]
+    rows, columns = maps(image[None]).shape[1:]
+    cell = min(height / rows, width / columns)
     steps = [*product([round(cell * ((at + 0.5) / shifts - 0.5)) for at in range(shifts)], repeat=2)]
     coarse = maps(np.stack([_shifted(image, down, right) for down, right in steps]))
-    heats = [
-        _shifted(_stretched(own, (width, height)), -down, -right)
-        for own, (down, right) in zip(coarse, steps, strict=True)
-    ]
+    heats = []
+    for own, (down, right) in zip(coarse, steps, strict=True):
+        # Without a neutral border, the peak of any outer cell would lie on the image's edge.
+        bordered = np.pad(own, 1, constant_values=np.median(coarse))
+        left, top = 1 + right * columns / width, 1 + down * rows / height
+        heats.append(_stretched(bordered, (width, height), (left, top, left + columns, top + rows)))
     return np.asarray(np.mean(heats, 0))
 
 
@@ -53,8 +56,8 @@ def as_overlay(heat: Array, size: tuple[int, int]) -> Image.Image:
     return Image.fromarray((255 * np.stack(channels, 2)).astype(np.uint8))
 
 
-def _stretched(heat: Array, size: tuple[int, int]) -> Array:
-    return np.asarray(Image.fromarray(heat.astype(np.float32)).resize(size, Image.Resampling.BICUBIC))
+def _stretched(heat: Array, size: tuple[int, int], box: tuple[float, float, float, float] | None = None) -> Array:
+    return np.asarray(Image.fromarray(heat.astype(np.float32)).resize(size, Image.Resampling.BICUBIC, box))
 
 
 def _shifted(image: Array, down: int, right: int) -> Array:
