@@ -68,8 +68,8 @@ def test_model_py_needs_no_nasflow_and_holds_no_users_text(exported):
 
 def test_bad_input_to_predict_names_the_cause(exported, tmp_path):
     root, _ = exported
-    with pytest.raises(InputError, match=r"model\.json: it is not an image"):
-        nasflow.predict(root / "model", root / "model/model.json")
+    with pytest.raises(InputError, match=r"model\.safetensors: it is not an image"):
+        nasflow.predict(root / "model", root / "model/model.safetensors")
     with pytest.raises(InputError, match="not a complete export"):
         nasflow.predict(tmp_path, "a.png")
     shutil.copy(root / "model/model.json", tmp_path)
