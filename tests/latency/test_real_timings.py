@@ -193,7 +193,7 @@ def test_a_search_with_an_openvino_agent_survives_a_kill_of_either_side(tmp_path
             process.kill()
     status = nasflow.Search(location).status()
     assert "openvino" in status["timed_on"] and 0 < status["winner"]["latency_ms"] <= 50
-    assert status["trials"]["succeeded"] == 4 and not store.keys("timing-requests")
+    assert status["trials"]["succeeded"] == 5 and not store.keys("timing-requests")  # 3 children, the grid, the final
 
 
 def test_a_search_waits_for_an_agent_that_has_no_torch_and_survives_its_death(tmp_path):

@@ -74,6 +74,8 @@ class Timer:
     def _stored_or_new(self, canonical: str, precision: Precision) -> Timing:
         name = timing_name(canonical, precision)
         if timing := read_timing(self.store, name):
+            if self.settings.agent:  # A controller that was killed while it waited has left its request behind.
+                self.store.delete(request_key(name))
             return timing
         with sending_heartbeats(self.store, self.journal.head.epoch):
             from nasflow.runtimes.graphs import network_onnx, reference_onnx
