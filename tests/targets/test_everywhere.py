@@ -251,7 +251,7 @@ def build(choices, shape, classes):
     assert sign * status["winner"]["test"] > sign * status["constant"]
     (finish,) = (tmp_path / "kfp").rglob("finish")
     assert repeats_its_score(finish / "model", table, status["winner"]["test"])
-    assert_in_tensorboard(tmp_path / "tb", tmp_path / "test")
+    assert_in_tensorboard(tmp_path / "tb", tmp_path / "test", f"validation_{status['metric']}")
 
 
 @pytest.mark.parametrize("seed", range(5))
