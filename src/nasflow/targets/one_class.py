@@ -3,19 +3,18 @@
 Costs change neither the training nor the probabilities. They enter only the decision of least expected cost.
 """
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from nasflow.common.labels import matched_classes, numbered_classes, some
-from nasflow.common.wording import counted
 from nasflow.errors import InputError
 from nasflow.records.metric import Interval, Metric
 from nasflow.records.trial import Result
-from nasflow.targets.base import Array, Chart, Costs, Loss, Section, Table, Target, Verdict, shown_share
+from nasflow.targets.base import Array, Costs, Loss, Section, Target, Verdict
 from nasflow.targets.calibration import calibration_error, fitted_temperature, probabilities
+from nasflow.targets.class_report import class_section
 from nasflow.targets.confusion import Confusion
 from nasflow.targets.costs import MistakeCosts, class_number
 from nasflow.targets.ranking import Ranking, mean_of_known, threshold_for_recall
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
 
 IMBALANCE_RATIO = 3  # Accuracy gets a warning if the largest class is at least this many times the smallest.
 TEACHER_TEMPERATURE = 2.0
-MOST_PAIRS = 10
 ROUNDING = 1e-6  # Another runtime's probability may be this much lower, and must still pass the same threshold.
 
 
@@ -172,8 +170,7 @@ class OneClass(Target):
         rule, warnings = moved._rule(), list[str]()
         for name, wanted in recall.items():
             number = class_number("--recall", name, self.names)
-            if not len(own := probabilities(outputs, self.temperature)[labels == number, number]):
-                raise InputError(f"--recall: the validation split has no image of {name}")
+            own = probabilities(outputs, self.temperature)[labels == number, number]
             threshold, warnings = threshold_for_recall(self.names[number], own, wanted)
             rule["recall"] = {"class": number, "wanted": wanted, "threshold": threshold * (1 - ROUNDING)}
         return moved.model_copy(update={"decision": rule}), warnings
@@ -265,33 +262,7 @@ class OneClass(Target):
             result.findings["curve"] = Ranking.of(margins, labels == positive).curve()
 
     def section(self, result: Result) -> Section:
-        if not result.confusion:
-            return Section(tables=[self._older_classes(result)] if result.classes else [])
-        confusion, found = Confusion.from_cells(result.confusion, len(self.names)), result.findings or {}
-        accuracy, sentences, charts = confusion.score("accuracy"), [], []
-        if accuracy != result.test:
-            sentences.append(f"It has {Metric().show_tested(accuracy, found.get('interval'))}.")
-        if "positive" in found:
-            sentences.append(operating_point(found))
-        if "curve" in found:
-            recall = 1 - found["misses"] / max(1, found["positives"])
-            point = found["false_alarms"] / max(1, confusion.counts.sum() - found["positives"]), recall
-            caption = "The dot is the model's operating point. `export --recall` and `--cost` move it along the curve."
-            axes = "false alarms, of the other images", f"recall of {found['positive']}"
-            charts.append(
-                Chart("Recall against false alarms", caption, axes, found["curve"], marks=[point], has_shares=True)
-            )
-        present = sorted(
-            (each for each in confusion.by_class(self.names) if each["examples"]), key=lambda each: each["recall"] or 0
-        )
-        rows = [
-            [each["name"], f"{each['examples']:,}", shown_share(each["precision"]), shown_share(each["recall"])]
-            for each in present
-        ]
-        classes = Table(
-            "classes", "Every class, the worst recall first", ["class", "images", "precision", "recall"], rows
-        )
-        return Section(sentences, [*self._pairs(result.confusion), classes], charts, result.confusion)
+        return class_section(self.names, result)
 
     def _rule(self) -> dict[str, Any]:
         costs = self.costs if self.costs and not self.is_tilted else MistakeCosts()
@@ -321,37 +292,3 @@ class OneClass(Target):
             found["positive"], found["positives"] = self.names[positive], int(holds.sum())
             found["misses"], found["false_alarms"] = int((holds & ~is_flagged).sum()), int((is_flagged & ~holds).sum())
         return found
-
-    def _pairs(self, cells: Sequence[tuple[int, int, int]]) -> list[Table]:
-        examples = Counter[int]()
-        for label, _, count in cells:
-            examples[label] += count
-        rows = [
-            [self.names[label], self.names[predicted], f"{count:,} of {examples[label]:,}"]
-            for label, predicted, count in sorted(cells, key=lambda cell: -cell[2])
-            if label != predicted
-        ]
-        table = Table("pairs", "The commonest mistakes", ["class", "taken for", "images"], rows[:MOST_PAIRS], named=2)
-        return [table] if rows else []
-
-    def _older_classes(self, result: Result) -> Table:
-        """Return each class's recall from a result of store format 3, which has no confusion matrix."""
-        errors = [(name, each) for name, each in zip(self.names, result.classes or [], strict=False) if each.count]
-        rows = [
-            [
-                name,
-                "" if each.mistaken_for is None else self.names[each.mistaken_for],
-                f"{each.count:,}",
-                shown_share(1 - each.wrong / each.count),
-            ]
-            for name, each in sorted(errors, key=lambda pair: -pair[1].wrong / pair[1].count)
-        ]
-        header = ["class", "most often taken for", "images", "recall"]
-        return Table("classes", "Every class, the worst recall first", header, rows, named=2)
-
-
-def operating_point(found: Mapping[str, Any]) -> str:
-    """Say what a classifier's findings tell of its misses, its false alarms and their cost."""
-    cost = f" Its mistakes cost {found['cost']:.3f} for each image." if "cost" in found else ""
-    misses = f"{found['misses']:,} of {counted(found['positives'], 'image')} of {found['positive']}"
-    return f"It misses {misses}, and gives {counted(found['false_alarms'], 'false alarm')}.{cost}"

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from nasflow.errors import InputError
+
 MAX_POINTS = 200
 
 
@@ -61,6 +63,8 @@ def threshold_for_recall(name: str, scores: NDArray[Any], recall: float) -> tupl
 
     The quantile's method allows for their number. If they are too few to show such a recall, a warning says so.
     """
+    if not len(scores):
+        raise InputError(f"--recall: the validation split has no image of {name}")
     count, enough = len(scores), int(np.ceil(round(recall / (1 - recall), 6)))
     warning = (
         f"the validation split has only {count:,} images of {name}, so expect a recall of about "

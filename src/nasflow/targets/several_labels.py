@@ -159,8 +159,7 @@ class SeveralLabels(Target):
         thresholds, warnings = [*self.thresholds], []
         for name, wanted in recall.items():
             number = class_number("--recall", name, self.names)
-            if not len(own := outputs[labels[:, number] > 0, number]):
-                raise InputError(f"--recall: the validation split has no image of {name}")
+            own = outputs[labels[:, number] > 0, number]
             threshold, doubts = threshold_for_recall(self.names[number], own, wanted)
             thresholds[number] = threshold - ROUNDING
             warnings += doubts

@@ -10,7 +10,7 @@ from nasflow.errors import printable
 from nasflow.records.cards import ModelCard
 from nasflow.records.metric import Metric
 from nasflow.records.outputs import Audit, DataReport, Evaluation
-from nasflow.targets.one_class import operating_point
+from nasflow.targets.class_report import operating_point
 from nasflow.views.terminal.status import latency, table
 
 MAX_CLASSES = 50
@@ -23,7 +23,7 @@ def data_view(report: DataReport) -> str:
     counts = f"{report['train']:,} train, {report['validation']:,} validation, {report['test']:,} test"
     lines = [f"{report['description']}: {counts}"]
     if kind := report.get("target"):
-        lines.append(f"the labels are read as data.target: {kind}" + "; set that key to read them otherwise")
+        lines.append(f"the labels are read as data.target: {kind}; set that key to read them otherwise")
     if rows := [[name, f"{count:,}"] for name, count in zip(report["classes"], report["class_counts"], strict=False)]:
         more = [[f"and {len(rows) - MAX_CLASSES:,} more", ""]] * (len(rows) > MAX_CLASSES)
         lines += ["", table(["class", "training images"], rows[:MAX_CLASSES] + more)]
@@ -52,7 +52,7 @@ def export_view(card: ModelCard, folder: str) -> str:
     if card.get("runtime", {}).get("precision") == "int8":
         lines.append(f"the scores are those of {card['runtime']['files'][0]} in int8, which `predict` runs")
     if "positive" in (point := scores.get("operating_point", {})):
-        lines.append(operating_point(point).replace("It", "on the test split it", 1))
+        lines.append(operating_point(point, "on the test split it"))
     if quantised := card.get("int8"):
         lines.append(
             f"model.int8.onnx: validation {metric.show(quantised['validation'])}, "
