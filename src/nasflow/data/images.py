@@ -183,3 +183,8 @@ def make_dataset(
     elif labels[-1] >= len(names):
         raise InputError(f"the data has the label {labels[-1]} but names only {len(names)} classes")
     return Dataset(train, test, [*map(tidied, names)], flip, test_held_out, validation, target, unsplit=unsplit)
+
+
+def default_validation_count(available: int) -> int:
+    """Return how many of a source's training arrays are held out for validation if the spec does not say."""
+    return max(1, min(MAX_DEFAULT_VALIDATION, int(available * VALIDATION_SHARE)))

@@ -13,7 +13,7 @@ import numpy as np
 
 from nasflow.common.settings import unknown
 from nasflow.errors import InputError, NasflowError
-from nasflow.model.export.onnx_file import TOLERANCE
+from nasflow.model.export.onnx_file import require_equal
 from nasflow.model.export.shipped import ModelFile
 from nasflow.model.export.source import TEMPLATES
 from nasflow.records.cards import ONNX_FILE, ModelCard
@@ -36,7 +36,7 @@ def write_openvino(shipped: ModelFile, folder: Path, card: ModelCard) -> None:
     session = runtime.session([(folder / name).read_bytes() for name in runtime.file_names], 1)
     images = _examples(shipped)
     expected = shipped.session(images) if source is shipped.model else OnnxSession([source], 1)(images)
-    _require_equal("model.xml", session(images)[0], expected[0])
+    require_equal("model.xml", session(images)[0], expected[0])
 
 
 def write_ncnn(shipped: ModelFile, folder: Path, card: ModelCard) -> None:
@@ -55,7 +55,7 @@ def write_ncnn(shipped: ModelFile, folder: Path, card: ModelCard) -> None:
             )
         for name in NCNN_FILES:
             (folder / name).write_bytes(Path(scratch, name).read_bytes())
-    _require_equal(NCNN_FILES[0], ncnn_outputs(folder, images), OnnxSession([source], 1)(images)[0])
+    require_equal(NCNN_FILES[0], ncnn_outputs(folder, images), OnnxSession([source], 1)(images)[0])
 
 
 def ncnn_outputs(folder: Path, images: Array) -> Array:
@@ -120,9 +120,3 @@ def chosen_formats(names: Sequence[str]) -> list[Format]:
 
 def _examples(shipped: ModelFile) -> Array:
     return next(input_batches(shipped.exported.validation, shipped.session.input_shape[1:]))
-
-
-def _require_equal(file: str, found: Array, expected: Array) -> None:
-    error = np.abs(found - expected).max() if found.shape == expected.shape else np.inf
-    if not error <= TOLERANCE * max(1, np.abs(expected).max()):
-        raise NasflowError(f"{file} differs from the trained model by {error:.3g}, so nothing was exported")

@@ -1,8 +1,11 @@
 """Checking model.onnx and model.py against the trained model."""
 
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from nasflow.common.devices import thread_count
@@ -23,17 +26,20 @@ def check_outputs(model: nn.Module, onnx: Path, inputs: dict[str, Tensor], train
         first = {name: each[:batch] for name, each in inputs.items()}
         found = {
             "model.py": _outputs(model, first),
-            "model.onnx": map(
-                torch.from_numpy, session.run(None, {name: each.numpy() for name, each in first.items()})
-            ),
+            "model.onnx": session.run(None, {name: each.numpy() for name, each in first.items()}),
         }
         for file, values in found.items():
             for value, wanted in zip(values, expected, strict=True):
-                error = (value - wanted[:batch]).abs().max()
-                if not error <= TOLERANCE * wanted.abs().max().clamp(min=1):
-                    raise NasflowError(f"{file} differs from the trained model by {error:.3g}, so nothing was exported")
+                require_equal(file, value, wanted, batch)
 
 
-def _outputs(model: nn.Module, inputs: dict[str, Tensor]) -> tuple[Tensor, ...]:
+def require_equal(file: str, found: NDArray[Any], expected: NDArray[Any], rows: int | None = None) -> None:
+    """Raise an error unless a file's outputs are the expected ones, or their first `rows`."""
+    error = np.abs(found - expected[:rows]).max() if found.shape == expected[:rows].shape else np.inf
+    if not error <= TOLERANCE * max(1, np.abs(expected).max()):
+        raise NasflowError(f"{file} differs from the trained model by {error:.3g}, so nothing was exported")
+
+
+def _outputs(model: nn.Module, inputs: dict[str, Tensor]) -> list[NDArray[Any]]:
     outputs = model(*inputs.values())
-    return outputs if isinstance(outputs, tuple) else (outputs,)
+    return [each.numpy() for each in (outputs if isinstance(outputs, tuple) else (outputs,))]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nasflow.data.decoding import decode
-from nasflow.data.images import MAX_DEFAULT_VALIDATION, TEST_SHARE, VALIDATION_SHARE, Dataset, Images
+from nasflow.data.images import TEST_SHARE, Dataset, Images, default_validation_count
 from nasflow.data.photos import Photos, for_each
 from nasflow.data.settings import Data
 from nasflow.data.sources.detect import Source
@@ -42,7 +42,7 @@ def _arrays_apart(data: Dataset, settings: Data, models: Sequence[SplitDigests])
             found |= np.isin([*map(pixel_digest, chain.from_iterable(sized.chunks()))], model.pixels["train"])
         return found
 
-    count = settings.validation or max(1, min(MAX_DEFAULT_VALIDATION, int(len(data.train) * VALIDATION_SHARE)))
+    count = settings.validation or default_validation_count(len(data.train))
     if not any(is_seen(each).any() for each in (data.test, data.validation or data.train.split(count)[1])):
         return data
     pool = (data.unsplit or data.train).shuffled()

@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 
 from nasflow.common.labels import some
-from nasflow.data.images import MAX_DEFAULT_VALIDATION, VALIDATION_SHARE, Dataset, Images, Split
+from nasflow.data.images import Dataset, Images, Split, default_validation_count
 from nasflow.data.index import left_out_warnings
 from nasflow.data.prepared.split_files import test_split_at
 from nasflow.errors import InputError, printable
@@ -31,7 +31,7 @@ def image_splits(dataset: Dataset, validation: int | None, limit: int | None) ->
     else:
         available = len(dataset.train)
         if validation is None:
-            validation = max(1, min(MAX_DEFAULT_VALIDATION, int(available * VALIDATION_SHARE)))
+            validation = default_validation_count(available)
         if validation > available - 2:
             raise InputError(f"data.validation is {validation:,} but there are {available:,} training images; lower it")
         train, held_out = dataset.train.split(validation)
