@@ -16,6 +16,7 @@ from nasflow.data.prepared.split_files import Examples, test_split_at
 from nasflow.errors import StoreError
 from nasflow.records.trial import Trial
 from nasflow.search.manifest import Manifest
+from nasflow.spaces.pretrained.cpu_convolutions import use_cpu_convolutions
 from nasflow.spaces.pretrained.features import SharedFeatures
 from nasflow.spaces.pretrained.finishing import Finisher
 from nasflow.spaces.pretrained.genotype import Genotype
@@ -62,6 +63,8 @@ class FineTuner(Trainer):
         else:
             network, _, _ = self.probed(genotype, settings, hooks)
         network.freeze(settings.freeze, settings.freeze_statistics)
+        if self.device.type == "cpu":
+            use_cpu_convolutions(network)
         return self._with_data(network, genotype, settings)
 
     def _with_data(self, network: Model, genotype: str, settings: Any) -> Trainable:

@@ -17,11 +17,13 @@ def resized(pixels: Tensor, size: tuple[int, ...]) -> Tensor:
     return functional.interpolate(source.permute(0, 3, 1, 2), size, mode="bilinear", antialias=True).permute(0, 2, 3, 1)
 
 
-def random_views(pixels: Tensor, size: tuple[int, ...], min_area: float, max_degrees: float) -> Tensor:
+def random_views(
+    pixels: Tensor, size: tuple[int, ...], min_area: float, max_degrees: float, flips: tuple[bool, bool] = (False, False)
+) -> Tensor:
     """Cut a random, rotated crop out of each image, and resize it to `size`.
 
     A crop's area is drawn between `min_area` and 1, as a fraction of its image. Any part of a crop that lies outside
-    the image is filled by reflection.
+    the image is filled by reflection. `flips` says whether half of the crops are mirrored horizontally and vertically.
     """
     count, device, (height, width) = len(pixels), pixels.device, size
     # grid_sample does not antialias, so first shrink the images until a crop of average area has the output size.
@@ -41,6 +43,10 @@ def random_views(pixels: Tensor, size: tuple[int, ...], min_area: float, max_deg
     rows = crop_height * ((2 * torch.arange(height, device=device)[:, None] + 1) / height - 1)
     x = columns * angle.cos() - rows * angle.sin() * (height / width) + left * (1 - crop_width)
     y = rows * angle.cos() + columns * angle.sin() * (width / height) + top * (1 - crop_height)
+    x, y = (
+        torch.where(torch.rand(count, 1, 1, device=device) < 0.5, -each, each) if is_flipped else each
+        for each, is_flipped in zip((x, y), flips, strict=True)
+    )
     views = functional.grid_sample(
         pixels.permute(0, 3, 1, 2).float(), torch.stack([x, y], 3), padding_mode="reflection", align_corners=False
     )

@@ -72,8 +72,9 @@ class DeviceImages:
 
     def batch(self, chosen: Tensor, settings: ImageTraining) -> tuple[Tensor, Tensor]:
         """Return the chosen images, augmented and normalised, and their labels."""
-        is_moved = settings.flip or settings.flip_vertical or settings.shift
-        pixels = self._shifted_and_flipped(chosen, settings) if is_moved else self.pixels[chosen]
+        # A random view mirrors its image at no cost.
+        is_moved = settings.shift or ((settings.flip or settings.flip_vertical) and not _has_views(settings))
+        pixels = self._shifted_and_flipped(chosen, settings) if is_moved else self.pixels.index_select(0, chosen)
         return self.prepared(pixels, settings, at_random=True), self.labels[chosen]
 
     def _shifted_and_flipped(self, chosen: Tensor, settings: ImageTraining) -> Tensor:
@@ -95,8 +96,9 @@ class DeviceImages:
 
         `at_random` applies the settings' random crops, rotations and colour changes.
         """
-        if at_random and (settings.crop < 1 or settings.rotate):
-            pixels = random_views(pixels, self.size, settings.crop, settings.rotate)
+        if at_random and _has_views(settings):
+            flips = bool(settings.flip), settings.flip_vertical
+            pixels = random_views(pixels, self.size, settings.crop, settings.rotate, flips)
         values = resized(pixels, self.size).float()
         if at_random and settings.colour:
             values = random_colours(values, settings.colour)
@@ -104,10 +106,15 @@ class DeviceImages:
             std, mean = torch.std_mean(values, (1, 2, 3), correction=0, keepdim=True)
             values.sub_(mean).div_(std.clamp_(min=1))
         else:
-            values.sub_(self.mean).div_(self.std)
+            # A CPU vectorises a whole row of pixels, but not three channels.
+            values.sub_(self.mean.repeat(values.shape[2], 1)).div_(self.std.repeat(values.shape[2], 1))
         if settings.upsample > 1:
             values = _upsampled_crops(values, settings.upsample, at_random)
         return values.permute(0, 3, 1, 2)  # the result has the channels-last memory format, without a copy
+
+
+def _has_views(settings: ImageTraining) -> bool:
+    return settings.crop < 1 or settings.rotate > 0
 
 
 def _upsampled_crops(values: Tensor, factor: float, at_random: bool) -> Tensor:
