@@ -5,7 +5,7 @@ from kfp import dsl
 from components.drive import drive
 from components.prepare import prepare
 from pipelines.ending import conclude
-from pipelines.tasks import configured, retried, uncached
+from pipelines.tasks import configured, preparing, retried, uncached
 
 TURNS = ["turn-1", "turn-2", "turn-3", "turn-4"]
 RETRIES_PER_TURN = 5
@@ -26,7 +26,13 @@ def search_as_jobs(search: str, claim: str, release: str, pod_template: str, ima
 
 @dsl.pipeline(name="nasflow-async", description="Search as Kubernetes Jobs, then the grid and a final training.")
 def asynchronous_pipeline(
-    spec: str, store: str, image: str, secret: str = "nasflow-s3", release: str = "nasflow", pod_template: str = "{}"
+    spec: str,
+    store: str,
+    image: str,
+    secret: str = "nasflow-s3",
+    release: str = "nasflow",
+    pod_template: str = "{}",
+    gpus: str = "1",
 ) -> None:
     """
     Args:
@@ -36,8 +42,8 @@ def asynchronous_pipeline(
         secret: The Secret with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL.
         release: The name of the chart's release in the run's namespace.
         pod_template: Changes to the children's pods, as YAML text.
+        gpus: Give 0 if the chart's children have no GPU, so that the search gets the defaults for a CPU.
     """
-    # `prepare` cannot see the children's pod template, so it takes the defaults for a GPU.
-    prepared = configured(prepare(spec=spec, store=store, strategies="any", gpus="1"), image, secret).outputs
+    prepared = preparing(prepare(spec=spec, store=store, strategies="any", gpus=gpus), image, secret).outputs
     held = {"search": prepared["search"], "claim": prepared["claim"]}
     uncached(search_as_jobs(**held, release=release, pod_template=pod_template, image=image, secret=secret))

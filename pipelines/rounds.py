@@ -29,6 +29,8 @@ def child(
     task.set_accelerator_type(gpu_resource).set_accelerator_limit(gpus)
     # The trainer takes its thread count from the CPU limit.
     task.set_cpu_request(cpu).set_cpu_limit(cpu).set_memory_request(memory).set_memory_limit(memory)
+    # A container's own /dev/shm has 64 MB, which a user's DataLoader overruns. This one counts against `memory`.
+    kubernetes.empty_dir_mount(task, "shared-memory", "/dev/shm", medium="Memory")
     kubernetes.add_node_selector_json(task, node_selector)
     kubernetes.add_toleration_json(task, tolerations)
 

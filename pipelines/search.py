@@ -6,7 +6,7 @@ from kfp import dsl
 
 from components.prepare import prepare
 from pipelines.rounds import search_in_rounds
-from pipelines.tasks import configured, pod_parameters, uncached
+from pipelines.tasks import pod_parameters, preparing, uncached
 
 STRATEGIES = {"rl": "rl", "ga": "ga", "random": "random", "surrogate": "surrogate", "all": "rl,ga,random"}
 
@@ -41,7 +41,7 @@ def search_pipeline(name: str) -> Any:
             tolerations: The children's tolerations.
         """
         pod = pod_parameters(locals())
-        prepared = configured(prepare(spec=spec, store=store, strategies=strategies, gpus=gpus), image, secret).outputs
+        prepared = preparing(prepare(spec=spec, store=store, strategies=strategies, gpus=gpus), image, secret).outputs
         uncached(search_in_rounds(search=prepared["search"], claim=prepared["claim"], rounds=prepared["rounds"], **pod))
 
     return pipeline

@@ -7,6 +7,7 @@ from kfp import dsl, kubernetes
 from nasflow.store.s3_settings import SECRET_VARIABLES
 from nasflow.tracking.pods import MLFLOW_VARIABLES
 
+HUB_VARIABLES = {name: name for name in ("HF_ENDPOINT", "HF_TOKEN")}
 POD_PARAMETERS = ["image", "secret", "gpus", "gpu_resource", "cpu", "memory", "node_selector", "tolerations"]
 
 
@@ -31,6 +32,12 @@ def configured(task: dsl.PipelineTask, image: str, secret: str, tracks: bool = F
     # Optional, because AWS itself needs no endpoint and most servers no region.
     kubernetes.use_secret_as_env(task, secret, SECRET_VARIABLES | (MLFLOW_VARIABLES if tracks else {}), optional=True)
     return uncached(task)
+
+
+def preparing(task: dsl.PipelineTask, image: str, secret: str) -> dsl.PipelineTask:
+    """Configure the task that prepares a search, which also gets the Hugging Face Hub's settings from the Secret."""
+    kubernetes.use_secret_as_env(configured(task, image, secret), secret, HUB_VARIABLES, optional=True)
+    return task
 
 
 def retried(task: dsl.PipelineTask, times: int = 2) -> dsl.PipelineTask:

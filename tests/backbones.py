@@ -15,6 +15,8 @@ FAMILIES = {
     "mobilenet": ("mobilenetv3_small_050", {}),
     "efficientnet": ("test_efficientnet", {}),
     "vit": ("vit_tiny_patch16_224", {"embed_dim": 12, "depth": 8}),
+    "mobilenet4": ("mobilenetv4_conv_small_035", {}),
+    "dinov2": ("vit_small_patch14_dinov2", {"embed_dim": 12, "depth": 4, "img_size": 56}),
     "uncut": ("test_byobnet", {}),
     "fixed": ("pit_ti_224", {}),
 }

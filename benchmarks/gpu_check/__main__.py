@@ -1,4 +1,4 @@
-"""Does nasflow work on this GPU, is it as accurate as plain PyTorch, and how fast is it? It takes under 9 minutes.
+"""Does nasflow work on this GPU, is it as accurate as plain PyTorch, and how fast is it? It takes under 18 minutes.
 
 python -m benchmarks.gpu_check --images fashion-mnist --text ptb
 
@@ -19,8 +19,8 @@ from typing import Any
 
 from benchmarks.gpu_check.verdicts import problems, summary
 
-# Each part is stopped this many seconds after the start, so the time that one part leaves goes to the next.
-DEADLINES = {"tests": 150, "searches": 310, "cells": 400, "accuracy": 510}
+# Each part gets this many seconds, and any that the parts before it have left.
+SECONDS = {"tests": 150, "searches": 160, "cells": 90, "accuracy": 110, "photos": 540}
 DOWNLOAD_SECONDS = 600  # The part `machine` comes before the start, since a first run downloads the data in it.
 SPARE_SECONDS = 3  # A part is told that it has this much less time, so that it can end by itself.
 
@@ -56,7 +56,8 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--images", default="fashion-mnist", help="as in a spec's data.source")
     parser.add_argument("--text", default="ptb", help="as in a spec's data.source")
     parser.add_argument("--out", type=Path, default=Path("gpu-check.json"))
-    parser.add_argument("--part", choices=["machine", *DEADLINES], help=SUPPRESS)
+    parser.add_argument("--only", nargs="+", choices=SECONDS, default=[*SECONDS], help="the parts to run")
+    parser.add_argument("--part", choices=["machine", *SECONDS], help=SUPPRESS)
     parser.add_argument("--until", type=float, help=SUPPRESS)
     options = parser.parse_args(arguments)
     if options.part:
@@ -79,12 +80,13 @@ def main(arguments: list[str]) -> int:
         options.out.write_text(json.dumps(report, indent=1))
         return report
 
-    report, started = record("machine", DOWNLOAD_SECONDS), time.monotonic()
+    report, deadline = record("machine", DOWNLOAD_SECONDS), time.monotonic()
     if report["problems"]:
         print(*done["machine"]["log"][-1:], "--images and --text also take a folder or a file.", sep="\n")
         return 1
-    for name, deadline in DEADLINES.items():
-        report = record(name, started + deadline - time.monotonic())
+    for name in options.only:
+        deadline += SECONDS[name]
+        report = record(name, deadline - time.monotonic())
     print(json.dumps(report["summary"], indent=1), *problems(done), f"wrote {options.out}", sep="\n")
     return 1 if report["problems"] else 0
 

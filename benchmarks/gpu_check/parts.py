@@ -14,12 +14,14 @@ from typing import Any, NamedTuple
 import torch
 from safetensors.torch import save_file
 
+import nasflow
 from benchmarks import speed
 from benchmarks.cells import Setting, timings
 from benchmarks.sides import in_turn, own_processes
 from nasflow.common.devices import usable_cores
 from nasflow.data.sources.opening import read_source
 from nasflow.search.journal.journal import Journal
+from nasflow.spaces.pretrained.pinning import CPU_BACKBONES
 from nasflow.store import open_store
 from nasflow.tasks.images.settings import ImageTraining
 from nasflow.training.precision import fastest_type
@@ -69,13 +71,32 @@ def searches(given: Given) -> Rows:
     """Run a small search in every space with `nasflow run`, and time its children."""
     with TemporaryDirectory() as name:
         for search, keys in _specs(given, folder := Path(name)).items():
-            spec = {"name": search, "strategies": ["random"], "baseline": False, "final": {"epochs": 1}} | keys
-            (path := folder / f"{search}.yaml").write_text(json.dumps(spec))
-            command = [sys.executable, "-m", "nasflow", "run", str(path), "--store", name]
-            done = subprocess.run(command, cwd=ROOT / "examples/network", capture_output=True, text=True)
-            warnings = [line for line in done.stderr.splitlines() if "slower" in line]
-            figures = {"error": done.stderr[-2000:] or "no message"} if done.returncode else _figures(folder / search)
-            yield {"search": search, "warnings": warnings, **figures}
+            yield _searched(
+                search, {"strategies": ["random"], "baseline": False, "final": {"epochs": 1}} | keys, folder
+            )
+
+
+def photos(given: Given) -> Rows:
+    """Run and export the default photo search, with downloaded weights and a latency limit."""
+    data = {"source": given.images, "size": 96 if ON_GPU else 48, "limit": IMAGES // 10, "validation": IMAGES // 20}
+    rehearsal = {"space": {"kind": "pretrained", "backbones": CPU_BACKBONES[1]}, "budget": {"hours": 0.003}}
+    with TemporaryDirectory() as name:
+        row = _searched(
+            "photos", {"data": data, "limits": {"latency_ms": 10}} | ({} if ON_GPU else rehearsal), Path(name)
+        )
+        if not row["error"]:
+            card: Any = nasflow.Search(Path(name, "photos")).export(Path(name, "model"))
+            row |= {"winner": card["genotype"], "test": card["scores"]["test"]}
+        yield row
+
+
+def _searched(search: str, keys: dict[str, Any], folder: Path) -> dict[str, Any]:
+    (path := folder / f"{search}.yaml").write_text(json.dumps({"name": search} | keys))
+    command = [sys.executable, "-m", "nasflow", "run", str(path), "--store", str(folder)]
+    done = subprocess.run(command, cwd=ROOT / "examples/network", capture_output=True, text=True)
+    warnings = [line for line in done.stderr.splitlines() if "slower" in line]
+    figures = {"error": done.stderr[-2000:] or "no message"} if done.returncode else _figures(folder / search)
+    return {"search": search, "warnings": warnings, **figures}
 
 
 def _specs(given: Given, folder: Path) -> dict[str, dict[str, Any]]:

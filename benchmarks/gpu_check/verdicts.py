@@ -30,6 +30,7 @@ def summary(parts: dict[str, Any]) -> dict[str, Any]:
         found["times_the_baseline"] = {name: hourly[name] / plain for name in ("genetic", "shared") if name in hourly}
     ours, theirs = ([row[side]["accuracy"] for row in children] for side in ("nasflow", "baseline"))
     steps = {row["side"]: 1000 * row["step_seconds"] for row in cells}
+    found["photos"] = next(iter(parts.get("photos", {}).get("rows", [])), None)
     return found | {"children_an_hour": hourly, "cell_step_ms": steps, "accuracy": lead(ours, theirs)}
 
 

@@ -2,6 +2,7 @@
 # Name: nasflow-async
 # Description: Search as Kubernetes Jobs, then the grid and a final training.
 # Inputs:
+#    gpus: str [Default: '1']
 #    image: str
 #    pod_template: str [Default: '{}']
 #    release: str [Default: 'nasflow']
@@ -331,8 +332,7 @@ root:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
             gpus:
-              runtimeValue:
-                constant: '1'
+              componentInputParameter: gpus
             pipelinechannel--image:
               componentInputParameter: image
             spec:
@@ -372,6 +372,10 @@ root:
           name: search-as-jobs
   inputDefinitions:
     parameters:
+      gpus:
+        defaultValue: '1'
+        isOptional: true
+        parameterType: STRING
       image:
         parameterType: STRING
       pod_template:
@@ -458,6 +462,8 @@ platforms:
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: NASFLOW_MLFLOW_EXPERIMENT_NAME
               secretKey: MLFLOW_EXPERIMENT_NAME
+            - envVar: NASFLOW_MLFLOW_S3_ENDPOINT_URL
+              secretKey: MLFLOW_S3_ENDPOINT_URL
             optional: true
             secretNameParameter:
               componentInputParameter: pipelinechannel--secret
@@ -494,6 +500,8 @@ platforms:
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: NASFLOW_MLFLOW_EXPERIMENT_NAME
               secretKey: MLFLOW_EXPERIMENT_NAME
+            - envVar: NASFLOW_MLFLOW_S3_ENDPOINT_URL
+              secretKey: MLFLOW_S3_ENDPOINT_URL
             optional: true
             secretNameParameter:
               componentInputParameter: secret
@@ -522,6 +530,14 @@ platforms:
               secretKey: NASFLOW_S3_IDENTITY
             - envVar: NASFLOW_S3_PATIENCE
               secretKey: NASFLOW_S3_PATIENCE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          - keyToEnv:
+            - envVar: HF_ENDPOINT
+              secretKey: HF_ENDPOINT
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
             optional: true
             secretNameParameter:
               componentInputParameter: secret

@@ -830,6 +830,8 @@ platforms:
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: NASFLOW_MLFLOW_EXPERIMENT_NAME
               secretKey: MLFLOW_EXPERIMENT_NAME
+            - envVar: NASFLOW_MLFLOW_S3_ENDPOINT_URL
+              secretKey: MLFLOW_S3_ENDPOINT_URL
             optional: true
             secretNameParameter:
               componentInputParameter: secret
@@ -866,6 +868,8 @@ platforms:
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: NASFLOW_MLFLOW_EXPERIMENT_NAME
               secretKey: MLFLOW_EXPERIMENT_NAME
+            - envVar: NASFLOW_MLFLOW_S3_ENDPOINT_URL
+              secretKey: MLFLOW_S3_ENDPOINT_URL
             optional: true
             secretNameParameter:
               componentInputParameter: secret
@@ -897,7 +901,19 @@ platforms:
             optional: true
             secretNameParameter:
               componentInputParameter: secret
+          - keyToEnv:
+            - envVar: HF_ENDPOINT
+              secretKey: HF_ENDPOINT
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
         exec-train:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            volumeName: shared-memory
           nodeSelector:
             nodeSelectorJson:
               componentInputParameter: node_selector

@@ -25,6 +25,10 @@ class InputError(NasflowError):
     exit_code = 2
 
 
+class MissingExtraError(InputError):
+    """An optional package is not installed. The message has the command that installs it."""
+
+
 class RefusedError(InputError):
     """The Kubernetes API or the KFP API refused a request. `status` is the HTTP status code."""
 

@@ -47,7 +47,11 @@ def test_a_random_pod_is_deleted_every_20_seconds(cluster, assert_counted_once):
     cluster.submit(name, budget={"children": 4, "parallel": 2}, training={"epochs": 30}, final={"epochs": 30})
     child = name_of(until(lambda: cluster.running(CHILDREN))[0])
     mounts = cluster.kubectl("exec", child, "--", "cat", "/proc/mounts")
-    assert re.search(r"^\S+ / \S+ ro,", mounts, re.M) and re.search(r" /dev/shm .*size=65536k", mounts)
+    assert re.search(r"^\S+ / \S+ ro,", mounts, re.M)
+    room = cluster.kubectl(
+        "exec", child, "--", "python", "-c", "import shutil; print(shutil.disk_usage('/dev/shm')[0])"
+    )
+    assert int(room) > 2**28
     due = time.monotonic()
     while cluster.get("jobs", CONTROLLERS):
         assert deleted.total() < 40

@@ -114,6 +114,12 @@ def test_data_on_a_volume_is_prepared_in_the_cluster(cluster):
     (spec := cluster.folder / "own.yaml").write_text(json.dumps(keys | {"data": {"source": "pvc://photos/set"}}))
     status = json.loads(cluster.nasflow("submit", spec, "--engine=kubernetes", "--wait", "--json").stdout)
     assert status["winner"]["validation"] == 3
+    # It must also be sent an earlier model.
+    cluster.nasflow("export", cluster.address("volume"), model := cluster.folder / "model")
+    keys = {"name": "next", "data": {"source": "pvc://photos/set"}, "start_from": str(model), "final": {"epochs": 1}}
+    spec.write_text(json.dumps(keys))
+    status = json.loads(cluster.nasflow("submit", spec, "--engine=kubernetes", "--wait", "--json").stdout)
+    assert status["state"] == "finished"
     cluster.assert_nothing_is_left()
 
 

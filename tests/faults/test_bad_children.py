@@ -59,7 +59,7 @@ def test_the_next_child_gets_a_clean_device(tmp_path, monkeypatch):
     gc.disable()
     try:
         assert worker.work(search.controller.step()[0], 1, lambda point: None).state == "failed"
-        assert [each() for each in held] == [None]
+        assert [each() for each in held] == [None] * 6, "batches of 64 down to 2"
     finally:
         gc.enable()
 

@@ -85,7 +85,11 @@ def test_a_child_gets_its_resources_and_placement_from_the_run(compiled):
 def test_every_container_gets_the_image_and_the_secret_and_only_a_child_a_gpu(compiled):
     assert set(compiled.pods) == {"prepare", "controller", "train", "finish", "confirm"}
     for name, pod in compiled.pods.items():
-        (secret,) = pod["secretAsEnv"]
+        secret, *hub = pod["secretAsEnv"]
+        assert [key["envVar"] for each in hub for key in each["keyToEnv"]] == ["HF_ENDPOINT", "HF_TOKEN"] * (
+            name == "prepare"
+        )
+        assert [each["mountPath"] for each in pod.get("emptyDirMounts", [])] == ["/dev/shm"] * (name == "train")
         assert (pod["image"], secret["secretNameParameter"]) == ("<image>", "<secret>")
         variables = {key["secretKey"]: key["envVar"] for key in secret["keyToEnv"]}
         for key in ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):

@@ -167,7 +167,16 @@ def test_shared_stages_are_not_run_again_and_change_no_bit(spec, monkeypatch):
         (shared, few), (alone, many) = probe(warm, genotype), probe(cold, genotype)
         assert torch.equal(shared, alone)
         assert few < many / 2
+        cold.shared.store = MemoryStore()
     assert not cold.shared.kept
+
+    cold.shared.store = warm.shared.store
+    for genotype in ("resnet@32:1-11-100", "resnet@32:1-11"):
+        (stored, none), (own, _) = probe(cold, genotype), probe(warm, genotype)
+        assert torch.equal(stored, own) and none == 0, "another worker takes the features from the store"
+    for key in warm.store.keys("features"):
+        warm.store.put(key, warm.store.get(key)[:-1] + b"!")
+    assert torch.equal(probe(cold, genotype)[0], own), "damaged features are computed again"
 
 
 @pytest.mark.parametrize(("examples", "width"), [(30, 80), (80, 30)])

@@ -17,8 +17,11 @@ import nasflow
 from benchmarks.photos import right_answers
 from nasflow.records.cards import ModelCard
 from nasflow.records.trial import Result
+from nasflow.search.journal.ledger import Owner
 from nasflow.search.journal.tickets import read_trial, write_result
 from nasflow.search.setup.planning import plan_search
+from nasflow.search.setup.start import start_search
+from nasflow.store import open_store
 from nasflow.worker.estimate import estimate
 from nasflow.worker.worker import Worker
 from tests import helpers
@@ -112,6 +115,7 @@ def test_a_promoted_probe_is_tested_and_exported_as_it_was_scored(spec, tmp_path
             if trial.promotion and not has_weights:
                 search.store.delete(trial.promotion.weights)
             worker.work(ticket, 1, lambda point: None)
+    assert not search.store.keys("features")
     found = nasflow.Search(tmp_path / "search")
     status, card = found.status(), found.export(tmp_path / "model")
     assert status["winner"] == status["stock"] and status["winner"]["validation"] == search.ledger.results[0].score
@@ -140,6 +144,24 @@ def test_a_pipeline_gives_the_trials_of_a_local_run(spec, run_pipeline, tmp_path
     pipeline, local = outcomes(tmp_path / "pipeline/test"), outcomes(tmp_path / "local")
     assert all(0 < trial.pop("latency_ms") <= 1000 for trial in pipeline + local)
     assert pipeline == local
+
+
+@pytest.mark.slow
+def test_the_defaults_for_a_gpu_run_on_a_cpu_with_every_family_and_a_latency_limit(
+    backbone, photos, tmp_path, monkeypatch
+):
+    families = ["mobilenet4", "mobilenet", "convnext", "resnet", "dinov2"]
+    monkeypatch.setattr("nasflow.spaces.pretrained.pinning.GPU_BACKBONES", [*map(backbone, families)])
+    monkeypatch.setattr("nasflow.runtimes.timing.TURNS", 3)
+    space = {"kind": "pretrained", "sizes": 48, "shortlist": 5}
+    own = make_spec(data={"source": photos}, space=space, limits={"latency_ms": 1000}, budget={"children": 5})
+    start_search(open_store(str(tmp_path / "search")), own, None, Owner(engine="test"), on_gpu=True)
+    assert trained(tmp_path / "search", own).manifest.spec.space.pins.on_gpu
+    search = nasflow.Search(tmp_path / "search")
+    trials = search.trials()
+    assert {each["state"] for each in trials} == {"succeeded"}
+    assert {each["genotype"].partition("@")[0] for each in trials if each["stage"] == "shortlist"} == {*families}
+    assert search.export(tmp_path / "model")["scores"]["test"] > 0.7
 
 
 @pytest.mark.skipif(not KILLS, reason="it takes minutes: set NASFLOW_TEST_KILLS=100")

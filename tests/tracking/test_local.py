@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import subprocess
 import time
 
@@ -9,6 +10,7 @@ import psutil
 import pytest
 from tensorboard.plugins.hparams.metadata import SESSION_START_INFO_TAG, parse_session_start_info_plugin_data
 
+from nasflow.store import open_store
 from tests.cluster.namespace import until
 from tests.custom.scripts import is_running
 from tests.helpers import COMMAND, TINY, command, nasflow, nasflow_json, outcomes
@@ -71,6 +73,16 @@ def test_a_tracker_that_is_down_changes_nothing_and_gets_everything_later(mlflow
     assert outcomes(search) == before
     assert_in_mlflow(mlflow_server, search)
     assert_in_tensorboard(tmp_path / "tb", search)
+
+
+@pytest.mark.slow
+def test_a_pipelines_keys_put_the_model_in_an_artifact_root_on_s3(bucket, mlflow_server, name, tmp_path):
+    mlflow_server.post("experiments/create", name=name, artifact_location=f"{bucket}/artifacts")
+    task = {f"NASFLOW_{key}" if key.startswith("AWS_") else key: value for key, value in os.environ.items()}
+    task |= {"AWS_EC2_METADATA_DISABLED": "true", "HOME": str(tmp_path)}
+    assert "warning" not in nasflow(*arguments(tmp_path, name, mlflow=mlflow_server.uri), env=task).stderr
+    (key,) = (each for each in open_store(bucket).keys("artifacts") if each.endswith("/model/x.txt"))
+    assert open_store(bucket).get(key) == b"1"
 
 
 @pytest.mark.slow

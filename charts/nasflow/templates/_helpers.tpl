@@ -101,6 +101,10 @@ spec:
 {{- $image := include "nasflow.workerImage" . }}
 {{- $pod := include "nasflow.pod" (dict "root" . "account" $account "image" $image "resources" (dict "limits" $limits)) | fromYaml }}
 {{- $_ := merge $pod.spec (dict "nodeSelector" $worker.nodeSelector "tolerations" $worker.tolerations) }}
+{{- /* A container's own /dev/shm has 64 MB, which a user's DataLoader overruns. This one counts against `memory`. */}}
+{{- $_ := set $pod.spec "volumes" (append $pod.spec.volumes (dict "name" "shared-memory" "emptyDir" (dict "medium" "Memory"))) }}
+{{- $container := first $pod.spec.containers }}
+{{- $_ := set $container "volumeMounts" (append $container.volumeMounts (dict "name" "shared-memory" "mountPath" "/dev/shm")) }}
 {{- toYaml $pod }}
 {{- end }}
 

@@ -1,8 +1,5 @@
 """The hidden commands that the chart's pods run: preparation, the controller, the timing agent and the Helm hooks."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 import typer
 
 app = typer.Typer()
@@ -12,14 +9,13 @@ app = typer.Typer()
 def start(spec: str, search: str, gpus: str = "1") -> None:
     """Prepare the data and start the search, for `submit` when only the cluster can read the data."""
     from nasflow.search.journal.ledger import SUBMITTED, Owner
+    from nasflow.search.setup.sent_inputs import received_inputs
     from nasflow.search.setup.start import start_search
-    from nasflow.spaces.custom.code import with_submitted_code
     from nasflow.spec.loading import parse_spec
     from nasflow.store import open_store
 
-    with TemporaryDirectory() as folder:
-        loaded = with_submitted_code(parse_spec(spec.encode()), store := open_store(search), Path(folder))
-        start_search(store, loaded, None, Owner(engine=SUBMITTED), on_gpu=gpus != "0")
+    with received_inputs(store := open_store(search)):
+        start_search(store, parse_spec(spec.encode()), None, Owner(engine=SUBMITTED), on_gpu=gpus != "0")
 
 
 @app.command()

@@ -2,8 +2,11 @@
 
 import os
 import subprocess
+import sys
 from functools import cache
 from pathlib import Path
+
+from nasflow.errors import NasflowError
 
 # Torch's OpenMP threads wait for each other by spinning. With the default of 300,000 spins, training is 25 times slower
 # when another process occupies one core. The variable must be set before torch is imported.
@@ -15,6 +18,19 @@ def visible_gpus() -> list[str]:
     if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         return [name for name in map(str.strip, listed.split(",")) if name not in ("", "-1")]
     return [*map(str, range(_installed_count()))]
+
+
+def checked_device() -> str:
+    """Name the devices that workers will train on, or raise an error if torch cannot use a visible GPU.
+
+    The check has a process of its own, so that this one holds none of a GPU's memory.
+    """
+    if not visible_gpus():
+        return "the CPU"
+    check = subprocess.run([sys.executable, "-P", "-m", "nasflow.training.gpu"], capture_output=True, text=True)
+    if check.returncode:
+        raise NasflowError(check.stdout.strip() or f"the check of the GPU crashed: {check.stderr.strip()[-300:]}")
+    return check.stdout.strip()
 
 
 @cache

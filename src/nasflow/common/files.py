@@ -1,10 +1,18 @@
-"""Hashing a file, and writing one so that a failure, such as a full disk, leaves the earlier file as it was."""
+"""Finding, hashing and writing files. A write that fails, as on a full disk, leaves the earlier file as it was."""
 
 import hashlib
 import os
 import shutil
 from pathlib import Path
 from uuid import uuid4
+
+# In a Job that prepares the data, this maps each path of the submitter's machine to the copy that the Job was sent.
+STAND_INS: dict[str, str] = {}
+
+
+def stand_in(name: str) -> str:
+    """Return where this process finds a folder that the spec names."""
+    return STAND_INS.get(name, name)
 
 
 def file_digest(path: Path) -> str:

@@ -23,17 +23,20 @@ class Link(NamedTuple):
 
 def zipped(files: Mapping[str, Path | Link | bytes]) -> bytes:
     """Return an archive that holds each file, link or string of bytes under its name."""
-    with io.BytesIO() as buffer:
-        with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
-            for name, source in files.items():
-                if isinstance(source, Link):
-                    (entry := zipfile.ZipInfo(name)).external_attr = stat.S_IFLNK << 16
-                    archive.writestr(entry, source.target)
-                elif isinstance(source, bytes):
-                    archive.writestr(name, source)
-                else:
-                    archive.write(source, name)
-        return buffer.getvalue()
+    write_zip(buffer := io.BytesIO(), files)
+    return buffer.getvalue()
+
+
+def write_zip(target: Path | io.BytesIO, files: Mapping[str, Path | Link | bytes]) -> None:
+    with zipfile.ZipFile(target, "w", strict_timestamps=False) as archive:
+        for name, source in files.items():
+            if isinstance(source, Link):
+                (entry := zipfile.ZipInfo(name)).external_attr = stat.S_IFLNK << 16
+                archive.writestr(entry, source.target)
+            elif isinstance(source, bytes):
+                archive.writestr(name, source)
+            else:
+                archive.write(source, name)
 
 
 def is_intact(content: bytes) -> bool:
@@ -45,10 +48,10 @@ def is_intact(content: bytes) -> bool:
         return False
 
 
-def unzip(content: bytes | None, folder: Path, address: str) -> list[str]:
+def unzip(content: Path | bytes | None, folder: Path, address: str) -> list[str]:
     """Write an archive's files below the folder, and return their names. `address` names the archive in an error."""
     try:
-        with zipfile.ZipFile(io.BytesIO(content or b"")) as archive:
+        with zipfile.ZipFile(content if isinstance(content, Path) else io.BytesIO(content or b"")) as archive:
             # `extract` keeps every path within the folder, and writes a link as a file that holds its target.
             modes = {Path(archive.extract(entry, folder)): entry.external_attr >> 16 for entry in archive.infolist()}
         for path, mode in modes.items():

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nasflow.common.devices import thread_count
-from nasflow.errors import InputError, printable
+from nasflow.errors import InputError, MissingExtraError, printable
 from nasflow.model.given_images import Decoding, given_pixels
 from nasflow.model.parts import parts_of
 from nasflow.model.running import run_as_script
@@ -42,8 +42,10 @@ class Classifier:
         tensor = card.get("unknown", {}).get("tensor")
         try:
             self.session = session(files, thread_count(), inner=[tensor] if tensor else [])
+        except MissingExtraError:
+            raise
         except InputError as error:
-            raise error if "pip install" in str(error) else incomplete(folder, error) from None
+            raise incomplete(folder, error) from None
         if self.session.output_shape != [len(self.classes)]:
             raise InputError(f"the classes in {folder / CARD_FILE} do not match {names[0]}; export it again")
         if self.session.input_shape != [*self.decoding.shape]:

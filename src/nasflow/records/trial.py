@@ -19,6 +19,7 @@ BASELINE = "baseline"
 STOCK = "stock"
 WITHDRAWN = "withdrawn"  # A trial gets this value when the extension of the search that it belongs to is withdrawn.
 
+FEATURES_FOLDER = "features"  # Workers share what they have computed through this folder, until the search ends.
 BASE64 = "^[A-Za-z0-9+/=]*$"
 LOG_LINES, LOG_CHARACTERS = 40, 4000  # A result keeps at most this much of a log.
 
@@ -147,6 +148,7 @@ class Result(BaseModel):
     params: int | None = None
     device: str | None = None
     threads: int | None = None
+    batch_size: int | None = None  # This is set if the trial's own batches did not fit in the GPU's memory.
     curve: CurveField = Curve()
     model: str | None = None  # This is the store key of the trained weights, or of a command's output.
     export: str | None = None  # This is the store key of a user's network as exported files, which need no user code.
@@ -174,6 +176,11 @@ class Result(BaseModel):
         if self.quantisation:
             return self.quantisation.float_score
         return self.curve[-1].validation if self.curve else self.score
+
+    @property
+    def changed_training(self) -> dict[str, Any]:
+        """The training settings in which the worker had to depart from the trial's."""
+        return {"batch_size": self.batch_size} if self.batch_size else {}
 
     @property
     def may_be_machines_fault(self) -> bool:

@@ -14,12 +14,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nasflow.errors import InputError
+from nasflow.errors import InputError, MissingExtraError
 from nasflow.runtimes.base import CPU, Runtime
 
 
 def missing_package(name: str) -> InputError:
-    return InputError(f"OpenVINO needs the extra `openvino`, but {name} is missing: pip install openvino nncf")
+    return MissingExtraError(f"OpenVINO needs the extra `openvino`, but {name} is missing: pip install openvino nncf")
 
 
 def without_telemetry(name: str) -> Any:

@@ -126,7 +126,7 @@ def _winner(manifest: Manifest, journal: Journal, trial: Trial) -> Winner:
     result = journal.ledger.results[trial.id]
     winner: Winner = {
         **_final_scores(manifest, trial, result),  # type: ignore[typeddict-item]  # mypy wants the optional key too.
-        "training": with_every_key(trial.training_done),
+        "training": with_every_key(trial.training_done | result.changed_training),
         "trial": trial.id,
         "model": f"{journal.store.location}/{result.model}",
         "cost": trial.cost,

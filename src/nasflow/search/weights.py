@@ -5,18 +5,19 @@ from uuid import uuid4
 
 from nasflow.errors import DamagedError
 from nasflow.records.metric import Metric
-from nasflow.records.trial import Trial
+from nasflow.records.trial import FEATURES_FOLDER, Trial
 from nasflow.search.journal.gaps import STEP_NAME
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import Ledger
 from nasflow.search.selection.ranking import kept_children
-from nasflow.store.base import Store
+from nasflow.store.base import Store, in_parallel
 
 FOLDER = "weights"
 CHECKPOINT = "-checkpoint."
 TENSORS = "safetensors"  # This is the file type of weights. A command's output is a zip archive.
 # Only keys of this form are ever deleted, so that a file which someone else put there is left alone.
 OWN_KEY = re.compile(rf"{FOLDER}/(\d{{6,}})/{STEP_NAME}-(checkpoint|progress|model-[0-9a-f]{{8}})\.\w+")
+FEATURES_KEY = re.compile(rf"{FEATURES_FOLDER}/[0-9a-f]{{64}}\.safetensors")
 
 
 def checkpoint_key(id: int, attempt: str, file_type: str = TENSORS) -> str:
@@ -71,15 +72,18 @@ class BestWeights:
     def sweep(self, journal: Journal) -> None:
         """Delete the weights, checkpoints and transcripts that killed processes left behind for finished trials.
 
-        Call this before the commit. That is safe, and no later step would clean up after the search's last commit.
+        At the search's end, the shared features go too. Call this before the commit. That is safe, and no later step
+        would clean up after the search's last commit.
         """
         keys, wanted = (
             journal.store.keys(FOLDER),
             {*self.to_delete, *(self.ledger.results[id].model for id in self.kept)},
         )
+        features = journal.store.keys(FEATURES_FOLDER) if self.ledger.ending else []
         withdrawn = {trial.id for trial in self.ledger.trials if trial.is_withdrawn}
         # The claim is checked after the listing, so that no listed key can belong to a run that took over.
         journal.check_claim(journal.head.epoch)
+        in_parallel(journal.store.delete, [key for key in features if FEATURES_KEY.fullmatch(key)])
         for key in keys:
             if not (match := OWN_KEY.fullmatch(key)):
                 continue

@@ -26,10 +26,11 @@ from nasflow.store.folder import PARTIAL_FILE_PREFIX, FolderStore
 EPOCH, TRIAL, MODEL = r"\d{6}-[0-9a-f]{8}", r"\d{6,}", r"model-[0-9a-f]{8}"
 # This maps each folder of a search to the names of nasflow's files in it. docs/reference/store.md says what they hold.
 OWN_FILES = {
-    "": r"(search|heartbeat|submission)\.json",
+    "": r"(search|heartbeat|submission)\.json|inputs\.zip",
     "data/": r"(train|validation|test|test-\d+x\d+)\.safetensors|files\.json",
     "backbones/": r"[0-9a-f]{64}\.safetensors",
     "code/": r"(source|submitted)\.zip",
+    "features/": r"[0-9a-f]{64}\.safetensors",
     "teacher/": r"model\.onnx",
     "start/": r"weights\.safetensors",
     "timings/": r"[0-9a-f]{20}\.json|reference\.onnx",

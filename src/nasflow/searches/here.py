@@ -4,6 +4,7 @@ import logging
 import os
 from contextlib import suppress
 
+from nasflow.common.devices import checked_device
 from nasflow.engines.local import run_locally
 from nasflow.errors import InputError, NasflowError
 from nasflow.records.outputs import Estimate
@@ -28,9 +29,12 @@ def run_with_progress(
     `is_dedicated` says that this process does nothing else, so that `cancel` may end it.
     """
     require_extras(spec.tracking)
+    device = None if spec.space.is_command else checked_device()
     owner = Owner.this_process(is_dedicated)
     manifest, journal = start_search(search_store(location, spec.name), spec, genotype, owner)
     with progress_display(manifest, journal) as display:
+        if device and not journal.ledger.ending:
+            display.say(f"training on {device}")
         run_locally(manifest, journal, display, spec.tracking)
     return manifest, journal
 
@@ -51,6 +55,7 @@ def estimate(spec: Spec, genotype: str | None) -> Estimate:
         raise InputError("--dry-run cannot time a command; run a few trials with --set budget.children=2")
     from nasflow.worker import estimate as estimating
 
+    checked_device()
     contents = plan_search(spec, genotype)
     for warning in contents.manifest.task.warnings:
         log.warning("warning: %s", warning)

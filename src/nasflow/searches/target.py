@@ -27,9 +27,8 @@ from nasflow.errors import InputError, NasflowError
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import SUBMITTED, Owner
 from nasflow.search.manifest import Manifest, read_manifest
+from nasflow.search.setup import sent_inputs
 from nasflow.search.setup.start import search_store, start_search
-from nasflow.spaces.custom.code import SUBMITTED_KEY, read_code
-from nasflow.spaces.custom.space import CustomSpace
 from nasflow.spec.model import Spec
 from nasflow.spec.tracking import without_secrets
 from nasflow.store import release_of
@@ -158,16 +157,15 @@ def _prepare_here_or_in_a_job(spec: Spec, target: Target) -> tuple[Manifest, Jou
         return start_search(target.store, spec, None, Owner(engine=SUBMITTED), target.has_gpus)
     target.say(f"preparing {source} in the cluster")
     jobs, name = target.jobs, job["metadata"]["name"]
-    if isinstance(spec.space, CustomSpace):
-        target.store.put(SUBMITTED_KEY, read_code(spec.space).archive)
-    jobs.cluster.create_job(job)
+    sent_inputs.send_inputs(spec, target.store, target.has_gpus)
     try:
+        jobs.cluster.create_job(job)
         if await_job(target, name, lambda job: False, None) == "failed":
             failure = diagnosis.failure(jobs.cluster, name)
             raise (InputError if failure.is_fault else NasflowError)(f"cannot prepare the data: {failure.loss.reason}")
     finally:
+        target.store.delete(sent_inputs.KEY)
         jobs.cluster.delete_job(name)
-        target.store.delete(SUBMITTED_KEY)
     return read_manifest(target.store), Journal(target.store)
 
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from nasflow.data.images import Split
 from nasflow.data.prepared.split_files import Examples
@@ -39,6 +39,7 @@ class Task(BaseModel, ABC):
     baseline: ClassVar[str]  # the genotype of the baseline network
     baseline_title: ClassVar[str]
 
+    target: Target | None = Field(None, exclude=True)  # Text predicts itself, and has none.
     counts: dict[Split, int]
     test_held_out: bool = False  # True if the source had no test split, so one was cut from the training data
     fingerprint: str  # a hash of the source data, before it is split

@@ -12,7 +12,7 @@ from nasflow.store.s3_settings import OWN_PREFIX
 # This maps MLflow's keys of the store's Secret to their variables in a pipeline's task. A Job's pod gets every key.
 MLFLOW_VARIABLES = {
     f"MLFLOW_{name}": f"{OWN_PREFIX}MLFLOW_{name}"
-    for name in ("TRACKING_USERNAME", "TRACKING_PASSWORD", "TRACKING_TOKEN", "EXPERIMENT_NAME")
+    for name in ("TRACKING_USERNAME", "TRACKING_PASSWORD", "TRACKING_TOKEN", "EXPERIMENT_NAME", "S3_ENDPOINT_URL")
 }
 
 

@@ -12,10 +12,13 @@ from typing import Any
 from urllib.parse import unquote
 
 from nasflow.spec.tracking import split_uri
+from nasflow.store.s3_settings import resolved
 from nasflow.tracking.pods import MLFLOW_VARIABLES
 from nasflow.tracking.runs import SearchRun, TrialRun
 
 os.environ |= {name: os.environ[own] for name, own in MLFLOW_VARIABLES.items() if os.environ.get(own)}
+if "AWS_ACCESS_KEY_ID" not in os.environ:  # A pipeline's task has the store's keys, but not where boto3 looks.
+    os.environ |= {name: value for name, value in resolved(os.environ).items() if name.startswith("AWS_") and value}
 # MLflow reads some of these when it is imported. Its retries could create a run twice, and would hide an outage.
 os.environ |= {
     "MLFLOW_DISABLE_TELEMETRY": "true",

@@ -47,6 +47,11 @@ class Attempt(NamedTuple):
     name: str = ""  # the attempt's name, as in its ticket
     # An evaluator may call this with a function that returns the end of its log. Another thread calls that function.
     follow_log: Callable[[LogReader], None] = lambda read_log: None
+    shares_device: bool = False  # whether other trials may use the device meanwhile
+
+
+class CrowdedError(Exception):
+    """A trial ran out of memory on a device that it shares. The pool runs it again with the device to itself."""
 
 
 class Evaluator(ABC):

@@ -24,7 +24,6 @@ TICK_SECONDS = 0.5  # the longest that the pool waits for a message before it ch
 # When the pool stops, its workers get this long to save a checkpoint before they are killed.
 SAVING_SECONDS = 4
 SAVING_SECONDS_ON_SIGTERM = 25  # Kubernetes and most clouds allow 30 s between SIGTERM and SIGKILL
-# Every attempt that ends normally is given this reason. The controller uses the reason only if it finds no result.
 # Every attempt that ends normally gets this outcome. Its reason is shown only if the result is then missing.
 ENDED_NORMALLY = AttemptOutcome(reason="its process left no readable result")
 
@@ -39,6 +38,7 @@ class Pool:
         self.location, self.hang_seconds = location, budget.hang_seconds
         self.inbox: SimpleQueue[tuple[WorkerProcess, Message]] = SimpleQueue()
         self.members = [WorkerProcess(location, slot, budget.per_process, self.inbox) for slot in range(size)]
+        self.devices = max(1, len(visible_gpus()))
         self.waiting: deque[Job] = deque()
         self.events: deque[tuple[Ticket, CurvePoint | AttemptOutcome]] = deque()
         self.failed_starts = 0  # how many processes in a row have died before they were ready
@@ -75,12 +75,18 @@ class Pool:
         """
         while not self.events:
             check()
-            while self.waiting and (free := [each for each in self.members if each.has_room_for(self.waiting[0])]):
+            while self.waiting and (free := [each for each in self.members if self._may_begin(self.waiting[0], each)]):
                 min(free, key=lambda member: len(member.jobs)).begin(self.waiting.popleft())
             self._kill_hung_workers()
             with suppress(Empty):
                 self._handle_message(*self.inbox.get(timeout=TICK_SECONDS))
         return self.events.popleft()
+
+    def _may_begin(self, job: Job, member: WorkerProcess) -> bool:
+        """Check whether a worker has room for a job, and its GPU does too. Slots take the GPUs in turn."""
+        neighbours = self.members[member.slot % self.devices :: self.devices]
+        running = [each for neighbour in neighbours for each in neighbour.jobs.values()]
+        return member.has_room_for(job) and (not running or all(each.shares_device for each in (job, *running)))
 
     def _handle_message(self, member: WorkerProcess, message: Message) -> None:
         match message.kind:
@@ -99,6 +105,9 @@ class Pool:
                 del member.jobs[message.ticket]
                 member.computing.discard(message.ticket)
                 self.events.append((Ticket.parse(message.ticket), ENDED_NORMALLY))
+            case "crowded" if message.ticket:
+                member.computing.discard(message.ticket)
+                self.waiting.appendleft(member.jobs.pop(message.ticket).model_copy(update={"shares_device": False}))
             case "died":
                 loss = self._replace(member)
                 self.events.extend((Ticket.parse(ticket), loss) for ticket in member.jobs)

@@ -32,12 +32,13 @@ class Job(BaseModel):
     ticket: str
     threads: int
     is_alone: bool = False  # whether the job must have its process to itself
+    shares_device: bool = True  # If this is off, no other job runs on the device meanwhile.
 
 
 class Message(BaseModel):
     """A report from a worker process to the pool. The pool's listener thread adds the kind `died`."""
 
-    kind: Literal["ready", "computing", "waiting", "epoch", "done", "error", "died"]
+    kind: Literal["ready", "computing", "waiting", "epoch", "done", "crowded", "error", "died"]
     ticket: str | None = None  # It is None while the process starts.
     point: CurvePoint | None = None
     error: str | None = None

@@ -21,6 +21,7 @@ from nasflow.errors import NasflowError
 from nasflow.records.curve import CurvePoint
 from nasflow.search.journal.tickets import Ticket
 from nasflow.store import open_store
+from nasflow.worker.evaluator import CrowdedError
 from nasflow.worker.pool import SAVING_SECONDS
 from nasflow.worker.pool_member import SHOW_STACK, Job, Message
 from nasflow.worker.worker import Worker
@@ -83,7 +84,11 @@ def serve(location: str, slot: int, capacity: int) -> None:
 
         channel.sender.ticket = job.ticket
         with _exiting_on_error(channel):
-            worker.work(Ticket.parse(job.ticket), job.threads, report_epoch, shared_sigterm)
+            try:
+                worker.work(Ticket.parse(job.ticket), job.threads, report_epoch, shared_sigterm, job.shares_device)
+            except CrowdedError:
+                channel.send(Message(kind="crowded"))
+                return
         channel.send(Message(kind="done"))
 
     if capacity == 1:

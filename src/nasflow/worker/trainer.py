@@ -105,7 +105,6 @@ class Trainer:
         if self.device.type == "cuda":
             # Some CUDA errors break the process for all later trials. This call then raises, and the attempt is lost.
             torch.cuda.synchronize(self.device)
-            torch.cuda.empty_cache()
         return result, None
 
     def load_inputs(self, trial: Trial) -> None:

@@ -92,7 +92,12 @@ class Worker:
         self.evaluator(first)
 
     def work(
-        self, ticket: Ticket, threads: int, on_epoch: Callable[[CurvePoint], None], shared_sigterm: Event | None = None
+        self,
+        ticket: Ticket,
+        threads: int,
+        on_epoch: Callable[[CurvePoint], None],
+        shared_sigterm: Event | None = None,
+        shares_device: bool = False,
     ) -> Result:
         """Evaluate the ticket's trial and store the result, or return the result that is already stored.
 
@@ -113,7 +118,7 @@ class Worker:
                 self.store, ticket, spec.budget.checkpoint_seconds, terminated, self.on_pulse, evaluator.file_type
             )
             with publisher:
-                attempt = Attempt(threads, report_epoch, hooks, ticket.attempt, publisher.follow_log)
+                attempt = Attempt(threads, report_epoch, hooks, ticket.attempt, publisher.follow_log, shares_device)
                 with evaluator.sharing_process() if shared_sigterm else nullcontext():
                     result, weights = evaluator.evaluate(trial, attempt)
                 result.started, result.ended = started, time.time()

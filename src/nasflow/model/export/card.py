@@ -26,5 +26,5 @@ def model_card(manifest: Manifest, trial: Trial, result: Result, interface: Mode
             "constant": constant_score(manifest, result),
         },
         "warnings": warnings_of(manifest, result),
-        "provenance": {**provenance(manifest, trial), "settings": lasting_settings(manifest)},
+        "provenance": {**provenance(manifest, trial, result), "settings": lasting_settings(manifest)},
     }

@@ -67,7 +67,7 @@ def write_module(trained: TrainedModel, folder: Path) -> nn.Module:
         source, weights = readable_source(blueprint, genotype, task, trained.training, trained.weights)
     else:
         source, weights = traced_source(*trained.serving)
-    if (target := getattr(task, "target", None)) and target.units:
+    if (target := task.target) and target.units:
         source += TEMPLATES.get_template("units.py.jinja").render(scales=target.units[0], offsets=target.units[1])
     (folder / "model.py").write_text(source, encoding="utf-8")
     (folder / "model.safetensors").write_bytes(safetensors.save(weights))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nasflow.search.setup.origin.earlier import EarlierModel
 
 Files = Mapping[str, Path | bytes]  # This maps store keys to the local files, or the contents, to put there.
+Folders = Mapping[str, Mapping[str, Path]]  # This maps names in a spec to their files, by relative path.
 
 
 class Prepared(NamedTuple):
@@ -30,6 +31,10 @@ class Preparation:
 
     `on_gpu` says whether the workers have GPUs. It is None if the search runs on this machine.
     """
+
+    def local_folders(self, spec: Spec, genotype: str | None, on_gpu: bool, is_resumed: bool) -> Folders:
+        """Gather the files that the other steps will look for with `stand_in`, if those steps run in a Job."""
+        return {}
 
     def before_reading(self, spec: Spec, on_gpu: bool | None) -> Prepared:
         """Check and gather whatever does not depend on the data, so that a mistake is reported at once."""
@@ -57,6 +62,12 @@ class Preparation:
 
         Call this only for a search that the user has started, resumed or chosen to trust.
         """
+
+
+def folder_files(name: str) -> dict[str, Path]:
+    """Return every file below a folder, by its relative path."""
+    folder = Path(name).expanduser()
+    return {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
 
 
 def preparation_of(spec: Spec) -> Preparation:

@@ -5,6 +5,7 @@ import re
 from difflib import get_close_matches
 from typing import Any
 
+from nasflow.common.files import stand_in
 from nasflow.errors import InputError
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import MANIFEST, read_manifest
@@ -51,7 +52,7 @@ def resolve_spec(
 
 
 def names_a_search(text: str) -> bool:
-    return bool(re.match(r"(s3|k8s)://", text)) or os.path.isfile(f"{text}/{MANIFEST}")  # noqa: PTH113
+    return bool(re.match(r"(s3|k8s)://", text)) or os.path.isfile(f"{stand_in(text)}/{MANIFEST}")  # noqa: PTH113
 
 
 def _resolve_name_or_path(text: str) -> tuple[str, dict[str, Any]] | None:
@@ -83,7 +84,7 @@ def _resolve_name_or_path(text: str) -> tuple[str, dict[str, Any]] | None:
 
 def _winner(location: str) -> tuple[str, dict[str, Any]]:
     """Return the genotype and the space of the winner, or the best so far, of the search at `location`."""
-    store = open_store(location)
+    store = open_store(stand_in(location))
     manifest, ledger = read_manifest(store), Journal(store).ledger
     best = best_architecture(ledger, manifest.metric)
     trial = ledger.standing_winner or (best.trial if best else None)

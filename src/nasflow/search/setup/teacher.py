@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from nasflow.common.files import stand_in
 from nasflow.errors import InputError
 from nasflow.records.cards import ONNX_FILE
 from nasflow.records.trial import Teacher
@@ -35,8 +36,9 @@ def with_teacher(manifest: Manifest) -> tuple[Manifest, bytes | None]:
     if name in (None, FRONT):
         return manifest.model_copy(update={"teacher": None}), None
     assert name
-    model, target, splits = _from_export(Path(name).expanduser()) if is_export(name) else _from_search(name)
-    if target.kind != (kind := task.summary().get("target")):
+    place = stand_in(name)
+    model, target, splits = _from_export(Path(place).expanduser()) if is_export(place) else _from_search(name)
+    if task.target and target.kind != (kind := task.target.kind):
         raise InputError(f"the teacher {name} has data.target: {target.kind}, but this data has {kind}")
     if lacking := [each for each in task.labels if each not in target.names]:
         raise InputError(f"the teacher {name} has no class {lacking[0]!r}; it needs every class of this data")
@@ -55,14 +57,14 @@ def teachers_digests(name: str | None) -> SplitDigests | None:
     """Return the digests of an outside teacher's images, or None if those are not known."""
     if not name or name == FRONT:
         return None
-    if is_export(name):
-        return read_split_digests(folder := Path(name).expanduser(), read_card(folder, FullCard))
+    if is_export(place := stand_in(name)):
+        return read_split_digests(folder := Path(place).expanduser(), read_card(folder, FullCard))
     return digests_of_search(store := _opened(name), read_manifest(store))
 
 
 def _opened(location: str) -> Store:
     is_file = os.path.isfile(os.path.expanduser(location))  # noqa: PTH111, PTH113  # pathlib can raise
-    if is_file or (store := open_store(location)).get(MANIFEST) is None:
+    if is_file or (store := open_store(stand_in(location))).get(MANIFEST) is None:
         raise InputError(f"the teacher {location} is neither a search nor an export; give one's folder, or {FRONT}")
     return store
 
@@ -81,7 +83,7 @@ def _from_search(location: str) -> Taught:
         raise InputError(f"the teacher {location} is a custom search; export it, and give the export's folder")
     if not (trained := TrainedModel.read(store)).trial.is_final:
         raise InputError(f"the teacher {location} has no final model yet; let that search finish first")
-    if not (target := getattr(task := trained.manifest.task, "target", None)):
+    if not (target := (task := trained.manifest.task).target):
         raise InputError(f"the teacher {location} does not read images")
     served, inputs = trained.serving
     splits = task.fingerprint, task.counts["validation"], task.counts["test"]

@@ -3,11 +3,11 @@
 from importlib.metadata import version
 
 from nasflow.records.cards import Provenance
-from nasflow.records.trial import Trial
+from nasflow.records.trial import Result, Trial
 from nasflow.search.manifest import Manifest
 
 
-def provenance(manifest: Manifest, trial: Trial) -> Provenance:
+def provenance(manifest: Manifest, trial: Trial, result: Result) -> Provenance:
     spec, task, counts = manifest.spec, manifest.task, manifest.task.counts
     record: Provenance = {
         "search": spec.name,
@@ -15,7 +15,7 @@ def provenance(manifest: Manifest, trial: Trial) -> Provenance:
         "stage": trial.stage,
         "seed": trial.seed,
         "space": spec.space.model_dump(mode="json", exclude={"pinned", "folder"}),
-        "training": trial.training_done,
+        "training": trial.training_done | result.changed_training,
         "data": {
             "source": spec.data.source,
             "fingerprint": task.fingerprint,

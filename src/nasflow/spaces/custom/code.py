@@ -7,17 +7,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from nasflow.common.files import file_digest
+from nasflow.common.files import file_digest, stand_in
 from nasflow.common.zips import unzip, zipped
 from nasflow.errors import DamagedError, InputError
 from nasflow.search.manifest import Plan
 from nasflow.spaces.custom.sources import source_files
 from nasflow.spaces.custom.space import CustomSpace
-from nasflow.spec.model import Spec
 from nasflow.store.base import Store
 
 KEY = "code/source.zip"
-SUBMITTED_KEY = "code/submitted.zip"  # `submit` passes the code to a Job that prepares the data through this key.
 
 
 class Code(NamedTuple):
@@ -30,7 +28,7 @@ class Code(NamedTuple):
 
 def read_code(space: CustomSpace, earlier: Collection[str] | None = None) -> Code:
     """Read the user's files from `space.folder`, or else from the working directory."""
-    folder = Path(os.path.abspath(os.path.expanduser(space.folder or ".")))  # noqa: PTH100, PTH111
+    folder = Path(os.path.abspath(os.path.expanduser(stand_in(space.folder or "."))))  # noqa: PTH100, PTH111
     if not os.path.isdir(folder):  # noqa: PTH112
         raise InputError(f"space.folder {space.folder!r} is not a folder")
     try:
@@ -73,14 +71,6 @@ def import_own_model(space: CustomSpace, code: Code) -> None:
     """Import the `model` function from a copy of the user's files, so that it fails here if it would fail in a pod."""
     unzip(code.archive, folder := _temporary_folder(space), "the copy of your code")
     _import(space, folder)
-
-
-def with_submitted_code(spec: Spec, store: Store, folder: Path) -> Spec:
-    """Unpack the code that `submit` sent, if the spec has any, and return a spec that finds it in `folder`."""
-    if not isinstance(spec.space, CustomSpace):
-        return spec
-    unzip(store.get(SUBMITTED_KEY), folder, f"{store.location}/{SUBMITTED_KEY}")
-    return spec.model_copy(update={"space": spec.space.model_copy(update={"folder": str(folder)})})
 
 
 def _import(space: CustomSpace, folder: Path) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from nasflow.data.shapes import Dimensions
 from nasflow.search.manifest import Plan
-from nasflow.search.setup.preparation import Preparation, Prepared
+from nasflow.search.setup.preparation import Folders, Preparation, Prepared
 from nasflow.spaces.custom import checks, code
 from nasflow.spaces.custom.space import CustomSpace
 from nasflow.spec.model import Spec
@@ -13,6 +13,11 @@ from nasflow.store.base import Store
 
 class CustomPreparation(Preparation):
     """Checks the user's code, and takes the copy of it that the workers run."""
+
+    def local_folders(self, spec: Spec, genotype: str | None, on_gpu: bool, is_resumed: bool) -> Folders:
+        assert isinstance(spec.space, CustomSpace)
+        copy = code.read_code(spec.space)
+        return {spec.space.folder or ".": {name: copy.folder / name for name in code.shipped(copy.digests)}}
 
     def before_reading(self, spec: Spec, on_gpu: bool | None) -> Prepared:
         prepared, copy = _with_code(spec, on_gpu)

@@ -13,13 +13,14 @@ from pydantic import BaseModel, ValidationError
 from safetensors import safe_open
 from timm import models
 
-from nasflow.common.files import file_digest
+from nasflow.common.files import STAND_INS, file_digest, stand_in
 from nasflow.errors import InputError
 from nasflow.spaces.module_size import measured
 from nasflow.spaces.pretrained.network import backbone_network, pooled, stages_of
 from nasflow.spaces.pretrained.pinned import Backbone, Block, NoWeightsError
 
 WEIGHTS_FILE = "model.safetensors"  # no other weights format is read, since the others are pickles
+CONFIG_FILE = "config.json"
 
 
 class FolderConfig(BaseModel):
@@ -32,16 +33,7 @@ class FolderConfig(BaseModel):
 
 def fetch_backbone(name: str) -> tuple[Backbone, Path]:
     """Find or download the weights for a timm name or a folder, and return the backbone's record with their path."""
-    if os.path.isdir(folder := Path(os.path.expanduser(name))):  # noqa: PTH111, PTH112  # pathlib's versions can raise
-        config, source = _folder_config(folder), name
-        files = [folder / WEIGHTS_FILE] if (folder / WEIGHTS_FILE).is_file() else sorted(folder.glob("*.safetensors"))
-        if len(files) != 1:
-            raise InputError(f"the backbone {name} has {len(files)} .safetensors files; it needs one, {WEIGHTS_FILE}")
-        path = files[0]
-    else:
-        config = _registered_config(name, "a folder or a timm model")
-        repository = config.pretrained_cfg.get("hf_hub_id")
-        path, source = _downloaded(name, repository), f"https://huggingface.co/{repository}"
+    config, path, source = _located(name)
     defaults = models.get_pretrained_cfg(config.architecture)
     settings = (defaults.to_dict() if defaults else models.PretrainedCfg().to_dict()) | config.pretrained_cfg
     try:
@@ -68,6 +60,28 @@ def fetch_backbone(name: str) -> tuple[Backbone, Path]:
         )
         backbone.keeps_bottleneck = all(getattr(each, "stride", 1) in (1, (1, 1)) for each in widening.modules())
     return backbone, path
+
+
+def backbone_files(name: str) -> dict[str, dict[str, Path]]:
+    """Return a backbone's folder or its address on the Hub, with the files that stand in for it."""
+    _, path, source = _located(name)
+    config = Path(source).expanduser() / CONFIG_FILE
+    return {source: {WEIGHTS_FILE: path} | ({CONFIG_FILE: config} if config.is_file() else {})}
+
+
+def _located(name: str) -> tuple[FolderConfig, Path, str]:
+    """Return a backbone's configuration, the file of its weights, and where those came from."""
+    if not os.path.isdir(folder := Path(os.path.expanduser(stand_in(name)))):  # noqa: PTH111, PTH112  # pathlib's versions can raise
+        config = _registered_config(name, "a folder or a timm model")
+        repository = config.pretrained_cfg.get("hf_hub_id")
+        source = f"https://huggingface.co/{repository}"
+        sent = STAND_INS.get(source)
+        return config, Path(sent, WEIGHTS_FILE) if sent else _downloaded(name, repository), source
+    config = _folder_config(folder)
+    files = [folder / WEIGHTS_FILE] if (folder / WEIGHTS_FILE).is_file() else sorted(folder.glob("*.safetensors"))
+    if len(files) != 1:
+        raise InputError(f"the backbone {name} has {len(files)} .safetensors files; it needs one, {WEIGHTS_FILE}")
+    return config, files[0], name
 
 
 def measure_blocks(backbone: Backbone, sizes: dict[int, tuple[int, int]]) -> dict[int, list[list[Block]]]:
@@ -107,7 +121,7 @@ def _check_weights(network: Any, path: Path) -> None:
 
 
 def _folder_config(folder: Path) -> FolderConfig:
-    if not (path := folder / "config.json").is_file():
+    if not (path := folder / CONFIG_FILE).is_file():
         return _registered_config(folder.resolve().name, "a timm model, and the folder has no config.json")
     try:
         config = FolderConfig.model_validate_json(path.read_text(encoding="utf-8-sig"))

@@ -30,7 +30,7 @@ class CpuConv2d(nn.Conv2d):
                 pixels = inputs.permute(0, 2, 3, 1)
                 return functional.linear(pixels, self.weight.flatten(1), self.bias).permute(0, 3, 1, 2)
             if self._is_slow_depthwise(*inputs.shape[2:]):
-                outputs: Tensor = SmallDepthwise.apply(inputs, self.weight, self.stride, self.padding, self.dilation)  # type: ignore[no-untyped-call]
+                outputs: Tensor = SmallDepthwise.apply(inputs, self.weight, self.stride, self.padding, self.dilation)
                 return outputs if self.bias is None else outputs + self.bias[:, None, None]
         return super().forward(inputs)
 
@@ -47,7 +47,8 @@ class SmallDepthwise(torch.autograd.Function):
     def forward(context: Any, inputs: Tensor, weight: Tensor, *geometry: Any) -> Tensor:
         context.save_for_backward(inputs, weight)
         context.geometry = geometry
-        return functional.conv2d(inputs, weight, None, *geometry, len(weight))
+        stride, padding, dilation = geometry
+        return functional.conv2d(inputs, weight, None, stride, padding, dilation, len(weight))
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:

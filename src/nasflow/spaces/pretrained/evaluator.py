@@ -1,7 +1,7 @@
 """Probing and fine-tuning the networks of the pretrained space."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from copy import deepcopy
 from functools import cache
 from typing import Any
@@ -48,7 +48,8 @@ class FineTuner(Trainer):
     ) -> None:
         super().__init__(manifest.spec.space, manifest.task, read, device, manifest.metric, manifest.spec.latency)
         self.store, self.backbone = store, cache(self._load_backbone)
-        self.shared = SharedFeatures(min(MAX_CACHE_BYTES, int(MAX_CACHE_RAM_FRACTION * psutil.virtual_memory().total)))
+        room = min(MAX_CACHE_BYTES, int(MAX_CACHE_RAM_FRACTION * psutil.virtual_memory().total))
+        self.shared = SharedFeatures(room, store)
 
     def load_inputs(self, trial: Trial) -> None:
         if not trial.start_weights:
@@ -113,12 +114,12 @@ class FineTuner(Trainer):
             return prepared
 
         # Each stage's output is cached under a key that describes the network up to that stage. The key includes the
-        # thread count, which changes the floating-point rounding.
-        cache_keys = [
-            (genotype._replace(kept=genotype.kept[:stages]), split, count, torch.get_num_threads())
+        # device and the thread count, which change the floating-point rounding.
+        cache_keys: list[Hashable] = [
+            (genotype._replace(kept=genotype.kept[:stages]), split, count, self.device.type, torch.get_num_threads())
             for stages in range(1, len(genotype.kept) + 1)
         ]
-        return self.shared.features(network, cache_keys, inputs, count, hooks.pulse)
+        return self.shared.features(network, cache_keys, inputs, count, hooks)
 
     def ready_model(self, trial: Trial, hooks: CheckpointHooks) -> Fitted | None:
         """Return a probe, or the stored model of the short training that the trial promotes."""

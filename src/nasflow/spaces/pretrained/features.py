@@ -1,17 +1,24 @@
 """Computing a network's features for a linear probe, with a cache for networks that begin with the same blocks."""
 
+import hashlib
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from nasflow.records.trial import FEATURES_FOLDER
 from nasflow.spaces.pretrained.network import Model, pooled
+from nasflow.spaces.pretrained.space import CUTS
+from nasflow.store.base import Store
+from nasflow.training.hooks import CheckpointHooks
+from nasflow.training.weights import pack_tensors, unpack_tensors
 
 BATCH = 16  # small enough for a batch's activations to stay in a CPU's cache
 # Each stage's output is rounded to this type even if it is not cached, so a score never depends on the cache's state.
 CACHE_DTYPE = torch.bfloat16
+MAX_STORED_BYTES = 2**24  # This bounds the room that a search's features take in the store until it ends.
 
 Images = Callable[[slice], Tensor]  # a function that returns a slice of the probe's images as a network's input
 
@@ -23,15 +30,18 @@ class Pooled(NamedTuple):
 
 
 class SharedFeatures:
-    """A least-recently-used cache of the outputs of backbone stages, which holds at most `max_bytes`."""
+    """A least-recently-used cache of the outputs of backbone stages, which holds at most `max_bytes`.
 
-    def __init__(self, max_bytes: int) -> None:
-        self.max_bytes = max_bytes
+    Pooled outputs are small, so they also go to the store, where the search's other workers find them.
+    """
+
+    def __init__(self, max_bytes: int, store: Store) -> None:
+        self.max_bytes, self.store = max_bytes, store
         self.kept: OrderedDict[Hashable, list[Tensor]] = OrderedDict()  # the least recently used first
 
     @torch.no_grad()
     def features(
-        self, network: Model, prefixes: Sequence[Hashable], images: Images, count: int, pulse: Callable[[], None]
+        self, network: Model, prefixes: list[Hashable], images: Images, count: int, hooks: CheckpointHooks
     ) -> Tensor:
         """Return the pooled features of `count` images, starting from the deepest stage output that is cached.
 
@@ -39,6 +49,9 @@ class SharedFeatures:
         """
         if known := self._get(Pooled(prefixes[-1])):
             return torch.cat(known)
+        hooks.pause()
+        if stored := unpack_tensors(self.store.get(_stored_key(prefixes[-1])) or b""):
+            return stored["features"].to(network.image_mean.device)
         cached_stages = max(
             (number + 1 for number, prefix in enumerate(prefixes[:-1]) if prefix in self.kept), default=0
         )
@@ -46,7 +59,7 @@ class SharedFeatures:
         new_entries: dict[Hashable, list[Tensor]] = {}
         room = self.max_bytes // 2  # one network may fill only half the cache, so that earlier entries survive
         for batch, start in enumerate(range(0, count, BATCH)):
-            pulse()
+            hooks.pulse()
             activations = (
                 cached_outputs[batch].float()
                 if cached_outputs
@@ -66,6 +79,11 @@ class SharedFeatures:
                     new_entries[prefix].append(output)
         self.kept |= new_entries
         self._evict()
+        hooks.pause()
+        for prefix in prefixes[max(cached_stages, min(CUTS) - 1) : -1] + prefixes[-1:]:
+            if (features := torch.cat(new_entries[Pooled(prefix)])).nbytes <= MAX_STORED_BYTES:
+                self.store.put(_stored_key(prefix), pack_tensors({"features": features}))
+        hooks.pulse()
         return torch.cat(new_entries[Pooled(prefixes[-1])])
 
     def _evict(self) -> None:
@@ -81,3 +99,7 @@ class SharedFeatures:
         if key in self.kept:
             self.kept.move_to_end(key)
         return self.kept.get(key)
+
+
+def _stored_key(prefix: Hashable) -> str:
+    return f"{FEATURES_FOLDER}/{hashlib.sha256(repr(prefix).encode()).hexdigest()}.safetensors"

@@ -51,12 +51,11 @@ def pinned_space(
     """
     if image.channels not in (1, 3):
         raise InputError(f"pretrained networks read 1 or 3 channels, but the images have {image.channels}")
-    names = space.backbones or (GPU_BACKBONES if wishes.on_gpu else CPU_BACKBONES)
+    names = backbone_names(space, genotype, wishes.on_gpu)
     given_side = wishes.input_size and [min(MAX_SIZE, max(MIN_SIZE, min(wishes.input_size)))]
     sides = space.sizes or given_side or (SIZES_FOR_COSTS if wishes.has_costs else SIZES)
     if genotype:
-        label, side, _ = Genotype.parse(genotype)
-        names, sides = [next((name for name in names if label_of(name) == label), label)], [side]
+        sides = [Genotype.parse(genotype).size]
     pins = Pinned(
         backbones={},
         searched=[*map(label_of, names)],
@@ -80,6 +79,15 @@ def pinned_space(
         if NON_COMMERCIAL.search(each.licence or "")
     ]
     return space.model_copy(update={"pinned": pins}), files, warnings
+
+
+def backbone_names(space: PretrainedSpace, genotype: str | None, on_gpu: bool) -> list[str]:
+    """Return the timm names or folders of a search's backbones. A given genotype has only its own."""
+    names = space.backbones or (GPU_BACKBONES if on_gpu else CPU_BACKBONES)
+    if not genotype:
+        return names
+    label = Genotype.parse(genotype).backbone
+    return [next((name for name in names if label_of(name) == label), label)]
 
 
 def fetch_again(backbones: list[Backbone], stored_keys: list[str]) -> Files:

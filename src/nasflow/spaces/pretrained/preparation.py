@@ -1,5 +1,7 @@
 """Preparing a search of the pretrained space: fixing its backbones and sizes, and gathering their weights."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
@@ -7,9 +9,9 @@ from pydantic import ValidationError
 from nasflow.data.shapes import Shape
 from nasflow.errors import InputError
 from nasflow.search.manifest import Plan
-from nasflow.search.setup.preparation import Files, Preparation, Prepared
+from nasflow.search.setup.preparation import Files, Folders, Preparation, Prepared
 from nasflow.spaces.pretrained.genotype import Genotype
-from nasflow.spaces.pretrained.pinned import FOLDER, Backbone, Pinned
+from nasflow.spaces.pretrained.pinned import FOLDER, Backbone, NoWeightsError, Pinned
 from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.spec.model import Spec
 from nasflow.store.base import Store
@@ -24,6 +26,19 @@ CPU_PROBES = 6
 
 class PretrainedPreparation(Preparation):
     """Pins the space. It loads torch and timm only when it must, so that a finished search reopens quickly."""
+
+    def local_folders(self, spec: Spec, genotype: str | None, on_gpu: bool, is_resumed: bool) -> Folders:
+        if is_resumed:
+            return {}
+        from nasflow.spaces.pretrained.backbones import backbone_files
+        from nasflow.spaces.pretrained.pinning import backbone_names
+
+        assert isinstance(spec.space, PretrainedSpace)
+        folders: dict[str, dict[str, Path]] = {}
+        for name in backbone_names(spec.space, genotype, on_gpu):
+            with suppress(NoWeightsError):  # The Job may reach the Hub itself, or find that the data needs no backbone.
+                folders |= backbone_files(name)
+        return folders
 
     def for_images(
         self, spec: Spec, genotype: str | None, image: Shape, on_gpu: bool | None, earlier: "EarlierModel | None"

@@ -18,7 +18,11 @@ def resized(pixels: Tensor, size: tuple[int, ...]) -> Tensor:
 
 
 def random_views(
-    pixels: Tensor, size: tuple[int, ...], min_area: float, max_degrees: float, flips: tuple[bool, bool] = (False, False)
+    pixels: Tensor,
+    size: tuple[int, ...],
+    min_area: float,
+    max_degrees: float,
+    flips: tuple[bool, bool] = (False, False),
 ) -> Tensor:
     """Cut a random, rotated crop out of each image, and resize it to `size`.
 

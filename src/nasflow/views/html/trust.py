@@ -22,7 +22,7 @@ def trust_section(manifest: Manifest, journal: Journal, photos: bool) -> dict[st
     ledger, metric, names = journal.ledger, manifest.metric, manifest.task.labels
     if not (winner := ledger.standing_winner) or (result := ledger.results[winner.id]).test is None:
         return None
-    section = target.section(result) if (target := getattr(manifest.task, "target", None)) else Section()
+    section = target.section(result) if (target := manifest.task.target) else Section()
     listed = read_intact_record(journal.store, data_changes.KEY, data_changes.FileList) if photos else None
     files = dict(enumerate(listed.splits.get("test", []))) if listed else {}
 

@@ -8,6 +8,7 @@ from safetensors import SafetensorError
 from safetensors import torch as safetensors
 from torch import Tensor
 
+from nasflow.common.files import stand_in
 from nasflow.errors import DamagedError, InputError
 from nasflow.search.journal.journal import Journal
 from nasflow.search.manifest import Origin, find_manifest
@@ -35,9 +36,9 @@ class EarlierModel(NamedTuple):
 
 def read_earlier(name: str) -> EarlierModel:
     """Read a search's winner or an export. No code of theirs is run."""
-    if not is_export(name):
+    if not is_export(stand_in(name)):
         return _from_search(name)
-    card, weights = read_export(folder := Path(name).expanduser(), "model.safetensors")
+    card, weights = read_export(folder := Path(stand_in(name)).expanduser(), "model.safetensors")
     digests = read_split_digests(folder, card)
     try:
         return EarlierModel(name, card, safetensors.load(weights), True, digests)
@@ -47,15 +48,16 @@ def read_earlier(name: str) -> EarlierModel:
 
 def _from_search(name: str) -> EarlierModel:
     is_file = os.path.isfile(os.path.expanduser(name))  # noqa: PTH111, PTH113  # pathlib can raise
-    if is_file or not (manifest := find_manifest(store := open_store(name))):
+    if is_file or not (manifest := find_manifest(store := open_store(stand_in(name)))):
         raise InputError(f"cannot start from {name}, which is neither a search nor an export; give one's folder")
     space, task, ledger = manifest.spec.space, manifest.task, Journal(store).ledger
     if space.is_command:
         raise InputError(f"cannot start from {name}: it ran a command, and only that command can load its output")
     if not ((trial := best_model(ledger, manifest.metric)) and trial.is_final):
         raise InputError(f"cannot start from {name}, which has no final model yet; let that search finish first")
+    result = ledger.results[trial.id]
     try:
-        weights = read_weights(store, ledger.results[trial.id].model or "")
+        weights = read_weights(store, result.model or "")
     except DamagedError as error:
         raise with_cure(error, trial) from error
     card = FullCard.model_validate(
@@ -64,10 +66,13 @@ def _from_search(name: str) -> EarlierModel:
             "task": task.name,
             "classes": task.labels,
             "preprocessing": task.preprocessing(space.input_size(trial.canonical, task.dimensions)),
-            **(target_keys(target) if (target := getattr(task, "target", None)) else {}),
+            **(target_keys(task.target) if task.target else {}),
             "genotype": trial.genotype,
             "scores": {"metric": manifest.metric.name},
-            "provenance": {**provenance(manifest, trial), "settings": lasting_settings(manifest)},
+            "provenance": {
+                **provenance(manifest, trial, result),
+                "settings": lasting_settings(manifest),
+            },
         }
     )
     return EarlierModel(name, card, weights, False, digests_of_search(store, manifest))

@@ -15,8 +15,8 @@ def taken_over(manifest: Manifest, earlier: EarlierModel) -> Manifest:
     task, source = manifest.task, earlier.card.provenance
     leaks = [*dict.fromkeys([*source.get("leaks", []), *_leak_warnings(manifest, earlier)])]
     target = earlier.card.restored_target() if task.reads_images else None
-    if target and target.kind != (kind := task.summary().get("target")):
-        raise InputError(f"{earlier.name} has data.target: {target.kind}, but this data has {kind}")
+    if target and task.target and target.kind != task.target.kind:
+        raise InputError(f"{earlier.name} has data.target: {target.kind}, but this data has {task.target.kind}")
     task = task.after(source["data"], target).model_copy(update={"warnings": [*task.warnings, *map(printable, leaks)]})
     assert earlier.origin
     notes = [*map(printable, _notes(manifest, earlier, "mean" in source["data"]))]
