@@ -55,6 +55,8 @@ worker:
   # Each child's request and limit. The trainer takes its thread count from the CPU limit.
   cpu: "2"
   memory: 8Gi
+  # Each child's request for its node's disk, where it keeps the data that it has downloaded.
+  ephemeralStorage: 5Gi
   # Where children may run.
   nodeSelector: {}
   tolerations: []
@@ -63,9 +65,10 @@ worker:
 
 controller:
   # The resources of the controller's pod, and of the pod that prepares data.
-  # Preparing needs about three times the data's size in memory.
+  # Preparing 100,000 photos takes under 2Gi of memory, and the prepared data's size on the node's disk. Arrays are read
+  # into memory whole, and an archive or an s3:// source is first copied to that disk.
   resources:
-    requests: {cpu: 100m, memory: 1Gi}
+    requests: {cpu: 100m, memory: 1Gi, ephemeral-storage: 5Gi}
     limits: {memory: 4Gi}
   # Merged into the templates of both pods.
   podTemplate: {}

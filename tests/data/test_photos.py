@@ -362,8 +362,8 @@ def test_leaving_out_unlabelled_arrays_keeps_the_fingerprint(tmp_path):
 
 def test_preparing_never_holds_the_pixels_in_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(images, "CHUNK_BYTES", 2**18)
-    monkeypatch.setattr("nasflow.data.photos.CHUNK", 1)
-    monkeypatch.setattr("nasflow.data.photos.usable_cores", lambda: 2)
+    monkeypatch.setattr("nasflow.data.spooling.CHUNK", 1)
+    monkeypatch.setattr("nasflow.data.spooling.usable_cores", lambda: 2)
     settings, store = Data(source=stored(tmp_path / "photos", CLEAN), size=512), open_store(str(tmp_path / "s"))
     Image.init()
     tracemalloc.start()

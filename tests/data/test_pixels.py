@@ -13,7 +13,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import nasflow
-from nasflow.data import decoding, photos
+from nasflow.data import decoding
 from nasflow.data.settings import Data
 from nasflow.data.shapes import Shape
 from nasflow.errors import InputError, NasflowError
@@ -115,7 +115,9 @@ def test_a_lack_of_memory_or_of_temporary_space_is_not_blamed_on_the_data(tmp_pa
         return fail
 
     files = pictures("a/{}.png", "b/{}.png")
-    monkeypatch.setattr(photos, "TemporaryFile", failing(OSError(errno.ENOSPC, "No space left on device")))
+    monkeypatch.setattr(
+        "nasflow.data.spooling.TemporaryFile", failing(OSError(errno.ENOSPC, "No space left on device"))
+    )
     with pytest.raises(NasflowError, match="is full; make room, or set TMPDIR"):
         report_of(tmp_path, files)
     monkeypatch.setattr(ImageOps, "exif_transpose", failing(MemoryError()))

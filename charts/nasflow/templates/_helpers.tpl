@@ -99,7 +99,7 @@ spec:
 {{- if $worker.gpus }}{{ $_ := set $limits $worker.gpuResource (toString $worker.gpus) }}{{ end }}
 {{- $account := printf "%s-worker" .Release.Name }}
 {{- $image := include "nasflow.workerImage" . }}
-{{- $pod := include "nasflow.pod" (dict "root" . "account" $account "image" $image "resources" (dict "limits" $limits)) | fromYaml }}
+{{- $pod := include "nasflow.pod" (dict "root" . "account" $account "image" $image "resources" (dict "limits" $limits "requests" (dict "ephemeral-storage" $worker.ephemeralStorage))) | fromYaml }}
 {{- $_ := merge $pod.spec (dict "nodeSelector" $worker.nodeSelector "tolerations" $worker.tolerations) }}
 {{- /* A container's own /dev/shm has 64 MB, which a user's DataLoader overruns. This one counts against `memory`. */}}
 {{- $_ := set $pod.spec "volumes" (append $pod.spec.volumes (dict "name" "shared-memory" "emptyDir" (dict "medium" "Memory"))) }}

@@ -6,6 +6,8 @@ import shutil
 from pathlib import Path
 from uuid import uuid4
 
+from nasflow.errors import NasflowError
+
 # In a Job that prepares the data, this maps each path of the submitter's machine to the copy that the Job was sent.
 STAND_INS: dict[str, str] = {}
 
@@ -19,6 +21,16 @@ def file_digest(path: Path) -> str:
     """Return the SHA-256 of a file, without reading all of it into memory."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def require_room(folder: Path, needed: float, other_cure: str) -> None:
+    """Raise an error unless the disk of a folder, which need not exist yet, has this many bytes free."""
+    existing = next(each for each in (folder, *folder.absolute().parents) if os.path.exists(each))  # noqa: PTH110
+    if (free := shutil.disk_usage(existing).free) < needed:
+        raise NasflowError(
+            f"the prepared data needs about {needed / 1e9:,.2f} GB in {folder}, which has {free / 1e9:,.2f} GB free; "
+            f"make room, lower data.limit or data.size, or {other_cure}"
+        )
 
 
 def write_whole(path: Path, content: bytes) -> None:

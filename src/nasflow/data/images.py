@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nasflow.common.labels import tidied
+from nasflow.data.compressed import CompressedPixels, pixel_digest
 from nasflow.data.shapes import Shape
 from nasflow.errors import InputError
 
@@ -52,7 +53,7 @@ class PixelsOnDisk:
 class Images:
     """Images of one shape, each with a class number or a row of numbers as its label."""
 
-    pixels: NDArray[np.uint8] | PixelsOnDisk  # (examples, height, width, channels)
+    pixels: NDArray[np.uint8] | PixelsOnDisk | CompressedPixels  # (examples, height, width, channels)
     labels: NDArray[Any]
     strata: NDArray[np.int64] | None = None  # These stand in for the classes in `shuffled`, if the labels are rows.
 
@@ -71,6 +72,12 @@ class Images:
         """Yield the pixels as contiguous arrays of whole images, about `CHUNK_BYTES` at a time."""
         size = max(1, CHUNK_BYTES // prod(self.shape))
         return (np.ascontiguousarray(self.pixels[start : start + size]) for start in range(0, len(self), size))
+
+    def digests(self) -> list[str]:
+        """Return the digest of each image's pixels, as they were before any compression."""
+        if isinstance(self.pixels, CompressedPixels):
+            return [each.tobytes().hex() for each in self.pixels.all_digests[self.pixels.rows]]
+        return [pixel_digest(each) for chunk in self.chunks() for each in chunk]
 
     def resized(self, size: tuple[int, int], channels: int | None = None) -> "Images":
         """Return the images stretched to (height, width), with their pixels in a temporary file."""

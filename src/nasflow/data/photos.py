@@ -2,24 +2,21 @@
 
 import hashlib
 import os
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
+from math import prod
 from pathlib import Path
 from statistics import median_low
-from tempfile import TemporaryFile
-from typing import TypeVar
+from tempfile import gettempdir
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
-from nasflow.common.devices import usable_cores
-from nasflow.common.files import file_digest
+from nasflow.common.files import file_digest, require_room
 from nasflow.common.labels import caseless, some
+from nasflow.data import compressed
+from nasflow.data.compressed import CompressedPixels
 from nasflow.data.decoding import DECODER, THUMBNAIL, Glance, Intensity, UnreadableError, decode, glance
 from nasflow.data.images import Dataset, Images, PixelsOnDisk, Split, make_dataset
 from nasflow.data.index import BEYOND_LIMIT, Index, Photo, shown
@@ -29,24 +26,28 @@ from nasflow.data.splitting.copies import CLOSE_UP, is_same_picture, original_na
 from nasflow.data.splitting.folder_groups import with_folder_groups
 from nasflow.data.splitting.holdout import Numbers, clusters
 from nasflow.data.splitting.photo_splits import Entry, dealt, label_conflicts, leaks, precedence, without_large_clusters
-from nasflow.errors import InputError, NasflowError
+from nasflow.data.spooling import compressed_pixels, for_each, raw_pixels
+from nasflow.errors import InputError
 from nasflow.targets import TARGETS
 from nasflow.targets.reading import Written, read_labels
 
 MAX_UNREADABLE_SHARE = 0.1  # the data set is refused if more than this fraction of its images is unreadable
+MAX_PHOTOS = 1_000_000
 MAX_DEFAULT_SIDE = 128
-CHUNK = 32  # the number of files that a thread takes at a time
+JPEG_SHARE, PNG_SHARE = 0.2, 0.6  # A photo takes about these shares of its raw size.
 CLOSE_UPS_KEPT = 20_000
 USUAL_WHITES = (1, 255, 65535)  # Values that fill most of one of these ranges are not stretched.
 FAINT_SHARE = 0.02  # An image gets a warning if its values span less than this share of the data's scale.
-
-T = TypeVar("T")
 
 
 class Photos:
     """The labelled image files of a data set. Each step of reading them is taken when it is first needed."""
 
     def __init__(self, root: Path, index: Index, settings: Data) -> None:
+        if len(index.photos) > MAX_PHOTOS:
+            raise InputError(
+                f"{root} has {len(index.photos):,} photos, and the limit is {MAX_PHOTOS:,}; give a part of them"
+            )
         self.root, self.index, self.settings, self.warnings = root, index, settings, list(index.warnings)
         self.target, self.reading = read_labels(self._written(index.photos), settings.target, index.rows)
         self.warnings += self.reading.warnings
@@ -55,6 +56,7 @@ class Photos:
         self.decoder = DECODER
         # An earlier model or a teacher was trained on the files with these SHA-256s. Set this before any is read.
         self.inherited: set[str] = set()
+        self.may_compress = False  # This is set if the photos are for nasflow's own training.
 
     def _written(self, photos: Iterable[Photo]) -> Written:
         texts = [photo.label for photo in photos]
@@ -206,12 +208,14 @@ class Photos:
         readable = (photo for photo in self.index.photos if photo.path not in self.unreadable)
         _, reading = read_labels(self._written(readable), self.target) if self.unreadable else (None, self.reading)
 
+        pixels_of = self._pixel_maker(size := size or self.default_size, test_sizes)
+
         def images(split: Split, size: tuple[int, int]) -> Images:
             photos, strata = [each.photo for each in self.splits[split]], [each.label for each in self.splits[split]]
             labels = np.array([reading.values[photo.label] for photo in photos])
-            return Images(self.pixels(photos, size, self.intensity), labels, np.array(strata))
+            return Images(pixels_of(split, size), labels, np.array(strata))
 
-        train, validation, test = (images(split, size or self.default_size) for split in self.splits)
+        train, validation, test = (images(split, size) for split in self.splits)
         left_out = dict.fromkeys(
             {each.photo.path for each in self.entries} - {each.photo.path for each in used}, BEYOND_LIMIT
         ) | {each.photo.path: reason for each, reason in self.leaks.items()}
@@ -232,37 +236,39 @@ class Photos:
 
     def pixels(self, photos: list[Photo], size: tuple[int, int], intensity: Intensity | None) -> PixelsOnDisk:
         """Decode photos that are known to be readable into a temporary file."""
-        shape, file = Shape(self.usual_shape.channels, *size), TemporaryFile()  # noqa: SIM115  # the result keeps it open
-        work = partial(decode, shape=shape, intensity=intensity, decoder=self.decoder)
-        decoded = for_each(photos, work, f"decoding, at {size[0]}x{size[1]},")
-        for photo, pixels in zip(photos, decoded, strict=True):
-            if isinstance(pixels, UnreadableError):
-                raise InputError(f"{photo.path} changed while it was read: {pixels}")
-            file.write(pixels.data)
-        file.flush()
-        return PixelsOnDisk(file, np.arange(len(photos)), (*size, shape.channels))
+        shape = Shape(self.usual_shape.channels, *size)
+        return raw_pixels(photos, shape, partial(decode, shape=shape, intensity=intensity, decoder=self.decoder))
 
+    def _pixel_maker(
+        self, size: tuple[int, int], test_sizes: Sequence[tuple[int, int]]
+    ) -> Callable[[Split, tuple[int, int]], PixelsOnDisk | CompressedPixels]:
+        """Decide how the splits are kept, check that there is room for them, and return the function that decodes one.
 
-def for_each(photos: Sequence[Photo], work: Callable[[Path], T], progress_verb: str) -> Iterator[T | UnreadableError]:
-    """Run `work` on the files in threads, showing progress, and yield each result or UnreadableError in order."""
+        Test photos lose nothing, so that their score is the one that the export gives on the user's own files.
+        """
+        channels, intensity = self.usual_shape.channels, self.intensity
+        raw = {split: len(own) * prod(size) * channels for split, own in self.splits.items()}
+        is_large = self.may_compress and max(raw.values()) > compressed.MAX_RAW_BYTES
+        may_lose = raw["train"] > compressed.MAX_RAW_BYTES and not intensity
+        tested = len(self.splits["test"]) * sum(map(prod, {size, *test_sizes})) * channels
+        exact_share, share = (PNG_SHARE, JPEG_SHARE if may_lose else PNG_SHARE) if is_large else (1, 1)
+        require_room(
+            Path(gettempdir()), exact_share * tested + share * (raw["train"] + raw["validation"]), "set TMPDIR"
+        )
 
-    def attempt(photo: Photo) -> T | UnreadableError:
-        try:
-            return work(photo.path)
-        except UnreadableError as error:
-            return UnreadableError(str(error))  # The traceback is dropped, since it holds the image.
-        except MemoryError as error:
-            raise NasflowError(str(error)) from None
+        def as_file(split: Split, path: Path, pixels: compressed.Pixels) -> bytes:
+            original = split == "test" and compressed.plain_original(path, pixels, prod(size) * channels)
+            return original or compressed.compressed(pixels, may_lose and split != "test")
 
-    threads, title = usable_cores(), f"{progress_verb} {len(photos):,} images"
-    starts = range(0, len(photos), threads * CHUNK)
-    if not (live := sys.stderr.isatty()):
-        print(title, file=sys.stderr, flush=True)
-    with ThreadPoolExecutor(threads) as pool:
-        for start in track(starts, title, console=Console(stderr=True), transient=True, disable=not live):
-            chunks = [photos[at : at + CHUNK] for at in range(start, start + threads * CHUNK, CHUNK)]
-            for outcomes in pool.map(lambda chunk: list(map(attempt, chunk)), chunks):
-                yield from outcomes
+        @cache
+        def pixels_of(split: Split, own_size: tuple[int, int]) -> PixelsOnDisk | CompressedPixels:
+            photos, shape = [each.photo for each in self.splits[split]], Shape(channels, *own_size)
+            if not is_large:
+                return self.pixels(photos, own_size, intensity)
+            work = partial(decode, shape=shape, intensity=intensity, decoder=self.decoder)
+            return compressed_pixels(photos, shape, work, partial(as_file, split))
+
+        return pixels_of
 
 
 def _digest_if_readable(path: Path) -> str:

@@ -11,18 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nasflow.common.labels import matched_classes
+from nasflow.data.compressed import pixel_digest
 from nasflow.data.decoding import UnreadableError, decode
 from nasflow.data.images import Dataset, Images, Split
 from nasflow.data.index import UNRELATED, Index, Photo, shown
-from nasflow.data.photos import Photos, for_each
+from nasflow.data.photos import Photos
 from nasflow.data.readers.photo_table import SUFFIXES
 from nasflow.data.settings import Data
 from nasflow.data.sources.walk import files_below, is_image
+from nasflow.data.spooling import for_each
 from nasflow.errors import InputError
 from nasflow.model.given_images import Decoding
 from nasflow.model.unseen import Sieve
 from nasflow.search.trained.read_card import Card
-from nasflow.search.trained.split_digests import pixel_digest
 
 Part = Split | Literal["all"]
 

@@ -12,9 +12,10 @@ import torch
 from nasflow.common.devices import thread_count
 from nasflow.data.decoding import UnreadableError, decode
 from nasflow.data.index import Photo, left_out_warnings, shown
-from nasflow.data.photos import Photos, for_each
+from nasflow.data.photos import Photos
 from nasflow.data.sources.opening import opened_source
 from nasflow.data.sources.walk import JUNK, is_image
+from nasflow.data.spooling import for_each
 from nasflow.errors import InputError
 from nasflow.model.unknown import unit_rows
 from nasflow.records.outputs import Audit, Outlier, Suspect, Unlabelled

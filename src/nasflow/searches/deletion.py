@@ -27,7 +27,7 @@ EPOCH, TRIAL, MODEL = r"\d{6}-[0-9a-f]{8}", r"\d{6,}", r"model-[0-9a-f]{8}"
 # This maps each folder of a search to the names of nasflow's files in it. docs/reference/store.md says what they hold.
 OWN_FILES = {
     "": r"(search|heartbeat|submission)\.json|inputs\.zip",
-    "data/": r"(train|validation|test|test-\d+x\d+)\.safetensors|files\.json",
+    "data/": r"(train|validation|test|test-\d+x\d+)\.safetensors|files\.json|[0-9a-f]{64}\.tar",
     "backbones/": r"[0-9a-f]{64}\.safetensors",
     "code/": r"(source|submitted)\.zip",
     "features/": r"[0-9a-f]{64}\.safetensors",
@@ -77,8 +77,8 @@ def delete_search(store: Store) -> Deletion:
     check_deletable(store)
     try:
         store.put(MANIFEST, TOMBSTONE)
-    except StoreError:  # A full disk is a usual reason to delete. A search can do without its training split.
-        in_parallel(store.delete, [key for key in own_keys(_files(store)) if key.startswith("data/train.")])
+    except StoreError:  # A full disk is a usual reason to delete. A search can prepare its data again.
+        in_parallel(store.delete, [key for key in own_keys(_files(store)) if re.match(r"data/(train\.|.*tar$)", key)])
         store.put(MANIFEST, TOMBSTONE)
     doomed = [key for key in own_keys(_files(store)) if key != MANIFEST]
     in_parallel(store.delete, doomed)

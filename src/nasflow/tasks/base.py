@@ -147,6 +147,9 @@ class Task(BaseModel, ABC):
         """Build the baseline network if the genotype names it and no space can build it. Otherwise return None."""
         return None
 
+    def before_training(self, train: Any) -> None:
+        """Make the training split, as `on_device` gave it, ready to be read many times."""
+
     @abstractmethod
     def on_device(self, examples: Examples, device: "torch.device") -> Any:
         """Move a split to the device, in the form that `trainable` reads."""

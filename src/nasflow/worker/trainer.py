@@ -146,6 +146,9 @@ class Trainer:
         """Train the trial's network and record its curve. Return None if a cutoff stopped the training."""
         settings, is_final = self.task.training(trial.training), trial.is_final
         torch.manual_seed(trial.seed)
+        if not settings.limit:
+            hooks.pause()
+            self.task.before_training(self.on_device("train"))
         hooks.pulse()
         trainable = self.trainable(trial.canonical, settings, hooks, bool(start))
         if start:

@@ -34,10 +34,10 @@ def read_through_cache(store: Store, identity: str, split: Split) -> Examples:
         with path.with_suffix(".lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # workers that start together wait for the first one's download
             with suppress(StoreError):
-                return read_split(cache, split)
+                return read_split(store, split, cache)
             path.unlink(missing_ok=True)
             store.get_file(split_key(split), path)
-            return read_split(cache, split)
+            return read_split(store, split, cache)
     except (OSError, StoreError) as error:
         log.warning("%s is not used: %s", VARIABLE, error)
     return read_split(store, split)

@@ -13,12 +13,13 @@ from nasflow.common.labels import caseless, some
 from nasflow.data.decoding import UnreadableError, glance
 from nasflow.data.images import Split
 from nasflow.data.index import left_out_warnings, shown
-from nasflow.data.photos import Photos, for_each
+from nasflow.data.photos import Photos
 from nasflow.data.prepared.split_files import missing_splits
 from nasflow.data.settings import Data
 from nasflow.data.sources.detect import Source
 from nasflow.data.sources.opening import opened_source
 from nasflow.data.sources.walk import IMAGE
+from nasflow.data.spooling import for_each
 from nasflow.errors import InputError
 from nasflow.records.storage import read_intact_record
 from nasflow.search.manifest import Manifest

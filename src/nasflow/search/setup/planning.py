@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from nasflow.data.images import Split
 from nasflow.data.photos import Photos
 from nasflow.data.prepared.split_files import Examples, missing_splits
-from nasflow.data.settings import NO_DATA
+from nasflow.data.settings import NO_DATA, Data
 from nasflow.data.shapes import Dimensions
 from nasflow.data.sources.detect import Source
 from nasflow.data.sources.opening import opened_source, usual_shape
@@ -28,9 +28,10 @@ from nasflow.search.setup.resolving import check_spec_suits_task, names_a_search
 from nasflow.search.setup.seen_images import kept_apart
 from nasflow.search.setup.teacher import teachers_digests, with_teacher
 from nasflow.search.trained.split_digests import SplitDigests, split_digests
+from nasflow.spaces.base import SearchSpace
 from nasflow.spec.model import FRONT, Spec
 from nasflow.store.base import Store
-from nasflow.tasks import prepare_source, task_and_dimensions, task_of
+from nasflow.tasks import StoredTask, prepare_source, task_and_dimensions, task_of
 from nasflow.tasks.no_data import NoData
 
 if TYPE_CHECKING:
@@ -125,7 +126,7 @@ def missing_contents(store: Store, manifest: Manifest, spec: Spec) -> Contents:
                 source = with_recorded_splits(source, listed)
             elif isinstance(source, Photos) and (manifest.origin or manifest.teacher):
                 raise lost
-            task, splits = prepare_source(source, settings, space.test_sizes)
+            task, splits = _prepared(source, settings, space)
         scales = {getattr(each, "intensity", None) is None for each in (task, manifest.task)}
         if task.counts != manifest.task.counts or len(scales) > 1:
             raise InputError(f"{store.location} lacks its {missing[0]} split, which {settings.source} no longer gives")
@@ -197,7 +198,7 @@ def _build_contents(
         largest = max(spec.space.test_sizes, default=settings.size)
         if largest and not settings.size:
             settings = settings.model_copy(update={"size": min(largest, image[1:], key=lambda size: size[0] * size[1])})
-    task, splits = prepare_source(source, settings, spec.space.test_sizes)
+    task, splits = _prepared(source, settings, spec.space)
     task.warnings += [*prepared.warnings] + task.imbalance_warnings() * spec.ignores_imbalance
     spec = without_dropped_classes(spec, earlier.card.classes, task.labels) if earlier else spec
     if spec.weighs_mistakes:
@@ -219,6 +220,12 @@ def _build_contents(
 
         start, manifest = start_weights(earlier, manifest), taken_over(manifest, earlier)
     return Contents(manifest, splits, prepared.files, teacher, listed, start)
+
+
+def _prepared(source: Source, settings: Data, space: SearchSpace) -> tuple[StoredTask, Mapping[Split, Examples]]:
+    if isinstance(source, Photos):
+        source.may_compress = not space.is_command  # A command is given its splits as arrays.
+    return prepare_source(source, settings, space.test_sizes)
 
 
 def _refuse_doubtful_ranges(spec: Spec) -> None:

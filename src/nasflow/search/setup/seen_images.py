@@ -7,13 +7,15 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
+from nasflow.data.compressed import pixel_digest
 from nasflow.data.decoding import decode
 from nasflow.data.images import TEST_SHARE, Dataset, Images, default_validation_count
-from nasflow.data.photos import Photos, for_each
+from nasflow.data.photos import Photos
 from nasflow.data.settings import Data
 from nasflow.data.sources.detect import Source
+from nasflow.data.spooling import for_each
 from nasflow.errors import InputError
-from nasflow.search.trained.split_digests import SplitDigests, pixel_digest
+from nasflow.search.trained.split_digests import SplitDigests
 
 
 def kept_apart(source: Source, settings: Data, models: Sequence[SplitDigests]) -> Source:

@@ -4,8 +4,9 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+from nasflow.common.files import require_room
 from nasflow.common.settings import flattened
-from nasflow.data.prepared.split_files import missing_splits, write_split
+from nasflow.data.prepared.split_files import missing_splits, stored_bytes, write_split
 from nasflow.data.settings import NO_DATA
 from nasflow.errors import DamagedError, InputError
 from nasflow.records.migrations import FORMAT
@@ -25,6 +26,7 @@ from nasflow.spec.loading import validate_spec
 from nasflow.spec.model import Spec
 from nasflow.store import open_store
 from nasflow.store.base import Store
+from nasflow.store.folder import FolderStore
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +50,8 @@ def start_search(
     if not (stored := _stored_manifest(store)):
         (journal := Journal(store)).refuse_if_held_here(owner)
         contents = plan_search(spec, genotype, on_gpu)
+        if isinstance(store, FolderStore):
+            require_room(store.root, stored_bytes(contents.splits.values()), "give another --store")
         refuse_if_held_elsewhere(journal)
         if not (stored := _stored_manifest(store)):  # Another run may have begun the search meanwhile.
             _write_search(journal.claim(owner), contents)
@@ -76,9 +80,10 @@ def _write_search(journal: Journal, contents: Contents) -> None:
     The claim is checked before each write, so that two runs that start together cannot mix their data.
     """
     with sending_heartbeats(journal.store, journal.head.epoch):
+        shards: set[str] = set()
         for split, examples in contents.splits.items():
             journal.check_claim(journal.head.epoch)
-            write_split(journal.store, split, examples)
+            write_split(journal.store, split, examples, shards)
         for key, file in contents.files.items():
             journal.store.put(key, file if isinstance(file, bytes) else file.read_bytes())
         if contents.teacher and contents.manifest.teacher:

@@ -1,10 +1,7 @@
 """The digests of the images in a model's splits, which an export keeps so that it can recognise them under any name."""
 
-import hashlib
 from typing import get_args
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from nasflow.data.images import Images, Split
@@ -43,7 +40,7 @@ def split_digests(store: Store, listed: FileList | None) -> SplitDigests:
     for split in SPLITS:
         images = read_split(store, split)
         assert isinstance(images, Images)
-        pixels[split] = [pixel_digest(each) for chunk in images.chunks() for each in chunk]
+        pixels[split] = images.digests()
     digests = SplitDigests(shape=images.shape, pixels=pixels)
     if listed and listed.splits:
         digests.files, digests.inherited = {split: listed.in_order(split) for split in SPLITS}, listed.inherited
@@ -61,7 +58,3 @@ def digests_of_search(store: Store, manifest: Manifest) -> SplitDigests | None:
         return None
     files = {split: listed.in_order(split) for split in SPLITS}
     return SplitDigests(shape=shape, pixels={split: [] for split in SPLITS}, files=files, inherited=listed.inherited)
-
-
-def pixel_digest(pixels: NDArray[np.uint8]) -> str:
-    return hashlib.sha256(pixels.tobytes()).hexdigest()[:16]

@@ -2,21 +2,26 @@
 
 from collections.abc import Iterator
 from copy import copy
+from math import prod
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from nasflow.data.compressed import CompressedPixels
 from nasflow.data.images import Images
 from nasflow.tasks.images.augmentation import random_colours, random_views, resized
 from nasflow.tasks.images.settings import ImageTraining
 
 # A split may take this fraction of a GPU's free memory. The rest is left for training and for other workers.
 MAX_FREE_MEMORY_FRACTION = 0.25
+MAX_DECODED_BYTES = 2**28  # A compressed split is decoded whole if its pixels take no more than this.
+DECODED_AT_ONCE = 250
 
 
-def fits(pixels: Tensor, device: torch.device) -> bool:
+def fits(pixels: "Tensor | DecodedOnDemand", device: torch.device) -> bool:
     """Return whether the pixels can be kept on the device.
 
     On the CPU they always can, because they stay in their memory-mapped file.
@@ -24,16 +29,48 @@ def fits(pixels: Tensor, device: torch.device) -> bool:
     return device.type != "cuda" or pixels.nbytes < MAX_FREE_MEMORY_FRACTION * torch.cuda.mem_get_info(device)[0]
 
 
+class DecodedOnDemand:
+    """Compressed photos behind the few methods of a tensor on the host that a streamed split needs."""
+
+    device = torch.device("cpu")
+
+    def __init__(self, photos: CompressedPixels) -> None:
+        self.photos, self.shape, self.nbytes = photos, photos.shape, prod(photos.shape)
+
+    def __getitem__(self, rows: int | slice) -> Any:
+        return (
+            DecodedOnDemand(self.photos[rows]) if isinstance(rows, slice) else self[rows : rows + 1].to(self.device)[0]
+        )
+
+    def split(self, size: int) -> list["DecodedOnDemand"]:
+        return [self[start : start + size] for start in range(0, self.shape[0], size)]
+
+    def tensor_split(self, parts: int) -> list["DecodedOnDemand"]:
+        return [DecodedOnDemand(self.photos[rows]) for rows in np.array_split(np.arange(self.shape[0]), parts)]
+
+    def index_select(self, _: int, rows: Tensor) -> Tensor:
+        return torch.from_numpy(np.asarray(self.photos[rows.numpy()]))
+
+    def to(self, device: torch.device, copy: bool = True) -> Tensor:
+        return torch.from_numpy(np.asarray(self.photos)).to(device)
+
+
 class DeviceImages:
     """A split's images and labels as tensors, served as normalised batches.
 
-    Images that do not fit on the GPU stay on the host and are streamed a batch at a time.
+    Images that do not fit on the GPU stay on the host and are streamed a batch at a time. So are many compressed
+    photos, so that a probe fetches only those that it reads.
     """
 
     def __init__(self, images: Images, mean: list[float], std: list[float], device: torch.device) -> None:
         self.device = device
-        self.pixels, self.labels = torch.from_numpy(np.asarray(images.pixels)), torch.from_numpy(images.labels)
-        self.is_streamed = not fits(self.pixels, device)
+        pixels, self.labels = images.pixels, torch.from_numpy(images.labels)
+        self.pixels: Any
+        if isinstance(pixels, CompressedPixels) and prod(pixels.shape) > MAX_DECODED_BYTES:
+            self.pixels, self.is_streamed = DecodedOnDemand(pixels), True
+        else:
+            self.pixels = torch.from_numpy(np.asarray(pixels))
+            self.is_streamed = not fits(self.pixels, device)
         if not self.is_streamed:
             self.pixels, self.labels = self.pixels.to(device), self.labels.to(device)
         self.mean = torch.tensor(mean, device=device)
@@ -42,6 +79,14 @@ class DeviceImages:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def decode_onto_gpu(self) -> None:
+        """Keep compressed photos on the GPU if they fit, since a few cores decode more slowly than it trains."""
+        if isinstance(self.pixels, DecodedOnDemand) and self.device.type == "cuda" and fits(self.pixels, self.device):
+            whole = torch.empty(self.pixels.shape, dtype=torch.uint8, device=self.device)
+            for target, part in zip(whole.split(DECODED_AT_ONCE), self.pixels.split(DECODED_AT_ONCE), strict=True):
+                target.copy_(part.to(self.device))
+            self.pixels, self.labels, self.is_streamed = whole, self.labels.to(self.device), False
 
     def unnormalised(self, size: tuple[int, ...]) -> "DeviceImages":
         """Return a view of these images that is resized and scaled to [0, 1], for a network that normalises them."""
@@ -89,7 +134,8 @@ class DeviceImages:
             columns = torch.where(torch.rand(len(chosen), 1, device=device) < 0.5, columns.flip(1), columns)
         if settings.flip_vertical:
             rows = torch.where(torch.rand(len(chosen), 1, device=device) < 0.5, rows.flip(1), rows)
-        return self.pixels[chosen[:, None, None], rows[:, :, None], columns[:, None, :]]
+        moved: Tensor = self.pixels[chosen[:, None, None], rows[:, :, None], columns[:, None, :]]
+        return moved
 
     def prepared(self, pixels: Tensor, settings: ImageTraining, at_random: bool) -> Tensor:
         """Normalise pixels of (batch, height, width, channel), and return them as (batch, channel, height, width).

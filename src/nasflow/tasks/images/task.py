@@ -157,6 +157,9 @@ class ImageTask(Task):
 
         return DeviceImages(examples, self.mean, self.std, device)
 
+    def before_training(self, train: "DeviceImages") -> None:
+        train.decode_onto_gpu()
+
     def trainable(
         self, network: "nn.Module", splits: Callable[[Split], Any], training: ImageTraining, metric: Metric
     ) -> "Trainable":
