@@ -55,7 +55,8 @@ worker:
   # Each child's request and limit. The trainer takes its thread count from the CPU limit.
   cpu: "2"
   memory: 8Gi
-  # Each child's request for its node's disk, where it keeps the data that it has downloaded.
+  # Each child's request for its node's disk, where it keeps the data that it has downloaded. Make it empty if a
+  # Kueue queue does not cover ephemeral-storage, and set the controller's request below to null.
   ephemeralStorage: 5Gi
   # Where children may run.
   nodeSelector: {}
@@ -65,8 +66,8 @@ worker:
 
 controller:
   # The resources of the controller's pod, and of the pod that prepares data.
-  # Preparing 100,000 photos takes under 2Gi of memory, and the prepared data's size on the node's disk. Arrays are read
-  # into memory whole, and an archive or an s3:// source is first copied to that disk.
+  # Preparing photos takes about 1Gi of memory, and more than the prepared data's size on the node's disk. Arrays are
+  # read into memory whole, and an archive or an s3:// source is first copied to that disk.
   resources:
     requests: {cpu: 100m, memory: 1Gi, ephemeral-storage: 5Gi}
     limits: {memory: 4Gi}

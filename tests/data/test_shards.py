@@ -37,7 +37,7 @@ def keys(tmp_path_factory):
 @pytest.fixture
 def large(monkeypatch):
     monkeypatch.setattr("nasflow.data.compressed.MAX_RAW_BYTES", 10**6)
-    monkeypatch.setattr("nasflow.data.prepared.shards.PHOTOS_PER_SHARD", 10)
+    monkeypatch.setattr("nasflow.data.compressed.PHOTOS_PER_SHARD", 10)
     monkeypatch.setattr("nasflow.tasks.images.batches.MAX_DECODED_BYTES", 250_000)
     monkeypatch.setattr("nasflow.spaces.pretrained.space.MIN_PROBED_PER_CLASS", 1)
 

@@ -8,7 +8,8 @@ import torch
 
 from nasflow import Search
 from nasflow.common.devices import checked_device, usable_cores
-from tests.helpers import nasflow
+from nasflow.tasks.images.supervised import Supervised
+from tests.helpers import make_spec, nasflow, trained
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the GPU works")
@@ -21,6 +22,19 @@ def test_an_unusable_gpu_stops_a_run_before_anything_is_stored(tmp_path):
 @pytest.mark.gpu
 def test_a_usable_gpu_is_named():
     assert checked_device().startswith(torch.cuda.get_device_name(0))
+
+
+def test_a_training_with_a_teacher_goes_on_with_smaller_batches(tmp_path, monkeypatch):
+    def loss(self, position):
+        if self.per_step > 32:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return sound(self, position)
+
+    keys, sound = {"space": {"kind": "genetic"}, "training": {"limit": 64}}, Supervised.loss
+    trained(tmp_path / "teacher", make_spec(**keys, final={"epochs": 1}), "0|0|0")
+    monkeypatch.setattr(Supervised, "loss", loss)
+    student = make_spec(**keys, final={"epochs": 1, "teacher": str(tmp_path / "teacher")})
+    assert trained(tmp_path / "student", student, "0|0|0").ledger.results[0].batch_size == 32
 
 
 @pytest.mark.slow

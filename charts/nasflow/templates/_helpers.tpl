@@ -97,9 +97,11 @@ spec:
 {{- $worker := .Values.worker }}
 {{- $limits := dict "cpu" (toString $worker.cpu) "memory" $worker.memory }}
 {{- if $worker.gpus }}{{ $_ := set $limits $worker.gpuResource (toString $worker.gpus) }}{{ end }}
+{{- $resources := dict "limits" $limits }}
+{{- with $worker.ephemeralStorage }}{{ $_ := set $resources "requests" (dict "ephemeral-storage" .) }}{{ end }}
 {{- $account := printf "%s-worker" .Release.Name }}
 {{- $image := include "nasflow.workerImage" . }}
-{{- $pod := include "nasflow.pod" (dict "root" . "account" $account "image" $image "resources" (dict "limits" $limits "requests" (dict "ephemeral-storage" $worker.ephemeralStorage))) | fromYaml }}
+{{- $pod := include "nasflow.pod" (dict "root" . "account" $account "image" $image "resources" $resources) | fromYaml }}
 {{- $_ := merge $pod.spec (dict "nodeSelector" $worker.nodeSelector "tolerations" $worker.tolerations) }}
 {{- /* A container's own /dev/shm has 64 MB, which a user's DataLoader overruns. This one counts against `memory`. */}}
 {{- $_ := set $pod.spec "volumes" (append $pod.spec.volumes (dict "name" "shared-memory" "emptyDir" (dict "medium" "Memory"))) }}

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from io import BytesIO
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ PNG = {"format": "PNG", "compress_level": 1}
 MIN_JPEG_SIDE = 96  # JPEG's blocks would show in a smaller image.
 METADATA = {"exif", "xmp", "comment", "photoshop"}  # A file with one of these may say where or by whom it was taken.
 DIGEST_BYTES = 8
+PHOTOS_PER_SHARD = 250
 
 Pixels = NDArray[np.uint8]
 
@@ -54,12 +56,15 @@ class CompressedPixels:
         return pixels
 
 
-def compressed(pixels: Pixels, may_lose: bool) -> bytes:
+def suits_jpeg(height: int, width: int, channels: int) -> bool:
+    return channels in (1, 3) and min(height, width) >= MIN_JPEG_SIDE
+
+
+def compressed(pixels: Pixels, as_jpeg: bool) -> bytes:
     from PIL import Image
 
-    height, width, channels = pixels.shape
-    options: Any = JPEG if may_lose and channels in (1, 3) and min(height, width) >= MIN_JPEG_SIDE else PNG
-    Image.fromarray(pixels[..., 0] if channels == 1 else pixels).save(file := BytesIO(), **options)
+    options: Any = JPEG if as_jpeg else PNG
+    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file := BytesIO(), **options)
     return file.getvalue()
 
 
@@ -70,20 +75,22 @@ def decompressed(file: bytes, shape: Sequence[int]) -> Pixels:
         return np.asarray(image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)).reshape(shape)
 
 
-def plain_original(path: Path, pixels: Pixels, max_bytes: int) -> bytes | None:
-    """Return a photo's own file, if that is a small JPEG without metadata and `decompressed` gives exactly `pixels`.
+def plain_originals(paths: Sequence[Path], shape: Sequence[int]) -> dict[Path, int]:
+    """Return the test photos that may be stored as their own files, with the size of each.
 
-    The file then serves every size of the test split, and so is stored once.
+    A shard of such files serves every size of the test split, and so is stored once. All its photos must therefore be
+    JPEG files that have no metadata and are smaller than raw pixels of the shape.
     """
     from PIL import Image
 
-    with suppress(OSError, ValueError):
-        if path.stat().st_size <= max_bytes:
-            with Image.open(BytesIO(file := path.read_bytes()), formats=["JPEG"]) as image:
-                is_plain = not METADATA & image.info.keys()
-            if is_plain and np.array_equal(decompressed(file, pixels.shape), pixels):
-                return file
-    return None
+    def is_plain(path: Path) -> bool:
+        with suppress(OSError, ValueError), Image.open(path, formats=["JPEG"]) as image:
+            is_alike = len(image.getbands()) == shape[2] and path.stat().st_size <= prod(shape)
+            return is_alike and not METADATA & image.info.keys()
+        return False
+
+    shards = (paths[start : start + PHOTOS_PER_SHARD] for start in range(0, len(paths), PHOTOS_PER_SHARD))
+    return {path: path.stat().st_size for shard in shards if all(map(is_plain, shard)) for path in shard}
 
 
 def pixel_digest(pixels: Pixels) -> str:

@@ -56,7 +56,7 @@ class Photos:
         self.decoder = DECODER
         # An earlier model or a teacher was trained on the files with these SHA-256s. Set this before any is read.
         self.inherited: set[str] = set()
-        self.may_compress = False  # This is set if the photos are for nasflow's own training.
+        self.may_compress = False  # A search sets this, unless it runs a command, which needs arrays.
 
     def _written(self, photos: Iterable[Photo]) -> Written:
         texts = [photo.label for photo in photos]
@@ -248,17 +248,23 @@ class Photos:
         """
         channels, intensity = self.usual_shape.channels, self.intensity
         raw = {split: len(own) * prod(size) * channels for split, own in self.splits.items()}
-        is_large = self.may_compress and max(raw.values()) > compressed.MAX_RAW_BYTES
-        may_lose = raw["train"] > compressed.MAX_RAW_BYTES and not intensity
-        tested = len(self.splits["test"]) * sum(map(prod, {size, *test_sizes})) * channels
-        exact_share, share = (PNG_SHARE, JPEG_SHARE if may_lose else PNG_SHARE) if is_large else (1, 1)
-        require_room(
-            Path(gettempdir()), exact_share * tested + share * (raw["train"] + raw["validation"]), "set TMPDIR"
+        tested = [len(self.splits["test"]) * prod(each) * channels for each in {size, *test_sizes}]
+        is_large = self.may_compress and max(*raw.values(), *tested) > compressed.MAX_RAW_BYTES
+        as_jpeg = raw["train"] > compressed.MAX_RAW_BYTES and not intensity and compressed.suits_jpeg(*size, channels)
+        paths = [each.photo.path for each in self.splits["test"]]
+        originals = compressed.plain_originals(paths, (*size, channels)) if is_large else {}
+        exact_share, share = (PNG_SHARE, JPEG_SHARE if as_jpeg else PNG_SHARE) if is_large else (1, 1)
+        test_bytes = len(tested) * sum(originals.values()) + exact_share * sum(tested) * (
+            1 - len(originals) / len(paths)
         )
+        require_room(Path(gettempdir()), test_bytes + share * (raw["train"] + raw["validation"]), "set TMPDIR")
 
         def as_file(split: Split, path: Path, pixels: compressed.Pixels) -> bytes:
-            original = split == "test" and compressed.plain_original(path, pixels, prod(size) * channels)
-            return original or compressed.compressed(pixels, may_lose and split != "test")
+            if path in originals and np.array_equal(
+                compressed.decompressed(file := path.read_bytes(), pixels.shape), pixels
+            ):
+                return file
+            return compressed.compressed(pixels, as_jpeg and split != "test")
 
         @cache
         def pixels_of(split: Split, own_size: tuple[int, int]) -> PixelsOnDisk | CompressedPixels:

@@ -3,6 +3,7 @@
 import logging
 import os
 from contextlib import suppress
+from functools import cache
 
 from nasflow.common.devices import checked_device
 from nasflow.engines.local import run_locally
@@ -10,7 +11,7 @@ from nasflow.errors import InputError, NasflowError
 from nasflow.records.outputs import Estimate
 from nasflow.search.journal.journal import Journal
 from nasflow.search.journal.ledger import CANCELLED, Owner
-from nasflow.search.manifest import Manifest
+from nasflow.search.manifest import MANIFEST, Manifest
 from nasflow.search.setup.planning import plan_search
 from nasflow.search.setup.start import search_store, start_search
 from nasflow.spec.model import Spec
@@ -29,12 +30,13 @@ def run_with_progress(
     `is_dedicated` says that this process does nothing else, so that `cancel` may end it.
     """
     require_extras(spec.tracking)
-    device = None if spec.space.is_command else checked_device()
-    owner = Owner.this_process(is_dedicated)
-    manifest, journal = start_search(search_store(location, spec.name), spec, genotype, owner)
+    store, device = search_store(location, spec.name), None if spec.space.is_command else cache(checked_device)
+    if device and store.get(MANIFEST) is None:  # A stored search may have finished, and then needs no device.
+        device()
+    manifest, journal = start_search(store, spec, genotype, Owner.this_process(is_dedicated))
     with progress_display(manifest, journal) as display:
         if device and not journal.ledger.ending:
-            display.say(f"training on {device}")
+            display.say(f"training on {device()}")
         run_locally(manifest, journal, display, spec.tracking)
     return manifest, journal
 

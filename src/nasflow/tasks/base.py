@@ -39,7 +39,7 @@ class Task(BaseModel, ABC):
     baseline: ClassVar[str]  # the genotype of the baseline network
     baseline_title: ClassVar[str]
 
-    target: Target | None = Field(None, exclude=True)  # Text predicts itself, and has none.
+    target: Target | None = Field(None, exclude=True)  # It is None for text, whose labels are its next tokens.
     counts: dict[Split, int]
     test_held_out: bool = False  # True if the source had no test split, so one was cut from the training data
     fingerprint: str  # a hash of the source data, before it is split

@@ -7,6 +7,13 @@ import torch
 
 from nasflow.errors import NasflowError
 
+CHOOSE_ANOTHER = "Free that GPU, or list only the others in CUDA_VISIBLE_DEVICES"
+INSTALL_ANOTHER = (
+    "Install a build of torch that suits the GPU and its driver (TORCH_cuda for an image): CUDA 13 needs driver 580 "
+    "and a GPU newer than a V100, and CUDA 12.6 suits older ones. To train on the CPU instead, set "
+    "CUDA_VISIBLE_DEVICES to nothing"
+)
+
 
 def checked_gpu(number: int) -> str:
     """Run one small kernel on a GPU and return the GPU's name, or raise an error with the cause and the cure."""
@@ -16,11 +23,8 @@ def checked_gpu(number: int) -> str:
             return torch.cuda.get_device_name(number)
     except (RuntimeError, AssertionError) as error:  # A build without CUDA raises the second.
         cause = str(error).strip().partition("\n")[0][:200]
-        raise NasflowError(
-            f"torch {torch.__version__} cannot use GPU {number}: {cause}. Install a build of torch that suits the GPU "
-            "and its driver (TORCH_cuda for an image): CUDA 13 needs driver 580 and a GPU newer than a V100, and "
-            "CUDA 12.6 suits older ones. To train on the CPU instead, set CUDA_VISIBLE_DEVICES to nothing"
-        ) from error
+        cure = CHOOSE_ANOTHER if "out of memory" in cause or "busy" in cause else INSTALL_ANOTHER
+        raise NasflowError(f"torch {torch.__version__} cannot use GPU {number}: {cause}. {cure}") from error
 
 
 if __name__ == "__main__":

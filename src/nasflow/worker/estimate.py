@@ -133,6 +133,7 @@ def _seconds_per_example(trainer: Trainer, sample: Sample, settings: Training) -
     try:
         with reusing_memory():
             timed = settings.changed({"batch_size": max(2, min(settings.batch_size, int(rows)))})
+            trainer.task.before_training(trainer.on_device("train"))
             trainable = trainer.trainable(sample.genotype, timed, has_start=True)  # The weights change no timing.
             step, advance = stepper(trainable)
             step.begin_epoch([0.0] * trainable.per_epoch)  # a learning rate of 0, so that no network diverges

@@ -67,11 +67,12 @@ class TrainingEvaluator(Evaluator):
         torch.set_num_threads(attempt.threads)
         start = read_weights(self.context.store, trial.start_weights) if trial.start_weights else None
         manifest, store, _, _ = self.context
-        teacher = trial.teacher and load_teacher(
-            trial.teacher, manifest.spec.space, manifest.task, store, self.trainer.device
-        )
         batch = asked = trial.training["batch_size"]
         while True:
+            # A teacher's buffers take the size of its first batch, so each try needs a new one.
+            teacher = trial.teacher and load_teacher(
+                trial.teacher, manifest.spec.space, manifest.task, store, self.trainer.device
+            )
             sized = trial.model_copy(update={"training": trial.training | {"batch_size": batch}})
             result, weights = self.trainer.run(sized, attempt.on_epoch, attempt.hooks, start, teacher)
             if self.trainer.device.type == "cuda":

@@ -8,12 +8,11 @@ from io import BytesIO
 from tempfile import TemporaryFile
 from threading import Lock
 
+from nasflow.data import compressed
 from nasflow.data.compressed import CompressedPixels
 from nasflow.errors import StoreError
 from nasflow.store.base import Store
 from nasflow.store.folder import FolderStore
-
-PHOTOS_PER_SHARD = 250
 
 Fetch = Callable[[str], bytes | None]  # This returns the object under a key.
 
@@ -28,9 +27,9 @@ def is_intact(key: str, content: bytes | None) -> bool:
 
 def shards_of(pixels: CompressedPixels) -> Iterator[bytes]:
     """Yield the shards of a split. The same photos always give the same bytes."""
-    for start in range(0, len(pixels.rows), PHOTOS_PER_SHARD):
+    for start in range(0, len(pixels.rows), compressed.PHOTOS_PER_SHARD):
         with tarfile.open(fileobj=(shard := BytesIO()), mode="w") as archive:
-            for row, file in enumerate(pixels[start : start + PHOTOS_PER_SHARD].files(), start):
+            for row, file in enumerate(pixels[start : start + compressed.PHOTOS_PER_SHARD].files(), start):
                 member = tarfile.TarInfo(f"{row:07d}.{'png' if file.startswith(b'PNG', 1) else 'jpg'}")
                 member.size = len(file)
                 archive.addfile(member, BytesIO(file))

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors import numpy as safetensors
 
+from nasflow.data import compressed
 from nasflow.data.compressed import CompressedPixels
 from nasflow.data.images import Images, Split
 from nasflow.data.prepared import shards
@@ -30,7 +31,6 @@ from nasflow.store.folder import FolderStore
 
 Examples = Images | Tokens
 BLOCK_BYTES = 2**18  # how much is read at a time to verify a checksum
-TAR_OVERHEAD = 768  # A file in a shard has a header, and is padded to whole blocks.
 
 
 def split_key(split: Split) -> str:
@@ -85,17 +85,17 @@ def _write_shards(store: Store, pixels: CompressedPixels, written: set[str]) -> 
             written.add(key)
     return {
         "shards": np.array(digests, np.uint8),
-        "shape": np.array([shards.PHOTOS_PER_SHARD, *pixels.image_shape]),
+        "shape": np.array([compressed.PHOTOS_PER_SHARD, *pixels.image_shape]),
         "digests": pixels.all_digests[pixels.rows],
     }
 
 
 def stored_bytes(splits: Iterable[Examples]) -> int:
-    """Return the room that the splits' pixels will take in a store. A file that several have is counted once."""
+    """Return the room that the splits' pixels will take in a store. A shard that several have is counted once."""
     total, files = 0, dict[int, int]()
     for images in (each for each in splits if isinstance(each, Images)):
         if isinstance(pixels := images.pixels, CompressedPixels):
-            files |= {hash(file): len(file) + TAR_OVERHEAD for file in map(pixels.read, pixels.rows.tolist())}
+            files |= {hash(shard): len(shard) for shard in shards.shards_of(pixels)}
         else:
             total += prod(pixels.shape)
     return total + sum(files.values())

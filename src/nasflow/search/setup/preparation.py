@@ -32,7 +32,7 @@ class Preparation:
     `on_gpu` says whether the workers have GPUs. It is None if the search runs on this machine.
     """
 
-    def local_folders(self, spec: Spec, genotype: str | None, on_gpu: bool, is_resumed: bool) -> Folders:
+    def local_folders(self, spec: Spec, genotype: str | None, on_gpu: bool) -> Folders:
         """Gather the files that the other steps will look for with `stand_in`, if those steps run in a Job."""
         return {}
 
@@ -62,12 +62,6 @@ class Preparation:
 
         Call this only for a search that the user has started, resumed or chosen to trust.
         """
-
-
-def folder_files(name: str) -> dict[str, Path]:
-    """Return every file below a folder, by its relative path."""
-    folder = Path(name).expanduser()
-    return {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
 
 
 def preparation_of(spec: Spec) -> Preparation:

@@ -39,7 +39,7 @@ class Promotions(Stage):
                     STOCK if trial is stock else self.name,
                     len(promoted),
                     Proposal(trial.genotype, repeat=trial.repeat),
-                    plan.training(trial),
+                    plan.training(trial).changed(ledger.results[trial.id].changed_training),
                     promotion=Promotion(trial=trial.id, is_probe=trial.is_search, weights=weights),
                     is_stock=trial is stock,
                 )

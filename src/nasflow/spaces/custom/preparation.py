@@ -14,7 +14,7 @@ from nasflow.store.base import Store
 class CustomPreparation(Preparation):
     """Checks the user's code, and takes the copy of it that the workers run."""
 
-    def local_folders(self, spec: Spec, genotype: str | None, on_gpu: bool, is_resumed: bool) -> Folders:
+    def local_folders(self, spec: Spec, genotype: str | None, on_gpu: bool) -> Folders:
         assert isinstance(spec.space, CustomSpace)
         copy = code.read_code(spec.space)
         return {spec.space.folder or ".": {name: copy.folder / name for name in code.shipped(copy.digests)}}

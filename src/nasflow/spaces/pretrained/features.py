@@ -3,11 +3,13 @@
 import hashlib
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from nasflow.errors import NasflowError
 from nasflow.records.trial import FEATURES_FOLDER
 from nasflow.spaces.pretrained.network import Model, pooled
 from nasflow.spaces.pretrained.space import CUTS
@@ -18,7 +20,7 @@ from nasflow.training.weights import pack_tensors, unpack_tensors
 BATCH = 16  # small enough for a batch's activations to stay in a CPU's cache
 # Each stage's output is rounded to this type even if it is not cached, so a score never depends on the cache's state.
 CACHE_DTYPE = torch.bfloat16
-MAX_STORED_BYTES = 2**24  # This bounds the room that a search's features take in the store until it ends.
+MAX_STORED_OBJECTS, MAX_STORED_BYTES = 150, 2**24  # These bound a search's features in the store, and each one's size.
 
 Images = Callable[[slice], Tensor]  # a function that returns a slice of the probe's images as a network's input
 
@@ -80,11 +82,21 @@ class SharedFeatures:
         self.kept |= new_entries
         self._evict()
         hooks.pause()
-        for prefix in prefixes[max(cached_stages, min(CUTS) - 1) : -1] + prefixes[-1:]:
-            if (features := torch.cat(new_entries[Pooled(prefix)])).nbytes <= MAX_STORED_BYTES:
-                self.store.put(_stored_key(prefix), pack_tensors({"features": features}))
+        self._share(
+            {
+                each: new_entries[Pooled(each)]
+                for each in prefixes[max(cached_stages, min(CUTS) - 1) : -1] + prefixes[-1:]
+            }
+        )
         hooks.pulse()
         return torch.cat(new_entries[Pooled(prefixes[-1])])
+
+    def _share(self, pooled_outputs: dict[Hashable, list[Tensor]]) -> None:
+        with suppress(NasflowError):  # Another worker can compute them again.
+            if len(self.store.keys(FEATURES_FOLDER)) < MAX_STORED_OBJECTS:
+                for prefix, batches in pooled_outputs.items():
+                    if (features := torch.cat(batches)).nbytes <= MAX_STORED_BYTES:
+                        self.store.put(_stored_key(prefix), pack_tensors({"features": features}))
 
     def _evict(self) -> None:
         """Forget the least recently used outputs until the rest fit. Pooled outputs are small, so they go last."""

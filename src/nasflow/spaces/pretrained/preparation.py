@@ -11,7 +11,7 @@ from nasflow.errors import InputError
 from nasflow.search.manifest import Plan
 from nasflow.search.setup.preparation import Files, Folders, Preparation, Prepared
 from nasflow.spaces.pretrained.genotype import Genotype
-from nasflow.spaces.pretrained.pinned import FOLDER, Backbone, NoWeightsError, Pinned
+from nasflow.spaces.pretrained.pinned import FOLDER, Backbone, Pinned
 from nasflow.spaces.pretrained.space import PretrainedSpace
 from nasflow.spec.model import Spec
 from nasflow.store.base import Store
@@ -27,16 +27,14 @@ CPU_PROBES = 6
 class PretrainedPreparation(Preparation):
     """Pins the space. It loads torch and timm only when it must, so that a finished search reopens quickly."""
 
-    def local_folders(self, spec: Spec, genotype: str | None, on_gpu: bool, is_resumed: bool) -> Folders:
-        if is_resumed:
-            return {}
+    def local_folders(self, spec: Spec, genotype: str | None, on_gpu: bool) -> Folders:
         from nasflow.spaces.pretrained.backbones import backbone_files
         from nasflow.spaces.pretrained.pinning import backbone_names
 
         assert isinstance(spec.space, PretrainedSpace)
         folders: dict[str, dict[str, Path]] = {}
         for name in backbone_names(spec.space, genotype, on_gpu):
-            with suppress(NoWeightsError):  # The Job may reach the Hub itself, or find that the data needs no backbone.
+            with suppress(InputError):  # The Job may reach the Hub itself, or need no backbone. Otherwise it says why.
                 folders |= backbone_files(name)
         return folders
 

@@ -58,8 +58,8 @@ class DecodedOnDemand:
 class DeviceImages:
     """A split's images and labels as tensors, served as normalised batches.
 
-    Images that do not fit on the GPU stay on the host and are streamed a batch at a time. So are many compressed
-    photos, so that a probe fetches only those that it reads.
+    Images that do not fit on the GPU stay on the host and are streamed a batch at a time. A large compressed split is
+    streamed too, so that a probe fetches only the photos that it reads.
     """
 
     def __init__(self, images: Images, mean: list[float], std: list[float], device: torch.device) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 
 import torch
 from torch import Tensor, nn
@@ -37,7 +38,8 @@ class Supervised:
         test_groups: Sequence[int] = (),
     ) -> None:
         self.model, self.splits, self.settings, self.metric = model, splits, settings, metric
-        self.images, self.target, self.test_groups = splits("train"), target, test_groups
+        # The split is copied, since another training in this process may move its photos to the GPU.
+        self.images, self.target, self.test_groups = copy(splits("train")), target, test_groups
         self.device = self.images.device
         self.label_loss = target.loss(settings.label_smoothing, self.device)
         self.distillation: Distillation | None = None
