@@ -12,13 +12,16 @@ BASE ?= python:3.12-slim
 TORCH_cpu ?= torch torchvision --torch-backend cpu
 TORCH_cuda ?= torch torchvision
 
-.PHONY: demo test gpu-check lint lint-workflows format pipelines install s3-server mlflow-server kserve-sdk images push kind local-cluster local-images
+.PHONY: demo test test-slow gpu-check lint lint-workflows format pipelines install s3-server mlflow-server kserve-sdk images push kind local-cluster local-images
 
 demo: $(INSTALLED)
 	$(BIN)/nasflow run demo
 
 test: $(INSTALLED) s3-server mlflow-server .tools/kfp-$(OLDEST_KFP)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not slow' $(ARGS)
+
+test-slow: $(INSTALLED) s3-server mlflow-server kserve-sdk
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow $(ARGS)
 
 gpu-check: $(INSTALLED)
 	$(BIN)/python -m benchmarks.gpu_check $(ARGS)

@@ -13,6 +13,7 @@ from tests.helpers import ROOT, command
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_the_tutorial_leads_from_photos_to_next_months_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = (ROOT / "docs/tutorial.md").read_text()

@@ -15,7 +15,7 @@ concurrency:
 jobs:
   tests:
     runs-on: ubuntu-24.04
-    timeout-minutes: 40
+    timeout-minutes: 60
     strategy:
       fail-fast: false
       matrix:
@@ -24,13 +24,14 @@ jobs:
       NASFLOW_REQUIRE_S3: "1"
       NASFLOW_REQUIRE_BROWSER: "1"
       NASFLOW_REQUIRE_MLFLOW: "1"
+      NASFLOW_REQUIRE_KSERVE: "1"
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
       # The runner's conda installs MinIO and actionlint, and its Chrome opens the report.
-      - run: make lint lint-workflows test
+      - run: make lint lint-workflows test test-slow
 
   kubeflow:
     runs-on: ubuntu-24.04

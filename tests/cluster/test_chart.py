@@ -13,12 +13,12 @@ def template(*settings):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-@pytest.mark.quick
+@pytest.mark.ci
 def test_helm_test(cluster):
     assert "s3://nasflow/runs works" in cluster.run("helm", "test", "nasflow", "--logs")
 
 
-@pytest.mark.quick
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("setting", "error"),
     [
@@ -36,7 +36,7 @@ def test_values_are_checked(kubeconfig, setting, error):
     assert error in rendered.stderr
 
 
-@pytest.mark.quick
+@pytest.mark.ci
 @pytest.mark.parametrize(
     "settings",
     [
@@ -54,7 +54,7 @@ def test_the_api_server_accepts_it_at_the_restricted_level(cluster, settings):
     assert ("job.batch/nasflow-upload" in accepted) == ("kfp.upload.enabled=true" in settings)
 
 
-@pytest.mark.quick
+@pytest.mark.ci
 def test_the_chart_suits_kueue_cri_o_and_openshift(kubeconfig):
     usual = template().stdout
     assert 'image: "docker.io/chrislusf/seaweedfs:' in usual
@@ -63,7 +63,7 @@ def test_the_chart_suits_kueue_cri_o_and_openshift(kubeconfig):
     assert "runAsNonRoot" in openshift and not re.search('65532|fsGroup"', openshift)
 
 
-@pytest.mark.quick
+@pytest.mark.ci
 def test_the_ui_is_off_by_default_and_closed_to_other_pods_when_on(kubeconfig):
     def objects(*settings):
         rendered = filter(None, yaml.safe_load_all(template(*settings).stdout))
@@ -82,7 +82,7 @@ def test_the_ui_is_off_by_default_and_closed_to_other_pods_when_on(kubeconfig):
     assert opened["NetworkPolicy"]["spec"]["ingress"][0]["from"] == [{"podSelector": {"matchLabels": {"app": "proxy"}}}]
 
 
-@pytest.mark.quick
+@pytest.mark.ci
 def test_the_accounts_have_least_privilege(cluster):
     def may(account, *action):
         user = f"--as=system:serviceaccount:{cluster.name}:{account}"

@@ -49,7 +49,7 @@ def test_a_pytorch_script_survives_a_deleted_pod_and_a_killed_controller(cluster
         assert there["score"] == pytest.approx(here["score"], rel=1e-3)
 
 
-@pytest.mark.quick
+@pytest.mark.ci
 def test_a_scikit_learn_script_is_shipped_and_its_model_comes_back(cluster, tmp_path):
     submit(cluster, ROOT / "examples/sklearn/search.yaml", "--set=budget.children=2", "--wait")
     cluster.nasflow("export", cluster.address("sklearn"), tmp_path / "model")

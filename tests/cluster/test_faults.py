@@ -27,7 +27,7 @@ def name_of(pod):
     return pod["metadata"]["name"]
 
 
-@pytest.mark.quick
+@pytest.mark.ci
 def test_deleted_pods_of_a_child_and_of_the_controller_under_kfps_account(cluster, assert_counted_once):
     with cluster.recording("jobs", CHILDREN) as jobs:
         cluster.submit("deleted", "--service-account=pipeline-runner", budget={"children": 3, "parallel": 2})
@@ -87,7 +87,7 @@ def test_a_child_that_runs_out_of_memory_fails_alone(cluster, assert_counted_onc
     assert_counted_once("memory", 4)
 
 
-@pytest.mark.quick
+@pytest.mark.ci
 def test_a_wrong_image_stops_the_search_and_the_right_one_resumes_it(cluster, assert_counted_once):
     failed = cluster.submit("image", "--image", WRONG_IMAGE, "--wait", code=1).stderr
     assert f"waiting: the image {WRONG_IMAGE} cannot be pulled" in failed
@@ -134,7 +134,7 @@ def test_a_child_that_passes_its_deadline(cluster):
 
 
 @pytest.mark.parametrize(
-    "quota", [pytest.param("requests.nvidia.com/gpu=1", marks=pytest.mark.quick), "count/jobs.batch=2"]
+    "quota", [pytest.param("requests.nvidia.com/gpu=1", marks=pytest.mark.ci), "count/jobs.batch=2"]
 )
 def test_status_names_a_quota_and_cancel_frees_every_gpu(cluster, quota):
     cluster.kubectl("create", "quota", "tight", f"--hard={quota}")

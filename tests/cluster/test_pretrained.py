@@ -6,7 +6,7 @@ from tests.backbones import backbone_folder, photo_folder
 from tests.targets.conftest import COLUMNS, SMALL, patch_table
 
 
-@pytest.mark.quick
+@pytest.mark.ci
 def test_pods_probe_and_fine_tune_with_the_stored_weights(cluster, tmp_path):
     space = {"backbones": [backbone_folder(tmp_path, "resnet")], "sizes": [48], "shortlist": 1}
     data, training = {"source": photo_folder(tmp_path / "photos")}, {"batch_size": 16, "epochs": 1}
@@ -17,7 +17,7 @@ def test_pods_probe_and_fine_tune_with_the_stored_weights(cluster, tmp_path):
     assert stages[:9] == ["search"] * 3 + ["shortlist"] * 4 + ["final"] * 2
 
 
-@pytest.mark.parametrize("kind", ["labels", pytest.param("number", marks=pytest.mark.quick)])
+@pytest.mark.parametrize("kind", ["labels", pytest.param("number", marks=pytest.mark.ci)])
 def test_pods_train_for_several_labels_and_for_numbers(kind, cluster, tmp_path):
     data, sign = {"source": patch_table(tmp_path), "label_column": COLUMNS[kind]}, -1 if kind == "number" else 1
     keys = {"training": {"batch_size": 16, "lr": 0.02, "epochs": 1}, "final": {"epochs": 8}, "budget": {"children": 1}}

@@ -17,7 +17,7 @@ from tests.helpers import nasflow, serve
 from tests.proxy_server import ProxyServer
 
 
-@pytest.mark.quick
+@pytest.mark.ci
 def test_three_strategies_and_the_grid_with_more_children_than_gpus(cluster, gpus):
     data = os.environ.get("NASFLOW_TEST_DATA")
     source = f"{data}/cifar-10-batches-bin" if data else "digits"
@@ -62,7 +62,7 @@ def test_three_strategies_and_the_grid_with_more_children_than_gpus(cluster, gpu
         assert b64decode(secret[key]).decode() not in seen + json.dumps([pods, trials, status])
 
 
-@pytest.mark.quick
+@pytest.mark.ci
 def test_a_dry_run_prints_jobs_that_the_cluster_accepts_and_creates_nothing(cluster):
     template = cluster.folder / "template.yaml"
     template.write_text("spec: {containers: [{name: nasflow, env: [{name: TOKEN, value: hunter2}]}]}")
@@ -76,7 +76,7 @@ def test_a_dry_run_prints_jobs_that_the_cluster_accepts_and_creates_nothing(clus
     assert "there is no search" in cluster.nasflow("status", cluster.address("dry"), code=2).stderr
 
 
-@pytest.mark.quick
+@pytest.mark.ci
 @pytest.mark.parametrize("scheme", ["http", "socks5"])
 def test_the_api_and_the_port_forward_use_the_kubeconfigs_proxy(cluster, tmp_path, request, scheme):
     config = yaml.safe_load(cluster.user.read_text())
@@ -143,7 +143,7 @@ def test_the_asynchronous_pipeline_drives_jobs(cluster, run_pipeline, monkeypatc
     cluster.assert_nothing_is_left()
 
 
-@pytest.mark.quick
+@pytest.mark.ci
 def test_a_large_object_passes_through_the_port_forward(cluster, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(cluster.user))
     store, content = open_store(cluster.address("large")), os.urandom(100 * 2**20)
@@ -151,7 +151,7 @@ def test_a_large_object_passes_through_the_port_forward(cluster, monkeypatch):
     assert store.get("object") == content
 
 
-@pytest.mark.quick
+@pytest.mark.ci
 def test_a_pipelines_run_takes_its_defaults_from_the_chart(cluster, kfp_server):
     """KFP is a stand-in here, and so is its pod."""
     cluster.install("--set-json=worker.podTemplate={}", "--set=worker.nodeSelector.pool=gpu,worker.gpus=2")

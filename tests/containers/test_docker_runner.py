@@ -19,7 +19,7 @@ final: {epochs: 3}
 """
 
 
-@pytest.mark.quick
+@pytest.mark.ci
 @pytest.mark.filterwarnings("ignore:.*have no effect in the current local runner")
 def test_the_all_three_pipeline_in_containers(request, monkeypatch, tmp_path):
     if not (host := os.environ.get("NASFLOW_TEST_DOCKER_HOST")):

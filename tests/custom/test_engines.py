@@ -26,6 +26,7 @@ for epoch in range(done + 1, 5):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("victims", ["the controller", "the controller and its worker"])
+@pytest.mark.ci
 def test_a_sigkill_leaves_no_process_and_the_command_resumes_from_its_output(tmp_path, monkeypatch, victims):
     (scratch := tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(scratch))

@@ -99,6 +99,7 @@ def test_a_damaged_shard_stops_the_search_with_a_cure_that_works(keys, large, tm
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_streaming_changes_no_score_and_the_export_repeats_it_on_the_files(keys, large, bucket, tmp_path, monkeypatch):
     streamed = trained(f"{bucket}/search", make_spec(**keys)).ledger.results
     monkeypatch.setattr("nasflow.tasks.images.batches.MAX_DECODED_BYTES", 10**9)

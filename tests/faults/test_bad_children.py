@@ -21,6 +21,7 @@ DIVERGED = Result(state="failed", error="diverged: the loss was nan", diverged=T
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_one_that_crashes_hangs_or_exhausts_memory_is_recorded_with_its_reason_and_log(tmp_path):
     changes = ["strategies=[random]", "budget={children: 4, hang_seconds: 3}", "training={epochs: 1, limit: 64}"]
     changes = [f"--set={change}" for change in [*changes, "final.epochs=1", "space={kind: macro, depth: 2}"]]

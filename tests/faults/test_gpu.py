@@ -39,6 +39,7 @@ def test_a_training_with_a_teacher_goes_on_with_smaller_batches(tmp_path, monkey
 
 @pytest.mark.slow
 @pytest.mark.skipif(usable_cores() < 2, reason="it needs two workers")
+@pytest.mark.ci
 def test_a_trial_that_runs_out_of_memory_gets_the_device_to_itself_and_then_smaller_batches(tmp_path):
     (running := tmp_path / "running").mkdir()
     path = os.pathsep.join(filter(None, [str(Path(__file__).parent / "small_gpu"), os.environ.get("PYTHONPATH")]))

@@ -56,6 +56,7 @@ def frequent_snapshots(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_a_crash_at_any_write_keeps_every_strategys_state():
     expected = Simulation(None, SPEC, store=(store := RecordingStore())).finish()
     assert len(store.wrecks) > 100

@@ -77,6 +77,7 @@ def test_it_goes_on_from_any_step_as_if_undisturbed(tmp_path, monkeypatch, devic
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_sigterm_saves_a_checkpoint_and_the_next_attempt_takes_it_up(tmp_path):
     search, ticket = first_child(tmp_path, training={"epochs": 12, "limit": 512})
     command = [*COMMAND, "container", "train", tmp_path, str(ticket)]

@@ -48,6 +48,7 @@ def fault(bucket, monkeypatch, request):
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_a_search_survives_its_s3_server_being_killed_and_restarted(tmp_path, monkeypatch):
     (tmp_path / "spec.yaml").write_text(TINY)
     with S3Server(tmp_path) as server:

@@ -13,6 +13,7 @@ SPEC = SPEC.replace("batch: 2", "batch: 1")
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_the_all_three_pipeline_on_s3_gives_the_trials_of_a_local_run(run_pipeline, bucket, tmp_path):
     run_pipeline("all", spec=SPEC, store=f"{bucket}/runs")
     (tmp_path / "spec.yaml").write_text(SPEC)

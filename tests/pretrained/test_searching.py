@@ -56,6 +56,7 @@ def test_with_training_decisions_the_children_are_fine_tuned_and_not_probed(spec
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_the_onnx_file_scores_raw_photos_as_reported_and_model_py_needs_no_nasflow(spec, backbone, tmp_path):
     photos = photo_folder(tmp_path / "photos", size=(90, 70), count=24, noise=60)
     own = spec(data={"source": photos}, space={"sizes": [32, 64]}, limits={"multiply_adds": 5_000_000}, retrain=True)
@@ -92,6 +93,7 @@ def test_grey_photos_and_a_given_size_are_the_exports_input(spec, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_a_training_goes_on_from_any_step_as_if_undisturbed(spec, tmp_path, monkeypatch):
     monkeypatch.setattr("nasflow.worker.training_evaluator.pick_device", lambda slot: torch.device("cpu"))
     search = Simulation(tmp_path, spec(), "resnet@32:1-11-111-11")

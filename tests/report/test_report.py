@@ -43,6 +43,7 @@ def result_of(trial, offset=0):
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_a_finished_search(opened, tmp_path):
     strategies = ["rl", "ga", {"kind": "random", "name": HOSTILE}]
     spec = make_spec(

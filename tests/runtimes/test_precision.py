@@ -117,6 +117,7 @@ assert not [name for name, module in sys.modules.items() if name.startswith("ope
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_the_phone_file_and_openvinos_give_the_labels_of_predict(photos, tmp_path):
     trained(tmp_path / "s", small_spec(photos, tmp_path), "resnet@48", steps=3)
     model = tmp_path / "model"

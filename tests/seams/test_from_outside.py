@@ -31,6 +31,7 @@ def installed(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_a_search_made_of_outside_parts_runs_reports_and_exports(installed, tmp_path):
     spec = {
         "name": "outside",

@@ -211,6 +211,7 @@ def test_a_model_teaches_and_goes_on_and_has_an_int8_copy(kind, exported, table,
 @pytest.mark.parametrize(
     ("kind", "metric", "mode"), [("labels", None, "RGB"), ("number", None, "L"), ("class", "auc", "RGB")]
 )
+@pytest.mark.ci
 def test_the_photo_search_probes_shortlists_and_reports(kind, metric, mode, tmp_path):
     table = patch_table(tmp_path / "photos", 120, 48, mode=mode)
     space = {"backbones": [backbone_folder(tmp_path, "resnet")], "sizes": [48], "shortlist": 1}

@@ -23,6 +23,7 @@ def arguments(folder, name, **tracking):
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_a_run_that_is_killed_while_it_sends_is_completed_with_nothing_twice(gate, mlflow_server, name, tmp_path):
     run = arguments(tmp_path, name, mlflow=gate.uri.replace("//", "//ann:hunter%402@"), tensorboard=f"{tmp_path}/tb")
     # MLflow stores the first trial's values, but its answer never comes.
