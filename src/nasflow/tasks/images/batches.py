@@ -153,7 +153,7 @@ class DeviceImages:
             values.sub_(mean).div_(std.clamp_(min=1))
         else:
             # A CPU vectorises a whole row of pixels, but not three channels.
-            values.sub_(self.mean.repeat(values.shape[2], 1)).div_(self.std.repeat(values.shape[2], 1))
+            values.sub_(self.mean.repeat(self.size[1], 1)).div_(self.std.repeat(self.size[1], 1))
         if settings.upsample > 1:
             values = _upsampled_crops(values, settings.upsample, at_random)
         return values.permute(0, 3, 1, 2)  # the result has the channels-last memory format, without a copy
