@@ -1,8 +1,9 @@
 """A search for float ONNX Runtime beside one for OpenVINO with `precision: auto`, and the stock network in NNCF's int8.
 
-python -m benchmarks.runtimes FOLDER... --store DIR [--hours H]
+python -m benchmarks.runtimes FOLDER... --store DIR
 
-The limit is the photo benchmark's `third`. Each file is timed afresh in its own runtime, in turns with one reference.
+The search for ONNX Runtime is the photo benchmark's `third`, which is reused if DIR has it, and the other has the same
+limit. Each file is timed afresh in its own runtime, in turns with one reference.
 """
 
 import argparse
@@ -20,7 +21,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 import nasflow
-from benchmarks import stock
+from benchmarks import photos, stock
 from benchmarks.photos import (
     ENVELOPE,
     LIMITS,
@@ -36,7 +37,8 @@ from nasflow.runtimes.graphs import as_onnx
 from nasflow.runtimes.onnx_runtime import OnnxRuntime
 from nasflow.runtimes.open_vino import without_telemetry
 
-SIDES = {"onnxruntime": [], "openvino": ["latency.runtime=openvino", "latency.precision=auto"]}
+OPENVINO_KEYS = ["latency.runtime=openvino", "latency.precision=auto"]
+SIDES = ["onnxruntime", "openvino", "stock"]
 
 
 def relative_latency(run: Callable[[], object]) -> float:
@@ -52,9 +54,14 @@ def relative_latency(run: Callable[[], object]) -> float:
     return round(median(seconds(run) / seconds(reference) for _ in range(15)), 3)
 
 
-def searched(folder: Path, side: str, store: Path, hours: float | None) -> dict[str, Any]:
-    keys, name = [*label_keys(folder), *SIDES[side], *[f"budget.hours={hours}"] * bool(hours)], f"{folder.name}-{side}"
-    measured = run_and_export(folder, name, keys, LIMITS["third"], store)
+def searched(folder: Path, side: str, store: Path) -> dict[str, Any]:
+    if side == "openvino":
+        name = f"{folder.name}-openvino"
+        measured = run_and_export(folder, name, [*label_keys(folder), *OPENVINO_KEYS], LIMITS["third"], store)
+    else:
+        name = f"{folder.name}-third"
+        measured = kept(store / f"{name}.json", partial(photos.searched, folder, name, LIMITS["third"], store))
+        del measured["right"]
     session = Classifier(export := store / f"{name}-export").session
     evaluated = nasflow.evaluate(export, folder, split="test")
     latency = relative_latency(partial(session, np.zeros((1, *session.input_shape), np.float32)))
@@ -105,13 +112,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--store", type=Path, required=True)
-    parser.add_argument("--hours", type=float, help="budget.hours for each search; by default there is none")
-    parser.add_argument("--sides", nargs="+", choices=[*SIDES, "stock"], default=[*SIDES, "stock"])
+    parser.add_argument("--sides", nargs="+", choices=SIDES, default=SIDES)
     options = parser.parse_args()
     options.store.mkdir(parents=True, exist_ok=True)
     for folder in options.folders:
         for side in options.sides:
-            measure = partial(searched, folder, side, options.store, options.hours)
+            measure = partial(searched, folder, side, options.store)
             row = kept(
                 options.store / f"{folder.name}-{side}.json",
                 partial(quantised_stock, folder) if side == "stock" else measure,

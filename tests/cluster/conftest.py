@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 
+from tests.cluster.kubeflow import Kubeflow
 from tests.cluster.namespace import GPU, IMAGE, Namespace, is_spare
 
 
@@ -54,3 +55,22 @@ def cluster(installed):
     installed.kubectl("delete", "jobs", "--all", "--cascade=foreground")
     installed.kubectl("delete", "pods", "--selector=app.kubernetes.io/component!=store")  # they count in a quota
     installed.kubectl("delete", "resourcequotas", "--all")
+
+
+@pytest.fixture(scope="session")
+def installed_beside_kfp(kubeconfig, gpus, tmp_path_factory):
+    if not (host := os.environ.get("NASFLOW_TEST_KFP_HOST")):
+        pytest.skip("NO KFP BACKEND IS TESTED: run `make kind KFP=1`, or set NASFLOW_TEST_KFP_HOST")
+    kubeflow = Kubeflow(kubeconfig, tmp_path_factory.mktemp("kubeflow"), host)
+    # With no pod template, or `submit` would never choose rounds.
+    kubeflow.install("--set=kfp.upload.enabled=true,worker.cpu=0.5", "--set-json=worker.podTemplate={}")
+    kubeflow.add_user()
+    yield kubeflow
+    kubeflow.run("helm", "uninstall", "nasflow")
+    kubeflow.kubectl("delete", "serviceaccount,rolebinding", "someone")
+
+
+@pytest.fixture
+def kubeflow(installed_beside_kfp, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(installed_beside_kfp.user))
+    return installed_beside_kfp

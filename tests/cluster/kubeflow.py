@@ -10,11 +10,13 @@ from base64 import b64decode
 from pathlib import Path
 
 import urllib3
+from PIL import Image
 
 from nasflow.cluster.forward import forward_services
+from nasflow.store import open_store
 from nasflow.store.s3 import S3Store
 from tests.cluster.namespace import IMAGE, Namespace, until
-from tests.helpers import ROOT
+from tests.helpers import ROOT, assert_counted_once, nasflow_json, stored
 
 RUN_SECONDS = 1800
 
@@ -22,6 +24,10 @@ RUN_SECONDS = 1800
 def unique(name):
     """KFP's runs and the chart's store outlive the tests."""
     return f"{name}-{uuid.uuid4().hex[:6]}"
+
+
+def of_search(name, objects):
+    return [each for each in objects if each["metadata"]["name"].startswith(name)]
 
 
 class Kubeflow(Namespace):
@@ -39,7 +45,10 @@ class Kubeflow(Namespace):
 
     def start(self, name, *arguments, **keys):
         """The id of a run that `nasflow submit` made."""
-        return json.loads(self.submit(name, "--json", *arguments, **keys).stdout)["page"].rpartition("/")[2]
+        return _run_id(self.submit(name, "--json", *arguments, **keys))
+
+    def start_from(self, spec, *arguments):
+        return _run_id(self.nasflow("submit", spec, "--host", self.host, "--json", *arguments))
 
     def start_with_kfp(self, pipeline, spec):
         """The id of a run that KFP's own command made."""
@@ -82,6 +91,24 @@ class Kubeflow(Namespace):
         store = S3Store("s3://mlpipeline/v2/artifacts", settings, forward_services)
         found = (re.search(f"/{run}/finish/[^/]+/(.+)", key) for key in store.keys(""))
         return {match[1]: store.get(match.string) for match in found if match}
+
+    def assert_green_with_artifacts(self, run, name):
+        """Return the search's status. The run's artifacts are left in a folder that is named after it."""
+        assert self.outcome(run) == "SUCCEEDED"
+        status, artifacts, folder = self.json("status", name), self.artifacts(run), self.folder / run
+        assert_counted_once(open_store(self.address(name)), status["trials"]["planned"])
+        assert (status["state"], status["trials"]["failed"]) == ("finished", 0)
+        assert f"<h1>{name}" in artifacts["report"].decode()
+        assert json.loads(artifacts["metrics"])[f"test_{status['metric']}"] == status["winner"]["test"]
+        stored(folder, artifacts)
+        Image.new("RGB", (32, 32)).save(folder / "black.png")
+        (answer,) = nasflow_json("predict", folder / "model", folder / "black.png")
+        assert set(answer.get("labels") or [answer["label"]]) <= set(status["data"]["classes"])
+        return status
+
+
+def _run_id(submitted):
+    return json.loads(submitted.stdout)["page"].rpartition("/")[2]
 
 
 def task_container(pod):

@@ -1,19 +1,16 @@
 """Against the live KFP backend that NASFLOW_TEST_KFP_HOST names, as `make kind KFP=1` installs it."""
 
-import json
 import os
 from collections import Counter
 from pathlib import Path
 
 import pytest
 import yaml
-from PIL import Image
 
 from nasflow.engines.kubeflow.client import Kfp
 from nasflow.errors import NasflowError
-from nasflow.store import open_store
 from tests import helpers
-from tests.cluster.kubeflow import Kubeflow, task_container, unique
+from tests.cluster.kubeflow import of_search, task_container, unique
 from tests.cluster.namespace import CHILDREN, ENDLESS, GPU, WRONG_IMAGE, until
 
 CIFAR_RECORD_BYTES = 3073
@@ -28,25 +25,6 @@ THREE_STRATEGIES = {
 
 
 @pytest.fixture(scope="module")
-def installed(kubeconfig, gpus, tmp_path_factory):
-    if not (host := os.environ.get("NASFLOW_TEST_KFP_HOST")):
-        pytest.skip("NO KFP BACKEND IS TESTED: run `make kind KFP=1`, or set NASFLOW_TEST_KFP_HOST")
-    kubeflow = Kubeflow(kubeconfig, tmp_path_factory.mktemp("kubeflow"), host)
-    # With no pod template, or `submit` would never choose rounds.
-    kubeflow.install("--set=kfp.upload.enabled=true,worker.cpu=0.5", "--set-json=worker.podTemplate={}")
-    kubeflow.add_user()
-    yield kubeflow
-    kubeflow.run("helm", "uninstall", "nasflow")
-    kubeflow.kubectl("delete", "serviceaccount,rolebinding", "someone")
-
-
-@pytest.fixture
-def kubeflow(installed, monkeypatch):
-    monkeypatch.setenv("KUBECONFIG", str(installed.user))
-    return installed
-
-
-@pytest.fixture(scope="module")
 def source(tmp_path_factory):
     """A tenth of CIFAR-10's first batch and of its test set, or the digits where there is no real data."""
     if not (data := os.environ.get("NASFLOW_TEST_DATA")):
@@ -55,23 +33,6 @@ def source(tmp_path_factory):
     for name in ("data_batch_1.bin", "test_batch.bin"):
         (folder / name).write_bytes(Path(data, "cifar-10-batches-bin", name).read_bytes()[: 1000 * CIFAR_RECORD_BYTES])
     return str(folder)
-
-
-def of_search(name, objects):
-    return [each for each in objects if each["metadata"]["name"].startswith(name)]
-
-
-def assert_green_with_artifacts(kubeflow, run, name):
-    assert kubeflow.outcome(run) == "SUCCEEDED"
-    status, artifacts, folder = kubeflow.json("status", name), kubeflow.artifacts(run), kubeflow.folder / run
-    helpers.assert_counted_once(open_store(kubeflow.address(name)), status["trials"]["planned"])
-    assert (status["state"], status["trials"]["failed"]) == ("finished", 0)
-    assert f"<h1>{name}" in artifacts["report"].decode()
-    assert json.loads(artifacts["metrics"])["test_accuracy"] == status["winner"]["test"]
-    helpers.stored(folder, artifacts)
-    Image.new("RGB", (32, 32)).save(folder / "black.png")
-    (answer,) = helpers.nasflow_json("predict", folder / "model", folder / "black.png")
-    assert answer["label"] in status["data"]["classes"]
 
 
 def assert_three_strategies_on_gpus(kubeflow, name, children):
@@ -105,7 +66,7 @@ def test_a_refused_upload_says_why(kubeflow, tmp_path):
 def test_a_search_in_rounds(kubeflow, source):
     name = unique("rounds")
     run = kubeflow.start(name, data={"source": source}, **THREE_STRATEGIES)
-    assert_green_with_artifacts(kubeflow, run, name)
+    kubeflow.assert_green_with_artifacts(run, name)
     assert_three_strategies_on_gpus(kubeflow, name, map(task_container, kubeflow.tasks(run, "train")))
 
 
@@ -113,7 +74,7 @@ def test_an_asynchronous_search(kubeflow, source):
     name, keys = unique("async"), THREE_STRATEGIES | ASYNC
     with kubeflow.recording("pods", CHILDREN) as events:
         run = kubeflow.start(name, data={"source": source}, **keys)
-        assert_green_with_artifacts(kubeflow, run, name)
+        kubeflow.assert_green_with_artifacts(run, name)
     pods = [event["object"] for event in events if event["type"] == "ADDED"]
     ours = [pod["spec"]["containers"][0] for pod in of_search(name, pods)]
     assert_three_strategies_on_gpus(kubeflow, name, ours)
@@ -128,11 +89,11 @@ def test_a_search_from_kfps_own_command_and_its_second_run_is_not_cached(kubeflo
     spec = {"name": name, "data": {"source": source}, **THREE_STRATEGIES}
     spec = yaml.safe_dump(spec, default_flow_style=True, width=10_000).strip()
     run = kubeflow.start_with_kfp("all", spec)
-    assert_green_with_artifacts(kubeflow, run, name)
+    kubeflow.assert_green_with_artifacts(run, name)
     assert_three_strategies_on_gpus(kubeflow, name, map(task_container, kubeflow.tasks(run, "train")))
 
     again = kubeflow.start_with_kfp("all", spec)
-    assert_green_with_artifacts(kubeflow, again, name)
+    kubeflow.assert_green_with_artifacts(again, name)
     assert [len(kubeflow.tasks(again, command)) for command in ("prepare", "train", "finish")] == [1, 0, 2]
 
 
@@ -141,7 +102,7 @@ def test_a_deleted_child_and_a_killed_one(kubeflow):
     run = kubeflow.start(name, training={"epochs": 20})
     kubeflow.kubectl("delete", "pod", kubeflow.await_task(run, "train"))
     kubeflow.kill(kubeflow.await_task(run, "train"))
-    assert_green_with_artifacts(kubeflow, run, name)
+    kubeflow.assert_green_with_artifacts(run, name)
     assert kubeflow.tasks(run, "train", "Failed")
 
 
@@ -151,7 +112,7 @@ def test_a_deleted_drive_pod_and_a_killed_one(kubeflow):
     until(lambda: of_search(name, kubeflow.running(CHILDREN)), 600, pause=2)
     kubeflow.kubectl("delete", "pod", kubeflow.await_task(run, "drive"))
     kubeflow.kill(kubeflow.await_task(run, "drive"))
-    assert_green_with_artifacts(kubeflow, run, name)
+    kubeflow.assert_green_with_artifacts(run, name)
     assert kubeflow.tasks(run, "drive", "Failed")
 
 
