@@ -68,6 +68,18 @@ def test_the_test_photos_lose_nothing_and_are_stored_once(keys, request, tmp_pat
     assert search.delete()["left"] == []
 
 
+def test_searches_in_one_folder_share_intact_shards_and_outlive_each_other(keys, large, tmp_path):
+    expected = np.asarray(read_split(Simulation(tmp_path / "first", make_spec(**keys)).store, "train").pixels)
+    damaged, *intact = sorted(tmp_path.glob("first/data/*.tar"))
+    damaged.write_bytes(b"damaged")
+    second = Simulation(tmp_path / "second", make_spec(**keys, seed=1)).store
+    assert all(path.samefile(second.root / "data" / path.name) for path in intact)
+    assert not damaged.samefile(second.root / "data" / damaged.name)
+    (first := nasflow.Search(tmp_path / "first")).cancel()
+    first.delete()
+    assert np.array_equal(np.asarray(read_split(second, "train").pixels), expected)
+
+
 def test_a_photos_own_file_is_not_stored_if_it_has_metadata(keys, large, tmp_path):
     photos = shutil.copytree(keys["data"]["source"], tmp_path / "photos")
     (exif := Image.Exif())[0x010E] = "at my home"

@@ -4,6 +4,7 @@ import hashlib
 import os
 import tarfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from io import BytesIO
 from tempfile import TemporaryFile
 from threading import Lock
@@ -34,6 +35,17 @@ def shards_of(pixels: CompressedPixels) -> Iterator[bytes]:
                 member.size = len(file)
                 archive.addfile(member, BytesIO(file))
         yield shard.getvalue()
+
+
+def put_shard(store: Store, key: str, shard: bytes) -> None:
+    """Store a shard. In a folder it becomes a hard link if a search beside this one has it, and so takes no room."""
+    if isinstance(store, FolderStore):
+        with suppress(OSError):  # Some file systems have no hard links.
+            for twin in store.root.absolute().parent.glob(f"*/{key}"):
+                if twin.read_bytes() == shard:
+                    (store.root / key).parent.mkdir(parents=True, exist_ok=True)
+                    return (store.root / key).hardlink_to(twin)
+    store.put(key, shard)
 
 
 class ShardReader:

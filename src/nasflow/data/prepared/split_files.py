@@ -81,7 +81,7 @@ def _write_shards(store: Store, pixels: CompressedPixels, written: set[str]) -> 
     for shard in shards.shards_of(pixels):
         digests.append([*(digest := hashlib.sha256(shard).digest())])
         if (key := shards.shard_key(digest)) not in written:
-            store.put(key, shard)
+            shards.put_shard(store, key, shard)
             written.add(key)
     return {
         "shards": np.array(digests, np.uint8),
