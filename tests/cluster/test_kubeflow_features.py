@@ -18,10 +18,13 @@ LIMIT_MS = 3
 
 
 @pytest.fixture
-def flowers(tmp_path):
+def flowers(tmp_path, monkeypatch):
     """The first photos of each class in each split."""
     if not (os.environ.get("NASFLOW_TEST_HUB") and (data := os.environ.get("NASFLOW_TEST_DATA"))):
         pytest.skip("NO REAL WEIGHTS ARE TESTED: set NASFLOW_TEST_HUB and NASFLOW_TEST_DATA")
+    # The local cluster's network has no way out, so there the weights must be in the Hub's usual cache already.
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    monkeypatch.delenv("HF_HUB_CACHE")
     for folder in Path(data, "photos/flowers").glob("*/*/"):
         (target := tmp_path / "flowers" / folder.parent.name / folder.name).mkdir(parents=True)
         for photo in sorted(folder.iterdir())[:8]:
