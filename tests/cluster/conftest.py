@@ -63,7 +63,8 @@ def installed_beside_kfp(kubeconfig, gpus, tmp_path_factory):
         pytest.skip("NO KFP BACKEND IS TESTED: run `make kind KFP=1`, or set NASFLOW_TEST_KFP_HOST")
     kubeflow = Kubeflow(kubeconfig, tmp_path_factory.mktemp("kubeflow"), host)
     # With no pod template, or `submit` would never choose rounds.
-    kubeflow.install("--set=kfp.upload.enabled=true,worker.cpu=0.5", "--set-json=worker.podTemplate={}")
+    settings = "kfp.upload.enabled=true,worker.cpu=0.5,worker.memory=4Gi"
+    kubeflow.install(f"--set={settings}", "--set-json=worker.podTemplate={}")
     kubeflow.add_user()
     yield kubeflow
     kubeflow.run("helm", "uninstall", "nasflow")

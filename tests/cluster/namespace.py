@@ -35,7 +35,8 @@ def values():
         "image": {"repository": repository, "controllerTag": tag, "workerTag": tag},
         "store": {"bundled": {"image": seaweedfs} if seaweedfs else {}},
         # With so small a request, only the GPUs limit how many children run.
-        "worker": {"cpu": 1, "memory": "1Gi", "podTemplate": small},
+        "worker": {"cpu": 1, "memory": "1Gi", "ephemeralStorage": "100Mi", "podTemplate": small},
+        "controller": {"resources": {"requests": {"ephemeral-storage": "100Mi"}}},
         "jobs": {"startingSeconds": 20, "orphanedSeconds": 90},
         "kfp": {"serviceAccounts": ["pipeline-runner"]},
     }

@@ -104,7 +104,8 @@ def test_data_on_a_volume_is_prepared_in_the_cluster(cluster):
     cluster.create("Pod", "fill", pod)
     cluster.kubectl("wait", "pod/fill", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=120s")
 
-    assert "pvc://photos/nothing" in cluster.submit("volume", data={"source": "pvc://photos/nothing"}, code=2).stderr
+    refused = cluster.submit("volume", data={"source": "pvc://photos/nothing"}, code=2).stderr
+    assert "pvc://photos/nothing" in refused.partition("error: cannot prepare the data")[2]
     assert '"absent" not found' in cluster.submit("volume", data={"source": "pvc://absent/set"}, code=2).stderr
     status = json.loads(cluster.submit("volume", "--wait", "--json", data={"source": "pvc://photos/set"}).stdout)
     assert (status["state"], status["data"]["classes"]) == ("finished", ["0", "1", "2"])

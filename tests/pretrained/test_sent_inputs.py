@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 import nasflow
 from nasflow.cli.cluster_containers import start
 from nasflow.search.manifest import read_manifest
-from nasflow.search.setup.sent_inputs import send_inputs
+from nasflow.search.setup.sent_inputs import received_inputs, send_inputs
 from nasflow.spaces.pretrained import backbones
 from nasflow.spaces.pretrained.network import backbone_network
 from nasflow.store import open_store
@@ -32,6 +32,15 @@ def test_backbones_from_a_folder_and_from_the_hub_reach_the_job(spec, tmp_path, 
     sources = [each.source for each in manifest.spec.space.pins.backbones.values()]
     assert sources == [names[0], "https://huggingface.co/timm/test_efficientnet.r160_in1k"]
     assert len(store.keys("backbones")) == 2
+
+
+def test_a_spec_with_no_space_sends_the_default_backbones(tmp_path, monkeypatch):
+    (downloaded := tmp_path / "downloaded").write_bytes(b"weights")
+    monkeypatch.setattr(backbones, "hf_hub_download", lambda *_: downloaded)
+    send_inputs(make_spec(data={"source": "pvc://photos/set"}), store := open_store(str(tmp_path / "job")), False)
+    with received_inputs(store):
+        _, path, _ = backbones._located("convnext_tiny.fb_in22k")
+        assert path != downloaded and path.read_bytes() == b"weights"
 
 
 @pytest.fixture(scope="module")

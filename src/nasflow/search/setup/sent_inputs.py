@@ -72,7 +72,7 @@ def _local_folders(spec: Spec, on_gpu: bool) -> Folders:
         return folders
     spec, genotype = resolve_spec(spec, None, None)
     if "space" not in spec.model_fields_set and not genotype:  # The data is unread, so it may be photos.
-        spec = validate_spec({"data": {"source": spec.data.source}, "space": {"kind": "pretrained"}})
+        spec = validate_spec({"name": spec.name, "data": {"source": spec.data.source}, "space": {"kind": "pretrained"}})
     return folders | {**preparation_of(spec).local_folders(spec, genotype, on_gpu)}
 
 
