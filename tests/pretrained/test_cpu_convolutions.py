@@ -23,7 +23,8 @@ from nasflow.spaces.pretrained.cpu_convolutions import use_cpu_convolutions
         ({"kernel_size": 5, "padding": "same", "groups": 6}, (3, 3), "Convolution"),
     ],
 )
-def test_outputs_and_gradients_are_those_of_torch(options, size, node):
+def test_outputs_and_gradients_are_those_of_torch(options, size, node, monkeypatch):
+    monkeypatch.setattr("nasflow.spaces.pretrained.cpu_convolutions.HAS_FAST_POINTWISE", False)
     torch.manual_seed(0)
     plain = nn.Conv2d(6, 6, **options).to(memory_format=torch.channels_last)
     use_cpu_convolutions(fast := deepcopy(plain))

@@ -1,7 +1,7 @@
 """Training a MobileNet's convolutions faster on a CPU, with the same results up to rounding.
 
 oneDNN has no fast kernel for the weight gradient of a depthwise convolution on a small feature map, which then takes
-a sixth of a step. Its pointwise convolutions are also slower than plain matrix products.
+a sixth of a step. Without AVX-512, its pointwise convolutions are also slower than plain matrix products.
 """
 
 from functools import cache
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 MAX_SMALL_MAP_PIXELS = 49  # The cost of `SmallDepthwise` grows with the square of this.
+HAS_FAST_POINTWISE = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def use_cpu_convolutions(network: nn.Module) -> None:
@@ -26,7 +27,8 @@ class CpuConv2d(nn.Conv2d):
 
     def forward(self, inputs: Tensor) -> Tensor:
         if self.training and not torch.is_autocast_enabled("cpu"):
-            if self.kernel_size == self.stride == (1, 1) and self.padding == (0, 0) and self.groups == 1:
+            is_pointwise = self.kernel_size == self.stride == (1, 1) and self.padding == (0, 0) and self.groups == 1
+            if is_pointwise and not HAS_FAST_POINTWISE:
                 pixels = inputs.permute(0, 2, 3, 1)
                 return functional.linear(pixels, self.weight.flatten(1), self.bias).permute(0, 3, 1, 2)
             if self._is_slow_depthwise(*inputs.shape[2:]):
