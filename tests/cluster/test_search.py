@@ -55,7 +55,8 @@ def test_three_strategies_and_the_grid_with_more_children_than_gpus(cluster, gpu
         assert pod["spec"]["containers"][0]["resources"]["requests"][GPU] == "1"
         assert pod["spec"]["serviceAccountName"] == "nasflow-worker"
         assert pod["metadata"]["labels"]["team"] == "vision"
-        assert [volume["name"] for volume in pod["spec"]["volumes"]] == ["tmp", "extra"], "and so no token"
+        volumes = [volume["name"] for volume in pod["spec"]["volumes"]]
+        assert volumes == ["tmp", "shared-memory", "extra"], "and so no token"
 
     secret = json.loads(cluster.kubectl("get", "secret", "nasflow-s3", "--output=json"))["data"]
     for key in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
