@@ -234,11 +234,6 @@ class Photos:
             has_copies_checked=True,
         )
 
-    def pixels(self, photos: list[Photo], size: tuple[int, int], intensity: Intensity | None) -> PixelsOnDisk:
-        """Decode photos that are known to be readable into a temporary file."""
-        shape = Shape(self.usual_shape.channels, *size)
-        return raw_pixels(photos, shape, partial(decode, shape=shape, intensity=intensity, decoder=self.decoder))
-
     def _pixel_maker(
         self, size: tuple[int, int], test_sizes: Sequence[tuple[int, int]]
     ) -> Callable[[Split, tuple[int, int]], PixelsOnDisk | CompressedPixels]:
@@ -269,9 +264,9 @@ class Photos:
         @cache
         def pixels_of(split: Split, own_size: tuple[int, int]) -> PixelsOnDisk | CompressedPixels:
             photos, shape = [each.photo for each in self.splits[split]], Shape(channels, *own_size)
-            if not is_large:
-                return self.pixels(photos, own_size, intensity)
             work = partial(decode, shape=shape, intensity=intensity, decoder=self.decoder)
+            if not is_large:
+                return raw_pixels(photos, shape, work)
             return compressed_pixels(photos, shape, work, partial(as_file, split))
 
         return pixels_of
