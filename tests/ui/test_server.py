@@ -8,6 +8,7 @@ from urllib.parse import quote, urlsplit
 
 import pytest
 import urllib3
+from waitress.trigger import trigger
 
 from nasflow.errors import InputError
 from nasflow.search.journal.ledger import CANCELLED, Owner
@@ -26,6 +27,20 @@ def server(tmp_path):
     Simulation(tmp_path / "runs/good", make_spec(**SMALL)).finish()
     with serve(tmp_path / "runs", port=0, allow_hosts=["Nas.Example.com"]) as server:
         yield server
+
+
+def test_closing_works_when_the_servers_thread_wakes_before_it_is_told_to(server, monkeypatch):
+    write_to_pipe = trigger._physical_pull
+
+    def write_twice(pipe):  # The first write stands for a request that has just been answered.
+        write_to_pipe(pipe)
+        server._thread.join(5)
+        write_to_pipe(pipe)
+
+    monkeypatch.setattr(trigger, "_physical_pull", write_twice)
+    server.close()
+    with pytest.raises(urllib3.exceptions.NewConnectionError):
+        get(server)
 
 
 def test_only_loopback_and_the_allowed_names_are_answered(server):

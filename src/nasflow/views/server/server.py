@@ -4,7 +4,7 @@ import atexit
 import os
 import socket
 from collections.abc import Sequence
-from threading import Thread
+from threading import Event, Thread
 from typing import Any, Self
 
 from flask import Flask
@@ -33,7 +33,8 @@ class Server:
         self._server: Any = create_server(
             app, self._connections, sockets=[listener], threads=THREADS, max_request_body_size=1024
         )
-        self._thread = Thread(target=self._server.run, daemon=True)
+        self._closing = Event()
+        self._thread = Thread(target=self._serve_until_closing, daemon=True)
         self._thread.start()
         atexit.register(self.close)  # Python aborts if it exits while a request's thread is inside pydantic.
 
@@ -55,9 +56,14 @@ class Server:
         atexit.unregister(self.close)
         if self._connections:
             self._server.task_dispatcher.shutdown()
-            # The connections belong to the server's thread, which ends when none is left.
-            self._server.trigger.pull_trigger(lambda: wasyncore.close_all(self._connections))
+            self._closing.set()
+            self._server.pull_trigger()  # This wakes the server's thread by writing to a pipe, which must be open.
             self._thread.join()
+            wasyncore.close_all(self._connections)
+
+    def _serve_until_closing(self) -> None:
+        while not self._closing.is_set():
+            wasyncore.loop(map=self._connections, timeout=self._server.adj.asyncore_loop_timeout, count=1)
 
 
 def serve(
