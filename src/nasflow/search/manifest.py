@@ -16,7 +16,7 @@ from nasflow.records.storage import TOMBSTONE, half_deleted, parse_record
 from nasflow.records.trial import Teacher, Trial
 from nasflow.spec.budget import Budget
 from nasflow.spec.metric import ReportedMetric
-from nasflow.spec.model import FINAL_EPOCHS_FACTOR, FRONT, ResolvedSpec, Spec
+from nasflow.spec.model import FRONT, ResolvedSpec, Spec
 from nasflow.store.base import Store
 from nasflow.strategies.base import StrategySettings
 from nasflow.tasks import StoredTask
@@ -25,6 +25,7 @@ from nasflow.training.settings import Training
 
 MANIFEST = "search.json"
 START_WEIGHTS = "start/weights.safetensors"
+FINAL_SHARES = 8  # Where compute decides the epochs, a final training gets this many times a shortlisted one's.
 PROBES_SHARE = 0.2  # Children that are only probed get this share of `budget.hours`. The later trainings get the rest.
 
 
@@ -132,7 +133,7 @@ class Plan(BaseModel):
     def lengthened(self, genotype: str, tuned: Training) -> Training:
         """Return the best settings so far with the length of a final training, and with the keys of `final`."""
         training = self.spec.final_training(tuned)
-        return training if "epochs" in self.spec.final else self._within_effort(genotype, training, FINAL_EPOCHS_FACTOR)
+        return training if "epochs" in self.spec.final else self._within_effort(genotype, training, FINAL_SHARES)
 
     def _within_effort(self, genotype: str, training: Training, shares: int) -> Training:
         """Give a training the epochs that its shares of the search's compute buy, if the space decides the epochs."""
@@ -209,7 +210,7 @@ class Manifest(Plan):
         spec, seconds = self.spec, None
         if spec.budget.hours:
             # The search's trainings divide the hours that the probes leave. A longer grid adds to them.
-            trainings = self.shortlisted + len(self.recipes) - 1 + FINAL_EPOCHS_FACTOR * self.most_winners
+            trainings = self.shortlisted + len(self.recipes) - 1 + FINAL_SHARES * self.most_winners
             seconds = 3600 * spec.budget.hours * (1 - PROBES_SHARE) / trainings
         return spec.space.within_effort(genotype, training, self.task.counts, shares, seconds)
 

@@ -29,7 +29,13 @@ class SearchSpace(Settings, ABC):
 
     task: ClassVar[type[Task]] = ImageTask
     # The space cannot honour these training keys.
-    unused_keys: ClassVar[set[str]] = {"freeze", "freeze_statistics", "layer_decay", "resolution"}
+    unused_keys: ClassVar[set[str]] = {
+        "feature_distillation",
+        "freeze",
+        "freeze_statistics",
+        "layer_decay",
+        "resolution",
+    }
     baseline_recipe: ClassVar[dict[str, Any]] = {}  # If this is empty, the baseline gets the winner's settings.
     preparation: ClassVar[str | None] = None  # This names a subclass of `Preparation`, as `module:Class`.
     has_user_code: ClassVar[bool] = False  # Stored code runs only for a user who has chosen to trust it.

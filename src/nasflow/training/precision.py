@@ -2,6 +2,7 @@
 
 import torch
 
+from nasflow.training.settings import Training
 from nasflow.training.trainable import Trainable
 
 
@@ -9,6 +10,12 @@ def mixed_precision(trainable: Trainable) -> torch.dtype | None:
     """Return the autocast type of a training, or None if it runs in float32."""
     is_faster = trainable.device.type == "cuda" or trainable.suits_cpu_bfloat16
     return fastest_type(trainable.device) if trainable.settings.mixed_precision and is_faster else None
+
+
+def bfloat16_if_fast(settings: Training, device: torch.device) -> torch.autocast:
+    """Return a context that computes in bfloat16 if the settings and the device allow it, and else in float32."""
+    is_fast = settings.mixed_precision and fastest_type(device) == torch.bfloat16
+    return torch.autocast(device.type, torch.bfloat16 if is_fast else None, enabled=is_fast)
 
 
 def fastest_type(device: torch.device) -> torch.dtype | None:

@@ -15,7 +15,7 @@ TRAINING_COST = 4.5  # Training a stage costs this many times as much as running
 GPU_SPEED = 40  # A GPU counts as this many cores.
 
 # By default a share of compute is this long for each training image. A GPU does GPU_EFFORT times the work.
-SECONDS_AN_IMAGE, GPU_EFFORT = 0.055, 4
+SECONDS_AN_IMAGE, GPU_EFFORT = 0.035, 4
 FEW_IMAGES, MANY_IMAGES = 500, 2000  # Fewer images get the time of FEW_IMAGES. Above MANY_IMAGES it grows more slowly.
 # A share of compute buys at most this many epochs by default, and at most the second number with `budget.hours`.
 MAX_EPOCHS, MAX_EPOCHS_IN_HOURS = 20, 250

@@ -1,9 +1,10 @@
 """Probing and fine-tuning the networks of the pretrained space."""
 
 import hashlib
+import random
 from collections.abc import Callable, Hashable
 from copy import deepcopy
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import psutil
@@ -17,15 +18,17 @@ from nasflow.errors import StoreError
 from nasflow.records.trial import Trial
 from nasflow.search.manifest import Manifest
 from nasflow.spaces.pretrained.cpu_convolutions import use_cpu_convolutions
-from nasflow.spaces.pretrained.features import SharedFeatures
+from nasflow.spaces.pretrained.features import BATCH, CACHE_DTYPE, SharedFeatures
 from nasflow.spaces.pretrained.finishing import Finisher
 from nasflow.spaces.pretrained.genotype import Genotype
 from nasflow.spaces.pretrained.network import Model, backbone_network
 from nasflow.spaces.pretrained.space import PretrainedSpace
+from nasflow.spaces.pretrained.teaching import PART_PHOTOS, FeatureTeacher, as_maps, most_taught
 from nasflow.store.base import Store
 from nasflow.targets.ridge import Regression
 from nasflow.tasks.images.task import ImageTask
 from nasflow.training.hooks import CheckpointHooks
+from nasflow.training.precision import bfloat16_if_fast, fastest_type
 from nasflow.training.trainable import DivergedError, Trainable
 from nasflow.training.weights import unpack_weights
 from nasflow.worker.trainer import NO_HOOKS, Fitted, Trainer
@@ -78,7 +81,42 @@ class FineTuner(Trainer):
     def scorer(self, trainable: Any, hooks: CheckpointHooks) -> Callable[[bool], float]:
         images = self.on_device("train").unnormalised(trainable.model.input_size)
         count, _ = self.space.probed_images(self.task.counts, self.task.dimensions, trainable.settings.limit)
-        return Finisher(trainable, images, count, self.metric, hooks.pulse)
+        settings = trainable.settings
+        teacher = (
+            FeatureTeacher(self._teachers_maps(settings, hooks), settings) if settings.feature_distillation else None
+        )
+        return Finisher(trainable, images, count, self.metric, hooks.pulse, teacher)
+
+    @torch.no_grad()
+    def _teachers_maps(self, settings: Any, hooks: CheckpointHooks) -> Tensor:
+        """Return the teacher's last feature maps of the first training photos. Workers share them in parts."""
+        genotype = self.space.teacher()
+        parsed, arguments = self.space.parsed(genotype), self.space.model_arguments(genotype, self.task.dimensions)
+        images = self.on_device("train").unnormalised(arguments["input_size"])
+
+        @cache
+        def network() -> Model:
+            with torch.random.fork_rng([]):  # A training's random numbers must not depend on who ran the teacher.
+                built = Model(deepcopy(self.backbone(parsed.backbone)), **arguments).eval()
+            return built.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+
+        def computed(start: int) -> Tensor:
+            teacher, maps = network(), []
+            for pixels in images.pixels[start : start + PART_PHOTOS].split(BATCH):
+                hooks.pulse()
+                inputs = teacher.normalised(images.prepared(pixels.to(self.device), settings, at_random=False))
+                with bfloat16_if_fast(settings, self.device):
+                    maps.append(as_maps(teacher.stages(inputs)).to(CACHE_DTYPE))
+            return torch.cat(maps)
+
+        count = min(len(images), settings.limit or len(images), most_taught(arguments))
+        starts, precision = range(0, count, PART_PHOTOS), settings.mixed_precision and fastest_type(self.device)
+        key = parsed, precision, self.device.type, torch.get_num_threads()
+        # Workers that start together take the parts in different orders, and so divide the work.
+        order = random.Random().sample(starts, len(starts))
+        parts = {start: self.shared.shared_part((*key, start), partial(computed, start), hooks) for start in order}
+        hooks.pulse()
+        return torch.cat([parts[start] for start in starts]).to(self.device)
 
     def probed(self, genotype: str, settings: Any, hooks: CheckpointHooks = NO_HOOKS) -> tuple[Model, Tensor, Tensor]:
         """Build a network with its pretrained weights and a fitted classifier.

@@ -91,6 +91,17 @@ class SharedFeatures:
         hooks.pulse()
         return torch.cat(new_entries[Pooled(prefixes[-1])])
 
+    def shared_part(self, key: Hashable, compute: Callable[[], Tensor], hooks: CheckpointHooks) -> Tensor:
+        """Return a tensor that another worker has stored under the key, or else compute it and store it."""
+        hooks.pause()
+        if stored := unpack_tensors(self.store.get(_stored_key(key)) or b""):
+            return stored["features"]
+        features = compute().cpu()
+        hooks.pause()
+        with suppress(NasflowError):  # Another worker can compute them again.
+            self.store.put(_stored_key(key), pack_tensors({"features": features}))
+        return features
+
     def _share(self, pooled_outputs: dict[Hashable, list[Tensor]]) -> None:
         with suppress(NasflowError):  # Another worker can compute them again.
             if len(self.store.keys(FEATURES_FOLDER)) < MAX_STORED_OBJECTS:

@@ -1,7 +1,8 @@
 """Preparing a network for its fine-tuning, scoring it on the way, and finishing it after the last epoch.
 
 On little data, fine-tuning fits the classifier to augmented crops and forgets features that new photos need. Finishing
-repairs both: it moves the weights part of the way back, and fits the classifier again in closed form.
+repairs both: it moves the weights part of the way back, and fits the classifier again in closed form. A teacher
+prevents the forgetting, so a taught network keeps its weights, and gets the mean of several classifiers.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,7 +15,8 @@ from torch import Tensor, nn
 from nasflow.records.metric import Metric
 from nasflow.spaces.pretrained.features import BATCH
 from nasflow.spaces.pretrained.network import Model
-from nasflow.targets.ridge import Regression
+from nasflow.spaces.pretrained.teaching import FeatureTeacher
+from nasflow.targets.ridge import Head, Regression
 from nasflow.tasks.images.batches import DeviceImages
 from nasflow.tasks.images.supervised import Supervised
 from nasflow.training.trainable import DivergedError
@@ -31,7 +33,13 @@ class Finisher:
 
     @torch.no_grad()
     def __init__(
-        self, training: Supervised, images: DeviceImages, count: int, metric: Metric, pulse: Callable[[], None]
+        self,
+        training: Supervised,
+        images: DeviceImages,
+        count: int,
+        metric: Metric,
+        pulse: Callable[[], None],
+        teacher: FeatureTeacher | None = None,
     ) -> None:
         """Remember the start, and prepare the network. The first `count` of `images` are used, at their full size."""
         assert isinstance(training.model, Model)
@@ -41,13 +49,18 @@ class Finisher:
         self.live_norms = [layer for layer in layers if isinstance(layer, nn.BatchNorm2d) and layer.training]
         # In training, batch norm uses each batch's statistics. A classifier that was fitted to other statistics would
         # start with a huge loss, whose gradients spoil the features.
-        if self.live_norms:
+        if self.live_norms or teacher:
             self._retake_statistics()
-            self._refit_classifier()
+            self._put(self._fitted(features := self._training_features()))
+        self.teacher = training.view_loss = teacher
+        if teacher:
+            teacher.join(self.network, features, training.per_step)
 
     @torch.no_grad()
     def __call__(self, is_last: bool) -> float:
         """Return the network's score. After the last epoch, first give it the version that scores best."""
+        if self.teacher and is_last:
+            self.teacher.leave(self.network)
         self._retake_statistics()
         best_score, best = self.training.score("validation"), deepcopy(self.network.state_dict())
         for version in self._other_versions(best) if is_last else ():
@@ -60,14 +73,28 @@ class Finisher:
 
     def _other_versions(self, trained: Weights) -> Iterator[Weights]:
         """Load and yield each finishing of the trained weights, and then the weights that the training started from."""
+        for head in self._heads_with_teacher(self.teacher) if self.teacher else self._heads_of_blends(trained):
+            self._put(head)
+            yield self.network.state_dict()
+        self.network.load_state_dict(self.start)
+        yield self.start
+
+    def _heads_of_blends(self, trained: Weights) -> Iterator[Head]:
+        """Load each blend of the trained weights with the start, and yield the classifier that fits it."""
         floats = [name for name, tensor in trained.items() if tensor.is_floating_point()]
         for share in BLENDS_WITH_START:
             moved = {name: trained[name].lerp(self.start[name], share) for name in floats}
             self.network.load_state_dict(trained | moved)
-            self._refit_classifier()
-            yield self.network.state_dict()
-        self.network.load_state_dict(self.start)
-        yield self.start
+            yield self._fitted(self._training_features())
+
+    def _heads_with_teacher(self, teacher: FeatureTeacher) -> list[Head]:
+        """Return the refitted classifier, and its mean with the trained one and with those of the teacher."""
+        own = self._fitted(features := self._training_features())
+        classifiers = [own.outputs, self.network.classified, *teacher.classifiers(features, self._fitted)]
+        # The mean of linear classifiers is one linear layer, whose outputs for the unit vectors give its weights.
+        basis = torch.cat([own.mean[None], own.mean + own.std.diag()])
+        outputs = torch.stack([classify(basis) for classify in classifiers]).mean(0)
+        return [own, own._replace(weight=(outputs[1:] - outputs[0]).T, bias=outputs[0])]
 
     def _retake_statistics(self) -> None:
         """Give the batch norms in training the statistics of whole images, which differ much from those of crops.
@@ -84,13 +111,19 @@ class Finisher:
         for layer, momentum in zip(self.live_norms, momenta, strict=True):
             layer.eval().momentum = momentum
 
-    def _refit_classifier(self) -> None:
+    def _training_features(self) -> Tensor:
         batch = BATCH * (8 if self.images.device.type == "cuda" else 1)
         features = torch.cat([self._features(pixels) for pixels in self.images.pixels[: self.count].split(batch)])
         if not features.isfinite().all():
             raise DivergedError("the network's features are not finite")
-        labels = self.images.labels[: self.count].to(features.device)
-        head = self.training.target.fit_head(Regression(features, self.pulse), labels)
+        return features
+
+    def _fitted(self, features: Tensor) -> Head:
+        """Fit a classifier to features of the first training images."""
+        labels = self.images.labels[: len(features)].to(features.device)
+        return self.training.target.fit_head(Regression(features, self.pulse), labels)
+
+    def _put(self, head: Head) -> None:
         self.network.put_head(head.mean, head.std, head.weight, head.bias)
 
     def _features(self, pixels: Tensor) -> Tensor:

@@ -144,7 +144,10 @@ class Model(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         """Return logits for floats between 0 and 1 of shape (batch, channel, *input_size)."""
-        logits: Tensor = self.classifier((self.pooled_features(image) - self.feature_mean) / self.feature_std)
+        return self.classified(self.pooled_features(image))
+
+    def classified(self, features: Tensor) -> Tensor:
+        logits: Tensor = self.classifier((features - self.feature_mean) / self.feature_std)
         return logits
 
     @property
@@ -187,7 +190,7 @@ class Model(nn.Module):
         The factor shrinks by `decay` with each stage below the classifier. It is also proportional to the root mean
         square of the stage's weights, which differs tenfold among backbones.
         """
-        scales: list[tuple[nn.Module, float]] = [(self.classifier, 1)]
+        scales: list[tuple[nn.Module, float]] = [(part, 1) for part in self.children() if part is not self.stages]
         has_batch_norm = any(isinstance(layer, nn.BatchNorm2d) for layer in self.modules())
         scale = (1 if has_batch_norm else RATE_WITHOUT_BATCH_NORM) / REFERENCE_WEIGHT_RMS
         for depth, stage in enumerate(reversed(list(self.stages)), 1):

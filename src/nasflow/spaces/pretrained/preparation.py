@@ -70,8 +70,9 @@ class PretrainedPreparation(Preparation):
 
 
 def _needed_backbones(spec: Spec, space: PretrainedSpace) -> list[Backbone]:
-    """Return the backbones whose weights the trials read. An earlier model brings its own, but a baseline does not."""
-    return [*space.pins.backbones.values()] if spec.baseline or not spec.start_from else []
+    """Return the backbones whose weights the trials read. An earlier model needs none but a teacher's."""
+    is_taught = any("feature_distillation" in keys for keys in spec.training_keys.values())
+    return [*space.pins.backbones.values()] if spec.baseline or is_taught or not spec.start_from else []
 
 
 def _has_costs(spec: Spec) -> bool:

@@ -48,7 +48,7 @@ class PretrainedSpace(SearchSpace):
     kind: Literal["pretrained"] = "pretrained"
     backbones: list[Annotated[str, Field(min_length=1)]] | None = Field(None, min_length=1, max_length=32)
     sizes: list[Annotated[int, Field(ge=MIN_SIZE, le=MAX_SIZE)]] | None = Field(None, min_length=1, max_length=16)
-    shortlist: int = Field(4, ge=1, le=256)
+    shortlist: int = Field(3, ge=1, le=256)
     probe_limit: int = Field(2000, ge=2)
     pinned: Pinned | None = None  # filled in when the search starts
 
@@ -239,6 +239,13 @@ class PretrainedSpace(SearchSpace):
         most = max(self.probe_limit, min(MAX_RAISED_PROBE_LIMIT, MIN_PROBED_PER_CLASS * data.outputs))
         return min(counts["train"], most, limit or most), min(counts["validation"], max(most, MIN_PROBED_VALIDATION))
 
+    def teacher(self) -> str:
+        """Return the whole backbone with the most parameters, at its largest size. No limit of the spec applies."""
+        sides = list(self.pins.sizes)
+        wholes = (self.whole(label, sides[0]) for label in self.pins.searched)
+        label, _, kept = max(wholes, key=lambda whole: sum(block.params for block in self.blocks(whole)))
+        return self._largest_affordable(label, sides, kept)
+
     def baseline(self) -> str:
         """Return the first whole backbone, for a search that probes no stock network."""
         return self.stock_networks()[0][0]
@@ -253,10 +260,10 @@ class PretrainedSpace(SearchSpace):
 
     def recipes(self, training: Any, chosen: Collection[str]) -> list[dict[str, Any]]:
         changes: list[dict[str, Any]] = [
-            {"flip": True},
-            {"flip": True, "flip_vertical": True, "crop": 0.6},  # for views from above, where a small spot may decide
-            {"flip": True, "lr": training.lr / 5, "freeze_statistics": True},  # for features that suit the data already
-            {"crop": 0.9},  # for labels that depend on a direction or a position
+            {"flip": True, "crop": 0.2, "feature_distillation": 20},
+            # This suits views from above, and labels of which the teacher knows little.
+            {"flip": True, "flip_vertical": True, "feature_distillation": 4},
+            {"crop": 0.9, "feature_distillation": 4},  # This suits labels that depend on a direction or a position.
         ]
         return [{key: value for key, value in each.items() if key not in chosen} for each in changes]
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from nasflow.data.compressed import CompressedPixels
 from nasflow.data.images import Images
-from nasflow.tasks.images.augmentation import random_colours, random_views, resized
+from nasflow.tasks.images.augmentation import Views, random_colours, resized
 from nasflow.tasks.images.settings import ImageTraining
 
 # A split may take this fraction of a GPU's free memory. The rest is left for training and for other workers.
@@ -115,24 +115,30 @@ class DeviceImages:
         order = torch.randperm(count, device=self.pixels.device)
         return order[: count - count % batch_size].view(-1, batch_size)
 
-    def batch(self, chosen: Tensor, settings: ImageTraining) -> tuple[Tensor, Tensor]:
-        """Return the chosen images, augmented and normalised, and their labels."""
-        # A random view mirrors its image at no cost.
-        is_moved = settings.shift or ((settings.flip or settings.flip_vertical) and not _has_views(settings))
-        pixels = self._shifted_and_flipped(chosen, settings) if is_moved else self.pixels.index_select(0, chosen)
+    def batch(self, chosen: Tensor, settings: ImageTraining, views: Views | None = None) -> tuple[Tensor, Tensor]:
+        """Return the chosen images, augmented and normalised, and their labels. `views` replaces new random ones."""
+        if not views and (settings.crop < 1 or settings.rotate > 0):
+            views = Views.drawn(len(chosen), settings, self.device)
+        # A view mirrors its image at no cost.
+        flips = (False, False) if views else (bool(settings.flip), settings.flip_vertical)
+        if settings.shift or any(flips):
+            pixels = self._shifted_and_flipped(chosen, settings.shift or 0, *flips)
+        else:
+            pixels = self.pixels.index_select(0, chosen)
+        pixels = views.of_pixels(pixels, self.size) if views else pixels
         return self.prepared(pixels, settings, at_random=True), self.labels[chosen]
 
-    def _shifted_and_flipped(self, chosen: Tensor, settings: ImageTraining) -> Tensor:
+    def _shifted_and_flipped(self, chosen: Tensor, shift: int, flip: bool, flip_vertical: bool) -> Tensor:
         """Select, shift and mirror the images in a single gather. Edge pixels fill the area that a shift uncovers."""
-        device, shift = self.pixels.device, settings.shift or 0
+        device = self.pixels.device
         offsets = torch.randint(-shift, shift + 1, (2, len(chosen), 1), device=device)
         rows, columns = (
             (torch.arange(size, device=device) + offset).clamp_(0, size - 1)
             for size, offset in zip(self.pixels.shape[1:3], offsets, strict=True)
         )
-        if settings.flip:
+        if flip:
             columns = torch.where(torch.rand(len(chosen), 1, device=device) < 0.5, columns.flip(1), columns)
-        if settings.flip_vertical:
+        if flip_vertical:
             rows = torch.where(torch.rand(len(chosen), 1, device=device) < 0.5, rows.flip(1), rows)
         moved: Tensor = self.pixels[chosen[:, None, None], rows[:, :, None], columns[:, None, :]]
         return moved
@@ -140,11 +146,8 @@ class DeviceImages:
     def prepared(self, pixels: Tensor, settings: ImageTraining, at_random: bool) -> Tensor:
         """Normalise pixels of (batch, height, width, channel), and return them as (batch, channel, height, width).
 
-        `at_random` applies the settings' random crops, rotations and colour changes.
+        `at_random` applies the settings' random colour changes and upsampled crops.
         """
-        if at_random and _has_views(settings):
-            flips = bool(settings.flip), settings.flip_vertical
-            pixels = random_views(pixels, self.size, settings.crop, settings.rotate, flips)
         values = resized(pixels, self.size).float()
         if at_random and settings.colour:
             values = random_colours(values, settings.colour)
@@ -157,10 +160,6 @@ class DeviceImages:
         if settings.upsample > 1:
             values = _upsampled_crops(values, settings.upsample, at_random)
         return values.permute(0, 3, 1, 2)  # the result has the channels-last memory format, without a copy
-
-
-def _has_views(settings: ImageTraining) -> bool:
-    return settings.crop < 1 or settings.rotate > 0
 
 
 def _upsampled_crops(values: Tensor, factor: float, at_random: bool) -> Tensor:

@@ -2,15 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 
 from nasflow.targets.base import Loss
+from nasflow.tasks.images.augmentation import Views
 from nasflow.tasks.images.batches import DeviceImages
 from nasflow.tasks.images.settings import ImageTraining
 
 TEACHER_SHARE = 0.5  # This is the weight of the teacher's predictions in the loss. The labels get the rest.
+
+
+class ViewLoss(Protocol):
+    """A further term of the loss, whose targets depend on the part of each image that the network sees."""
+
+    @property
+    def views(self) -> Views:
+        """The views of the current batch."""
+
+    def feed(self, rows: Tensor) -> None:
+        """Choose the views of the batch that has these rows of the training split."""
+
+    def loss(self) -> Tensor:
+        """Return the term for the batch that the network has just read."""
 
 
 @dataclass
@@ -24,12 +40,12 @@ class Distillation:
     buffers: list[Tensor] = field(default_factory=list)
 
     @torch.no_grad()
-    def feed(self, images: DeviceImages, chosen: Tensor, settings: ImageTraining) -> None:
+    def feed(self, images: DeviceImages, chosen: Tensor, settings: ImageTraining, views: Views | None = None) -> None:
         """Augment a batch and run the teacher on it. The results keep their addresses, for a CUDA graph's sake."""
         # The random state is used twice, so that the teacher sees the student's crops at its own resolution.
         with torch.random.fork_rng([images.device] if images.device.type == "cuda" else []):
-            views, _ = images.unnormalised(self.size).batch(chosen, settings.model_copy(update={"whiten": False}))
-        batch = [*images.batch(chosen, settings), self.predict(views).to(images.device)]
+            seen, _ = images.unnormalised(self.size).batch(chosen, settings.model_copy(update={"whiten": False}), views)
+        batch = [*images.batch(chosen, settings, views), self.predict(seen).to(images.device)]
         self.buffers = self.buffers or batch
         for buffer, values in zip(self.buffers, batch, strict=True):
             buffer.copy_(values)

@@ -23,6 +23,7 @@ class ImageTraining(Training):
     freeze_statistics: bool = False  # whether batch norm keeps its pretrained statistics
     resolution: float = Field(1.0, ge=0.25, le=1)  # the side of a training crop, as a share of the network's input
     layer_decay: float = Field(1.0, gt=0, le=1)
+    feature_distillation: float = Field(0.0, ge=0, le=1000)  # the weight of the largest backbone's maps in the loss
     whiten: bool = False
     upsample: float = Field(1.0, ge=1, le=4)
     bn_epsilon: float = Field(1e-5, gt=0)

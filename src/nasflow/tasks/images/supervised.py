@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from nasflow.data.images import Split
 from nasflow.records.trial import Result
 from nasflow.targets.base import Array, Target
+from nasflow.tasks.images.augmentation import Views
 from nasflow.tasks.images.batches import DeviceImages
-from nasflow.tasks.images.distillation import Distillation
+from nasflow.tasks.images.distillation import Distillation, ViewLoss
 from nasflow.tasks.images.settings import ImageTraining
 from nasflow.tasks.images.shown_images import shown_images
 from nasflow.training.trainable import DivergedError
@@ -43,6 +44,7 @@ class Supervised:
         self.device = self.images.device
         self.label_loss = target.loss(settings.label_smoothing, self.device)
         self.distillation: Distillation | None = None
+        self.view_loss: ViewLoss | None = None
         # This gives the outputs and the labels that are scored. A quantised file may take the network's place.
         self.predict: Callable[[Split], tuple[Array, Array]] = self.own_outputs
         self.model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -68,19 +70,30 @@ class Supervised:
 
     def feed(self, position: int) -> None:
         chosen = self.order[position]
+        if self.view_loss:
+            self.view_loss.feed(chosen)
         if self.batch_buffer:
             self.batch_buffer.fill(self.images, chosen)
             chosen = torch.arange(self.per_step, device=self.device)
         if self.distillation:
-            self.distillation.feed(self.batch_buffer or self.images, chosen, self.settings)
+            self.distillation.feed(self.batch_buffer or self.images, chosen, self.settings, self._views)
 
     def loss(self, position: Tensor) -> Tensor:
+        loss = self._loss_of_outputs(position)
+        return loss + self.view_loss.loss() if self.view_loss else loss
+
+    @property
+    def _views(self) -> Views | None:
+        return self.view_loss.views if self.view_loss else None
+
+    def _loss_of_outputs(self, position: Tensor) -> Tensor:
         if self.distillation:
             return self.distillation.loss(self.model, self.label_loss, self.target.imitation)
         if self.batch_buffer:
-            inputs, labels = self.batch_buffer.batch(torch.arange(self.per_step, device=self.device), self.settings)
+            images, chosen = self.batch_buffer, torch.arange(self.per_step, device=self.device)
         else:
-            inputs, labels = self.images.batch(self.order.index_select(0, position)[0], self.settings)
+            images, chosen = self.images, self.order.index_select(0, position)[0]
+        inputs, labels = images.batch(chosen, self.settings, self._views)
         return self.label_loss(self.model(inputs), labels)
 
     def is_stuck(self) -> bool:

@@ -109,7 +109,8 @@ def without_dropped_classes(spec: Spec, before: list[str], now: list[str]) -> Sp
 def _with_recipe(spec: Spec, keys: dict[str, Any], carried: dict[str, Any]) -> Spec:
     """Make the earlier final training the default of the spec's `training`."""
     recipe = next(task for task in TASKS if task.name == carried["task"]).training(carried["training"])
-    dropped = {"limit", *spec.space.unused_keys}
+    # An earlier model comes without the backbone that taught it.
+    dropped = {"limit", "feature_distillation", *spec.space.unused_keys}
     if spec.training.get("optimiser", recipe.optimiser) != recipe.optimiser:
         dropped |= {"lr", "momentum"}
     stretched = recipe.stretched(spec.training.get("epochs", recipe.epochs))

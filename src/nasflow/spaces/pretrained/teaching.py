@@ -1,0 +1,116 @@
+"""Feature distillation: teaching a network the feature maps of the search's largest backbone.
+
+The teacher runs once on each whole photo. Its map is then cropped and mirrored as the student's photo is, so every
+view has its own targets, and no teacher runs in the training loop.
+"""
+
+from collections.abc import Callable
+from math import ceil, prod
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nasflow.spaces.pretrained.features import CACHE_DTYPE
+from nasflow.spaces.pretrained.network import Model, pooled
+from nasflow.targets.ridge import VARIANCE_FLOOR, Head, Regression
+from nasflow.tasks.images.augmentation import Views
+from nasflow.tasks.images.settings import ImageTraining
+from nasflow.training.precision import bfloat16_if_fast
+from nasflow.training.trainable import DivergedError
+
+PROJECTION_RATE = 0.25  # The projection learns at this share of the classifier's rate.
+MAX_MAP_BYTES = 2**28  # Photos whose maps do not fit in this much memory are learned from their labels alone.
+PART_PHOTOS = 128  # The maps are computed and stored for this many photos at a time.
+USUAL_STRIDE = 32
+
+
+def most_taught(teacher: dict[str, Any]) -> int:
+    """Return how many photos' maps are kept, given the arguments of the teacher's `Model`."""
+    pixels = prod(ceil(side / USUAL_STRIDE) for side in teacher["backbone_size"])
+    return max(PART_PHOTOS, MAX_MAP_BYTES // (CACHE_DTYPE.itemsize * int(teacher["features"]) * pixels))
+
+
+def as_maps(activations: Tensor) -> Tensor:
+    """Return a stage's output as (batch, channel, height, width). Any output but a convolution's becomes one pixel."""
+    return activations if activations.ndim == 4 else pooled(activations)[:, :, None, None]
+
+
+class FeatureTeacher(nn.Module):
+    """A teacher's maps of the first training photos, and the projection that predicts them from a student's maps.
+
+    It is a part of the student until `leave`, so that the projection is trained and checkpointed with the student.
+    """
+
+    def __init__(self, maps: Tensor, settings: ImageTraining) -> None:
+        super().__init__()
+        if not maps.isfinite().all():
+            raise DivergedError("the teacher's features are not finite")
+        self.maps, self.settings, self.last_outputs = maps, settings, list[Tensor]()
+        means, squares = (torch.cat([each.float().pow(n).mean((2, 3)) for each in maps.split(64)]) for n in (1, 2))
+        self.mean = means.mean(0)
+        variance = (squares.mean(0) - self.mean**2).clamp(min=0)
+        self.std = (variance + VARIANCE_FLOOR * variance.mean() + 1e-12).sqrt()
+        self.features = (means - self.mean) / self.std
+
+    def join(self, student: Model, features: Tensor, batch_size: int) -> None:
+        """Join a student, and fit the projection to its pooled features of the first photos."""
+        count = min(len(features), len(self.features))
+        head = Regression(features[:count]).fitted(self.features[:count])
+        self.student_mean, self.student_std = head.mean, head.std
+        self.weight, self.bias = (
+            nn.Parameter(each.contiguous() / PROJECTION_RATE) for each in (head.weight, head.bias)
+        )
+        # These describe the current batch. They keep their addresses, for a CUDA graph's sake.
+        self.rows = torch.zeros(batch_size, dtype=torch.long, device=features.device)
+        self.draws = torch.zeros(Views.DRAWS, batch_size, device=features.device)
+        self.hook = student.stages.register_forward_hook(self._remember)
+        student.teacher = self
+
+    def leave(self, student: Model) -> None:
+        self.hook.remove()
+        del student.teacher
+
+    def feed(self, rows: Tensor) -> None:
+        """Choose the views of the batch that has these rows of the training split."""
+        self.rows.copy_(rows)
+        self.draws.uniform_()
+
+    @property
+    def views(self) -> Views:
+        return Views(self.draws, self.settings)
+
+    def projected(self, features: Tensor) -> Tensor:
+        """Predict the teacher's standardised features from the student's, which lie along the last dimension."""
+        standardised = (features - self.student_mean) * (PROJECTION_RATE / self.student_std)
+        return functional.linear(standardised, self.weight, self.bias * PROJECTION_RATE)
+
+    def classifiers(self, features: Tensor, fit: Callable[[Tensor], Head]) -> list[Callable[[Tensor], Tensor]]:
+        """Return two classifiers that read the student's features through the projection.
+
+        One is fitted to the projections of `features`, and the other to the teacher's own features.
+        """
+        projections = self.projected(features)
+        own, teachers = fit(projections), fit(self.features[: len(features)])
+        gain = self.features.std() / projections.std().clamp(min=1e-6)  # A cosine leaves the scale free.
+        return [
+            lambda each: own.outputs(self.projected(each)),
+            lambda each: teachers.outputs(gain * self.projected(each)),
+        ]
+
+    def loss(self) -> Tensor:
+        """Return the weighted cosine distance from the teacher's maps to those of the student's last batch."""
+        own = as_maps(self.last_outputs.pop())
+        if (finer := own.shape[2] // self.maps.shape[2]) > 1:
+            own = functional.avg_pool2d(own, min(finer, own.shape[3]), ceil_mode=True)
+        whole = self.maps.index_select(0, self.rows.clamp(max=len(self.maps) - 1))
+        taught = (self.views.cut(whole.float(), own.shape[2:]).permute(0, 2, 3, 1) - self.mean) / self.std
+        with bfloat16_if_fast(self.settings, own.device):  # This pays even where the student trains in float32.
+            projections = self.projected(own.permute(0, 2, 3, 1))
+        similarity = functional.cosine_similarity(projections.float(), taught, 3)
+        distances = (1 - similarity.mean((1, 2))) * (self.rows < len(self.maps))
+        return self.settings.feature_distillation * distances.mean()
+
+    def _remember(self, stages: nn.Module, inputs: object, activations: Tensor) -> None:
+        self.last_outputs[:] = [activations] if torch.is_grad_enabled() else []
