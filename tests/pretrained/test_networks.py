@@ -25,11 +25,11 @@ from tests.backbones import FAMILIES
 CUT = ["resnet", "convnext", "mobilenet", "efficientnet", "vit"]
 
 
-def fine_tuner(spec):
+def fine_tuner(spec, device="cpu"):
     (manifest, splits, files, *_), store = plan_search(spec, None), MemoryStore()
     for key, path in files.items():
         store.put(key, path.read_bytes())
-    return FineTuner(manifest, splits.get, store, torch.device("cpu"))
+    return FineTuner(manifest, splits.get, store, torch.device(device))
 
 
 @pytest.mark.parametrize("family", CUT)

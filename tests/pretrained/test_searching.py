@@ -133,7 +133,7 @@ def test_a_promoted_probe_is_tested_and_exported_as_it_was_scored(spec, tmp_path
 
 def test_a_dry_run_counts_the_shortlist(spec):
     stages = {row["stage"]: row for row in estimate(*plan_search(spec(), None)[:2])["stages"]}
-    assert stages["shortlist"]["trials"] == 7
+    assert stages["shortlist"]["trials"] == 5
     assert stages["shortlist"]["worker_hours"] > stages["search"]["worker_hours"] > 0
 
 

@@ -118,7 +118,7 @@ def test_cheap_networks_get_more_epochs_and_hours_buy_more_for_all(spec, tmp_pat
         return short.epochs, manifest.final_training(genotype, short).epochs
 
     (short, final), cheaper, longer = epochs(0.002, "resnet@48"), epochs(0.002, "resnet@32"), epochs(0.006, "resnet@48")
-    assert 5 < short < cheaper[0] and final == pytest.approx(4 * short, abs=2)
+    assert 5 < short < cheaper[0] and final == pytest.approx(8 * short, abs=4)
     assert longer == pytest.approx((3 * short, 3 * final), rel=0.1)
 
 

@@ -73,7 +73,7 @@ class Finisher:
 
     def _other_versions(self, trained: Weights) -> Iterator[Weights]:
         """Load and yield each finishing of the trained weights, and then the weights that the training started from."""
-        for head in self._heads_with_teacher(self.teacher) if self.teacher else self._heads_of_blends(trained):
+        for head in [self._mean_head(self.teacher)] if self.teacher else self._heads_of_blends(trained):
             self._put(head)
             yield self.network.state_dict()
         self.network.load_state_dict(self.start)
@@ -87,14 +87,14 @@ class Finisher:
             self.network.load_state_dict(trained | moved)
             yield self._fitted(self._training_features())
 
-    def _heads_with_teacher(self, teacher: FeatureTeacher) -> list[Head]:
-        """Return the refitted classifier, and its mean with the trained one and with those of the teacher."""
+    def _mean_head(self, teacher: FeatureTeacher) -> Head:
+        """Return the mean of the trained classifier, a refitted one, and those that read the teacher's projection."""
         own = self._fitted(features := self._training_features())
         classifiers = [own.outputs, self.network.classified, *teacher.classifiers(features, self._fitted)]
         # The mean of linear classifiers is one linear layer, whose outputs for the unit vectors give its weights.
         basis = torch.cat([own.mean[None], own.mean + own.std.diag()])
         outputs = torch.stack([classify(basis) for classify in classifiers]).mean(0)
-        return [own, own._replace(weight=(outputs[1:] - outputs[0]).T, bias=outputs[0])]
+        return own._replace(weight=(outputs[1:] - outputs[0]).T, bias=outputs[0])
 
     def _retake_statistics(self) -> None:
         """Give the batch norms in training the statistics of whole images, which differ much from those of crops.
