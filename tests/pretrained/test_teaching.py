@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+import nasflow
 from nasflow.spaces.pretrained import evaluator, teaching
 from nasflow.spaces.pretrained.teaching import FeatureTeacher
 from nasflow.tasks.images.augmentation import Views
@@ -37,7 +38,7 @@ def run_epochs(trainable, epochs):
 
 def test_the_teacher_is_the_largest_whole_backbone_whatever_the_limits(spec, tmp_path):
     own = spec("resnet", "mobilenet", limits={"params": 30_000})
-    assert Simulation(tmp_path, own).manifest.spec.space.teacher() == "mobilenet@48:1-11-11111-1111"
+    assert Simulation(tmp_path, own).manifest.spec.space.feature_teacher(TAUGHT) == "mobilenet@48:1-11-11111-1111"
 
 
 def test_a_view_shows_the_same_part_of_a_photo_and_of_its_coarse_map():
@@ -122,4 +123,6 @@ def test_a_training_from_a_taught_model_has_a_teacher_only_if_it_asks(spec, tmp_
     trained(tmp_path / "first", own, "resnet@32")
     later = make_spec(data={"source": own.data.source}, start_from=str(tmp_path / "first"), training=training)
     assert trained(tmp_path / "later", later).ledger.winner.training["feature_distillation"] == weight
+    provenance = nasflow.Search(tmp_path / "later").export(tmp_path / "model")["provenance"]
+    assert provenance.get("feature_teacher") == (provenance["weights"] if weight else None)
     assert (tmp_path / "later/backbones").exists() == bool(weight)

@@ -92,6 +92,7 @@ class Provenance(TypedDict):
     data: DataOrigin
     weights: NotRequired[WeightsOrigin]
     teacher: NotRequired[str]
+    feature_teacher: NotRequired[WeightsOrigin]
     started_from: NotRequired[str]
     recipe: NotRequired[dict[str, Any]]
     settings: NotRequired[dict[str, dict[str, Any]]]

@@ -112,7 +112,7 @@ class Plan(BaseModel):
     @property
     def recipes(self) -> list[dict[str, Any]]:
         """The changes to the children's training that the shortlist tries, starting with the most likely."""
-        listed = self.spec.space.recipes(self.spec.child_training, self.chosen_keys) if self.shortlisted else []
+        listed = self.spec.space.recipes(self.chosen_keys) if self.shortlisted else []
         return sorted(listed, key=lambda recipe: bool(self.doubtful_keys & recipe.keys())) or [{}]
 
     @property

@@ -126,8 +126,8 @@ class SearchSpace(Settings, ABC):
         """List the genotypes of each published network in the space, from its largest input size down."""
         return []
 
-    def recipes(self, training: Training, chosen: Collection[str]) -> list[dict[str, Any]]:
-        """List the changes to `training` that a shortlist tries, the most likely first. None changes a `chosen` key."""
+    def recipes(self, chosen: Collection[str]) -> list[dict[str, Any]]:
+        """List the training changes that a shortlist tries, the most likely first. None changes a `chosen` key."""
         return []
 
     def within_effort(
@@ -161,6 +161,10 @@ class SearchSpace(Settings, ABC):
 
     def input_size(self, genotype: str, data: Dimensions) -> tuple[int, int] | None:
         """Return the height and width that the network reads, or None if it reads the images as they are stored."""
+        return None
+
+    def feature_teacher(self, training: Mapping[str, Any]) -> str | None:
+        """Return the genotype of the network whose features a training with these settings is taught, if any."""
         return None
 
     def weights_origin(self, genotype: str) -> WeightsOrigin | None:

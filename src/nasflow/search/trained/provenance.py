@@ -43,4 +43,6 @@ def provenance(manifest: Manifest, trial: Trial, result: Result) -> Provenance:
             }
     if weights := spec.space.weights_origin(trial.canonical):
         record["weights"], record["exported_by"]["timm"] = weights, version("timm")
+    if (teacher := spec.space.feature_teacher(trial.training)) and (weights := spec.space.weights_origin(teacher)):
+        record["feature_teacher"] = weights
     return record

@@ -81,16 +81,14 @@ class FineTuner(Trainer):
     def scorer(self, trainable: Any, hooks: CheckpointHooks) -> Callable[[bool], float]:
         images = self.on_device("train").unnormalised(trainable.model.input_size)
         count, _ = self.space.probed_images(self.task.counts, self.task.dimensions, trainable.settings.limit)
-        settings = trainable.settings
-        teacher = (
-            FeatureTeacher(self._teachers_maps(settings, hooks), settings) if settings.feature_distillation else None
-        )
+        settings, teacher = trainable.settings, None
+        if genotype := self.space.feature_teacher(settings.model_dump()):
+            teacher = FeatureTeacher(self._teachers_maps(genotype, settings, hooks), settings)
         return Finisher(trainable, images, count, self.metric, hooks.pulse, teacher)
 
     @torch.no_grad()
-    def _teachers_maps(self, settings: Any, hooks: CheckpointHooks) -> Tensor:
+    def _teachers_maps(self, genotype: str, settings: Any, hooks: CheckpointHooks) -> Tensor:
         """Return the teacher's last feature maps of the first training photos. Workers share them in parts."""
-        genotype = self.space.teacher()
         parsed, arguments = self.space.parsed(genotype), self.space.model_arguments(genotype, self.task.dimensions)
         images = self.on_device("train").unnormalised(arguments["input_size"])
 

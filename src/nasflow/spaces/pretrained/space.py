@@ -239,8 +239,10 @@ class PretrainedSpace(SearchSpace):
         most = max(self.probe_limit, min(MAX_RAISED_PROBE_LIMIT, MIN_PROBED_PER_CLASS * data.outputs))
         return min(counts["train"], most, limit or most), min(counts["validation"], max(most, MIN_PROBED_VALIDATION))
 
-    def teacher(self) -> str:
+    def feature_teacher(self, training: Mapping[str, Any]) -> str | None:
         """Return the whole backbone with the most parameters, at its largest size. No limit of the spec applies."""
+        if not training.get("feature_distillation"):
+            return None
         sides = list(self.pins.sizes)
         wholes = (self.whole(label, sides[0]) for label in self.pins.searched)
         label, _, kept = max(wholes, key=lambda whole: sum(block.params for block in self.blocks(whole)))
@@ -258,7 +260,7 @@ class PretrainedSpace(SearchSpace):
             epochs = Training.model_fields["epochs"].default
         return RECIPE | {"epochs": epochs, "optimiser": optimiser, "lr": RATES[optimiser]}
 
-    def recipes(self, training: Any, chosen: Collection[str]) -> list[dict[str, Any]]:
+    def recipes(self, chosen: Collection[str]) -> list[dict[str, Any]]:
         changes: list[dict[str, Any]] = [
             {"flip": True, "crop": 0.2, "feature_distillation": 20},
             # This suits views from above, and labels of which the teacher knows little.
