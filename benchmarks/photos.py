@@ -158,6 +158,8 @@ def main() -> None:
             limit, name, sides = LIMITS[case], f"{folder.name}-{case}", {}
             if "nasflow" in options.sides:
                 sides["ours"] = kept(store / f"{name}.json", partial(searched, folder, name, limit, store))
+                # A busy machine can make the limit too generous, and then the stock networks get as much time.
+                limit = limit and max(limit, sides["ours"]["relative_latency"])
             if "stock" in options.sides:
                 sides["stock"] = max(envelope(folder, limit, latencies), key=lambda row: row["validation"])
             print(
