@@ -61,6 +61,16 @@ def test_the_best_stock_network_is_fine_tuned_however_poor_its_probe(spec, tmp_p
     assert stock.canonical == "resnet@48:1-11-111-11" != best_child.canonical
 
 
+@pytest.mark.parametrize(("families", "trained"), [(["fixed", "resnet"], "resnet"), (["fixed"], "fixed")])
+def test_a_network_that_is_too_costly_to_train_leaves_its_place_to_any_other(spec, tmp_path, families, trained):
+    own = spec(*families, training={"batch_size": 4}, final={}, budget={"hours": 0.001, "children": 4})
+    search = Simulation(tmp_path, own)
+    ledger = search.finish(scoring(lambda t: 0.9 if t.is_search and t.canonical.startswith("fixed") else 0.5))
+    assert search.manifest.training_of("fixed@48").limit < 24, "its probe reads 48 images"
+    assert {trial.canonical.partition("@")[0] for trial in with_recipe(ledger, 0)} == {trained}
+    assert ledger.winner.canonical.startswith("fixed"), "its probe still wins"
+
+
 @pytest.mark.parametrize(("lead", "flips"), [(0.01, True), (0.2, False)])
 def test_another_recipe_needs_a_clear_lead(spec, tmp_path, lead, flips):
     train = scoring(lambda t: 0.99 if t.is_final else 0.5 + lead * (t.stage == "shortlist" and not t.training["flip"]))

@@ -14,6 +14,8 @@ from nasflow.training.settings import Training
 
 # Another recipe replaces the first only if it leads by this many standard errors, since the first is usually the best.
 RECIPE_LEAD = 0.5
+# A training that affords less than this share of the images that its probe read ends below that probe.
+LEAST_SHARE_OF_PROBED = 0.5
 
 
 class Shortlist(Stage):
@@ -79,9 +81,16 @@ def _entrants(plan: Plan, ledger: Ledger) -> list[Trial]:
     scored = ranked_architectures(ledger, plan.metric)
     if plan.spec.objective:
         return [trial for trial, _ in nearest_to_front(scored, plan.metric, plan.shortlisted)]
-    ranked = [trial for trial, _ in scored]
+    ranked = [trial for trial, _ in scored if _is_affordable(plan, trial)] or [trial for trial, _ in scored]
     leaders = {plan.spec.space.family(trial.canonical): trial.id for trial in reversed(ranked)}
     leader_ids = set(leaders.values())
     certain = {trial.canonical for trial in (*ranked[:1], best_stock_probe(ledger, plan.metric)) if trial}
     ranked.sort(key=lambda trial: (trial.canonical not in certain, trial.id not in leader_ids))
     return ranked[: plan.shortlisted]
+
+
+def _is_affordable(plan: Plan, trial: Trial) -> bool:
+    """Check whether a share of compute trains the network on enough images to rank it. Its probe may win anyway."""
+    assert isinstance(plan, Manifest)
+    probed, _ = plan.spec.space.probed_images(plan.task.counts, plan.dimensions, plan.spec.child_training.limit)
+    return (plan.training_of(trial.genotype).limit or probed) >= LEAST_SHARE_OF_PROBED * probed
