@@ -14,7 +14,7 @@ def test_pods_probe_and_fine_tune_with_the_stored_weights(cluster, tmp_path):
     status = cluster.json("status", "pretrained", "--wait")
     assert min(status["winner"]["test"], status["stock"]["test"]) > 0.5
     stages = [trial["stage"] for trial in cluster.json("trials", "pretrained") if trial["state"] == "succeeded"]
-    assert stages[:9] == ["search"] * 3 + ["shortlist"] * 4 + ["final"] * 2
+    assert stages[:8] == ["search"] * 3 + ["shortlist"] * 3 + ["final"] * 2
 
 
 @pytest.mark.parametrize("kind", ["labels", pytest.param("number", marks=pytest.mark.ci)])

@@ -98,7 +98,7 @@ def test_a_finished_search_leads_with_its_verdict_and_shows_every_class(browser,
         assert page.evaluate("getComputedStyle(document.querySelector('.swatch')).printColorAdjust") == "exact"
         shot(page, "finished")
 
-        for words, count in [("27,880,881 grid", 2), ("resnet shortlist", 7), ("lr 0.002 grid", 1), ("0.556", 0)]:
+        for words, count in [("27,880,881 grid", 2), ("resnet shortlist", 5), ("lr 0.002 grid", 1), ("0.556", 0)]:
             page.fill("#filter", words)
             assert len(column(page, 1)) == count, words
         page.fill("#filter", "probe")
