@@ -16,6 +16,11 @@ MAX_LEFT_OUT = 2000  # By default, the leave-one-out loss is computed on at most
 VARIANCE_FLOOR = 0.1
 
 
+def floored_std(variance: Tensor) -> Tensor:
+    """Return the divisors that standardise features with these variances."""
+    return (variance + VARIANCE_FLOOR * variance.mean() + 1e-12).sqrt()
+
+
 class Head(NamedTuple):
     """A linear layer, and the statistics that standardise its features."""
 
@@ -39,7 +44,7 @@ class Regression:
 
     def __init__(self, features: Tensor, pulse: Callable[[], None] = lambda: None, most: int = MAX_LEFT_OUT) -> None:
         variance, self.mean = torch.var_mean(features, 0, correction=0)
-        self.std, self.pulse = (variance + VARIANCE_FLOOR * variance.mean() + 1e-12).sqrt(), pulse
+        self.std, self.pulse = floored_std(variance), pulse
         self.inputs = inputs = ((features - self.mean) / self.std).double()
         # Find the inputs' right singular vectors by diagonalising the smaller of the two Gram matrices.
         if len(inputs) < inputs.shape[1]:

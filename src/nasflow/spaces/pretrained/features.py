@@ -52,8 +52,8 @@ class SharedFeatures:
         if known := self._get(Pooled(prefixes[-1])):
             return torch.cat(known)
         hooks.pause()
-        if stored := unpack_tensors(self.store.get(_stored_key(prefixes[-1])) or b""):
-            return stored["features"].to(network.image_mean.device)
+        if (stored := self._read(prefixes[-1])) is not None:
+            return stored.to(network.image_mean.device)
         cached_stages = max(
             (number + 1 for number, prefix in enumerate(prefixes[:-1]) if prefix in self.kept), default=0
         )
@@ -94,12 +94,12 @@ class SharedFeatures:
     def shared_part(self, key: Hashable, compute: Callable[[], Tensor], hooks: CheckpointHooks) -> Tensor:
         """Return a tensor that another worker has stored under the key, or else compute it and store it."""
         hooks.pause()
-        if stored := unpack_tensors(self.store.get(_stored_key(key)) or b""):
-            return stored["features"]
+        if (stored := self._read(key)) is not None:
+            return stored
         features = compute().cpu()
         hooks.pause()
         with suppress(NasflowError):  # Another worker can compute them again.
-            self.store.put(_stored_key(key), pack_tensors({"features": features}))
+            self._write(key, features)
         return features
 
     def _share(self, pooled_outputs: dict[Hashable, list[Tensor]]) -> None:
@@ -107,7 +107,14 @@ class SharedFeatures:
             if len(self.store.keys(FEATURES_FOLDER)) < MAX_STORED_OBJECTS:
                 for prefix, batches in pooled_outputs.items():
                     if (features := torch.cat(batches)).nbytes <= MAX_STORED_BYTES:
-                        self.store.put(_stored_key(prefix), pack_tensors({"features": features}))
+                        self._write(prefix, features)
+
+    def _read(self, key: Hashable) -> Tensor | None:
+        stored = unpack_tensors(self.store.get(_stored_key(key)) or b"")
+        return stored["features"] if stored else None
+
+    def _write(self, key: Hashable, features: Tensor) -> None:
+        self.store.put(_stored_key(key), pack_tensors({"features": features}))
 
     def _evict(self) -> None:
         """Forget the least recently used outputs until the rest fit. Pooled outputs are small, so they go last."""

@@ -70,7 +70,7 @@ class PretrainedPreparation(Preparation):
 
 
 def _needed_backbones(spec: Spec, space: PretrainedSpace) -> list[Backbone]:
-    """Return the backbones whose weights the trials read. An earlier model needs none but a teacher's."""
+    """Return the backbones whose weights the trials read. With `--from`, only a baseline or a teacher does."""
     is_taught = any("feature_distillation" in keys for keys in spec.training_keys.values())
     return [*space.pins.backbones.values()] if spec.baseline or is_taught or not spec.start_from else []
 

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from nasflow.spaces.pretrained.features import CACHE_DTYPE
 from nasflow.spaces.pretrained.network import Model, pooled
-from nasflow.targets.ridge import VARIANCE_FLOOR, Head, Regression
+from nasflow.targets.ridge import Head, Regression, floored_std
 from nasflow.tasks.images.augmentation import Views
 from nasflow.tasks.images.settings import ImageTraining
 from nasflow.training.precision import bfloat16_if_fast
@@ -50,8 +50,7 @@ class FeatureTeacher(nn.Module):
         self.maps, self.settings, self.last_outputs = maps, settings, list[Tensor]()
         means, squares = (torch.cat([each.float().pow(n).mean((2, 3)) for each in maps.split(64)]) for n in (1, 2))
         self.mean = means.mean(0)
-        variance = (squares.mean(0) - self.mean**2).clamp(min=0)
-        self.std = (variance + VARIANCE_FLOOR * variance.mean() + 1e-12).sqrt()
+        self.std = floored_std((squares.mean(0) - self.mean**2).clamp(min=0))
         self.features = (means - self.mean) / self.std
 
     def join(self, student: Model, features: Tensor, batch_size: int) -> None:
