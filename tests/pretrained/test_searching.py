@@ -131,6 +131,12 @@ def test_a_promoted_probe_is_tested_and_exported_as_it_was_scored(spec, tmp_path
     assert not (tmp_path / "search").exists()
 
 
+def test_the_room_that_a_search_needs_includes_its_backbones(spec):
+    contents = plan_search(spec(), None)
+    weights = sum(path.stat().st_size for path in contents.files.values())
+    assert contents.stored_bytes - contents._replace(files={}).stored_bytes == weights > 0
+
+
 def test_a_dry_run_counts_the_shortlist(spec):
     stages = {row["stage"]: row for row in estimate(*plan_search(spec(), None)[:2])["stages"]}
     assert stages["shortlist"]["trials"] == 5

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nasflow.data.images import Split
 from nasflow.data.photos import Photos
-from nasflow.data.prepared.split_files import Examples, missing_splits
+from nasflow.data.prepared.split_files import Examples, missing_splits, stored_bytes
 from nasflow.data.settings import NO_DATA, Data
 from nasflow.data.shapes import Dimensions
 from nasflow.data.sources.detect import Source
@@ -51,6 +51,13 @@ class Contents(NamedTuple):
     teacher: bytes | None = None  # This is the teacher's ONNX file.
     file_list: FileList | None = None
     start: bytes | None = None  # These are the weights that the trials start from.
+
+    @property
+    def stored_bytes(self) -> int:
+        """Return the room that the search takes before its first trial."""
+        files = (*self.files.values(), self.teacher or b"", self.start or b"")
+        sizes = (len(file) if isinstance(file, bytes) else file.stat().st_size for file in files)
+        return stored_bytes(self.splits.values()) + sum(sizes)
 
 
 def plan_search(spec: Spec, genotype: str | None, on_gpu: bool | None = None) -> Contents:

@@ -6,7 +6,7 @@ from typing import Any
 
 from nasflow.common.files import require_room
 from nasflow.common.settings import flattened
-from nasflow.data.prepared.split_files import missing_splits, stored_bytes, write_split
+from nasflow.data.prepared.split_files import missing_splits, write_split
 from nasflow.data.settings import NO_DATA
 from nasflow.errors import DamagedError, InputError
 from nasflow.records.migrations import FORMAT
@@ -51,7 +51,7 @@ def start_search(
         (journal := Journal(store)).refuse_if_held_here(owner)
         contents = plan_search(spec, genotype, on_gpu)
         if isinstance(store, FolderStore):
-            require_room(store.root, stored_bytes(contents.splits.values()), "give another --store")
+            require_room(store.root, contents.stored_bytes, "give another --store")
         refuse_if_held_elsewhere(journal)
         if not (stored := _stored_manifest(store)):  # Another run may have begun the search meanwhile.
             _write_search(journal.claim(owner), contents)
