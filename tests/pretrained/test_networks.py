@@ -153,6 +153,18 @@ def test_a_transformer_reads_every_pixel_and_can_be_timed(spec):
     assert (network.backbone_size, image.grad.abs().sum(1).min() > 0) == ((32, 48), True)
 
 
+@pytest.mark.parametrize(("family", "is_rounded"), [("convnext", True), ("vit", True), ("mobilenet", False)])
+def test_a_probe_in_bfloat16_is_near_the_one_in_float32_and_shares_no_features(spec, family, is_rounded, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    tuner = fine_tuner(spec(family))
+    mixed, plain = (
+        tuner.probed(f"{family}@32", tuner.task.training({"mixed_precision": is_mixed}))[2]
+        for is_mixed in (True, False)
+    )
+    assert torch.equal(mixed, plain) != is_rounded
+    assert (mixed.argmax(1) == plain.argmax(1)).float().mean() > 0.9
+
+
 def test_shared_stages_are_not_run_again_and_change_no_bit(spec, monkeypatch):
     def probe(tuner, genotype):
         calls.clear()

@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional
 
 import nasflow
-from nasflow.spaces.pretrained import evaluator, teaching
+from nasflow.spaces.pretrained import teacher_maps
 from nasflow.spaces.pretrained.teaching import FeatureTeacher
 from nasflow.tasks.images.augmentation import Views
 from nasflow.tasks.images.distillation import Distillation
@@ -78,10 +78,21 @@ def test_a_student_comes_nearer_to_the_teacher_and_keeps_no_part_of_it(spec, fam
     tuner.space.module(student, tuner.task.dimensions, None).load_state_dict(trainable.model.state_dict())
 
 
+def test_the_loss_is_the_cosine_distance_from_the_cut_maps(spec):
+    trainable, _ = taught(fine_tuner(spec()), "resnet@48:1-10")
+    teacher, rows = trainable.view_loss, torch.arange(16)
+    teacher.maps = torch.randn(16, teacher.maps.shape[1], 4, 5)
+    teacher.feed(rows)
+    trainable.model(trainable.images.batch(rows, trainable.settings, teacher.views)[0])
+    (own,) = teacher.last_outputs
+    cut = (teacher.views.cut(teacher.maps, own.shape[2:]).movedim(1, 3) - teacher.mean) / teacher.std
+    similarity = functional.cosine_similarity(teacher.projected(own.movedim(1, 3)), cut, 3)
+    torch.testing.assert_close(teacher.loss(), 20 * (1 - similarity.mean()))
+
+
 def test_photos_whose_maps_do_not_fit_are_learned_from_their_labels_alone(spec, monkeypatch):
-    monkeypatch.setattr(teaching, "MAX_MAP_BYTES", 1)
-    for module in (teaching, evaluator):
-        monkeypatch.setattr(module, "PART_PHOTOS", 16)
+    monkeypatch.setattr(teacher_maps, "MAX_MAP_BYTES", 1)
+    monkeypatch.setattr(teacher_maps, "PART_PHOTOS", 16)
     trainable, finish = taught(fine_tuner(spec()))
     teacher, losses = trainable.view_loss, []
     for rows in (torch.arange(16), torch.arange(16, 32)):

@@ -1,6 +1,7 @@
 """Choosing the floating-point type of a training's convolutions and matrix products."""
 
 import torch
+from torch import nn
 
 from nasflow.training.settings import Training
 from nasflow.training.trainable import Trainable
@@ -12,10 +13,19 @@ def mixed_precision(trainable: Trainable) -> torch.dtype | None:
     return fastest_type(trainable.device) if trainable.settings.mixed_precision and is_faster else None
 
 
-def bfloat16_if_fast(settings: Training, device: torch.device) -> torch.autocast:
-    """Return a context that computes in bfloat16 if the settings and the device allow it, and else in float32."""
-    is_fast = settings.mixed_precision and fastest_type(device) == torch.bfloat16
-    return torch.autocast(device.type, torch.bfloat16 if is_fast else None, enabled=is_fast)
+def feature_precision(settings: Training, device: torch.device) -> torch.dtype | None:
+    """Return the autocast type for running a pretrained network, whose features may overflow float16."""
+    return torch.bfloat16 if settings.mixed_precision and fastest_type(device) == torch.bfloat16 else None
+
+
+def is_like_mobilenet(model: nn.Module) -> bool:
+    """Return whether a network has grouped convolutions and batch norm, which a CPU trains more slowly in bfloat16.
+
+    A convolution that avoids the slow kernels has the attribute `suits_cpu_bfloat16`, and does not count.
+    """
+    convolutions = (layer for layer in model.modules() if isinstance(layer, nn.Conv2d))
+    is_grouped = any(layer.groups > 1 and not hasattr(layer, "suits_cpu_bfloat16") for layer in convolutions)
+    return is_grouped and any(isinstance(layer, nn.BatchNorm2d) for layer in model.modules())
 
 
 def fastest_type(device: torch.device) -> torch.dtype | None:

@@ -1,7 +1,8 @@
 """Training a MobileNet's convolutions faster on a CPU, with the same results up to rounding.
 
 oneDNN has no fast kernel for the weight gradient of a depthwise convolution on a small feature map, which then takes
-a sixth of a step. Without AVX-512, its pointwise convolutions are also slower than plain matrix products.
+a sixth of a step. Without AVX-512, its pointwise convolutions are also slower than plain matrix products. In bfloat16,
+the gradients of a depthwise convolution with a stride or a large kernel take up to 50 times as long as in float32.
 """
 
 from functools import cache
@@ -23,23 +24,41 @@ def use_cpu_convolutions(network: nn.Module) -> None:
 
 
 class CpuConv2d(nn.Conv2d):
-    """A convolution that takes a faster way while it is trained in float32. Scoring and tracing take the usual way."""
+    """A convolution that takes a faster way while it is trained. Scoring and tracing take the usual way."""
+
+    suits_cpu_bfloat16 = True
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if self.training and not torch.is_autocast_enabled("cpu"):
-            is_pointwise = self.kernel_size == self.stride == (1, 1) and self.padding == (0, 0) and self.groups == 1
-            if is_pointwise and not HAS_FAST_POINTWISE:
-                pixels = inputs.permute(0, 2, 3, 1)
-                return functional.linear(pixels, self.weight.flatten(1), self.bias).permute(0, 3, 1, 2)
-            if self._is_slow_depthwise(*inputs.shape[2:]):
-                outputs: Tensor = SmallDepthwise.apply(inputs, self.weight, self.stride, self.padding, self.dilation)
-                return outputs if self.bias is None else outputs + self.bias[:, None, None]
+        if not self.training:
+            return super().forward(inputs)
+        if not torch.is_autocast_enabled("cpu"):
+            return self._in_float32(inputs)
+        if self.groups == 1 or self._is_fast_depthwise_in_bfloat16(*inputs.shape[2:]):
+            return super().forward(inputs)
+        with torch.autocast("cpu", enabled=False):
+            return self._in_float32(inputs.float()).to(inputs.dtype)
+
+    def _in_float32(self, inputs: Tensor) -> Tensor:
+        is_pointwise = self.kernel_size == self.stride == (1, 1) and self.padding == (0, 0) and self.groups == 1
+        if is_pointwise and not HAS_FAST_POINTWISE:
+            pixels = inputs.permute(0, 2, 3, 1)
+            return functional.linear(pixels, self.weight.flatten(1), self.bias).permute(0, 3, 1, 2)
+        if self._is_slow_depthwise(*inputs.shape[2:]):
+            outputs: Tensor = SmallDepthwise.apply(inputs, self.weight, self.stride, self.padding, self.dilation)
+            return outputs if self.bias is None else outputs + self.bias[:, None, None]
         return super().forward(inputs)
 
+    @property
+    def _is_depthwise(self) -> bool:
+        return self.groups == self.in_channels == self.out_channels
+
+    def _is_fast_depthwise_in_bfloat16(self, height: int, width: int) -> bool:
+        is_plain = self.stride == self.dilation == (1, 1)
+        return self._is_depthwise and is_plain and max(self.kernel_size) <= min(3, height, width)
+
     def _is_slow_depthwise(self, height: int, width: int) -> bool:
-        kernel = max(self.kernel_size)
-        is_depthwise = self.groups == self.in_channels == self.out_channels
-        return is_depthwise and height * width <= MAX_SMALL_MAP_PIXELS and kernel > min(3, height, width)
+        is_small = height * width <= MAX_SMALL_MAP_PIXELS
+        return self._is_depthwise and is_small and max(self.kernel_size) > min(3, height, width)
 
 
 class SmallDepthwise(torch.autograd.Function):

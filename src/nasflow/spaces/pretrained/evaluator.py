@@ -1,7 +1,6 @@
 """Probing and fine-tuning the networks of the pretrained space."""
 
 import hashlib
-import random
 from collections.abc import Callable, Hashable
 from copy import deepcopy
 from functools import cache, partial
@@ -18,17 +17,18 @@ from nasflow.errors import StoreError
 from nasflow.records.trial import Trial
 from nasflow.search.manifest import Manifest
 from nasflow.spaces.pretrained.cpu_convolutions import use_cpu_convolutions
-from nasflow.spaces.pretrained.features import BATCH, CACHE_DTYPE, SharedFeatures
+from nasflow.spaces.pretrained.features import SharedFeatures
 from nasflow.spaces.pretrained.finishing import Finisher
 from nasflow.spaces.pretrained.genotype import Genotype
 from nasflow.spaces.pretrained.network import Model, backbone_network
 from nasflow.spaces.pretrained.space import PretrainedSpace
-from nasflow.spaces.pretrained.teaching import PART_PHOTOS, FeatureTeacher, as_maps, most_taught
+from nasflow.spaces.pretrained.teacher_maps import TeacherPass, most_taught
+from nasflow.spaces.pretrained.teaching import FeatureTeacher
 from nasflow.store.base import Store
 from nasflow.targets.ridge import Regression
 from nasflow.tasks.images.task import ImageTask
 from nasflow.training.hooks import CheckpointHooks
-from nasflow.training.precision import bfloat16_if_fast, fastest_type
+from nasflow.training.precision import feature_precision, is_like_mobilenet
 from nasflow.training.trainable import DivergedError, Trainable
 from nasflow.training.weights import unpack_weights
 from nasflow.worker.trainer import NO_HOOKS, Fitted, Trainer
@@ -86,35 +86,18 @@ class FineTuner(Trainer):
             teacher = FeatureTeacher(self._teachers_maps(genotype, settings, hooks), settings)
         return Finisher(trainable, images, count, self.metric, hooks.pulse, teacher)
 
-    @torch.no_grad()
     def _teachers_maps(self, genotype: str, settings: Any, hooks: CheckpointHooks) -> Tensor:
-        """Return the teacher's last feature maps of the first training photos. Workers share them in parts."""
-        parsed, arguments = self.space.parsed(genotype), self.space.model_arguments(genotype, self.task.dimensions)
+        arguments = self.space.model_arguments(genotype, self.task.dimensions)
         images = self.on_device("train").unnormalised(arguments["input_size"])
+        teacher = TeacherPass(self.space.parsed(genotype), partial(self._pretrained, genotype), images, settings, hooks)
+        return teacher.maps(min(len(images), settings.limit or len(images), most_taught(arguments)), self.shared)
 
-        @cache
-        def network() -> Model:
-            with torch.random.fork_rng([]):  # A training's random numbers must not depend on who ran the teacher.
-                built = Model(deepcopy(self.backbone(parsed.backbone)), **arguments).eval()
-            return built.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
-
-        def computed(start: int) -> Tensor:
-            teacher, maps = network(), []
-            for pixels in images.pixels[start : start + PART_PHOTOS].split(BATCH):
-                hooks.pulse()
-                inputs = teacher.normalised(images.prepared(pixels.to(self.device), settings, at_random=False))
-                with bfloat16_if_fast(settings, self.device):
-                    maps.append(as_maps(teacher.stages(inputs)).to(CACHE_DTYPE))
-            return torch.cat(maps)
-
-        count = min(len(images), settings.limit or len(images), most_taught(arguments))
-        starts, precision = range(0, count, PART_PHOTOS), settings.mixed_precision and fastest_type(self.device)
-        key = parsed, precision, self.device.type, torch.get_num_threads()
-        # Workers that start together take the parts in different orders, and so divide the work.
-        order = random.Random().sample(starts, len(starts))
-        parts = {start: self.shared.shared_part((*key, start), partial(computed, start), hooks) for start in order}
-        hooks.pulse()
-        return torch.cat([parts[start] for start in starts]).to(self.device)
+    def _pretrained(self, genotype: str) -> Model:
+        """Build a network with its backbone's weights, on the device and ready to be run."""
+        backbone = deepcopy(self.backbone(Genotype.parse(genotype).backbone))
+        network = Model(backbone, **self.space.model_arguments(genotype, self.task.dimensions))
+        network.eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network
 
     def probed(self, genotype: str, settings: Any, hooks: CheckpointHooks = NO_HOOKS) -> tuple[Model, Tensor, Tensor]:
         """Build a network with its pretrained weights and a fitted classifier.
@@ -122,9 +105,7 @@ class FineTuner(Trainer):
         Return the network with the labels and the outputs of the probe's validation images. Batch norm keeps its
         pretrained statistics, which give better features than new ones do even after blocks are dropped.
         """
-        parsed, dimensions = self.space.parsed(genotype), self.task.dimensions
-        network = Model(deepcopy(self.backbone(parsed.backbone)), **self.space.model_arguments(genotype, dimensions))
-        network.eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        parsed, dimensions, network = self.space.parsed(genotype), self.task.dimensions, self._pretrained(genotype)
         splits: tuple[Split, Split] = "train", "validation"
         counts = self.space.probed_images(self.task.counts, dimensions, settings.limit)
         # Each split is stored in a stratified order, so its first images have the classes in proportion.
@@ -149,13 +130,17 @@ class FineTuner(Trainer):
             prepared: Tensor = images.prepared(images.pixels[:count][rows].to(self.device), settings, at_random=False)
             return prepared
 
-        # Each stage's output is cached under a key that describes the network up to that stage. The key includes the
-        # device and the thread count, which change the floating-point rounding.
+        # A MobileNet gains little from bfloat16, whereas ConvNeXt runs three times as fast on a CPU that has it.
+        precision = None if is_like_mobilenet(network) else feature_precision(settings, self.device)
+        # Each stage's output is cached under a key that describes the network up to that stage. The key includes
+        # whatever changes the floating-point rounding.
+        rounding = precision, self.device.type, torch.get_num_threads()
         cache_keys: list[Hashable] = [
-            (genotype._replace(kept=genotype.kept[:stages]), split, count, self.device.type, torch.get_num_threads())
+            (genotype._replace(kept=genotype.kept[:stages]), split, count, *rounding)
             for stages in range(1, len(genotype.kept) + 1)
         ]
-        return self.shared.features(network, cache_keys, inputs, count, hooks)
+        with torch.autocast(self.device.type, precision, enabled=precision is not None):
+            return self.shared.features(network, cache_keys, inputs, count, hooks)
 
     def ready_model(self, trial: Trial, hooks: CheckpointHooks) -> Fitted | None:
         """Return a probe, or the stored model of the short training that the trial promotes."""

@@ -4,37 +4,20 @@ The teacher runs once on each whole photo. Its map is then cropped and mirrored 
 view has its own targets, and no teacher runs in the training loop.
 """
 
-from collections.abc import Callable
-from math import ceil, prod
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nasflow.spaces.pretrained.features import CACHE_DTYPE
-from nasflow.spaces.pretrained.network import Model, pooled
+from nasflow.spaces.pretrained.network import Model
+from nasflow.spaces.pretrained.teacher_maps import as_maps
 from nasflow.targets.ridge import Head, Regression, floored_std
 from nasflow.tasks.images.augmentation import Views
 from nasflow.tasks.images.settings import ImageTraining
-from nasflow.training.precision import bfloat16_if_fast
 from nasflow.training.trainable import DivergedError
 
 PROJECTION_RATE = 0.25  # The projection learns at this share of the classifier's rate.
-MAX_MAP_BYTES = 2**28  # Photos whose maps do not fit in this much memory are learned from their labels alone.
-PART_PHOTOS = 128  # The maps are computed and stored for this many photos at a time.
-USUAL_STRIDE = 32
-
-
-def most_taught(teacher: dict[str, Any]) -> int:
-    """Return how many photos' maps are kept, given the arguments of the teacher's `Model`."""
-    pixels = prod(ceil(side / USUAL_STRIDE) for side in teacher["backbone_size"])
-    return max(PART_PHOTOS, MAX_MAP_BYTES // (CACHE_DTYPE.itemsize * int(teacher["features"]) * pixels))
-
-
-def as_maps(activations: Tensor) -> Tensor:
-    """Return a stage's output as (batch, channel, height, width). Any output but a convolution's becomes one pixel."""
-    return activations if activations.ndim == 4 else pooled(activations)[:, :, None, None]
 
 
 class FeatureTeacher(nn.Module):
@@ -103,13 +86,19 @@ class FeatureTeacher(nn.Module):
         own = as_maps(self.last_outputs.pop())
         if (finer := own.shape[2] // self.maps.shape[2]) > 1:
             own = functional.avg_pool2d(own, min(finer, own.shape[3]), ceil_mode=True)
-        whole = self.maps.index_select(0, self.rows.clamp(max=len(self.maps) - 1))
-        taught = (self.views.cut(whole.float(), own.shape[2:]).permute(0, 2, 3, 1) - self.mean) / self.std
-        with bfloat16_if_fast(self.settings, own.device):  # This pays even where the student trains in float32.
-            projections = self.projected(own.permute(0, 2, 3, 1))
-        similarity = functional.cosine_similarity(projections.float(), taught, 3)
-        distances = (1 - similarity.mean((1, 2))) * (self.rows < len(self.maps))
+        taught, projections = self._targets(own.shape[2:]), self.projected(own.flatten(2).mT).float()
+        # Torch's cosine_similarity divides both tensors by their norms, which costs more than the projection does.
+        norms = (projections.norm(dim=2) * taught.norm(dim=2)).clamp(min=1e-8)
+        distances: Tensor = (1 - ((projections * taught).sum(2) / norms).mean(1)) * (self.rows < len(self.maps))
         return self.settings.feature_distillation * distances.mean()
+
+    def _targets(self, size: Sequence[int]) -> Tensor:
+        """Return the batch's standardised maps, cut by its views to this size, as (batch, pixel, channel)."""
+        whole = self.maps.index_select(0, self.rows.clamp(max=len(self.maps) - 1))
+        # Cutting is linear, so cutting a map of each single pixel gives a matrix that cuts all the channels at once.
+        pixels = torch.eye(whole.shape[2:].numel(), device=whole.device).view(1, -1, *whole.shape[2:])
+        cutting = self.views.cut(pixels.expand(len(whole), -1, -1, -1), size).flatten(2).mT
+        return (cutting @ ((whole.flatten(2).mT - self.mean) / self.std)).float()
 
     def _remember(self, stages: nn.Module, inputs: object, activations: Tensor) -> None:
         self.last_outputs[:] = [activations] if torch.is_grad_enabled() else []

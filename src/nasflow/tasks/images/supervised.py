@@ -15,6 +15,7 @@ from nasflow.tasks.images.batches import DeviceImages
 from nasflow.tasks.images.distillation import Distillation, ViewLoss
 from nasflow.tasks.images.settings import ImageTraining
 from nasflow.tasks.images.shown_images import shown_images
+from nasflow.training.precision import is_like_mobilenet
 from nasflow.training.trainable import DivergedError
 
 # On a GPU, scoring batches are enlarged to about this many pixels. With fewer, launching the kernels takes longer than
@@ -52,7 +53,7 @@ class Supervised:
         self.per_step = min(settings.batch_size, self.count)
         self.per_epoch = self.count // self.per_step
         is_large = self.per_step * math.prod(self.images.size) >= LARGE_STEP_PIXELS
-        self.suits_cpu_bfloat16 = is_large and not _is_like_mobilenet(model)
+        self.suits_cpu_bfloat16 = is_large and not is_like_mobilenet(model)
         # Row i of `order` holds the indices of the images in the epoch's batch i.
         self.order = torch.zeros(self.per_epoch, self.per_step, dtype=torch.long, device=self.images.pixels.device)
         # If the images are too large to stay on the GPU, `feed` copies each batch into this buffer.
@@ -121,9 +122,3 @@ class Supervised:
         if not outputs.isfinite().all():
             raise DivergedError("the network's outputs are not finite")
         return self.target.in_units(outputs.float().cpu().numpy()), images.labels.cpu().numpy()
-
-
-def _is_like_mobilenet(model: nn.Module) -> bool:
-    """Return whether a network has grouped convolutions and batch norm, which a CPU trains more slowly in bfloat16."""
-    is_grouped = any(isinstance(layer, nn.Conv2d) and layer.groups > 1 for layer in model.modules())
-    return is_grouped and any(isinstance(layer, nn.BatchNorm2d) for layer in model.modules())
