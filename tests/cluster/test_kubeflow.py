@@ -117,8 +117,13 @@ def test_a_deleted_drive_pod_and_a_killed_one(kubeflow):
 
 
 def assert_no_pod_runs(kubeflow, run):
-    phases = {pod["status"]["phase"] for pod in kubeflow.get("pods", f"pipeline/runid={run}")}
-    assert phases <= {"Succeeded", "Failed"}
+    def active():
+        pods = kubeflow.get("pods", f"pipeline/runid={run}")
+        return [pod["metadata"]["name"] for pod in pods if pod["status"]["phase"] not in ("Succeeded", "Failed")]
+
+    # Argo still starts KFP's driver for each remaining task, and ends the run without waiting for the last of them.
+    assert [name for name in active() if "-driver-" not in name] == []
+    until(lambda: not active(), 60, pause=2)
 
 
 def test_a_wrong_image_in_rounds_is_named_and_leaves_no_pod(kubeflow):
