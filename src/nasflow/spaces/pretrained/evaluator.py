@@ -131,7 +131,9 @@ class FineTuner(Trainer):
             return prepared
 
         # A MobileNet gains little from bfloat16, whereas ConvNeXt runs three times as fast on a CPU that has it.
-        precision = None if is_like_mobilenet(network) else feature_precision(settings, self.device)
+        # Validation images stay in float32, so that a probe's score is that of the model that would ship.
+        is_mixed = split == "train" and not is_like_mobilenet(network)
+        precision = feature_precision(settings, self.device) if is_mixed else None
         # Each stage's output is cached under a key that describes the network up to that stage. The key includes
         # whatever changes the floating-point rounding.
         rounding = precision, self.device.type, torch.get_num_threads()
